@@ -1,0 +1,9 @@
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers)
+
+# Lets loops with a square root be vectorised. It changes no result.
+add_compile_options(-fno-math-errno)
+
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # Without a timestamp in the precompiled header, ccache hits across clean builds.
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+endif()

@@ -1,0 +1,17 @@
+# environment.yml pins the versions that are tested.
+find_package(Protobuf CONFIG REQUIRED)
+find_package(Torch 2.10 REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(dnnl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+
+find_package(CLI11 CONFIG REQUIRED)
+find_package(Crc32c CONFIG REQUIRED)
+find_package(CURL REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)

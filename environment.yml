@@ -1,0 +1,35 @@
+# Everything that building, testing and linting Stoker needs. ./dev creates it outside the checkout.
+name: stoker
+channels:
+  - conda-forge
+dependencies:
+  # Libraries
+  - libtorch=2.14.1=cpu_mkl*
+  - onednn=3.13.*=omp*
+  - libhwy=1.4.*
+  - yaml-cpp=0.8.*
+  - nlohmann_json=3.12.*
+  - cli11=2.7.*
+  - spdlog=1.17.*
+  - fmt=12.1.*
+  - libarchive=3.8.*
+  - libcurl=8.*
+  - openssl=3.*
+  - libcrc32c=1.1.*
+  - libprotobuf=7.35.*
+  - zlib=1.3.*
+  # Build
+  - clangxx=22.1.0
+  - llvm-openmp=23.1.*
+  - cmake=4.4.*
+  - ninja=1.13.*
+  - ccache=4.*
+  - mold=2.40.*
+  # Tests and lint
+  - gtest=1.18.*
+  - cpp-httplib=0.43.*
+  - clang-tools=22.1.0
+  - shellcheck=0.11.*
+  - python=3.11.*
+  - ruff=0.16.*
+  - mypy=2.3.*

@@ -1,0 +1,36 @@
+# The layers that need no LibTorch.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp formats/*.cpp)
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.yaml *.py)
+stoker_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${embedded})
+add_library(stoker_core STATIC ${core_sources} formats/events.proto ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+protobuf_generate(TARGET stoker_core IMPORT_DIRS formats)
+target_include_directories(stoker_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(stoker_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(
+  stoker_core
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE Crc32c::crc32c CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto protobuf::libprotobuf spdlog::spdlog
+          yaml-cpp::yaml-cpp ZLIB::ZLIB)
+
+# The inner loops, each compiled for AVX-512, AVX2 and the baseline. They keep vectors in arrays, which rules out
+# the scalable instruction sets.
+file(GLOB simd_sources CONFIGURE_DEPENDS kernels/cpu/simd/*.cpp)
+add_library(stoker_simd STATIC ${simd_sources})
+target_include_directories(stoker_simd PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(stoker_simd PUBLIC hwy::hwy)
+target_compile_definitions(
+  stoker_simd PUBLIC "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128)")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
+add_library(stoker STATIC ${sources})
+set_property(SOURCE cli/cli.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(stoker PRIVATE precompiled.h)
+target_link_libraries(
+  stoker
+  PUBLIC stoker_core torch OpenMP::OpenMP_CXX
+  PRIVATE stoker_simd CLI11::CLI11 DNNL::dnnl)
+
+add_executable(stoker_command cli/main.cpp)
+set_target_properties(stoker_command PROPERTIES OUTPUT_NAME stoker)
+target_link_libraries(stoker_command PRIVATE stoker)

@@ -1,0 +1,244 @@
+#include "stoker/base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <random>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "stoker/base/error.h"
+#include "stoker/base/text.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::string_view kPartial = ".partial";
+constexpr std::string_view kReplaced = ".replaced";
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+[[noreturn]] void fail_to_write(const fs::path& path) {
+  const bool full = errno == ENOSPC || errno == EDQUOT;
+  throw Error("cannot write {}: {}{}", path.string(), last_error(),
+              full ? "; free some space and run the same command again" : "");
+}
+
+int open_for_writing(const fs::path& path, int flags) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+  if (descriptor < 0) fail_to_write(path);
+  return descriptor;
+}
+
+fs::path hidden_sibling(const fs::path& path, std::string_view suffix) {
+  return path.parent_path() / fmt::format(".{}{}", path.filename().string(), suffix);
+}
+
+/// Makes renames in `folder` durable, where the file system can.
+void sync_folder(const fs::path& folder) {
+  const int descriptor = ::open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  ::fsync(descriptor);
+  ::close(descriptor);
+}
+
+bool exchange_paths(const fs::path& a, const fs::path& b) {
+  constexpr unsigned kRenameExchange = 2;
+  return ::syscall(SYS_renameat2, AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), kRenameExchange) == 0;
+}
+
+fs::path from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace
+
+File File::open(const fs::path& path) {
+  if (fs::is_directory(path)) throw InputError("{} is a folder, where a file is needed", path.string());
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) throw InputError("cannot read {}: {}", path.string(), last_error());
+  return {path, descriptor};
+}
+
+File File::create(const fs::path& path) { return {path, open_for_writing(path, O_TRUNC)}; }
+
+File File::append(const fs::path& path, int64_t keep) {
+  File file(path, open_for_writing(path, O_APPEND));
+  if (file.size() > keep && ::ftruncate(file.descriptor_, keep) != 0) fail_to_write(path);
+  return file;
+}
+
+File::File(File&& other) noexcept : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(path_, other.path_);
+  std::swap(descriptor_, other.descriptor_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+int64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) throw Error("cannot examine {}: {}", path_.string(), last_error());
+  return status.st_size;
+}
+
+void File::read(int64_t offset, std::span<char> buffer) const {
+  while (!buffer.empty()) {
+    const ssize_t count = ::pread(descriptor_, buffer.data(), buffer.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw InputError("cannot read {}: {}", path_.string(), last_error());
+    if (count == 0) throw InputError("{} is cut short at byte {}; get a whole copy", path_.string(), offset);
+    buffer = buffer.subspan(static_cast<size_t>(count));
+    offset += count;
+  }
+}
+
+void File::stream(const std::function<void(std::string_view)>& consume) const {
+  constexpr int64_t kPiece = 1 << 18;
+  const int64_t total = size();
+  std::string piece;
+  for (int64_t offset = 0; offset < total; offset += kPiece) {
+    piece.resize(static_cast<size_t>(std::min(kPiece, total - offset)));
+    read(offset, piece);
+    consume(piece);
+  }
+}
+
+void File::write(std::string_view bytes) {  // NOLINT(readability-make-member-function-const): changes the file.
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_to_write(path_);
+    bytes.remove_prefix(static_cast<size_t>(count));
+  }
+}
+
+void File::sync() const {
+  if (::fsync(descriptor_) != 0) fail_to_write(path_);
+}
+
+bool File::try_lock() const {
+  // Some cluster file systems have no locks at all; that should not stop a run.
+  return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+std::string read_file(const fs::path& path, int64_t limit) {
+  const File file = File::open(path);
+  const int64_t size = file.size();
+  if (size > limit) {
+    throw InputError("{} has {}, and the limit for such a file is {}; check that it is the right file", path.string(),
+                     format_bytes(static_cast<double>(size)), format_bytes(static_cast<double>(limit)));
+  }
+  std::string bytes(static_cast<size_t>(size), '\0');
+  file.read(0, bytes);
+  return bytes;
+}
+
+Staged::Staged(fs::path target)
+    : target_(std::move(target)),
+      path_(hidden_sibling(target_, fmt::format(".{:08x}{}", std::random_device()(), kPartial))) {}
+
+Staged::~Staged() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+void Staged::publish() {
+  if (fs::is_directory(path_)) sync_folder(path_);
+  if (!fs::is_directory(target_)) {
+    fs::rename(path_, target_);
+  } else if (!exchange_paths(path_, target_)) {
+    // The file system cannot swap two folders in one step. `recover` mends a kill between these renames.
+    const fs::path replaced = hidden_sibling(target_, kReplaced);
+    fs::rename(target_, replaced);
+    fs::rename(path_, target_);
+    fs::rename(replaced, path_);
+  }
+  sync_folder(target_.parent_path());
+}
+
+void Staged::recover(const fs::path& folder) {
+  if (!fs::is_directory(folder)) return;
+  for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(folder), {})) {
+    if (!path.filename().string().starts_with('.')) continue;
+    const fs::path target = folder / path.stem().string().substr(1);
+    if (path.extension() == kReplaced && !fs::exists(target)) {
+      fs::rename(path, target);
+    } else if (path.extension() == kReplaced || path.extension() == kPartial) {
+      fs::remove_all(path);
+    }
+  }
+}
+
+void write_file_atomically(const fs::path& path, std::string_view bytes) {
+  Staged staged(path);
+  File file = File::create(staged.path());
+  file.write(bytes);
+  file.sync();
+  staged.publish();
+}
+
+void remove_atomically(const fs::path& path) {
+  const Staged doomed(path);
+  fs::rename(path, doomed.path());
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (!error) return;
+  if (error == std::errc::no_space_on_device) throw Error("cannot create {}: {}", path.string(), error.message());
+  throw InputError("cannot create the folder {}: {}; choose another place", path.string(), error.message());
+}
+
+fs::path nearest_existing(const fs::path& path) {
+  fs::path existing = resolve_path(path.string());
+  std::error_code unreadable;
+  while (!fs::exists(existing, unreadable)) existing = existing.parent_path();
+  return existing;
+}
+
+void remove_empty_folders(const fs::path& folder, const fs::path& existing) {
+  std::error_code not_empty;
+  fs::path path = fs::weakly_canonical(folder, not_empty);
+  while (path != existing && fs::remove(path, not_empty)) path = path.parent_path();
+}
+
+fs::path unused_path(const fs::path& path) {
+  fs::path candidate = path;
+  for (int number = 2; fs::exists(candidate); ++number) candidate = fmt::format("{}-{}", path.string(), number);
+  return candidate;
+}
+
+fs::path expand_home(std::string_view text) {
+  if (text != "~" && !text.starts_with("~/")) return text;
+  return from_environment("HOME") += text.substr(1);
+}
+
+fs::path resolve_path(std::string_view text, const fs::path& base) {
+  const fs::path path = base / expand_home(text);
+  std::error_code error;
+  fs::path resolved = fs::weakly_canonical(fs::current_path() / path, error);
+  if (error) resolved = (fs::current_path() / path).lexically_normal();
+  return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+fs::path cache_folder() {
+  if (fs::path own = from_environment("STOKER_CACHE"); !own.empty()) return own;
+  const fs::path shared = from_environment("XDG_CACHE_HOME");
+  return (shared.empty() ? from_environment("HOME") / ".cache" : shared) / "stoker";
+}
+
+}  // namespace stoker

@@ -1,0 +1,95 @@
+#include "stoker/base/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace stoker::log {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+struct Output {
+  std::mutex mutex;
+  std::string status;
+  std::optional<std::vector<std::string>> backlog;
+  std::unique_ptr<spdlog::logger> file;
+};
+
+Output& output() {
+  static Output instance;
+  return instance;
+}
+
+void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+/// A line that wraps cannot be redrawn, so drop the characters beyond the last column.
+void fit_to_terminal(std::string& line) {
+  winsize window{};
+  const bool known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
+  int columns = (known ? window.ws_col : 80) - 1;
+  for (size_t i = 0; i < line.size(); ++i) {
+    const bool starts_character = (static_cast<unsigned char>(line[i]) & 0xc0) != 0x80;
+    if (starts_character && columns-- == 0) line.resize(i);
+  }
+}
+
+}  // namespace
+
+void write(Level level, std::string_view message) {
+  Output& out = output();
+  const std::string line = fmt::format("{}{}", level == Level::kWarning ? "warning: " : "", message);
+  const std::scoped_lock lock(out.mutex);
+  if (out.file) out.file->info(line);
+  if (out.backlog) out.backlog->push_back(line);
+  if (level != Level::kFileOnly) {
+    print(fmt::format("{}{}\n{}", out.status.empty() ? "" : kEraseLine, line, out.status));
+  }
+}
+
+bool is_interactive() {
+  const char* terminal = std::getenv("TERM");
+  return ::isatty(STDERR_FILENO) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+void set_status(std::string line) {
+  if (!is_interactive()) return;
+  fit_to_terminal(line);
+  Output& out = output();
+  const std::scoped_lock lock(out.mutex);
+  out.status = std::move(line);
+  print(fmt::format("{}{}", kEraseLine, out.status));
+}
+
+FileCopy::FileCopy() {
+  const std::scoped_lock lock(output().mutex);
+  output().backlog.emplace();
+}
+
+void FileCopy::open(const std::filesystem::path& path) {  // NOLINT(readability-convert-member-functions-to-static)
+  auto file = std::make_unique<spdlog::logger>("stoker", std::make_shared<spdlog::sinks::basic_file_sink_st>(path));
+  file->set_pattern("%Y-%m-%d %H:%M:%S  %v");
+  file->flush_on(spdlog::level::info);
+  // A full disk is reported by the writers of results, which can stop the run.
+  file->set_error_handler([](const std::string& /*reason*/) {});
+  const std::scoped_lock lock(output().mutex);
+  for (const std::string& line : std::exchange(output().backlog, {}).value_or(std::vector<std::string>()))
+    file->info(line);
+  output().file = std::move(file);
+}
+
+FileCopy::~FileCopy() {
+  const std::scoped_lock lock(output().mutex);
+  output().backlog.reset();
+  output().file.reset();
+}
+
+}  // namespace stoker::log

@@ -1,0 +1,68 @@
+#include "stoker/base/watch.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "stoker/base/text.h"
+
+namespace stoker {
+
+void WatchOptions::describe(Fields& fields) {
+  fields.add("metric", metric, "The evaluation metric to follow");
+  fields.add("mode", mode, "Which way is better; auto takes min for losses, else max").or_word("auto");
+  fields.add("min_delta", min_delta, "How much better counts as a gain").at_least(0);
+}
+
+void WatchOptions::complete() {
+  if (!mode) mode = metric.ends_with("loss") || metric == "perplexity" ? Mode::kMin : Mode::kMax;
+}
+
+Watch::Watch(WatchOptions options, const std::vector<std::string>& available) : options_(std::move(options)) {
+  options_.complete();
+  if (available.empty()) throw OptionError("", "needs evaluations, but train.eval_every is never; set an interval");
+  if (std::ranges::find(available, metric()) == available.end()) {
+    throw OptionError("metric", "cannot be {}, which the task does not report; {}", metric(),
+                      suggest(metric(), available));
+  }
+}
+
+bool Watch::observe(const Metrics& metrics, int64_t step) {
+  const double value = metrics.at(metric());
+  const double sign = options_.mode == Mode::kMax ? 1 : -1;
+  if (!std::isfinite(value) || (best_ && sign * (value - *best_) <= options_.min_delta)) {
+    ++stale_;
+    return false;
+  }
+  best_ = value;
+  best_step_ = step;
+  stale_ = 0;
+  return true;
+}
+
+std::string Watch::key() const { return metric() + (options_.mode == Mode::kMax ? ":max" : ":min"); }
+
+std::string Watch::best() const {
+  return best_ ? fmt::format("{} {:.4f} at step {}", metric(), *best_, best_step_) : "no finite " + metric();
+}
+
+Json Watch::state() const { return {{"best", best_ ? Json(*best_) : Json()}, {"step", best_step_}, {"stale", stale_}}; }
+
+void Watch::restore(const Json& state) {
+  best_ = state.at("best").is_null() ? std::nullopt : std::optional(state.at("best").get<double>());
+  best_step_ = state.at("step");
+  stale_ = state.at("stale");
+}
+
+std::string format_metrics(const Metrics& metrics) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : metrics.items()) {
+    if (!value.is_number_float()) continue;  // Counts would crowd the line; the files have them.
+    const double number = value;
+    parts.push_back(std::abs(number) < 1e5 ? fmt::format("{} {:.4f}", name, number)
+                                           : fmt::format("{} {:.3e}", name, number));
+  }
+  return fmt::format("{}", fmt::join(parts, "  "));
+}
+
+}  // namespace stoker

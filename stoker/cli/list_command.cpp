@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "stoker/base/text.h"
+#include "stoker/cli/commands.h"
+#include "stoker/trainer/recipe_files.h"
+
+namespace stoker::cli {
+namespace {
+
+constexpr auto kRecipes = "recipe";
+constexpr auto kKeys = "key";
+
+void print_options(const std::vector<OptionHelp>& options) {
+  for (const OptionHelp& option : options) {
+    fmt::println("  {} = {}\n      {} [{}]", option.key, option.fallback, option.help, option.expected);
+  }
+}
+
+std::vector<std::string> names_of_kind(const std::string& kind, const Registry& registry) {
+  if (kind != kRecipes) return registry.names(kind);
+  std::vector<std::string> names;
+  for (const auto& [name, text] : builtin_recipes()) names.push_back(name);
+  return names;
+}
+
+/// A recipe's summary is its first line, a comment.
+std::string summary(const std::string& kind, const std::string& name, const Registry& registry) {
+  if (kind != kRecipes) return std::string(registry.find(kind, name)->summary());
+  const std::string_view text = builtin_recipes().at(name);
+  return std::string(trim(text.substr(1, text.find('\n'))));
+}
+
+void print_kind(const std::string& kind, const Registry& registry) {
+  fmt::println("{}:", kind);
+  for (const std::string& name : names_of_kind(kind, registry))
+    fmt::println("  {:<22} {}", name, summary(kind, name, registry));
+}
+
+void print_one(const std::string& kind, const std::string& name, const Registry& registry) {
+  const std::vector<std::string> names = names_of_kind(kind, registry);
+  if (std::ranges::find(names, name) == names.end())
+    throw InputError("there is no {} {}; {}", kind, name, suggest(name, names));
+  if (kind == kRecipes) {
+    fmt::print("{}", builtin_recipes().at(name));
+    return;
+  }
+  fmt::println("{}: {}", name, summary(kind, name, registry));
+  print_options(registry.find(kind, name)->help());
+}
+
+}  // namespace
+
+int ListCommand::run(const Registry& registry) const {
+  std::vector<std::string> kinds = registry.kinds();
+  kinds.insert(kinds.begin(), kRecipes);
+  if (kind.empty()) {
+    for (const std::string& each : kinds) print_kind(each, registry);
+    fmt::println("\n`stoker list KIND NAME` shows one with its options, and `stoker list key` the rest of a recipe.");
+    return 0;
+  }
+
+  kinds.emplace_back(kKeys);
+  const std::string singular = kind.ends_with('s') ? kind.substr(0, kind.size() - 1) : kind;
+  if (std::ranges::find(kinds, singular) == kinds.end())
+    throw InputError("there is no kind {}; {}", kind, suggest(kind, kinds));
+  if (singular == kKeys) {
+    std::vector<OptionHelp> keys = help_for<Recipe>();
+    std::erase_if(keys, [&](const OptionHelp& option) { return !option.key.starts_with(name); });
+    if (keys.empty()) throw InputError("no key starts with {}; `stoker list key` shows them all", name);
+    print_options(keys);
+  } else if (name.empty()) {
+    print_kind(singular, registry);
+  } else {
+    print_one(singular, name, registry);
+  }
+  return 0;
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,45 @@
+#include <algorithm>
+
+#include "stoker/base/log.h"
+#include "stoker/cli/commands.h"
+#include "stoker/trainer/saved_run.h"
+
+namespace stoker::cli {
+namespace {
+
+Checkpoint pick(const std::string& run, const std::string& which) {
+  Checkpoint checkpoint = select_checkpoint(expand_home(run), which);
+  log::info("using {}, from step {}", checkpoint.folder().string(), checkpoint.step());
+  return checkpoint;
+}
+
+}  // namespace
+
+int EvalCommand::run(const Registry& registry) const {
+  Split chosen = Split::kEval;
+  Codec<Split>::read({Value::scalar(split), "--split"}, registry, chosen);
+  Json result = evaluate(pick(folder, checkpoint), chosen, overrides, registry);
+  if (json) {
+    fmt::println("{}", result.dump(-1, ' ', false, Json::error_handler_t::replace));
+    return 0;
+  }
+  result.erase("checkpoint");
+  for (const auto& [name, value] : result.items()) {
+    if (value.is_number_float()) {
+      fmt::println("{:<14} {:.4f}", name, value.get<double>());
+    } else {
+      fmt::println("{:<14} {}", name, value.is_string() ? value.get<std::string>() : value.dump());
+    }
+  }
+  return 0;
+}
+
+int ExportCommand::run(const Registry& registry) const {
+  const fs::path destination = expand_home(target);
+  for (const std::string& name : export_model(pick(folder, checkpoint), destination, registry)) {
+    fmt::println("{}", (destination / name).string());
+  }
+  return 0;
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/base/json.h"
+#include "stoker/base/random.h"
+#include "stoker/runtime/tensors.h"
+
+namespace stoker {
+
+/// Named tensors whose first dimension runs over the same samples.
+struct Batch {
+  NamedTensors tensors;
+
+  int64_t size() const { return tensors.front().second.size(0); }
+  const at::Tensor& operator[](std::string_view name) const;
+  /// Views of samples [begin, end).
+  Batch slice(int64_t begin, int64_t end) const;
+  /// On the device of `options`, with floating-point tensors in its type.
+  Batch to(const at::TensorOptions& options) const;
+};
+
+/// A place in a batch: which sample, and the source of every random choice made for it.
+struct Slot {
+  int64_t index;
+  Random random;
+};
+
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+  virtual int64_t size() const = 0;
+  /// A pure function of the slots. Several threads may call it at once.
+  virtual Batch load(std::span<const Slot> slots) const = 0;
+};
+
+enum class Split : uint8_t { kTrain, kEval, kTest };
+
+inline std::vector<std::string> names_of(Split /*unused*/) { return {"train", "eval", "test"}; }
+
+/// What a recipe's `data` builds: the splits of one set.
+class DataSource {
+ public:
+  static constexpr std::string_view kKind = "data";
+  struct Context {};
+
+  virtual ~DataSource() = default;
+  /// What models and tasks need to know of the samples. Checkpoints keep it, so they work without the data.
+  virtual Json schema() const = 0;
+  /// Tells whether a resumed run has the same samples, wherever they now lie.
+  virtual std::string fingerprint() const = 0;
+  /// The training split, augmented.
+  virtual std::shared_ptr<const Dataset> for_training() const = 0;
+  virtual std::shared_ptr<const Dataset> for_evaluation(Split split) const = 0;
+};
+
+}  // namespace stoker

@@ -1,0 +1,96 @@
+#include "stoker/formats/cifar.h"
+
+#include "stoker/base/log.h"
+#include "stoker/base/text.h"
+#include "stoker/data/images/image_source.h"
+#include "stoker/data/images/published_sets.h"
+#include "stoker/data/images/transforms.h"
+#include "stoker/data/published_files.h"
+
+namespace stoker {
+namespace {
+
+constexpr Size kSize{kCifarSide, kCifarSide};
+constexpr auto kPublisher = "https://www.cs.toronto.edu/~kriz";
+
+/// One name a line.
+std::vector<std::string> read_class_names(const DataFile& file, int64_t classes) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  std::string text = file.bytes->substr(file.bytes->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  std::ranges::replace(text, '\r', '\n');
+  std::vector<std::string> names;
+  for (const std::string& line : split(text, '\n')) {
+    if (!trim(line).empty()) names.emplace_back(trim(line));
+  }
+  if (std::ssize(names) != classes || !is_utf8(text)) {
+    throw InputError("{} must name {} classes in UTF-8, one a line, and has {} lines; mend or delete it", file.name,
+                     classes, names.size());
+  }
+  return names;
+}
+
+/// The publication's last file is the test part, and its optional one names the classes.
+std::unique_ptr<DataSource> read_set(const Publication& publication, std::vector<std::string> classes,
+                                     const PublishedSetOptions& options) {
+  const auto files = read_published(publication, options.root, options.mirror);
+  const int64_t class_count = std::ssize(classes);
+  const auto names = files.find(publication.optional_files.front());
+  ImageRecords set{kCifarChannels, kSize,
+                   names == files.end() ? std::move(classes) : read_class_names(names->second, class_count)};
+
+  const DataFile& first = files.at(publication.files.front());
+  for (const std::string& name : publication.files) {
+    const DataFile& file = files.at(name);
+    const bool is_test = name == publication.files.back();
+    for (const CifarRecord& record : parse_cifar(*file.bytes, class_count, file.name)) {
+      (is_test ? set.test : set.train).push_back({record.label, record.planes});
+    }
+    if (!is_test && file.bytes->size() != first.bytes->size()) {
+      log::warn("{} and {} differ in size, unlike the published files; is one cut short?", file.name, first.name);
+    }
+    set.files.push_back(file.bytes);
+  }
+  return make_image_source(std::move(set), options.splits, options.transforms);
+}
+
+}  // namespace
+
+Cifar10Options::Cifar10Options() {
+  transforms.train = {RandomCrop(kSize, 4), HorizontalFlip(),
+                      Normalize({0.4914, 0.4822, 0.4465}, {0.2470, 0.2435, 0.2616})};
+}
+
+std::unique_ptr<DataSource> Cifar10Options::build(const DataSource::Context& /*context*/) const {
+  const Publication cifar10{
+      .title = "CIFAR-10 (binary version)",
+      .folder = "cifar-10-batches-bin",
+      .url = kPublisher,
+      .downloads = {{"cifar-10-binary.tar.gz", "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"}},
+      .files = {"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin", "data_batch_4.bin", "data_batch_5.bin",
+                "test_batch.bin"},
+      .optional_files = {"batches.meta.txt"},
+  };
+  return read_set(cifar10, {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"},
+                  *this);
+}
+
+Cifar100Options::Cifar100Options() {
+  transforms.train = {RandomCrop(kSize, 4), HorizontalFlip(),
+                      Normalize({0.5071, 0.4865, 0.4409}, {0.2673, 0.2564, 0.2762})};
+}
+
+std::unique_ptr<DataSource> Cifar100Options::build(const DataSource::Context& /*context*/) const {
+  const Publication cifar100{
+      .title = "CIFAR-100 (binary version)",
+      .folder = "cifar-100-binary",
+      .url = kPublisher,
+      .downloads = {{"cifar-100-binary.tar.gz", "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"}},
+      .files = {"train.bin", "test.bin"},
+      .optional_files = {"fine_label_names.txt"},
+  };
+  std::vector<std::string> numbers(100);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::to_string(i);
+  return read_set(cifar100, std::move(numbers), *this);
+}
+
+}  // namespace stoker

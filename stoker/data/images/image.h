@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "stoker/base/codec.h"
+#include "stoker/base/json.h"
+
+namespace stoker {
+
+inline constexpr int64_t kMaxImageSide = 16384;
+
+struct Size {
+  int64_t height = 0;
+  int64_t width = 0;
+
+  bool operator==(const Size&) const = default;
+  int64_t area() const { return height * width; }
+  std::string str() const;
+};
+
+/// `32` for a square, or `[height, width]`.
+template <>
+struct Codec<Size> {
+  static std::string expected() { return "a side or [height, width]"; }
+  static void read(const Source& source, const Registry& registry, Size& target);
+  static Value write(const Size& size, Selection selection);
+};
+
+/// Row by row, with the channels of a pixel together.
+struct Image {
+  int64_t channels = 0;
+  Size size;
+  std::vector<float> values;
+
+  /// Keeps the memory, and leaves the values undefined.
+  void reshape(int64_t new_channels, Size new_size);
+  float* pixel(int64_t row, int64_t column) { return values.data() + (row * size.width + column) * channels; }
+  const float* pixel(int64_t row, int64_t column) const {
+    return values.data() + (row * size.width + column) * channels;
+  }
+};
+
+/// What models and tasks need to know of a set of labelled images, once it is transformed.
+struct ImageSchema {
+  int64_t channels = 0;
+  Size train_size;
+  Size eval_size;
+  std::vector<std::string> classes;
+
+  Json json() const;
+  /// Throws an `OptionError` if the data is of another kind.
+  static ImageSchema from(const Json& schema);
+};
+
+}  // namespace stoker

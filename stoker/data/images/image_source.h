@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/data/dataset.h"
+#include "stoker/data/images/transform.h"
+#include "stoker/data/splits.h"
+
+namespace stoker {
+
+/// Labelled images of one size, held in memory.
+struct ImageRecords {
+  struct Record {
+    int64_t label;
+    std::string_view planes;  ///< A plane of bytes for each channel.
+  };
+
+  int64_t channels = 0;
+  Size size;
+  std::vector<std::string> classes;
+  std::vector<Record> train;
+  std::vector<Record> test;
+  std::vector<std::shared_ptr<const std::string>> files;  ///< What the records view.
+};
+
+/// Its batches have `images`, float32 [N, C, H, W] and channels-last, and `labels`, int64 [N].
+std::unique_ptr<DataSource> make_image_source(ImageRecords records, const SplitOptions& splits,
+                                              const TransformOptions& transforms);
+
+}  // namespace stoker

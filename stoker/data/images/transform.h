@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "stoker/base/random.h"
+#include "stoker/base/registry.h"
+#include "stoker/data/images/image.h"
+
+namespace stoker {
+
+class Transform;
+using TransformList = std::vector<Choice<Transform>>;
+
+/// One step between a decoded image, with values from 0 to 1, and the model.
+class Transform {
+ public:
+  static constexpr std::string_view kKind = "transform";
+  struct Context {};
+
+  virtual ~Transform() = default;
+  /// Throws an `OptionError` if the transform cannot be applied to such an image.
+  virtual Size output_size(int64_t /*channels*/, Size input) const { return input; }
+  /// Every random choice must come from `random`.
+  virtual void apply(Image& image, Random random) const = 0;
+  /// The steps without randomness that give the same size and scale. None, for a mere augmentation.
+  virtual TransformList for_evaluation() const { return {}; }
+};
+
+/// A transform that is its own options, as most are.
+template <class Self>
+class SimpleTransform : public Transform {
+ public:
+  using Kind = Transform;
+
+  std::unique_ptr<Transform> build(const Context& /*context*/) const {
+    return std::make_unique<Self>(static_cast<const Self&>(*this));
+  }
+
+ private:
+  friend Self;
+  SimpleTransform() = default;
+};
+
+struct TransformOptions {
+  TransformList train;
+  std::optional<TransformList> eval;
+
+  void describe(Fields& fields);
+  void complete() { eval = for_evaluation(); }
+  /// `eval`, or if that was left out, what `train` implies.
+  TransformList for_evaluation() const;
+};
+
+/// A list of transforms, checked against the images that it will see.
+class Pipeline {
+ public:
+  Pipeline(const TransformList& list, int64_t channels, Size input);
+
+  Size output_size() const { return output_size_; }
+  void apply(Image& image, Random random) const;
+
+ private:
+  std::vector<std::shared_ptr<const Transform>> steps_;
+  Size output_size_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <vector>
+
+#include "stoker/data/images/transform.h"
+
+/// The built-in transforms. They follow torchvision's, but draw their own random numbers.
+namespace stoker {
+
+struct Resize : SimpleTransform<Resize> {
+  static constexpr auto kName = "resize";
+  static constexpr auto kHelp = "Bilinear, antialiased resize";
+
+  std::vector<int64_t> size;
+
+  explicit Resize(std::vector<int64_t> sides = {}) : size(std::move(sides)) {}
+  void describe(Fields& fields);
+  void complete() const;
+  Size output_size(int64_t channels, Size input) const override;
+  void apply(Image& image, Random random) const override;
+  TransformList for_evaluation() const override { return {*this}; }
+};
+
+struct CenterCrop : SimpleTransform<CenterCrop> {
+  static constexpr auto kName = "center_crop";
+  static constexpr auto kHelp = "The middle of the image, padded with zeros if that is too small";
+
+  Size size;
+
+  explicit CenterCrop(Size crop = {}) : size(crop) {}
+  void describe(Fields& fields);
+  Size output_size(int64_t /*channels*/, Size /*input*/) const override { return size; }
+  void apply(Image& image, Random random) const override;
+  TransformList for_evaluation() const override { return {*this}; }
+};
+
+struct RandomCrop : SimpleTransform<RandomCrop> {
+  static constexpr auto kName = "random_crop";
+  static constexpr auto kHelp = "A crop at a random place";
+
+  Size size;
+  int64_t padding;
+
+  explicit RandomCrop(Size crop = {}, int64_t border = 0) : size(crop), padding(border) {}
+  void describe(Fields& fields);
+  Size output_size(int64_t channels, Size input) const override;
+  void apply(Image& image, Random random) const override;
+  TransformList for_evaluation() const override { return {CenterCrop(size)}; }
+};
+
+struct RandomResizedCrop : SimpleTransform<RandomResizedCrop> {
+  static constexpr auto kName = "random_resized_crop";
+  static constexpr auto kHelp = "A crop of random area and shape, resized";
+
+  Size size;
+  std::vector<double> scale{0.08, 1};
+  std::vector<double> ratio{3.0 / 4, 4.0 / 3};
+
+  explicit RandomResizedCrop(Size result = {}) : size(result) {}
+  void describe(Fields& fields);
+  void complete() const;
+  Size output_size(int64_t /*channels*/, Size /*input*/) const override { return size; }
+  void apply(Image& image, Random random) const override;
+  TransformList for_evaluation() const override;
+};
+
+struct HorizontalFlip : SimpleTransform<HorizontalFlip> {
+  static constexpr auto kName = "horizontal_flip";
+  static constexpr auto kHelp = "Mirrors the image at random";
+
+  double probability;
+
+  explicit HorizontalFlip(double chance = 0.5) : probability(chance) {}
+  void describe(Fields& fields);
+  void apply(Image& image, Random random) const override;
+};
+
+struct Normalize : SimpleTransform<Normalize> {
+  static constexpr auto kName = "normalize";
+  static constexpr auto kHelp = "(value - mean) / std";
+
+  std::vector<double> mean;
+  std::vector<double> deviation;
+
+  explicit Normalize(std::vector<double> means = {0.5}, std::vector<double> deviations = {0.5})
+      : mean(std::move(means)), deviation(std::move(deviations)) {}
+  void describe(Fields& fields);
+  Size output_size(int64_t channels, Size input) const override;
+  void apply(Image& image, Random random) const override;
+  TransformList for_evaluation() const override { return {*this}; }
+};
+
+struct Cutout : SimpleTransform<Cutout> {
+  static constexpr auto kName = "cutout";
+  static constexpr auto kHelp = "Zeroes a box around a random pixel; put it after normalize";
+
+  Size size;
+  double probability = 1;
+
+  explicit Cutout(Size box = {8, 8}) : size(box) {}
+  void describe(Fields& fields);
+  void apply(Image& image, Random random) const override;
+};
+
+}  // namespace stoker

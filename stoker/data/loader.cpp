@@ -1,0 +1,63 @@
+#include "stoker/data/loader.h"
+
+#include <algorithm>
+
+#include "stoker/runtime/threads.h"
+
+namespace stoker {
+
+void LoaderOptions::describe(Fields& fields) {
+  fields.add("shuffle", shuffle, "Take the training samples in a new order each epoch");
+  fields.add("drop_last", drop_last, "Leave out an epoch's last training batch if it is short");
+  fields
+      .add("workers", workers, "Threads that prepare batches; auto takes the cores that train.threads leaves, up to 8")
+      .or_word("auto")
+      .at_least(0)
+      .at_most(256)
+      .may_change();
+  fields.add("prefetch", prefetch, "Batches that each worker prepares ahead").at_least(1).at_most(256).may_change();
+}
+
+Loader::Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, const LoaderOptions& options,
+               int64_t begin, int64_t end)
+    : dataset_(std::move(dataset)), plan_(plan), next_to_request_(begin), end_(end) {
+  const int64_t workers =
+      options.workers.value_or(std::clamp<int64_t>(available_cores() - at::get_num_threads(), 0, 8));
+  depth_ = static_cast<size_t>(workers * options.prefetch);
+  for (int64_t i = 0; i < workers; ++i) workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  request_more();
+}
+
+Batch Loader::next() {
+  if (results_.empty()) return load(next_to_request_++);
+  std::future<Batch> result = std::move(results_.front());
+  results_.pop_front();
+  request_more();
+  return result.get();
+}
+
+Batch Loader::load(int64_t step) const { return dataset_->load(plan_.slots(step)); }
+
+void Loader::request_more() {
+  const std::scoped_lock lock(mutex_);
+  while (results_.size() < depth_ && next_to_request_ < end_) {
+    jobs_.emplace_back([this, step = next_to_request_++] { return load(step); });
+    results_.push_back(jobs_.back().get_future());
+    has_jobs_.notify_one();
+  }
+}
+
+void Loader::work(const std::stop_token& stop) {
+  work_alone();
+  while (true) {
+    std::unique_lock lock(mutex_);
+    has_jobs_.wait(lock, stop, [&] { return !jobs_.empty(); });
+    if (stop.stop_requested()) return;
+    std::packaged_task<Batch()> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    lock.unlock();
+    job();
+  }
+}
+
+}  // namespace stoker

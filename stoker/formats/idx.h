@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stoker {
+
+/// An array of bytes in MNIST's IDX format. `data` views the file's contents.
+struct IdxArray {
+  std::vector<int64_t> shape;
+  std::string_view data;
+};
+
+/// Parses a file that must have `rank` dimensions: 3 for images, 1 for labels. `name` is for errors.
+IdxArray parse_idx(std::string_view bytes, int rank, const std::string& name);
+
+}  // namespace stoker

@@ -1,0 +1,144 @@
+#include "stoker/formats/yaml.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "stoker/base/error.h"
+#include "stoker/base/files.h"
+#include "stoker/base/text.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::string_view kCommandLine = "command line";
+
+/// Turns yaml-cpp's nodes into `Value`s.
+class Converter {
+ public:
+  Converter(std::string name, fs::path folder) : name_(std::move(name)), folder_(std::move(folder)) {}
+
+  std::string place(const YAML::Mark& mark) const {
+    return name_ == kCommandLine || mark.is_null() ? name_ : fmt::format("{}:{}", name_, mark.line + 1);
+  }
+
+  Value convert(const YAML::Node& node, const YAML::Mark& mark, int depth) {
+    if (depth > kMaxYamlDepth) {
+      throw InputError("{}: nested more than {} levels deep; does an alias contain itself?", place(mark),
+                       kMaxYamlDepth);
+    }
+    if (++values_ > kMaxYamlValues) {
+      throw InputError("{}: more than {} values once aliases are expanded; use fewer", place(mark), kMaxYamlValues);
+    }
+    Value value;
+    if (node.IsScalar()) {
+      value = Value::scalar(node.Scalar());
+    } else if (node.IsSequence()) {
+      value = Value::list();
+      for (const YAML::Node& item : node) value.items.push_back(convert(item, item.Mark(), depth + 1));
+    } else if (node.IsMap()) {
+      value = convert_map(node, depth);
+    }
+    value.origin = {place(mark), folder_};
+    return value;
+  }
+
+ private:
+  Value convert_map(const YAML::Node& node, int depth) {
+    Value map = Value::map();
+    for (const auto& entry : node) {
+      const YAML::Mark mark = entry.first.Mark();
+      const std::string& key = entry.first.Scalar();
+      if (key.empty()) throw InputError("{}: a key must be a plain name", place(mark));
+      if (key.find(':') != std::string::npos && entry.second.IsNull()) {
+        throw InputError("{}: put a space after the colon in {}", place(mark), key);
+      }
+      if (const Value* earlier = map.find(key)) {
+        throw InputError("{}: {} is already set at {}; keep one of them", place(mark), key, earlier->origin.place);
+      }
+      map.set(key, convert(entry.second, mark, depth + 1));
+    }
+    return map;
+  }
+
+  std::string name_;
+  fs::path folder_;
+  int values_ = 0;
+};
+
+/// yaml-cpp does not take a lone carriage return for the end of a line.
+std::string with_line_feeds(std::string text) {
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  return text;
+}
+
+void emit(YAML::Emitter& out, const Value& value) {
+  if (value.is_null()) {
+    out << YAML::Null;
+  } else if (value.is_scalar()) {
+    out << value.text;
+  } else if (value.is_list()) {
+    if (std::ranges::none_of(value.items, &Value::is_map)) out << YAML::Flow;
+    out << YAML::BeginSeq;
+    for (const Value& item : value.items) emit(item.is_map() ? out << YAML::Flow : out, item);
+    out << YAML::EndSeq;
+  } else {
+    out << YAML::BeginMap;
+    for (const Value& entry : value.items) emit(out << YAML::Key << entry.key << YAML::Value, entry);
+    out << YAML::EndMap;
+  }
+}
+
+}  // namespace
+
+Value parse_yaml(const std::string& text, const std::string& name, const fs::path& folder) {
+  Converter converter(name, folder);
+  std::vector<YAML::Node> documents;
+  try {
+    documents = YAML::LoadAll(with_line_feeds(text));
+  } catch (const YAML::Exception& error) {
+    const bool has_tabs = text.find("\n\t") != std::string::npos;
+    throw InputError("{}: not valid YAML ({}); {}", converter.place(error.mark), error.msg,
+                     has_tabs ? "indent with spaces, not tabs" : "check the brackets, quotes and indentation");
+  }
+  std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+  if (documents.size() > 1) {
+    throw InputError("{}: a second document starts here; remove the --- line before it",
+                     converter.place(documents[1].Mark()));
+  }
+  return converter.convert(documents.empty() ? YAML::Node() : documents[0], YAML::Mark::null_mark(), 0);
+}
+
+Value read_yaml(const fs::path& path) {
+  return parse_yaml(read_file(path, kMaxYamlBytes), path.string(), fs::absolute(path).parent_path());
+}
+
+Value parse_override(std::string_view assignment) {
+  const size_t equals = assignment.find('=');
+  const std::string key(trim(assignment.substr(0, equals)));
+  const std::vector<std::string> parts = split(key, '.');
+  if (equals == std::string_view::npos || parts.size() > kMaxYamlDepth ||
+      std::ranges::any_of(parts, &std::string::empty)) {
+    throw InputError(R"({}: "{}" is not of the form key.path=value; quote a value that has spaces, as in )"
+                     R"("train.duration=2 epochs")",
+                     kCommandLine, assignment);
+  }
+  Value patch = Value::map();
+  patch.origin.place = kCommandLine;
+  try {
+    patch.set(key, parse_yaml(std::string(assignment.substr(equals + 1)), patch.origin.place));
+  } catch (const InputError& error) {
+    throw InputError("{}, in {}", error.what(), assignment);
+  }
+  return patch;
+}
+
+std::string to_yaml(const Value& value) {
+  YAML::Emitter out;
+  out.SetNullFormat(YAML::LowerNull);
+  emit(out, value);
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace stoker

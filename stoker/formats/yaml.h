@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "stoker/base/value.h"
+
+namespace stoker {
+
+/// Limits on a YAML text. Values are counted with aliases expanded.
+inline constexpr int64_t kMaxYamlBytes = 1'000'000;
+inline constexpr int kMaxYamlDepth = 32;
+inline constexpr int kMaxYamlValues = 100'000;
+
+/// Parses one document. Its values are placed at "name:line", with paths relative to `folder`.
+Value parse_yaml(const std::string& text, const std::string& name, const std::filesystem::path& folder = {});
+
+Value read_yaml(const std::filesystem::path& path);
+
+/// Parses `key.path=value` into a patch for `merge`.
+Value parse_override(std::string_view assignment);
+
+std::string to_yaml(const Value& value);
+
+}  // namespace stoker

@@ -1,0 +1,118 @@
+#include "stoker/kernels/cpu/onednn.h"
+#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/ops.h"
+#include "stoker/runtime/gradients.h"
+
+namespace stoker::kernels::cpu {
+namespace {
+
+using onednn::Layout;
+using onednn::Primitive;
+
+/// A primitive, and the reorder between our weights and its own layout of them.
+struct Pass {
+  Primitive compute;
+  Primitive reorder;
+};
+
+class Convolution final : public Op {
+ public:
+  explicit Convolution(Window window) : window_(window) {}
+
+  at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
+    const auto& [x, weight, bias] = std::tie(inputs[0], inputs[1], inputs[2]);
+    const at::Tensor y =
+        empty_images({x.size(0), weight.size(0), window_.positions(x.size(2)), window_.positions(x.size(3))});
+    const Pass pass = onednn::cached(key(x, weight, bias), [&] {
+      const Primitive compute(describe_forward(x, weight, bias, y));
+      return Pass{compute, onednn::reorder(onednn::layout_of(weight), compute.layout(DNNL_ARG_WEIGHTS))};
+    });
+    const at::Tensor packed = pack(pass, weight);
+    pass.compute.run({{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, packed}, {DNNL_ARG_BIAS, bias}, {DNNL_ARG_DST, y}});
+    saved = inputs;
+    return y;
+  }
+
+  Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
+    const auto& [x, weight, bias] = std::tie(saved[0], saved[1], saved[2]);
+    const at::Tensor dy = channels_last(gradient);
+    const GradientSink dweight(weight);
+    const GradientSink dbias(bias);
+    if (dweight.is_wanted()) add_weight_gradient(x, dy, dweight.buffer());
+    if (dbias.is_wanted()) dbias.buffer().add_(dy.sum({0, 2, 3}));
+    return {wants_gradient(0) ? input_gradient(x, dy, weight) : at::Tensor(), dweight.result(), dbias.result()};
+  }
+
+ private:
+  static constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+  at::Tensor input_gradient(const at::Tensor& x, const at::Tensor& dy, const at::Tensor& weight) const {
+    const Pass pass = onednn::cached(key(x, weight), [&] {
+      const Primitive compute(dnnl::convolution_backward_data::primitive_desc(
+          onednn::engine(), kDirect, images(x), any_layout(weight), images(dy), strides(), padding(), padding(),
+          describe_forward(x, weight, {}, dy), onednn::attributes()));
+      return Pass{compute, onednn::reorder(onednn::layout_of(weight), compute.layout(DNNL_ARG_WEIGHTS))};
+    });
+    const at::Tensor dx = empty_images(x.sizes());
+    const at::Tensor packed = pack(pass, weight);
+    pass.compute.run({{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_WEIGHTS, packed}, {DNNL_ARG_DIFF_SRC, dx}});
+    return dx;
+  }
+
+  void add_weight_gradient(const at::Tensor& x, const at::Tensor& dy, const at::Tensor& dweight) const {
+    const Pass pass = onednn::cached(key(x, dweight), [&] {
+      const Primitive compute(dnnl::convolution_backward_weights::primitive_desc(
+          onednn::engine(), kDirect, images(x), any_layout(dweight), images(dy), strides(), padding(), padding(),
+          describe_forward(x, dweight, {}, dy), onednn::attributes()));
+      return Pass{compute, onednn::reorder(compute.layout(DNNL_ARG_DIFF_WEIGHTS), onednn::layout_of(dweight),
+                                           /*accumulate=*/true)};
+    });
+    const at::Tensor packed = onednn::buffer_for(pass.compute.layout(DNNL_ARG_DIFF_WEIGHTS));
+    pass.compute.run({{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, packed}});
+    pass.reorder.run({{DNNL_ARG_FROM, packed}, {DNNL_ARG_TO, dweight}});
+  }
+
+  dnnl::convolution_forward::primitive_desc describe_forward(const at::Tensor& x, const at::Tensor& weight,
+                                                             const at::Tensor& bias, const at::Tensor& y) const {
+    return {onednn::engine(),
+            dnnl::prop_kind::forward_training,
+            kDirect,
+            images(x),
+            any_layout(weight),
+            onednn::layout_of(bias),
+            images(y),
+            strides(),
+            padding(),
+            padding(),
+            onednn::attributes()};
+  }
+
+  static at::Tensor pack(const Pass& pass, const at::Tensor& weight) {
+    const at::Tensor packed = onednn::buffer_for(pass.compute.layout(DNNL_ARG_WEIGHTS));
+    pass.reorder.run({{DNNL_ARG_FROM, weight}, {DNNL_ARG_TO, packed}});
+    return packed;
+  }
+
+  static Layout images(const at::Tensor& x) {
+    return {x.sizes().vec(), dnnl::memory::data_type::f32, dnnl::memory::format_tag::nhwc};
+  }
+  static Layout any_layout(const at::Tensor& weight) {
+    return {weight.sizes().vec(), dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+  }
+
+  std::vector<int64_t> key(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias = {}) const {
+    return onednn::key_of({x, weight, bias}, {window_.size, window_.stride, window_.padding});
+  }
+  dnnl::memory::dims strides() const { return {window_.stride, window_.stride}; }
+  dnnl::memory::dims padding() const { return {window_.padding, window_.padding}; }
+
+  Window window_;
+};
+
+}  // namespace
+
+at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  return apply(c10::make_intrusive<Convolution>(window), {channels_last(x), weight, contiguous(bias)});
+}
+
+}  // namespace stoker::kernels::cpu

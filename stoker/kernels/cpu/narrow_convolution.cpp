@@ -1,0 +1,172 @@
+// Convolutions with few channels. oneDNN fills its vectors with channels, and so wastes most of each here;
+// these kernels fill them with samples instead. The batch is cut into tiles of one vector's worth of samples.
+#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/cpu/simd/tiles.h"
+#include "stoker/runtime/gradients.h"
+#include "stoker/runtime/threads.h"
+
+namespace stoker::kernels::cpu {
+namespace {
+
+using simd::Tile;
+
+/// Memory for several tiles of one shape.
+class TileArray {
+ public:
+  struct Shape {
+    int64_t channels;
+    int64_t height;
+    int64_t width;
+    int64_t border = 0;
+  };
+
+  TileArray(int64_t count, Shape shape)
+      : TileArray(at::empty({count, shape.height + 2 * shape.border, shape.width + 2 * shape.border, shape.channels,
+                             simd::tile_kernels().lanes}),
+                  shape.border) {}
+  TileArray(at::Tensor memory, int64_t border) : memory_(std::move(memory)), border_(border) {}
+
+  const at::Tensor& memory() const { return memory_; }
+
+  Tile operator[](int64_t i) const {
+    const int64_t corner = i * memory_.stride(0) + border_ * (memory_.stride(1) + memory_.stride(2));
+    return {.origin = floats(memory_, corner),
+            .height = memory_.size(1) - 2 * border_,
+            .width = memory_.size(2) - 2 * border_,
+            .channels = memory_.size(3),
+            .border = border_,
+            .row_stride = memory_.stride(1)};
+  }
+
+ private:
+  at::Tensor memory_;
+  int64_t border_;
+};
+
+class NarrowConvolution final : public Op {
+ public:
+  NarrowConvolution(const at::Tensor& x, int64_t filters, Window window, bool pool)
+      : window_(window),
+        pool_(pool),
+        samples_(x.size(0)),
+        tiles_(ceil_div(samples_, simd_.lanes)),
+        parts_(std::min<int64_t>(tiles_, at::get_num_threads())),
+        in_{x.size(1), x.size(2), x.size(3), std::max<int64_t>(1, window.padding)},
+        out_{filters, window.positions(x.size(2)) / (pool ? 2 : 1), window.positions(x.size(3)) / (pool ? 2 : 1)} {}
+
+  at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
+    const auto& [x, weight, bias] = std::tie(inputs[0], inputs[1], inputs[2]);
+    const at::Tensor taps = weight.permute({2, 3, 1, 0}).contiguous();
+    const simd::Filter filter{floats(taps), floats(bias), window_.size, window_.padding};
+    const at::Tensor y = empty_images({samples_, out_.channels, out_.height, out_.width});
+    const at::Tensor choices =
+        pool_ ? at::empty({tiles_, y.numel() / samples_ * simd_.lanes}, at::kByte) : at::Tensor();
+    const bool keep = wants_gradient(1);
+    const TileArray x_tiles(keep ? tiles_ : parts_, in_);
+    const TileArray y_tiles(parts_, out_);
+
+    for_each_tile([&](int64_t part, int64_t tile) {
+      const Tile in = x_tiles[keep ? tile : part];
+      simd_.load(samples(x, tile), in);
+      simd_.correlate(in, filter, y_tiles[part], choices_of(choices, tile));
+      simd_.store(y_tiles[part], samples(y, tile));
+    });
+    saved = {x_tiles.memory(), weight, bias, choices};
+    return y;
+  }
+
+  Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
+    const TileArray x_tiles(saved[0], in_.border);
+    const auto& [weight, bias, choices] = std::tie(saved[1], saved[2], saved[3]);
+    const at::Tensor dy = channels_last(gradient);
+    const GradientSink dweight(weight);
+    const GradientSink dbias(bias);
+
+    // The input's gradient is a correlation of dy with the kernel turned half round, channels swapped.
+    const bool wants_dx = wants_gradient(0);
+    const at::Tensor dx = wants_dx ? empty_images({samples_, in_.channels, in_.height, in_.width}) : at::Tensor();
+    const at::Tensor turned = wants_dx ? weight.flip({2, 3}).permute({2, 3, 0, 1}).contiguous() : at::Tensor();
+    const simd::Filter filter{floats(turned), nullptr, window_.size, window_.size - 1 - window_.padding};
+
+    const int64_t scale = pool_ ? 2 : 1;
+    const TileArray dy_tiles(parts_, {out_.channels, scale * out_.height, scale * out_.width, 1});
+    const TileArray pooled_tiles(pool_ ? parts_ : 0, out_);
+    const TileArray dx_tiles(wants_dx ? parts_ : 0, in_);
+    // For each part and lane: a row of sums for each tap, and a last one for the bias.
+    const int64_t taps = weight.numel() / out_.channels;
+    const at::Tensor lane_sums = at::empty({parts_, taps + 1, out_.channels, simd_.lanes});
+    const at::Tensor sums = at::empty({parts_, taps + 1, out_.channels});
+
+    for_each_tile([&](int64_t part, int64_t tile) {
+      float* own_sums = floats(lane_sums, part * lane_sums.stride(0));
+      if (tile == first_tile(part)) std::fill_n(own_sums, lane_sums.stride(0), 0.0F);
+      simd_.load(samples(dy, tile), pool_ ? pooled_tiles[part] : dy_tiles[part]);
+      if (pool_) simd_.unpool(pooled_tiles[part], choices_of(choices, tile), dy_tiles[part]);
+      if (wants_gradient(1)) simd_.add_products(x_tiles[tile], dy_tiles[part], window_.size, window_.padding, own_sums);
+      if (wants_gradient(2)) simd_.add_pixels(dy_tiles[part], own_sums + taps * lane_sums.stride(1));
+      if (wants_dx) {
+        simd_.correlate(dy_tiles[part], filter, dx_tiles[part], nullptr);
+        simd_.store(dx_tiles[part], samples(dx, tile));
+      }
+      if (tile + 1 == first_tile(part + 1))
+        simd_.sum_lanes(own_sums, sums.stride(0), floats(sums, part * sums.stride(0)));
+    });
+
+    const at::Tensor total = sums.sum(0);
+    if (dweight.is_wanted()) {
+      dweight.buffer().add_(
+          total.narrow(0, 0, taps).view({window_.size, window_.size, in_.channels, -1}).permute({3, 2, 0, 1}));
+    }
+    if (dbias.is_wanted()) dbias.buffer().add_(total[taps]);
+    return {dx, dweight.result(), dbias.result()};
+  }
+
+ private:
+  int64_t first_tile(int64_t part) const { return part * tiles_ / parts_; }
+
+  /// Each thread takes one part: a fixed run of tiles, with scratch memory of its own.
+  template <class Body>
+  void for_each_tile(const Body& body) const {
+    at::parallel_for(0, parts_, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t part = begin; part < end; ++part) {
+        for (int64_t tile = first_tile(part); tile < first_tile(part + 1); ++tile) body(part, tile);
+      }
+    });
+  }
+
+  simd::Samples samples(const at::Tensor& images, int64_t tile) const {
+    const int64_t first = tile * simd_.lanes;
+    return {floats(images, first * (images.numel() / samples_)), std::min(simd_.lanes, samples_ - first)};
+  }
+
+  static uint8_t* choices_of(const at::Tensor& choices, int64_t tile) {
+    return choices.defined() ? choices.data_ptr<uint8_t>() + tile * choices.stride(0) : nullptr;
+  }
+
+  const simd::TileKernels& simd_ = simd::tile_kernels();
+  Window window_;
+  bool pool_;
+  int64_t samples_;
+  int64_t tiles_;
+  int64_t parts_;
+  TileArray::Shape in_;
+  TileArray::Shape out_;
+};
+
+}  // namespace
+
+bool is_narrow(const at::Tensor& x, const at::Tensor& weight, Window window) {
+  const int64_t lanes = simd::tile_kernels().lanes;
+  const bool few_channels =
+      std::min(weight.size(0), weight.size(1)) < 16 && std::max(weight.size(0), weight.size(1)) <= 32;
+  return window.stride == 1 && few_channels && 2 * x.size(0) >= lanes;
+}
+
+at::Tensor narrow_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window,
+                         bool pool) {
+  return apply(c10::make_intrusive<NarrowConvolution>(x, weight.size(0), window, pool),
+               {channels_last(x), weight, contiguous(bias)});
+}
+
+}  // namespace stoker::kernels::cpu

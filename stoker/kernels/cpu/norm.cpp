@@ -1,0 +1,236 @@
+// Batch and group norm, fused with the residual and ReLU that follow them.
+//
+// Channels-last images are a matrix with a row for each pixel. Both norms cut its rows into segments and its
+// columns into groups, and normalise each cell: batch norm has one segment and a group for each channel, group
+// norm a segment for each sample. Either pass reads the matrix once for sums and once to write its result.
+#include <cmath>
+
+#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/cpu/simd/columns.h"
+#include "stoker/runtime/gradients.h"
+#include "stoker/runtime/threads.h"
+
+namespace stoker::kernels::cpu {
+namespace {
+
+/// Two sums for each channel of each segment.
+struct Sums {
+  explicit Sums(int64_t size) : first(static_cast<size_t>(size)), second(first) {}
+
+  std::vector<double> first;
+  std::vector<double> second;
+};
+
+class Norm final : public Op {
+ public:
+  Norm(const at::Tensor& x, int64_t segments, int64_t groups, Activation activation)
+      : channels_(x.size(1)),
+        segments_(segments),
+        rows_(x.numel() / channels_ / segments),
+        group_size_(channels_ / groups),
+        chunk_rows_(std::min(rows_, std::max<int64_t>(32, 16384 / channels_))),
+        chunks_per_segment_(ceil_div(rows_, chunk_rows_)),
+        relu_(activation == Activation::kRelu),
+        mean_(static_cast<size_t>(segments * channels_)),
+        inverse_deviation_(mean_.size()) {}
+
+  void track(const RunningStatistics& running, bool from_batch) {
+    running_ = running;
+    measures_ = from_batch;
+  }
+
+  at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
+    const auto& [x, weight, bias, residual] = std::tie(inputs[0], inputs[1], inputs[2], inputs[3]);
+    measures_ ? measure(x) : use_running_statistics();
+    const std::vector<float> scale = scale_by(weight);
+    const at::Tensor y = empty_images(x.sizes());
+    for_each_chunk([&](const Chunk& chunk) {
+      simd_.normalize(chunk.of(x), {&mean_[chunk.cell], &scale[chunk.cell], floats(bias)},
+                      floats(residual, chunk.offset), relu_, floats(y, chunk.offset));
+    });
+    saved = {x, weight, bias, relu_ ? y : at::Tensor()};
+    return y;
+  }
+
+  Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
+    const auto& [x, weight, bias, y] = std::tie(saved[0], saved[1], saved[2], saved[3]);
+    const at::Tensor dy = channels_last(gradient);
+    const auto upstream = [&](const Chunk& chunk) {
+      return simd::Upstream{floats(dy, chunk.offset), floats(y, chunk.offset)};
+    };
+    // With g the gradient before the ReLU: the sums of g and of g · (x - mean).
+    const Sums sums = sum_chunks([&](const Chunk& chunk, double* first, double* second) {
+      simd_.sum_gradients(chunk.of(x), upstream(chunk), &mean_[chunk.cell], first, second);
+    });
+    const GradientSink dweight(weight);
+    const GradientSink dbias(bias);
+    add_parameter_gradients(sums, floats(dweight.buffer()), floats(dbias.buffer()));
+
+    const std::vector<float> scale = scale_by(weight);
+    std::vector<float> slope(mean_.size());
+    std::vector<float> shift(mean_.size());
+    if (measures_) differentiate_statistics(sums, scale, slope, shift);
+    const at::Tensor dx = empty_images(x.sizes());
+    const at::Tensor gated = wants_gradient(3) && relu_ ? empty_images(x.sizes()) : at::Tensor();
+    for_each_chunk([&](const Chunk& chunk) {
+      simd_.input_gradient(chunk.of(x), upstream(chunk), &scale[chunk.cell],
+                           {&mean_[chunk.cell], &slope[chunk.cell], &shift[chunk.cell]}, floats(dx, chunk.offset),
+                           floats(gated, chunk.offset));
+    });
+    return {dx, dweight.result(), dbias.result(), relu_ ? gated : dy};
+  }
+
+ private:
+  /// Some rows of one segment. Chunks depend on the shape alone, so sums do not depend on the threads.
+  struct Chunk {
+    size_t index;
+    size_t cell;  ///< Of the segment's first channel.
+    int64_t offset;
+    int64_t rows;
+    int64_t channels;
+
+    simd::Matrix of(const at::Tensor& x) const { return {floats(x, offset), rows, channels}; }
+  };
+
+  template <class Body>
+  void for_each_chunk(const Body& body) const {
+    parallel_each(segments_ * chunks_per_segment_, chunk_rows_ * channels_, [&](int64_t index) {
+      const int64_t segment = index / chunks_per_segment_;
+      const int64_t row = index % chunks_per_segment_ * chunk_rows_;
+      body(Chunk{static_cast<size_t>(index), static_cast<size_t>(segment * channels_),
+                 (segment * rows_ + row) * channels_, std::min(chunk_rows_, rows_ - row), channels_});
+    });
+  }
+
+  /// Adds up, for each segment, the two rows that `sum_chunk` writes for each of its chunks.
+  template <class SumChunk>
+  Sums sum_chunks(const SumChunk& sum_chunk) const {
+    const auto channels = static_cast<size_t>(channels_);
+    Sums partial(segments_ * chunks_per_segment_ * channels_);
+    for_each_chunk([&](const Chunk& chunk) {
+      sum_chunk(chunk, &partial.first[chunk.index * channels], &partial.second[chunk.index * channels]);
+    });
+    if (chunks_per_segment_ == 1) return partial;
+    Sums total(segments_ * channels_);
+    for (size_t chunk = 0; chunk * channels < partial.first.size(); ++chunk) {
+      const size_t cell = chunk / static_cast<size_t>(chunks_per_segment_) * channels;
+      for (size_t c = 0; c < channels; ++c) {
+        total.first[cell + c] += partial.first[chunk * channels + c];
+        total.second[cell + c] += partial.second[chunk * channels + c];
+      }
+    }
+    return total;
+  }
+
+  /// Calls `body(begin, end)` with the cells of each group.
+  template <class Body>
+  void for_each_group(const Body& body) const {
+    parallel_each(std::ssize(mean_) / group_size_, 8 + group_size_, [&](int64_t group) {
+      body(static_cast<size_t>(group * group_size_), static_cast<size_t>((group + 1) * group_size_));
+    });
+  }
+
+  double values_per_group() const { return static_cast<double>(rows_ * group_size_); }
+
+  void measure(const at::Tensor& x) {
+    const Sums sums =
+        sum_chunks([&](const Chunk& chunk, double* sum, double* squares) { simd_.moments(chunk.of(x), sum, squares); });
+    const double count = values_per_group();
+    for_each_group([&](size_t begin, size_t end) {
+      double mean = 0;
+      double square_mean = 0;
+      for (size_t i = begin; i < end; ++i) {
+        mean += sums.first[i] / count;
+        square_mean += sums.second[i] / count;
+      }
+      const double variance = std::max(square_mean - mean * mean, 0.0);
+      set_statistics(begin, end, mean, variance);
+      if (running_.mean.defined()) {
+        blend(floats(running_.mean)[begin], mean);
+        blend(floats(running_.variance)[begin], variance * count / (count - 1));
+      }
+    });
+  }
+
+  void use_running_statistics() {
+    for (size_t c = 0; c < mean_.size(); ++c)
+      set_statistics(c, c + 1, floats(running_.mean)[c], floats(running_.variance)[c]);
+  }
+
+  void set_statistics(size_t begin, size_t end, double mean, double variance) {
+    std::fill_n(&mean_[begin], end - begin, static_cast<float>(mean));
+    std::fill_n(&inverse_deviation_[begin], end - begin, static_cast<float>(1 / std::sqrt(variance + kNormEpsilon)));
+  }
+
+  void blend(float& average, double value) const {
+    average += static_cast<float>(running_.momentum * (value - average));
+  }
+
+  std::vector<float> scale_by(const at::Tensor& weight) const {
+    std::vector<float> scale = inverse_deviation_;
+    const float* gain = floats(weight);
+    for (float* row = scale.data(); row != scale.data() + scale.size(); row += channels_) {
+      for (int64_t c = 0; c < channels_; ++c) row[c] *= gain[c];
+    }
+    return scale;
+  }
+
+  void add_parameter_gradients(const Sums& sums, float* dweight, float* dbias) const {
+    const auto channels = static_cast<size_t>(channels_);
+    for (size_t cell = 0; cell < mean_.size(); cell += channels) {
+      for (size_t c = 0; c < channels; ++c) {
+        if (dweight != nullptr) dweight[c] += static_cast<float>(sums.second[cell + c]) * inverse_deviation_[cell + c];
+        if (dbias != nullptr) dbias[c] += static_cast<float>(sums.first[cell + c]);
+      }
+    }
+  }
+
+  /// The part of dx that flows through the mean and the variance: `slope · (x - mean) + shift`.
+  void differentiate_statistics(const Sums& sums, const std::vector<float>& scale, std::vector<float>& slope,
+                                std::vector<float>& shift) const {
+    for_each_group([&](size_t begin, size_t end) {
+      double through_mean = 0;
+      double through_variance = 0;
+      for (size_t i = begin; i < end; ++i) {
+        through_mean -= scale[i] * sums.first[i];
+        through_variance -= scale[i] * sums.second[i];
+      }
+      const double precision = double{inverse_deviation_[begin]} * inverse_deviation_[begin];
+      std::fill_n(&slope[begin], end - begin, static_cast<float>(through_variance * precision / values_per_group()));
+      std::fill_n(&shift[begin], end - begin, static_cast<float>(through_mean / values_per_group()));
+    });
+  }
+
+  const simd::ColumnKernels& simd_ = simd::column_kernels();
+  int64_t channels_;
+  int64_t segments_;
+  int64_t rows_;  // In each segment.
+  int64_t group_size_;
+  int64_t chunk_rows_;
+  int64_t chunks_per_segment_;
+  bool relu_;
+  bool measures_ = true;
+  RunningStatistics running_;
+  std::vector<float> mean_;  // For each channel of each segment.
+  std::vector<float> inverse_deviation_;
+};
+
+at::Tensor normalize(const c10::intrusive_ptr<Norm>& norm, const at::Tensor& x, const NormTail& tail) {
+  return apply(norm,
+               {channels_last(x), tail.weight.contiguous(), tail.bias.contiguous(), channels_last(tail.residual)});
+}
+
+}  // namespace
+
+at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail) {
+  const auto norm = c10::make_intrusive<Norm>(x, 1, x.size(1), tail.activation);
+  norm->track(running, from_batch);
+  return normalize(norm, x, tail);
+}
+
+at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail) {
+  return normalize(c10::make_intrusive<Norm>(x, x.size(0), groups, tail.activation), x, tail);
+}
+
+}  // namespace stoker::kernels::cpu

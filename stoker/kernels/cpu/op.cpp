@@ -1,0 +1,53 @@
+#include "stoker/kernels/cpu/op.h"
+
+#include <torch/autograd.h>
+
+namespace stoker::kernels::cpu {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+/// The only instance of LibTorch's `Function` template, which is slow to compile. Autograd sees just the inputs
+/// that want a gradient.
+struct TunedOp : torch::autograd::Function<TunedOp> {
+  struct Call {
+    const c10::intrusive_ptr<Op>* op;
+    const Tensors* inputs;
+  };
+
+  static at::Tensor forward(AutogradContext* context, at::TensorList /*tracked*/, Call call) {
+    Tensors saved;
+    at::Tensor output = (*call.op)->forward(*call.inputs, saved);
+    context->save_for_backward(std::move(saved));
+    context->saved_data["op"] = c10::IValue::make_capsule(*call.op);
+    return output;
+  }
+
+  static Tensors backward(AutogradContext* context, const Tensors& output_gradients) {
+    TORCH_CHECK(!at::GradMode::is_enabled(), "the tuned kernels have no second derivative; use the aten kernels");
+    auto& op = static_cast<Op&>(*context->saved_data["op"].toCapsule());
+    const Tensors gradients = op.backward(output_gradients[0], context->get_saved_variables());
+    Tensors tracked;
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (op.wants_gradient(i)) tracked.push_back(gradients[i]);
+    }
+    tracked.emplace_back();  // For `call`.
+    return tracked;
+  }
+};
+
+}  // namespace
+
+at::Tensor apply(const c10::intrusive_ptr<Op>& op, const Tensors& inputs) {
+  Tensors tracked;
+  for (const at::Tensor& input : inputs) {
+    op->wanted_.push_back(at::GradMode::is_enabled() && input.defined() && input.requires_grad());
+    if (op->wanted_.back()) tracked.push_back(input);
+  }
+  if (!tracked.empty()) return TunedOp::apply(at::TensorList(tracked), TunedOp::Call{&op, &inputs});
+  const at::NoGradGuard no_gradients;
+  Tensors unused;
+  return op->forward(inputs, unused);
+}
+
+}  // namespace stoker::kernels::cpu

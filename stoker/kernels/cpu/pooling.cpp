@@ -1,0 +1,91 @@
+#include "stoker/kernels/cpu/simd/pooling.h"
+#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/ops.h"
+#include "stoker/runtime/threads.h"
+
+namespace stoker::kernels::cpu {
+namespace {
+
+/// Calls `body(offset in x, offset in y)` for each sample.
+template <class Body>
+void for_each_sample(const at::Tensor& x, const at::Tensor& y, const Body& body) {
+  const int64_t x_size = x.numel() / x.size(0);
+  const int64_t y_size = y.numel() / y.size(0);
+  parallel_each(x.size(0), x_size, [&](int64_t sample) { body(sample * x_size, sample * y_size); });
+}
+
+class Pool : public Op {
+ protected:
+  explicit Pool(const at::Tensor& x) : samples_(x.size(0)), shape_{x.size(1), x.size(2), x.size(3)} {}
+
+  at::Tensor empty_input() const { return empty_images({samples_, shape_.channels, shape_.height, shape_.width}); }
+
+  const simd::PoolingKernels& simd_ = simd::pooling_kernels();
+  int64_t samples_;
+  simd::MapShape shape_;
+};
+
+class MaxPool final : public Pool {
+ public:
+  MaxPool(const at::Tensor& x, Window window) : Pool(x), window_(window) {}
+
+  at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
+    const at::Tensor y =
+        empty_images({samples_, shape_.channels, window_.positions(shape_.height), window_.positions(shape_.width)});
+    const at::Tensor choices = empty_images(y.sizes(), at::kByte);
+    for_each_sample(inputs[0], y, [&](int64_t in, int64_t out) {
+      simd_.max(floats(inputs[0], in), shape_, window_, floats(y, out), choices.data_ptr<uint8_t>() + out);
+    });
+    saved = {choices};
+    return y;
+  }
+
+  Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
+    const at::Tensor dy = channels_last(gradient);
+    const at::Tensor dx = empty_input();
+    for_each_sample(dx, dy, [&](int64_t in, int64_t out) {
+      simd_.max_gradient(floats(dy, out), saved[0].data_ptr<uint8_t>() + out, shape_, window_, floats(dx, in));
+    });
+    return {dx};
+  }
+
+ private:
+  Window window_;
+};
+
+class GlobalAveragePool final : public Pool {
+ public:
+  explicit GlobalAveragePool(const at::Tensor& x) : Pool(x) {}
+
+  at::Tensor forward(const Tensors& inputs, Tensors& /*saved*/) override {
+    const at::Tensor y = at::empty({samples_, shape_.channels});
+    for_each_sample(inputs[0], y,
+                    [&](int64_t in, int64_t out) { simd_.average(floats(inputs[0], in), shape_, floats(y, out)); });
+    return y;
+  }
+
+  Tensors backward(const at::Tensor& gradient, const Tensors& /*saved*/) override {
+    const at::Tensor dy = gradient.contiguous();
+    const at::Tensor dx = empty_input();
+    for_each_sample(dx, dy,
+                    [&](int64_t in, int64_t out) { simd_.average_gradient(floats(dy, out), shape_, floats(dx, in)); });
+    return {dx};
+  }
+};
+
+}  // namespace
+
+bool can_max_pool(Window window) {
+  // The chosen tap is kept in a byte, and every window must hold a pixel.
+  return window.size * window.size <= 256 && 2 * window.padding <= window.size;
+}
+
+at::Tensor max_pool2d(const at::Tensor& x, Window window) {
+  return apply(c10::make_intrusive<MaxPool>(x, window), {channels_last(x)});
+}
+
+at::Tensor global_average_pool(const at::Tensor& x) {
+  return apply(c10::make_intrusive<GlobalAveragePool>(x), {channels_last(x)});
+}
+
+}  // namespace stoker::kernels::cpu

@@ -1,0 +1,117 @@
+#include "stoker/kernels/cpu/simd/columns.h"
+
+#include <algorithm>
+#include <vector>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "stoker/kernels/cpu/simd/columns.cpp"
+#include <hwy/foreach_target.h>
+
+#include "stoker/kernels/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stoker::kernels::simd::HWY_NAMESPACE {
+namespace {
+
+/// Calls `body(span, begin, end)` for a few rows at a time: enough to keep a column's coefficients and sums in
+/// registers, few enough to read memory nearly in order. `begin` and `end` are the offsets of rows.
+template <class Body>
+HWY_INLINE void for_each_band(Matrix x, const Body& body) {
+  const int64_t band = 8 * x.columns;
+  const int64_t size = x.rows * x.columns;
+  for (int64_t begin = 0; begin < size; begin += band) {
+    for_each_span(x.columns, [&](auto span) HWY_ATTR { body(span, begin, std::min(begin + band, size)); });
+  }
+}
+
+template <class AnySpan>
+HWY_INLINE Vector load_gated(AnySpan span, Upstream upstream, int64_t row) {
+  const Vector gradient = span.load(upstream.gradient + row);
+  if (upstream.output == nullptr) return gradient;
+  return hn::IfThenZeroElse(hn::Le(span.load(upstream.output + row), zeros()), gradient);
+}
+
+/// Σ w and Σ w · (x - centre), for the weights w that `weigh(span, row, x - centre)` gives.
+template <class Weigh>
+HWY_INLINE void weighted_sums(Matrix x, const float* centre, double* sum, double* product_sum, const Weigh& weigh) {
+  std::vector<float> totals(2 * static_cast<size_t>(x.columns));
+  float* weights = totals.data();
+  float* products = weights + x.columns;
+  for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
+    const Vector middle = span.load(centre);
+    Vector band_weights = zeros();
+    Vector band_products = zeros();
+    for (int64_t row = begin; row < end; row += x.columns) {
+      const Vector deviation = span.load(x.data + row) - middle;
+      const Vector weight = weigh(span, row, deviation);
+      band_weights += weight;
+      band_products = hn::MulAdd(weight, deviation, band_products);
+    }
+    span.store(span.load(weights) + band_weights, weights);
+    span.store(span.load(products) + band_products, products);
+  });
+  std::copy_n(weights, x.columns, sum);
+  std::copy_n(products, x.columns, product_sum);
+}
+
+void moments(Matrix x, double* sum, double* square_sum) {
+  // Summing around the first row, and moving back in float64, keeps a large mean from swamping the variance.
+  weighted_sums(x, x.data, sum, square_sum,
+                [](auto /*span*/, int64_t /*row*/, Vector deviation) HWY_ATTR { return deviation; });
+  const auto rows = static_cast<double>(x.rows);
+  for (int64_t c = 0; c < x.columns; ++c) {
+    const double centre = x.data[c];
+    square_sum[c] += centre * (2 * sum[c] + rows * centre);
+    sum[c] += rows * centre;
+  }
+}
+
+void normalize(Matrix x, Line line, const float* residual, bool with_relu, float* y) {
+  for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
+    const Vector centre = span.load(line.centre);
+    const Vector slope = span.load(line.slope);
+    const Vector shift = span.load(line.shift);
+    for (int64_t row = begin; row < end; row += x.columns) {
+      Vector value = hn::MulAdd(span.load(x.data + row) - centre, slope, shift);
+      if (residual != nullptr) value += span.load(residual + row);
+      span.store(with_relu ? relu(value) : value, y + row);
+    }
+  });
+}
+
+void sum_gradients(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum) {
+  weighted_sums(x, mean, sum, product_sum,
+                [&](auto span, int64_t row, Vector /*deviation*/) HWY_ATTR { return load_gated(span, upstream, row); });
+}
+
+void input_gradient(Matrix x, Upstream upstream, const float* scale, Line line, float* dx, float* gated) {
+  for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
+    const Vector gain = span.load(scale);
+    const Vector centre = span.load(line.centre);
+    const Vector slope = span.load(line.slope);
+    const Vector shift = span.load(line.shift);
+    for (int64_t row = begin; row < end; row += x.columns) {
+      const Vector gradient = load_gated(span, upstream, row);
+      span.store(hn::MulAdd(gradient, gain, hn::MulAdd(span.load(x.data + row) - centre, slope, shift)), dx + row);
+      if (gated != nullptr) span.store(gradient, gated + row);
+    }
+  });
+}
+
+const ColumnKernels& table() {
+  static constexpr ColumnKernels kTable{moments, normalize, sum_gradients, input_gradient};
+  return kTable;
+}
+
+}  // namespace
+}  // namespace stoker::kernels::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stoker::kernels::simd {
+
+HWY_EXPORT(table);
+const ColumnKernels& column_kernels() { return HWY_DYNAMIC_DISPATCH(table)(); }
+
+}  // namespace stoker::kernels::simd
+#endif

@@ -1,0 +1,71 @@
+// Blocks of vectors that stay in registers, for the kernels that multiply matrices.
+#if defined(STOKER_SIMD_REGISTERS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STOKER_SIMD_REGISTERS_INL_H
+#undef STOKER_SIMD_REGISTERS_INL_H
+#else
+#define STOKER_SIMD_REGISTERS_INL_H
+#endif
+
+#include <array>
+#include <type_traits>
+
+#include "stoker/kernels/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stoker::kernels::simd::HWY_NAMESPACE {
+
+/// The inner loops keep this many rows × 4 sums in registers: 24 of 32, or 12 of 16.
+inline constexpr int kBlockRows = HWY_REGISTERS >= 32 ? 6 : 3;
+
+using Quad = std::array<Vector, 4>;
+using Square = std::array<Vector, kLanes>;
+
+/// Calls `body(size, first)` on blocks that cover [first, count), with the size as a compile-time constant.
+template <int kSize = kBlockRows, class Body>
+HWY_INLINE void for_each_block(int64_t count, const Body& body, int64_t first = 0) {
+  for (; first + kSize <= count; first += kSize) body(std::integral_constant<size_t, kSize>(), first);
+  if constexpr (kSize > 1) for_each_block<kSize - 1>(count, body, first);
+}
+
+HWY_INLINE void transpose(Square& square) {
+  // A perfect shuffle of the rows, done once for each bit of the index, swaps row and lane.
+  HWY_UNROLL(4)
+  for (int64_t bit = 1; bit < kLanes; bit *= 2) {
+    const Square old = square;
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < kLanes / 2; ++i) {
+      square[2 * i] = hn::InterleaveWholeLower(Floats(), old[i], old[i + kLanes / 2]);
+      square[2 * i + 1] = hn::InterleaveWholeUpper(Floats(), old[i], old[i + kLanes / 2]);
+    }
+  }
+}
+
+/// Takes `span` of each of `rows` rows, at most a vector's worth, and writes each of its columns as one vector.
+template <class AnySpan>
+HWY_INLINE void transpose(AnySpan span, const float* in, int64_t in_stride, int64_t rows, float* out,
+                          int64_t out_stride) {
+  Square square;
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < kLanes; ++i) square[i] = i < rows ? span.load(in + i * in_stride) : zeros();
+  transpose(square);
+  HWY_UNROLL(16)
+  for (size_t i = 0; i < kLanes; ++i) {
+    if (i < span.count) kVector.store(square[i], out + i * out_stride);
+  }
+}
+
+/// `sums[k][i] += a[i] · b(k)`: the multiply-adds that all the time goes into.
+template <size_t kBlock, class Factor>
+HWY_INLINE void add_outer_product(std::array<Quad, kBlock>& sums, const Quad& a, const Factor& b) {
+  HWY_UNROLL(6)
+  for (size_t k = 0; k < kBlock; ++k) {
+    const Vector factor = b(k);
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < 4; ++i) sums[k][i] = hn::MulAdd(a[i], factor, sums[k][i]);
+  }
+}
+
+}  // namespace stoker::kernels::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+namespace stoker::kernels::simd {
+
+struct RowScore {
+  float loss;
+  int64_t rank;
+};
+
+struct SoftmaxKernels {
+  /// Scores one row of logits and writes the loss's gradient.
+  RowScore (*cross_entropy)(const float* logits, int64_t classes, int64_t label, float smoothing, float* gradient);
+};
+
+const SoftmaxKernels& softmax_kernels();
+
+}  // namespace stoker::kernels::simd

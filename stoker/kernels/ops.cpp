@@ -1,0 +1,116 @@
+// Each operation checks its arguments, hands over to its tuned form where that applies, and otherwise is its
+// own definition in plain ATen.
+#include "stoker/kernels/ops.h"
+
+#include "stoker/base/error.h"
+#include "stoker/kernels/cpu/ops.h"
+
+namespace stoker::kernels {
+namespace {
+
+/// The tuned kernels work on raw memory, so nothing of the wrong shape or type may reach them.
+void expect(std::string_view op, std::string_view name, const at::Tensor& tensor, at::IntArrayRef shape,
+            const at::TensorOptions& options) {
+  if (!tensor.defined()) return;
+  if (tensor.sizes() == shape && tensor.dtype() == options.dtype() && tensor.device() == options.device()) return;
+  throw Error("{}: {} must be {} {} on {}; got {} {} on {}", op, name, options.dtype().name(), shape.vec(),
+              options.device().str(), tensor.dtype().name(), tensor.sizes().vec(), tensor.device().str());
+}
+
+void expect_images(std::string_view op, const at::Tensor& x, Window window = {}) {
+  if (x.dim() != 4) throw Error("{}: the input must be [N, C, H, W]; got {}", op, x.sizes().vec());
+  if (window.positions(x.size(2)) == 0 || window.positions(x.size(3)) == 0) {
+    throw Error("{}: a window of {} with padding {} must fit the input; got {}", op, window.size, window.padding,
+                x.sizes().vec());
+  }
+}
+
+void expect_convolution(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  expect_images("conv2d", x, window);
+  expect("conv2d", "the weight", weight, {weight.size(0), x.size(1), window.size, window.size}, x.options());
+  expect("conv2d", "the bias", bias, {weight.size(0)}, x.options());
+}
+
+void expect_norm(std::string_view op, const at::Tensor& x, const NormTail& tail) {
+  expect_images(op, x);
+  expect(op, "the weight", tail.weight, {x.size(1)}, x.options());
+  expect(op, "the bias", tail.bias, {x.size(1)}, x.options());
+  expect(op, "the residual", tail.residual, x.sizes(), x.options());
+}
+
+at::Tensor finish_norm(const at::Tensor& y, const NormTail& tail) {
+  return activate(tail.residual.defined() ? y + tail.residual : y, tail.activation);
+}
+
+}  // namespace
+
+at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  expect_convolution(x, weight, bias, window);
+  if (!runs_tuned(x)) return at::conv2d(x, weight, bias, window.stride, window.padding);
+  if (cpu::is_narrow(x, weight, window)) return cpu::narrow_conv2d(x, weight, bias, window, /*pool=*/false);
+  if (cpu::has_tiny_maps(x, weight, window)) return cpu::tiny_map_conv2d(x, weight, bias, window);
+  return cpu::conv2d(x, weight, bias, window);
+}
+
+at::Tensor conv2d_relu_pool(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  expect_convolution(x, weight, bias, window);
+  const bool can_pool = window.positions(std::min(x.size(2), x.size(3))) >= 2;
+  if (runs_tuned(x) && can_pool && cpu::is_narrow(x, weight, window)) {
+    return cpu::narrow_conv2d(x, weight, bias, window, /*pool=*/true);
+  }
+  // The two commute, and the pooled map is the smaller.
+  return at::relu(max_pool2d(conv2d(x, weight, bias, window), {.size = 2, .stride = 2}));
+}
+
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Activation activation) {
+  expect("linear", "the weight", weight, {weight.size(0), x.size(-1)}, x.options());
+  expect("linear", "the bias", bias, {weight.size(0)}, x.options());
+  if (runs_tuned(x)) return cpu::linear(x, weight, bias, activation);
+  return activate(at::linear(x, weight, bias), activation);
+}
+
+at::Tensor max_pool2d(const at::Tensor& x, Window window) {
+  expect_images("max_pool2d", x, window);
+  if (runs_tuned(x) && cpu::can_max_pool(window)) return cpu::max_pool2d(x, window);
+  return at::max_pool2d(x, window.size, window.stride, window.padding);
+}
+
+at::Tensor global_average_pool(const at::Tensor& x) {
+  expect_images("global_average_pool", x);
+  return runs_tuned(x) ? cpu::global_average_pool(x) : x.mean({2, 3});
+}
+
+at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail) {
+  expect_norm("batch_norm", x, tail);
+  expect("batch_norm", "the running mean", running.mean, {x.size(1)}, x.options());
+  expect("batch_norm", "the running variance", running.variance, {x.size(1)}, x.options());
+  if (runs_tuned(x)) return cpu::batch_norm(x, running, from_batch, tail);
+  return finish_norm(at::batch_norm(x, tail.weight, tail.bias, running.mean, running.variance, from_batch,
+                                    running.momentum, kNormEpsilon, /*cudnn_enabled=*/true),
+                     tail);
+}
+
+at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail) {
+  expect_norm("group_norm", x, tail);
+  if (groups < 1 || x.size(1) % groups != 0) {
+    throw Error("group_norm: the groups must divide the {} channels; got {}", x.size(1), groups);
+  }
+  if (runs_tuned(x)) return cpu::group_norm(x, groups, tail);
+  return finish_norm(at::group_norm(x, groups, tail.weight, tail.bias, kNormEpsilon), tail);
+}
+
+Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing) {
+  if (logits.dim() != 2) throw Error("cross_entropy: the logits must be [N, K]; got {}", logits.sizes().vec());
+  expect("cross_entropy", "the labels", labels, {logits.size(0)}, logits.options().dtype(at::kLong));
+  if (runs_tuned(logits)) return cpu::cross_entropy(logits, labels, smoothing);
+
+  const int64_t classes = logits.size(1);
+  const at::Tensor label = labels.clamp_min(0).unsqueeze(1);
+  const at::Tensor scores = logits.detach();
+  const at::Tensor own = scores.gather(1, label);
+  const at::Tensor beaten = (scores < own) | ((scores == own) & (at::arange(classes, labels.options()) > label));
+  return {at::cross_entropy_loss(logits, labels, {}, at::Reduction::Sum, kNoLabel, smoothing),
+          (classes - 1 - beaten.sum(1)).masked_fill(labels == kNoLabel, classes)};
+}
+
+}  // namespace stoker::kernels

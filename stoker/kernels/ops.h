@@ -1,0 +1,61 @@
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include "stoker/kernels/backend.h"
+#include "stoker/kernels/window.h"
+
+/// The differentiable operations that layers are made of. Images have the shape [N, C, H, W] and are fastest
+/// when channels-last. A bias or residual may be undefined.
+namespace stoker::kernels {
+
+/// `weight` is [K, C, window.size, window.size].
+at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
+
+/// A convolution, then ReLU, then a 2×2 max-pool.
+at::Tensor conv2d_relu_pool(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
+
+/// `x` is [..., in] and `weight` is [out, in].
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                  Activation activation = Activation::kNone);
+
+at::Tensor max_pool2d(const at::Tensor& x, Window window);
+
+/// [N, C, H, W] to [N, C].
+at::Tensor global_average_pool(const at::Tensor& x);
+
+/// What follows a normalisation: `activation(normalised * weight + bias + residual)`.
+struct NormTail {
+  at::Tensor weight;
+  at::Tensor bias;
+  at::Tensor residual;
+  Activation activation = Activation::kNone;
+};
+
+struct RunningStatistics {
+  at::Tensor mean;
+  at::Tensor variance;
+  double momentum = 0.1;
+};
+
+inline constexpr double kNormEpsilon = 1e-5;
+
+/// With `from_batch`, normalises by the batch's statistics and updates the running ones; else by those.
+at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail);
+
+at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail);
+
+/// Marks a row that counts for nothing.
+inline constexpr int64_t kNoLabel = -100;
+
+struct Classification {
+  at::Tensor loss_sum;
+  /// For each row, how many classes beat the labelled one: 0 is a hit. Ties go to the lower class, and a row
+  /// without a label gets the number of classes.
+  at::Tensor ranks;
+};
+
+/// Softmax cross-entropy of `logits` [N, K] with `labels` [N]. Smoothing is spread over all K classes.
+Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing);
+
+}  // namespace stoker::kernels

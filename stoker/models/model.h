@@ -1,0 +1,54 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/base/json.h"
+#include "stoker/nn/layer.h"
+#include "stoker/runtime/tensors.h"
+
+namespace stoker {
+
+/// A network as an ordered list of blocks, each taking what the one before it gave. Blocks are where an engine
+/// may cut a model. Any LibTorch module with a callable for its forward pass is a model of one block.
+class Model {
+ public:
+  static constexpr std::string_view kKind = "model";
+  struct Context {
+    const Json& schema;  ///< See `DataSource::schema`.
+  };
+
+  struct Block {
+    std::string prefix;  ///< Goes before the names of the module's tensors; may be empty.
+    std::shared_ptr<torch::nn::Module> module;
+    std::function<Tensors(const Tensors&)> forward;
+  };
+
+  void add(Block block) { blocks_.push_back(std::move(block)); }
+
+  /// Adds a module whose `forward` maps one tensor to another.
+  template <class Module>
+  void add(std::string prefix, const std::shared_ptr<Module>& module) {
+    add({std::move(prefix), module,
+         [module](const Tensors& inputs) { return Tensors{module->forward(inputs.at(0))}; }});
+  }
+
+  const std::vector<Block>& blocks() const { return blocks_; }
+  Tensors forward(Tensors inputs) const;
+  void set_training(bool training) const;
+
+  std::vector<nn::Parameter> parameters() const;
+  NamedTensors buffers() const;
+  /// Parameters and buffers, as in a PyTorch state dict.
+  NamedTensors state() const;
+
+ private:
+  std::vector<Block> blocks_;
+};
+
+}  // namespace stoker

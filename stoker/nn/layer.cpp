@@ -1,0 +1,49 @@
+#include "stoker/nn/layer.h"
+
+#include <limits>
+
+#include "stoker/base/value.h"
+#include "stoker/runtime/threads.h"
+
+namespace stoker::nn {
+
+void Initializer::fill(const at::Tensor& target, Random random) const {
+  if (kind == Kind::kConstant) {
+    target.fill_(scale);
+    return;
+  }
+  const at::Tensor values = at::empty(target.sizes(), at::kFloat);
+  auto* data = values.data_ptr<float>();
+  parallel_each(values.numel(), 8, [&](int64_t i) {
+    data[i] = static_cast<float>(scale * (kind == Kind::kNormal ? random.normal(i) : random.uniform(i, -1, 1)));
+  });
+  target.copy_(values);
+}
+
+std::optional<Initializer> Layer::initializer(const std::string& name) const {
+  const auto found = initializers_.find(name);
+  return found == initializers_.end() ? std::nullopt : std::optional(found->second);
+}
+
+at::Tensor Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer) {
+  initializers_[name] = initializer;
+  const at::Tensor one_element = at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0));
+  return register_parameter(name, one_element.fill_(std::numeric_limits<float>::quiet_NaN()));
+}
+
+std::vector<Parameter> parameters_of(const torch::nn::Module& module, const std::string& prefix) {
+  const auto* layer = dynamic_cast<const Layer*>(&module);
+  std::vector<Parameter> parameters;
+  for (const auto& own : module.named_parameters(/*recurse=*/false)) {
+    parameters.push_back(
+        {join_keys(prefix, own.key()), own.value(), layer == nullptr ? std::nullopt : layer->initializer(own.key())});
+  }
+  for (const auto& child : module.named_children()) {
+    for (Parameter& parameter : parameters_of(*child.value(), join_keys(prefix, child.key()))) {
+      parameters.push_back(std::move(parameter));
+    }
+  }
+  return parameters;
+}
+
+}  // namespace stoker::nn

@@ -1,0 +1,42 @@
+#include "stoker/nn/norm.h"
+
+#include <numeric>
+
+namespace stoker::nn {
+
+Norm::Norm(int64_t channels)
+    : weight_(declare("weight", {channels}, Initializer::constant(1))),
+      bias_(declare("bias", {channels}, Initializer::constant(0))) {}
+
+at::Tensor Norm::forward(const at::Tensor& x, kernels::Activation activation, const at::Tensor& residual) {
+  return normalize(x, {weight_, bias_, residual, activation});
+}
+
+BatchNorm::BatchNorm(int64_t channels)
+    : Norm(channels),
+      running_{register_buffer("running_mean", at::zeros({channels})),
+               register_buffer("running_var", at::ones({channels}))},
+      batches_(register_buffer("num_batches_tracked", at::zeros({}, at::kLong))) {}
+
+at::Tensor BatchNorm::normalize(const at::Tensor& x, const kernels::NormTail& tail) {
+  const bool from_batch = is_training() && x.numel() > x.size(1);
+  if (from_batch) batches_.add_(1);
+  return kernels::batch_norm(x, running_, from_batch, tail);
+}
+
+at::Tensor GroupNorm::normalize(const at::Tensor& x, const kernels::NormTail& tail) {
+  return kernels::group_norm(x, groups_, tail);
+}
+
+void NormOptions::describe(Fields& fields) {
+  fields.add("norm", kind, "The normalisation after each convolution");
+  fields.add("groups", groups, "For group norm; a layer uses the largest divisor of it that divides its width")
+      .at_least(1);
+}
+
+std::shared_ptr<Norm> NormOptions::make(int64_t channels) const {
+  if (kind == NormKind::kGroup) return std::make_shared<GroupNorm>(std::gcd(groups, channels), channels);
+  return std::make_shared<BatchNorm>(channels);
+}
+
+}  // namespace stoker::nn

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/base/options.h"
+#include "stoker/optim/parameter_store.h"
+#include "stoker/runtime/tensors.h"
+
+namespace stoker {
+
+class Optimizer;
+
+struct ParameterGroup {
+  std::vector<std::string> match;
+  double lr_scale = 1;
+  std::optional<double> weight_decay;
+
+  void describe(Fields& fields);
+};
+
+/// What every optimizer takes.
+struct OptimizerOptions {
+  using Kind = Optimizer;
+
+  double lr = 1e-3;
+  double weight_decay = 0;
+  std::vector<ParameterGroup> groups;
+
+  void describe(Fields& fields);
+};
+
+/// Updates a store's values from its gradients. The base class resolves the parameter groups; a subclass says
+/// how a run of elements with the same settings moves.
+class Optimizer {
+ public:
+  static constexpr std::string_view kKind = "optimizer";
+  struct Context {
+    const ParameterStore& parameters;
+  };
+
+  virtual ~Optimizer() = default;
+
+  /// The rate that schedules start from.
+  double base_lr() const { return base_lr_; }
+  /// Applies update `number`, counted from 1.
+  void update(double lr, int64_t number);
+  /// Views of the state, one for each parameter and kind of state: "fc.weight.exp_avg".
+  NamedTensors state() const;
+
+ protected:
+  struct Update {
+    at::Tensor values;
+    at::Tensor gradients;
+    Range range;  ///< Selects the matching part of a state buffer.
+    double lr;
+    double weight_decay;
+    int64_t number;
+  };
+
+  Optimizer(const OptimizerOptions& options, const Context& context);
+
+  /// A buffer of zeros with an element for each value. It is checkpointed under `name`.
+  at::Tensor add_state(const std::string& name);
+
+ private:
+  struct Segment {
+    Range range;
+    double lr_scale;
+    double weight_decay;
+  };
+
+  virtual void apply(const Update& update) = 0;
+
+  const ParameterStore& parameters_;
+  double base_lr_;
+  std::vector<Segment> segments_;
+  NamedTensors state_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,38 @@
+#include "stoker/optim/sgd.h"
+
+#include "stoker/kernels/updates.h"
+
+namespace stoker {
+namespace {
+
+class Sgd final : public Optimizer {
+ public:
+  Sgd(const SgdOptions& options, const Context& context)
+      : Optimizer(options, context),
+        options_(options),
+        velocity_(options.momentum > 0 ? add_state("momentum_buffer") : at::Tensor()) {}
+
+ private:
+  void apply(const Update& update) override {
+    kernels::sgd_update(update.values, update.gradients, update.range.of(velocity_),
+                        {update.lr, update.weight_decay, options_.momentum, options_.nesterov});
+  }
+
+  SgdOptions options_;
+  at::Tensor velocity_;
+};
+
+}  // namespace
+
+void SgdOptions::describe(Fields& fields) {
+  OptimizerOptions::describe(fields);
+  fields.add("momentum", momentum, "How much of the last step's velocity is kept").at_least(0).below(1);
+  fields.add("nesterov", nesterov, "Look ahead along the velocity");
+}
+
+std::unique_ptr<Optimizer> SgdOptions::build(const Optimizer::Context& context) const {
+  if (nesterov && momentum == 0) throw OptionError("nesterov", "needs momentum; set it above 0, such as 0.9");
+  return std::make_unique<Sgd>(*this, context);
+}
+
+}  // namespace stoker

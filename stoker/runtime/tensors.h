@@ -1,0 +1,19 @@
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace stoker {
+
+using Tensors = std::vector<at::Tensor>;
+using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
+
+/// On the device of `options` and, if it holds floating-point numbers, in its type.
+inline at::Tensor move_to(const at::Tensor& tensor, const at::TensorOptions& options) {
+  return tensor.to(tensor.is_floating_point() ? options : options.dtype(tensor.dtype()), /*non_blocking=*/true);
+}
+
+}  // namespace stoker

@@ -1,0 +1,47 @@
+#include "stoker/runtime/threads.h"
+
+#include <fmt/format.h>
+#include <omp.h>
+#include <sched.h>
+
+#include <fstream>
+#include <limits>
+#include <set>
+#include <string>
+
+namespace stoker {
+namespace {
+
+int64_t physical_cores_in_affinity_mask() {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return at::get_num_threads();
+  std::set<std::string> cores;
+  for (size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed) == 0) continue;
+    std::string siblings = std::to_string(cpu);
+    std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> siblings;
+    cores.insert(siblings);
+  }
+  return std::ssize(cores);
+}
+
+int64_t container_quota() {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : std::numeric_limits<int64_t>::max();
+}
+
+}  // namespace
+
+int64_t available_cores() { return std::min(physical_cores_in_affinity_mask(), container_quota()); }
+
+void work_alone() {
+  at::get_num_threads();  // LibTorch sets a thread's count on first use, which would undo ours.
+  omp_set_num_threads(1);
+}
+
+}  // namespace stoker

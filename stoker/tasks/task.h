@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/base/json.h"
+#include "stoker/base/watch.h"
+#include "stoker/data/dataset.h"
+
+namespace stoker {
+
+/// What a task makes of the model's outputs for some samples. Everything is a sum, never a mean, so that the
+/// parts of a batch add up exactly to the whole.
+struct Scores {
+  Tensors losses;         ///< A scalar for each loss term.
+  at::Tensor statistics;  ///< A vector for the task's metrics, such as hits. May be undefined.
+};
+
+/// Scores added up over any number of batches.
+struct Totals {
+  int64_t samples = 0;
+  std::vector<double> losses;
+  std::vector<double> denominators;
+  std::vector<double> statistics;
+
+  Totals& operator+=(const Totals& other);
+  /// The sum of the terms' means. A term with nothing to divide by adds nothing.
+  double loss() const;
+  /// 0 before anything was added.
+  double statistic(size_t index) const { return index < statistics.size() ? statistics[index] : 0; }
+
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Totals, samples, losses, denominators, statistics)
+};
+
+/// Joins a model to its data. The steps are separate so that an engine can run them at different times or places.
+class Task {
+ public:
+  static constexpr std::string_view kKind = "task";
+  struct Context {
+    const Json& schema;  ///< See `DataSource::schema`.
+  };
+
+  virtual ~Task() = default;
+
+  /// What each loss term is a mean over: samples, tokens, masked slots. Known from the batch alone.
+  virtual std::vector<double> denominators(const Batch& batch) const = 0;
+  virtual Tensors inputs(const Batch& batch) const = 0;
+  virtual Scores score(const Tensors& outputs, const Batch& batch) const = 0;
+
+  /// The same names for any totals, empty ones too.
+  virtual Metrics metrics(const Totals& totals) const { return {{"loss", totals.loss()}}; }
+  std::vector<std::string> metric_names() const;
+
+  /// What Python needs beside the weights, by file name. `recipe` has every option of the run.
+  virtual std::map<std::string, std::string> export_files(const Json& /*recipe*/) const { return {}; }
+};
+
+}  // namespace stoker

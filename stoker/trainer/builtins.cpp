@@ -1,0 +1,29 @@
+#include "stoker/trainer/builtins.h"
+
+#include "stoker/data/images/published_sets.h"
+#include "stoker/data/images/transforms.h"
+#include "stoker/models/convnet.h"
+#include "stoker/models/lenet.h"
+#include "stoker/models/resnet.h"
+#include "stoker/optim/adam.h"
+#include "stoker/optim/schedules.h"
+#include "stoker/optim/sgd.h"
+#include "stoker/tasks/image_classification.h"
+#include "stoker/trainer/hooks/early_stopping.h"
+
+namespace stoker {
+
+Registry builtin_components() {
+  Registry registry;
+  registry.add<ImageClassificationOptions>();
+  registry.add<MnistOptions, FashionMnistOptions, Cifar10Options, Cifar100Options>();
+  registry.add<Resize, RandomCrop, CenterCrop, RandomResizedCrop, HorizontalFlip, Normalize, Cutout>();
+  registry.add<LeNetOptions, ConvNetOptions, ResNet8Options, ResNet18Options, ResNet34Options, ResNet50Options>();
+  registry.add<SgdOptions, AdamOptions, AdamWOptions>();
+  registry.add<ConstantScheduleOptions, StepScheduleOptions, CosineScheduleOptions, PolynomialScheduleOptions,
+               ExponentialScheduleOptions, InverseSqrtScheduleOptions, PlateauScheduleOptions>();
+  registry.add<EarlyStoppingOptions>();
+  return registry;
+}
+
+}  // namespace stoker

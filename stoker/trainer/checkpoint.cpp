@@ -1,0 +1,68 @@
+#include "stoker/trainer/checkpoint.h"
+
+#include "stoker/runtime/tensor_file.h"
+
+namespace stoker {
+namespace {
+
+constexpr int64_t kMaxStateBytes = 100'000'000;
+
+/// Of everything but the checksum itself, and blind to spacing and the order of keys.
+std::string checksum_of(Json state) {
+  state.erase("checksum");
+  return Crc32c().add(nlohmann::json(state).dump()).hex();
+}
+
+Json read_state(const fs::path& path) {
+  if (!fs::exists(path)) throw DamagedCheckpoint("{} is missing", path.string());
+  Json state = Json::parse(read_file(path, kMaxStateBytes), nullptr, /*allow_exceptions=*/false);
+  if (!state.is_object()) throw DamagedCheckpoint("{} is cut short or not JSON", path.string());
+  check_format_version(state, path);
+  if (state["checksum"] != checksum_of(state)) throw DamagedCheckpoint("{} fails its checksum", path.string());
+  return state;
+}
+
+void verify(const fs::path& path, const Json& expected) {
+  if (!fs::exists(path)) throw DamagedCheckpoint("{} is missing", path.string());
+  if (const uintmax_t size = fs::file_size(path); expected.at("bytes") != size) {
+    throw DamagedCheckpoint("{} has {} bytes, not {}", path.string(), size, expected.at("bytes").dump());
+  }
+  if (expected.at("crc32c") != crc32c_of(path).hex()) throw DamagedCheckpoint("{} fails its checksum", path.string());
+}
+
+}  // namespace
+
+void check_format_version(const Json& document, const fs::path& path) {
+  const Json version = document.value("format_version", Json());
+  if (version.is_number() && version > kFormatVersion) {
+    throw InputError("{} has format version {}, and this Stoker reads up to {}; use a newer one", path.string(),
+                     version.dump(), kFormatVersion);
+  }
+}
+
+void Snapshot::write(const fs::path& folder) const {
+  Staged staged(folder);
+  make_folder(staged.path());
+  Json document = {{"format_version", kFormatVersion}};
+  document.update(state);
+  for (const auto& [name, tensors] :
+       {std::pair{Checkpoint::kModelFile, &model}, {Checkpoint::kOptimizerFile, &optimizer}}) {
+    const Crc32c checksum = save_tensors(staged.path() / name, *tensors);
+    document["files"][name] = {{"bytes", fs::file_size(staged.path() / name)}, {"crc32c", checksum.hex()}};
+  }
+  document["checksum"] = checksum_of(document);
+  File file = File::create(staged.path() / Checkpoint::kStateFile);
+  file.write(document.dump(2) + "\n");
+  file.sync();
+  staged.publish();
+}
+
+Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)), state_(read_state(folder_ / kStateFile)) {
+  for (const char* name : {kModelFile, kOptimizerFile}) verify(folder_ / name, state_.at("files").at(name));
+}
+
+std::string Checkpoint::fingerprint() const {
+  return fmt::format("step-{}:{}", step(), state_.at("files").at(kModelFile).at("crc32c").get<std::string>());
+}
+
+}  // namespace stoker

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "stoker/base/error.h"
+#include "stoker/base/files.h"
+#include "stoker/base/json.h"
+#include "stoker/runtime/tensors.h"
+
+namespace stoker {
+
+/// The version of checkpoints and run folders. Raise it only together with a migration from the one before.
+inline constexpr int64_t kFormatVersion = 1;
+
+/// Refuses a `format_version` from a later release. `path` is the file that holds `document`.
+void check_format_version(const Json& document, const fs::path& path);
+
+/// The contents of a checkpoint, copied so that training can go on while they are written. Tensors are whole and
+/// have their plain names: nothing tells how the run that wrote them was laid out.
+struct Snapshot {
+  NamedTensors model;
+  NamedTensors optimizer;
+  Json state;
+
+  /// The folder appears whole and synced, or not at all.
+  void write(const fs::path& folder) const;
+};
+
+/// A checkpoint whose files are missing, cut short or altered.
+class DamagedCheckpoint : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// A checkpoint on disk that has passed its checksums.
+class Checkpoint {
+ public:
+  static constexpr auto kModelFile = "model.safetensors";
+  static constexpr auto kOptimizerFile = "optimizer.safetensors";
+  static constexpr auto kStateFile = "state.json";
+
+  explicit Checkpoint(fs::path folder);
+
+  const fs::path& folder() const { return folder_; }
+  const Json& state() const { return state_; }
+  int64_t step() const { return state_.at("step"); }
+  /// Tells this checkpoint's weights from any other's.
+  std::string fingerprint() const;
+
+ private:
+  fs::path folder_;
+  Json state_;
+};
+
+}  // namespace stoker

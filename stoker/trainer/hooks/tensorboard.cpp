@@ -1,0 +1,80 @@
+#include <chrono>
+#include <map>
+
+#include "stoker/formats/events.h"
+#include "stoker/trainer/hooks/usual.h"
+#include "stoker/trainer/trainer.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::string_view kFilePrefix = "events.out.tfevents.";
+
+/// Each start writes new files, which a running TensorBoard notices, and cuts the earlier ones back to the sizes
+/// that the checkpoint remembers. So every reader sees one value for each step.
+class TensorBoard final : public Hook {
+ public:
+  explicit TensorBoard(const fs::path& folder) : root_(folder / "tensorboard") {}
+
+  int priority() const override { return kReporting; }
+
+  void on_start(Trainer& trainer) override {
+    const auto now =
+        std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch());
+    for (const std::string split : {"train", "eval"}) {
+      make_folder(root_ / split);
+      cut_back(split);
+      File file =
+          File::create(root_ / split /
+                       fmt::format("{}{}.{:06}.stoker", kFilePrefix, now.count() / 1'000'000, now.count() % 1'000'000));
+      file.write(events::header(trainer.position().steps + 1));
+      files_.emplace(split, std::move(file));
+    }
+  }
+
+  void on_record(Trainer& /*trainer*/, const Record& record) override {
+    Json values = record.metrics;
+    if (!record.is_evaluation()) values.update({{"lr", record.lr}, {"grad_norm", record.gradient_norm}});
+    values.update(
+        {{"samples_per_second", record.samples_per_second()}, {"peak_memory_bytes", record.stretch.peak_memory_bytes}});
+    std::vector<std::pair<std::string, double>> scalars;
+    for (const auto& [name, value] : values.items()) {
+      scalars.emplace_back(record.kind == Record::Kind::kEpoch ? "epoch/" + name : name, value.get<double>());
+    }
+    files_.at(record.is_evaluation() ? "eval" : "train").write(events::scalars(record.step, scalars));
+  }
+
+  std::string state_key() const override { return "tensorboard"; }
+  Json save() override {
+    for (const auto& [split, file] : files_) {
+      file.sync();
+      sizes_[file.path().lexically_relative(root_)] = file.size();
+    }
+    return sizes_;
+  }
+  void restore(const Json& state) override { state.get_to(sizes_); }
+
+ private:
+  void cut_back(const std::string& split) const {
+    for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(root_ / split), {})) {
+      if (!path.filename().string().starts_with(kFilePrefix) || path.extension() != ".stoker") continue;
+      if (const auto size = sizes_.find(path.lexically_relative(root_)); size != sizes_.end()) {
+        File::append(path, size->second);
+      } else {
+        fs::remove(path);
+      }
+    }
+  }
+
+  fs::path root_;
+  std::map<std::string, File> files_;
+  std::map<std::string, int64_t> sizes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Hook> make_tensorboard_hook(const Hook::Context& context) {
+  return std::make_unique<TensorBoard>(context.folder);
+}
+
+}  // namespace stoker

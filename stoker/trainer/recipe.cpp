@@ -1,0 +1,70 @@
+#include "stoker/trainer/recipe.h"
+
+#include <set>
+
+namespace stoker {
+
+void InitOptions::describe(Fields& fields) {
+  fields.add("from", from, "Start from these weights: a safetensors file, an export, a checkpoint or a run")
+      .or_word("none");
+}
+
+void TrainOptions::describe(Fields& fields) {
+  fields.add("duration", duration, "How long to train").required().above(0).may_change();
+  fields.add("batch_size", batch_size, "Samples in one optimizer step").required().at_least(1);
+  fields
+      .add("eval_batch_size", eval_batch_size,
+           "Samples in one forward pass of an evaluation; by default as in training")
+      .at_least(1)
+      .may_change();
+  engine.describe(fields);
+  fields.add("eval_every", eval_every, "How often to evaluate").or_word("never").above(0).may_change();
+  fields.add("log_every", log_every, "How often to log within an epoch").or_word("never").above(0).may_change();
+}
+
+void TrainOptions::complete() const {
+  if (eval_every && eval_every->is_time()) {
+    throw OptionError("eval_every",
+                      "must be in epochs, steps or samples, because evaluations can steer the run; got {}",
+                      eval_every->str());
+  }
+}
+
+void CheckpointOptions::describe(Fields& fields) {
+  fields.add("every", every, "How often to save").or_word("never").above(0);
+  fields.add("keep", keep, "How many of the newest checkpoints to keep").or_word("all").at_least(1);
+  fields.add("best", best, "Also keep the best checkpoint by each of these metrics").or_word("none");
+}
+
+void CheckpointOptions::complete() const {
+  if (!best) return;
+  std::set<std::string> seen;
+  for (const WatchOptions& watch : *best) {
+    if (!seen.insert(watch.metric).second) throw OptionError("best", "names {} twice; keep one", watch.metric);
+  }
+}
+
+void Recipe::describe(Fields& fields) {
+  fields.add("seed", seed, "Keys every random choice").at_least(0);
+  fields.add("task", task, "What is learned").required();
+  fields.add("data", data, "The data set").required();
+  fields.add("loader", loader, "");
+  fields.add("model", model, "The network").required();
+  fields.add("init", init, "");
+  fields.add("optimizer", optimizer, "The update rule").required();
+  fields.add("schedule", schedule, "The learning rate over time");
+  fields.add("train", train, "");
+  fields.add("checkpoint", checkpoint, "").may_change();
+  fields.add("hooks", hooks, "Added to the usual ones").may_change();
+}
+
+Recipe Recipe::read(const Value& value, const Registry& registry) {
+  Recipe recipe;
+  recipe.source = {value, ""};
+  Codec<Recipe>::read(recipe.source, registry, recipe);
+  return recipe;
+}
+
+Value Recipe::write(Selection selection) const { return Codec<Recipe>::write(*this, selection); }
+
+}  // namespace stoker

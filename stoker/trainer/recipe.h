@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stoker/base/duration.h"
+#include "stoker/base/registry.h"
+#include "stoker/data/loader.h"
+#include "stoker/engine/engine.h"
+#include "stoker/optim/schedules.h"
+#include "stoker/trainer/hook.h"
+
+namespace stoker {
+
+struct InitOptions {
+  std::optional<fs::path> from;
+
+  void describe(Fields& fields);
+};
+
+struct TrainOptions {
+  Duration duration;
+  int64_t batch_size = 0;
+  std::optional<int64_t> eval_batch_size;
+  EngineOptions engine;
+  std::optional<Duration> eval_every = Duration::epochs(1);
+  std::optional<Duration> log_every = Duration::steps(50);
+
+  void describe(Fields& fields);
+  void complete() const;
+};
+
+struct CheckpointOptions {
+  std::optional<Duration> every = Duration::epochs(1);
+  std::optional<int64_t> keep = 3;
+  std::optional<std::vector<WatchOptions>> best;
+
+  void describe(Fields& fields);
+  void complete() const;
+};
+
+/// Everything that a run is made from.
+struct Recipe {
+  int64_t seed = 0;
+  Choice<Task> task;
+  Choice<DataSource> data;
+  LoaderOptions loader;
+  Choice<Model> model;
+  InitOptions init;
+  Choice<Optimizer> optimizer;
+  Choice<Schedule> schedule = ConstantScheduleOptions();
+  TrainOptions train;
+  CheckpointOptions checkpoint;
+  std::vector<Choice<Hook>> hooks;
+
+  std::string name = "run";  ///< Names the default run folder.
+  Source source;             ///< As it was written, for errors.
+
+  void describe(Fields& fields);
+
+  static Recipe read(const Value& value, const Registry& registry);
+  Value write(Selection selection = Selection::kAll) const;
+};
+
+}  // namespace stoker

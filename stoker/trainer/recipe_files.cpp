@@ -1,0 +1,81 @@
+#include "stoker/trainer/recipe_files.h"
+
+#include <algorithm>
+
+#include "stoker/base/embedded.h"
+#include "stoker/base/text.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/trainer/run_folder.h"
+
+namespace stoker {
+namespace {
+
+struct Document {
+  std::string identity;  ///< A built-in's name or a file's full path.
+  Value value;
+};
+
+/// A file or run wins over a built-in of the same name, unless a built-in asks or the file would extend itself.
+Document open_document(const std::string& reference, const Origin& from, const std::vector<std::string>& chain) {
+  const auto builtins = builtin_recipes();
+  const fs::path path = resolve_path(reference, from.folder);
+  const fs::path file = fs::is_directory(path) ? path / RunFolder::kRecipeFile : path;
+  const bool asked_by_builtin = !chain.empty() && builtins.contains(chain.back());
+  if (fs::exists(file) && !asked_by_builtin) {
+    const std::string shown = file.lexically_proximate(fs::current_path());
+    return {file, parse_yaml(read_file(file, kMaxYamlBytes), shown.starts_with("..") ? file.string() : shown,
+                             file.parent_path())};
+  }
+  if (const auto builtin = builtins.find(reference); builtin != builtins.end()) {
+    return {reference, parse_yaml(std::string(builtin->second), "built-in recipe " + reference)};
+  }
+  std::vector<std::string> names;
+  names.reserve(builtins.size());
+  for (const auto& [name, text] : builtins) names.push_back(name);
+  if (fs::exists(path.string() + ".yaml")) names = {reference + ".yaml"};
+  throw InputError("{}{} is not a recipe file, a run folder or a built-in recipe; {}",
+                   from.place.empty() ? "" : from.place + ": ", reference, suggest(reference, names));
+}
+
+/// The recipe with everything that it extends laid beneath it.
+Value resolve(const std::string& reference, const Origin& from, std::vector<std::string> chain) {
+  auto [identity, value] = open_document(reference, from, chain);
+  const bool is_cycle = std::ranges::find(chain, identity) != chain.end();
+  chain.push_back(identity);
+  if (is_cycle)
+    throw InputError("{}: extends goes in a circle: {}; remove one link", from.place, fmt::join(chain, " → "));
+  if (!value.is_map()) {
+    throw InputError("{} is {}; a recipe has keys such as task, data and model. See `stoker list recipe quickstart`",
+                     value.origin.place, value.is_null() ? "empty" : "not a map");
+  }
+
+  Value merged = Value::map();
+  if (const Value* parent = value.find("extends"); parent != nullptr && !parent->is_null()) {
+    if (!parent->is_scalar()) Source{*parent, "extends"}.fail("must name one recipe; got " + parent->str());
+    merged = resolve(parent->text, parent->origin, chain);
+  }
+  value.erase("extends");
+  merge(merged, value);
+  merged.origin = value.origin;
+  return merged;
+}
+
+}  // namespace
+
+std::map<std::string, std::string_view> builtin_recipes() {
+  std::map<std::string, std::string_view> recipes;
+  for (const auto& [path, text] : embedded_files()) {
+    if (path.starts_with("recipes/")) recipes[fs::path(path).stem()] = text;
+  }
+  return recipes;
+}
+
+Recipe load_recipe(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry) {
+  Value value = resolve(reference, {}, {});
+  for (const std::string& assignment : overrides) merge(value, parse_override(assignment));
+  Recipe recipe = Recipe::read(value, registry);
+  recipe.name = resolve_path(reference).stem();
+  return recipe;
+}
+
+}  // namespace stoker

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/trainer/recipe.h"
+
+namespace stoker {
+
+/// The texts of the recipes inside the library, by name.
+std::map<std::string, std::string_view> builtin_recipes();
+
+/// Reads a file, a built-in's name or a run folder, follows `extends`, and applies `key.path=value` overrides.
+Recipe load_recipe(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry);
+
+}  // namespace stoker

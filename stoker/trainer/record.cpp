@@ -1,0 +1,31 @@
+#include "stoker/trainer/record.h"
+
+#include <algorithm>
+
+namespace stoker {
+
+Stretch& Stretch::operator+=(const Stretch& other) {
+  totals += other.totals;
+  seconds += other.seconds;
+  peak_memory_bytes = std::max(peak_memory_bytes, other.peak_memory_bytes);
+  return *this;
+}
+
+double Record::samples_per_second() const { return static_cast<double>(stretch.totals.samples) / stretch.seconds; }
+
+Json Record::json() const {
+  Json line = {{"split", is_evaluation() ? "eval" : "train"}};
+  if (!is_evaluation()) line["scope"] = kind == Kind::kEpoch ? "epoch" : "step";
+  line["step"] = step;
+  line["epoch"] = epoch;
+  line.update(metrics);
+  if (!is_evaluation()) line.update({{"lr", lr}, {"grad_norm", gradient_norm}});
+  line.update({{"elapsed", elapsed},
+               {"samples", stretch.totals.samples},
+               {"seconds", stretch.seconds},
+               {"samples_per_second", samples_per_second()},
+               {"peak_memory_bytes", stretch.peak_memory_bytes}});
+  return line;
+}
+
+}  // namespace stoker

@@ -1,0 +1,114 @@
+#include "stoker/trainer/saved_run.h"
+
+#include "stoker/base/log.h"
+#include "stoker/base/text.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/trainer/checkpoint_folder.h"
+#include "stoker/trainer/continuation.h"
+#include "stoker/trainer/run_folder.h"
+#include "stoker/trainer/setup.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::string_view kBestPrefix = "best:";
+
+bool is_checkpoint(const fs::path& path) { return fs::exists(path / Checkpoint::kStateFile); }
+
+std::optional<Checkpoint> first_best(const fs::path& run) {
+  const fs::path recipe = run / RunFolder::kRecipeFile;
+  if (!fs::exists(recipe)) return std::nullopt;
+  const Value metric = Source{read_yaml(recipe), ""}.at("checkpoint.best.0.metric").value;
+  const fs::path path = CheckpointFolder(run).path() / CheckpointFolder::best_name(metric.text);
+  try {
+    if (fs::exists(path)) return Checkpoint(path);
+  } catch (const DamagedCheckpoint& damage) {
+    log::warn("skipping the damaged best checkpoint: {}", damage.what());
+  }
+  return std::nullopt;
+}
+
+Checkpoint open_checkpoint(const fs::path& path) {
+  try {
+    return Checkpoint(path);
+  } catch (const DamagedCheckpoint& damage) {
+    throw InputError("the checkpoint is damaged: {}; choose another", damage.what());
+  }
+}
+
+Checkpoint named_checkpoint(const fs::path& folder, const std::string& which) {
+  const fs::path inside =
+      folder / (which.starts_with(kBestPrefix) ? CheckpointFolder::best_name(which.substr(kBestPrefix.size())) : which);
+  if (fs::is_directory(inside)) return open_checkpoint(inside);
+  if (fs::is_directory(resolve_path(which))) return select_checkpoint(resolve_path(which));
+  std::vector<std::string> names{"last"};
+  std::error_code absent;
+  for (const fs::path& path : fs::directory_iterator(folder, absent)) {
+    std::string name = path.filename();
+    if (name.starts_with("best-")) name.replace(0, kBestPrefix.size(), kBestPrefix);
+    if (is_checkpoint(path)) names.push_back(name);
+  }
+  throw InputError("{} has no checkpoint {}; {}", folder.string(), which, suggest(which, names));
+}
+
+}  // namespace
+
+Checkpoint select_checkpoint(const fs::path& run, const std::string& which) {
+  const CheckpointFolder folder(run);
+  if (!which.empty() && which != "last") return named_checkpoint(folder.path(), which);
+  if (is_checkpoint(run)) return open_checkpoint(run);
+  if (!RunFolder::holds_run(run) && !fs::is_directory(folder.path())) {
+    throw InputError("{} is not a run or a checkpoint; give the folder that `stoker train` printed first",
+                     run.string());
+  }
+  std::optional<Checkpoint> found = which.empty() ? first_best(run) : std::nullopt;
+  if (!found) found = folder.newest();
+  if (!found) throw InputError("{} has no checkpoint yet; train it further, with checkpoint.every set", run.string());
+  return *found;
+}
+
+fs::path find_weights(const fs::path& path) {
+  if (!fs::exists(path)) throw OptionError("", "must be a file or folder that exists; got {}", path.string());
+  if (!fs::is_directory(path)) return path;
+  const bool is_export = fs::exists(path / Checkpoint::kModelFile) && !is_checkpoint(path);
+  return (is_export ? path : select_checkpoint(path).folder()) / Checkpoint::kModelFile;
+}
+
+Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::string>& overrides,
+              const Registry& registry) {
+  Value recipe = recipe_of(checkpoint, registry).source.value;
+  for (const std::string& assignment : overrides) merge(recipe, parse_override(assignment));
+  Setup setup(Recipe::read(recipe, registry));
+  setup.load_weights(checkpoint.folder() / Checkpoint::kModelFile);
+  const Totals totals = setup.evaluate(split).value_or(Stretch()).totals;
+  Json result = {
+      {"split", names_of(split)[static_cast<size_t>(split)]}, {"step", checkpoint.step()}, {"samples", totals.samples}};
+  result.update(setup.task->metrics(totals));
+  result["checkpoint"] = checkpoint.folder().string();
+  return result;
+}
+
+std::vector<std::string> export_model(const Checkpoint& checkpoint, const fs::path& folder, const Registry& registry) {
+  const Recipe recipe = recipe_of(checkpoint, registry);
+  const auto files = recipe.task.build({checkpoint.state().at("schema")})->export_files(recipe.write().json());
+  std::vector<std::string> names{Checkpoint::kModelFile};
+  for (const auto& [name, contents] : files) names.push_back(name);
+
+  // All of these files together are an earlier export, which may be replaced. Only some of them are someone else's.
+  const auto exists = [&](const std::string& name) { return fs::exists(folder / name); };
+  if (const auto clash = std::ranges::find_if(names, exists);
+      clash != names.end() && !std::ranges::all_of(names, exists)) {
+    throw InputError("{} is in the way, and not from an earlier export; choose another folder",
+                     (folder / *clash).string());
+  }
+  make_folder(folder);
+  Staged weights(folder / Checkpoint::kModelFile);
+  File copy = File::create(weights.path());
+  File::open(checkpoint.folder() / Checkpoint::kModelFile).stream([&](std::string_view piece) { copy.write(piece); });
+  copy.sync();
+  weights.publish();
+  for (const auto& [name, contents] : files) write_file_atomically(folder / name, contents);
+  return names;
+}
+
+}  // namespace stoker

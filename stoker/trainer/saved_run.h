@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stoker/trainer/checkpoint.h"
+#include "stoker/trainer/recipe.h"
+
+/// Using what a run has saved.
+namespace stoker {
+
+/// Picks a checkpoint of `run`, which may itself be a checkpoint's folder. `which` is `last`, `best:METRIC`, a
+/// checkpoint's name or a path; if it is empty, the first best checkpoint is taken, or else the newest.
+Checkpoint select_checkpoint(const fs::path& run, const std::string& which = "");
+
+/// The safetensors file that `init.from` means: the path itself, or the one of an export, checkpoint or run.
+fs::path find_weights(const fs::path& path);
+
+/// The checkpoint's metrics on a split, with `split`, `step`, `samples` and `checkpoint`. `overrides` change its
+/// recipe.
+Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::string>& overrides,
+              const Registry& registry);
+
+/// Writes the weights and what Python needs to load them, and returns the files' names. Needs no data.
+std::vector<std::string> export_model(const Checkpoint& checkpoint, const fs::path& folder, const Registry& registry);
+
+}  // namespace stoker

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "stoker/trainer/recipe.h"
+#include "stoker/trainer/record.h"
+
+namespace stoker {
+
+/// A recipe's data, task, model and engine, built and fitted to each other. Training and evaluation start here.
+struct Setup {
+  explicit Setup(Recipe from);
+
+  /// One pass over a split, with each sample counted once. Empty if `should_stop` cut it short.
+  std::optional<Stretch> evaluate(Split split, const std::function<bool()>& should_stop = [] { return false; });
+
+  void load_weights(const fs::path& file) const;
+
+  Recipe recipe;
+  std::unique_ptr<DataSource> data;
+  Json schema;
+  std::unique_ptr<Task> task;
+  std::unique_ptr<Model> model;
+  Engine engine;
+};
+
+}  // namespace stoker

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "stoker/trainer/trainer.h"
+
+namespace stoker {
+
+struct RunOptions {
+  fs::path folder;
+  bool fresh = false;              ///< Start over, moving a run that is in the folder aside.
+  std::optional<Checkpoint> from;  ///< Branch off from this optimizer state and position.
+  std::optional<Duration> stop_at;
+  bool catch_signals = false;  ///< Save and return on SIGINT, SIGTERM or SIGUSR1.
+};
+
+/// `runs/NAME-HASH`, hashed over what may not change on a resume.
+fs::path default_run_folder(const Recipe& recipe, const std::optional<Checkpoint>& from);
+
+/// Starts the recipe's run in a folder, or continues it if it is already there. Nothing in the folder changes
+/// until the recipe has passed every check. `registry` is for reading the recipes of earlier runs.
+Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& options);
+
+}  // namespace stoker

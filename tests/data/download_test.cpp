@@ -1,0 +1,94 @@
+#include <httplib.h>
+
+#include "stoker/data/published_files.h"
+#include "stoker/formats/checksum.h"
+#include "tests/support/checks.h"
+#include "tests/support/scratch.h"
+
+namespace stoker::test {
+namespace {
+
+/// Serves the folder `site` on the loopback interface, behind a redirect as real mirrors often are.
+class Download : public InScratchFolder {
+ protected:
+  Download() {
+    ::setenv("no_proxy", "127.0.0.1", 1);
+    fs::create_directory("site");
+    server_.set_mount_point("/files", "site");
+    server_.Get("/moved/(.*)", [this](const httplib::Request& request, httplib::Response& response) {
+      ++requests_;
+      response.set_redirect("/files/" + request.matches[1].str());
+    });
+    url_ = fmt::format("http://127.0.0.1:{}/moved", server_.bind_to_any_port("127.0.0.1"));
+    thread_ = std::jthread([this] { server_.listen_after_bind(); });
+    server_.wait_until_ready();
+  }
+  ~Download() override { server_.stop(); }
+
+  Publication publish(const FileSet& downloads) const {
+    Publication set{.title = "The set", .folder = "set", .url = url_, .files = {"a", "b"}};
+    write_all("site", downloads);
+    for (const auto& [name, bytes] : downloads) set.downloads.push_back({name, sha256_of("site/" + name)});
+    return set;
+  }
+  int requests() const { return requests_; }
+
+ private:
+  httplib::Server server_;
+  std::string url_;
+  std::atomic<int> requests_ = 0;
+  std::jthread thread_;
+};
+
+TEST_F(Download, FetchesOnceIntoTheCache) {
+  const Publication set = publish({{"a.gz", gzip("first")}, {"b.gz", gzip("second")}});
+  EXPECT_EQ(*read_published(set, {}, {}).at("b").bytes, "second");
+  EXPECT_EQ(*read_published(set, {}, {}).at("a").bytes, "first");
+  EXPECT_EQ(requests(), 2);
+  EXPECT_THAT(names_in("cache/data/set", /*hidden=*/true), ElementsAre("a.gz", "b.gz"));
+}
+
+TEST_F(Download, UnpacksAnArchiveFromAMirror) {
+  Publication set = publish({{"set.tar.gz", gzip(tar({{"x/a", "first"}, {"../../b", "second"}, {"x/other", ""}}))}});
+  const std::string mirror = std::exchange(set.url, "none:");
+  EXPECT_EQ(*read_published(set, "root", mirror + "/").at("b").bytes, "second");
+  EXPECT_THAT(names_in("root/set", /*hidden=*/true), ElementsAre("a", "b"));
+  EXPECT_THAT(names_in("."), ElementsAre("root", "site"));
+}
+
+TEST_F(Download, AWrongFileIsNeverKeptAndTheNextTryGoesOn) {
+  const Publication set = publish({{"a.gz", gzip("first")}, {"b.gz", gzip("second")}});
+  fs::rename("site/b.gz", "b.gz");
+  EXPECT_THAT([&] { read_published(set, "root", {}); }, is_refused("404", "b.gz", "data.root"));
+  write("site/b.gz", gzip("forged"));
+  EXPECT_THAT([&] { read_published(set, "root", {}); }, is_refused("b.gz", "checksum"));
+  EXPECT_THAT(names_in("root/set", /*hidden=*/true), ElementsAre("a.gz"));
+  fs::rename("b.gz", "site/b.gz");
+  EXPECT_EQ(*read_published(set, "root", {}).at("b").bytes, "second");
+  EXPECT_EQ(requests(), 4);
+}
+
+TEST_F(Download, PrefersDebiansPackageWhereThereIsApt) {
+  // An apt-get whose system index is empty, as it is in a fresh container.
+  write("data.tar", tar({{"./usr/share/set/a.gz", gzip("packaged")}, {"./usr/share/set/b.gz", gzip("too")}}));
+  const std::string payload = read("data.tar");
+  write("set.deb", fmt::format("!<arch>\n{:16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n{}", "data.tar", 0, 0, 0, 100644,
+                               payload.size(), payload));
+  write("bin/apt-get", fmt::format("#!/bin/sh\ncase \"$*\" in *Lists*update) touch updated ;; *Lists*'download "
+                                   "the-set') test -e updated && cp {} . ;; *) exit 100 ;; esac\n",
+                                   fs::absolute("set.deb").string()));
+  fs::permissions("bin/apt-get", fs::perms::owner_all);
+  const std::string path = std::getenv("PATH");
+  ::setenv("PATH", (fs::absolute("bin").string() + ":" + path).c_str(), 1);
+
+  Publication set = publish({{"a.gz", gzip("published")}, {"b.gz", gzip("too")}});
+  set.debian_package = "the-set";
+  EXPECT_EQ(*read_published(set, "with", {}).at("a").bytes, "packaged");
+  EXPECT_THAT(names_in("with/set", /*hidden=*/true), ElementsAre("a.gz", "b.gz"));
+  set.debian_package = "unknown";
+  EXPECT_EQ(*read_published(set, "without", {}).at("a").bytes, "published");
+  ::setenv("PATH", path.c_str(), 1);
+}
+
+}  // namespace
+}  // namespace stoker::test

@@ -1,0 +1,50 @@
+#include "stoker/data/loader.h"
+
+#include <set>
+
+#include "tests/kernels/oracle.h"
+
+namespace stoker::test {
+namespace {
+
+TEST(BatchPlan, EachEpochHasEverySampleOnceInANewOrder) {
+  Dice dice(1);
+  for (int trial = 0; trial < 50; ++trial) {
+    const BatchPlan plan{dice(20, 200), dice(1, 20), /*shuffle=*/true, dice.flip(), static_cast<uint64_t>(trial)};
+    std::array<std::vector<int64_t>, 2> epochs;
+    int64_t samples = 0;
+    for (int64_t step = 0; step < 2 * plan.steps_per_epoch(); ++step) {
+      for (const Slot& slot : plan.slots(step)) epochs.at(plan.epoch(step + 1) - 1).push_back(slot.index);
+      samples += std::ssize(plan.slots(step));
+      EXPECT_EQ(plan.position(step + 1).samples, samples);
+      EXPECT_EQ(plan.steps_in({static_cast<double>(samples), Duration::Unit::kSamples}), step + 1);
+    }
+    const int64_t expected = plan.samples - (plan.drop_last ? plan.samples % plan.batch_size : 0);
+    EXPECT_EQ(std::ssize(epochs[1]), expected);
+    EXPECT_EQ(std::ssize(std::set(epochs[1].begin(), epochs[1].end())), expected);
+    EXPECT_NE(epochs[0], epochs[1]);
+    EXPECT_EQ(plan.steps_in(Duration::epochs(7)), 7 * plan.steps_per_epoch());
+  }
+}
+
+/// Takes longer for some samples than for others, and fails on the last.
+class Uneven final : public Dataset {
+ public:
+  int64_t size() const override { return 40; }
+  Batch load(std::span<const Slot> slots) const override {
+    if (slots[0].index == size() - 1) throw InputError("sample {} is broken", slots[0].index);
+    std::this_thread::sleep_for(std::chrono::microseconds(slots[0].random.below(0, 2000)));
+    return {{{"index", at::full({1}, slots[0].index, at::kLong)}}};
+  }
+};
+
+TEST(Loader, KeepsTheOrderAndRaisesAnErrorInItsTurn) {
+  for (const int64_t workers : {0, 1, 4}) {
+    Loader loader(std::make_shared<Uneven>(), {.samples = 40}, {.workers = workers}, 5);
+    for (int64_t step = 5; step < 39; ++step) EXPECT_EQ(loader.next()["index"].item<int64_t>(), step);
+    EXPECT_THAT([&] { loader.next(); }, is_refused("sample 39"));
+  }
+}
+
+}  // namespace
+}  // namespace stoker::test

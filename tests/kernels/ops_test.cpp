@@ -1,0 +1,197 @@
+#include "stoker/kernels/ops.h"
+
+#include "stoker/kernels/cpu/ops.h"
+#include "tests/kernels/oracle.h"
+
+namespace stoker::test {
+namespace {
+
+using kernels::Activation;
+using kernels::Window;
+
+/// Channels-last or not, at random.
+at::Tensor images(Dice& dice, at::IntArrayRef shape) {
+  return at::randn(shape).contiguous(dice.flip() ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
+}
+
+struct Convolution {
+  Window window;
+  Tensors inputs;
+
+  Convolution(Dice& dice, int64_t samples, int64_t in, int64_t out, Window shape, int64_t least_side, int64_t most_side)
+      : window(shape) {
+    const auto side = [&] {
+      return std::max(dice(least_side, most_side), window.size - 2 * window.padding + least_side - 1);
+    };
+    inputs = {images(dice, {samples, in, side(), side()}), images(dice, {out, in, window.size, window.size}),
+              dice.flip() ? at::randn({out}) : at::Tensor()};
+  }
+
+  void check(decltype(kernels::conv2d) operation) const {
+    SCOPED_TRACE(fmt::format("{} * {}, stride {}, padding {}", inputs[0].sizes().vec(), inputs[1].sizes().vec(),
+                             window.stride, window.padding));
+    expect_matches_aten([&](const Tensors& t) { return operation(t[0], t[1], t[2], window); }, inputs);
+  }
+};
+
+TEST(Kernels, ConvolutionInOneDnn) {
+  Dice dice(1);
+  at::manual_seed(0);
+  for (int trial = 0; trial < 25; ++trial) {
+    const Convolution convolution(dice, dice(1, 5), dice(1, 15), dice(33, 70), {dice(1, 7), dice(1, 3), dice(0, 3)}, 1,
+                                  14);
+    convolution.check(kernels::conv2d);
+  }
+  Convolution(dice, 3, 64, 48, {3, 1, 1}, 9, 12).check(kernels::conv2d);
+}
+
+TEST(Kernels, ConvolutionWithFewChannels) {
+  on_each_instruction_set([] {
+    Dice dice(2);
+    for (int trial = 0; trial < 30; ++trial) {
+      const Convolution convolution(dice, dice(8, 50), dice(1, 7), dice(1, 20), {dice(1, 5), 1, dice(0, 3)}, 2, 13);
+      ASSERT_TRUE(kernels::cpu::is_narrow(convolution.inputs[0], convolution.inputs[1], convolution.window));
+      convolution.check(trial % 2 == 0 ? kernels::conv2d : kernels::conv2d_relu_pool);
+    }
+  });
+}
+
+TEST(Kernels, ConvolutionOnTinyMaps) {
+  on_each_instruction_set([] {
+    Dice dice(3);
+    for (int trial = 0; trial < 20; ++trial) {
+      const int64_t size = 2 * dice(0, 2) + 1;
+      const Convolution convolution(dice, dice(1, 15), dice(64, 140), dice(64, 140), {size, dice(1, 2), size / 2}, 1,
+                                    4);
+      ASSERT_TRUE(kernels::cpu::has_tiny_maps(convolution.inputs[0], convolution.inputs[1], convolution.window));
+      convolution.check(kernels::conv2d);
+    }
+  });
+}
+
+TEST(Kernels, Linear) {
+  Dice dice(4);
+  at::manual_seed(0);
+  for (int trial = 0; trial < 30; ++trial) {
+    const int64_t in = trial < 3 ? 1 : dice(1, 130);
+    const int64_t out = trial % 3 == 0 ? 1 : dice(1, 130);
+    const Activation activation = out > 1 && dice.flip() ? Activation::kRelu : Activation::kNone;
+    expect_matches_aten(
+        [&](const Tensors& t) { return kernels::linear(t[0], t[1], t[2], activation); },
+        {at::randn({dice(1, 40), in}), at::randn({out, in}), dice.flip() ? at::randn({out}) : at::Tensor()});
+  }
+  const Tensors t{at::randn({2, 3, 5}), at::randn({4, 5}), at::randn({4})};
+  EXPECT_LT(distance(kernels::linear(t[0], t[1], t[2]), at::linear(t[0], t[1], t[2])), 1e-6);
+}
+
+TEST(Kernels, Pooling) {
+  on_each_instruction_set([] {
+    Dice dice(5);
+    for (int trial = 0; trial < 25; ++trial) {
+      const int64_t size = dice(1, 4);
+      const Window window{size, dice(1, 3), dice(0, size / 2)};
+      // Rounding makes ties, which must go to the first pixel.
+      const at::Tensor x = images(dice, {dice(1, 5), dice(1, 40), dice(size, 11), dice(size, 11)}).round();
+      expect_matches_aten([&](const Tensors& t) { return kernels::max_pool2d(t[0], window); }, {x});
+      expect_matches_aten([](const Tensors& t) { return kernels::global_average_pool(t[0]); }, {x});
+    }
+  });
+}
+
+Tensors norm_inputs(Dice& dice, int64_t channels) {
+  const std::array shape{dice(2, 9), channels, dice(2, 12), dice(2, 12)};
+  return {3 * images(dice, shape) + 2, at::randn({channels}), at::randn({channels}),
+          dice.flip() ? images(dice, shape) : at::Tensor()};
+}
+
+TEST(Kernels, BatchNorm) {
+  on_each_instruction_set([] {
+    Dice dice(6);
+    for (int trial = 0; trial < 25; ++trial) {
+      const int64_t channels = dice(1, 150);
+      const bool from_batch = trial % 3 != 0;
+      const Activation activation = dice.flip() ? Activation::kRelu : Activation::kNone;
+      const at::Tensor start = at::rand({2, channels}) + 0.5;
+      std::map<at::ScalarType, at::Tensor> ends;
+      expect_matches_aten(
+          [&](const Tensors& t) {
+            const at::Tensor running = ends[t[0].scalar_type()] = start.to(t[0].dtype(), false, /*copy=*/true);
+            return kernels::batch_norm(t[0], {running[0], running[1]}, from_batch, {t[1], t[2], t[3], activation});
+          },
+          norm_inputs(dice, channels));
+      EXPECT_LT(distance(ends[at::kFloat], ends[at::kDouble]), 1e-6);
+    }
+  });
+}
+
+TEST(Kernels, GroupNorm) {
+  on_each_instruction_set([] {
+    Dice dice(7);
+    for (int trial = 0; trial < 25; ++trial) {
+      const int64_t groups = dice(1, 12);
+      const Activation activation = dice.flip() ? Activation::kRelu : Activation::kNone;
+      expect_matches_aten(
+          [&](const Tensors& t) { return kernels::group_norm(t[0], groups, {t[1], t[2], t[3], activation}); },
+          norm_inputs(dice, groups * dice(1, 30)));
+    }
+  });
+}
+
+TEST(Kernels, NormKeepsItsPrecisionUnderALargeMean) {
+  at::manual_seed(0);
+  const at::Tensor x = at::randn({64, 5, 16, 16}) + 1000;
+  const at::Tensor y = kernels::batch_norm(x, {at::zeros({5}), at::ones({5})}, true, {at::ones({5}), at::zeros({5})});
+  EXPECT_LT(distance(y.var({0, 2, 3}, false), at::ones({5})), 1e-4);
+}
+
+TEST(Kernels, CrossEntropy) {
+  on_each_instruction_set([] {
+    Dice dice(8);
+    for (int trial = 0; trial < 25; ++trial) {
+      const int64_t classes = dice(2, 70);
+      const double smoothing = dice.flip() ? 0.1 : 0;
+      const at::Tensor logits = (at::randn({dice(5, 30), classes}) * (trial < 3 ? 300 : 2)).round();
+      const at::Tensor labels = at::randint(classes, {logits.size(0)}, at::kLong).index_put_({1}, kernels::kNoLabel);
+      expect_matches_aten([&](const Tensors& t) { return kernels::cross_entropy(t[0], labels, smoothing).loss_sum; },
+                          {logits});
+
+      const at::Tensor ranks = kernels::cross_entropy(logits, labels, smoothing).ranks;
+      EXPECT_TRUE(ranks.equal(kernels::cross_entropy(logits.to(at::kDouble), labels, smoothing).ranks));
+      EXPECT_TRUE((ranks == 0).equal(logits.argmax(1) == labels));
+    }
+  });
+}
+
+TEST(Kernels, NeverSwallowANaN) {
+  on_each_instruction_set([] {
+    const at::Tensor x = at::randn({16, 3, 6, 6}).index_put_({9, 1, 2, 3}, std::nan(""));
+    const at::Tensor ones = at::ones({3});
+    const at::Tensor labels = at::zeros({16}, at::kLong);
+    for (const at::Tensor& y :
+         {kernels::conv2d_relu_pool(x, at::randn({4, 3, 3, 3}), {}, {3, 1, 1}), kernels::max_pool2d(x, {2, 2}),
+          kernels::batch_norm(x, {ones, ones}, false, {ones, ones, {}, Activation::kRelu}),
+          kernels::linear(x.flatten(1), at::randn({4, 108}), {}, Activation::kRelu),
+          kernels::cross_entropy(x.flatten(1), labels, 0).loss_sum}) {
+      EXPECT_TRUE(y.isnan().any().item<bool>()) << y.sizes();
+    }
+  });
+}
+
+TEST(Kernels, RefuseArgumentsThatDoNotFit) {
+  const auto fails = [](const char* text) { return ::testing::ThrowsMessage<Error>(HasSubstr(text)); };
+  const at::Tensor x = at::randn({16, 3, 4, 4});
+  EXPECT_THAT([&] { kernels::conv2d(x, at::randn({4, 2, 3, 3}), {}, {3}); },
+              fails("the weight must be float [4, 3, 3, 3]"));
+  EXPECT_THAT([&] { kernels::conv2d(x, at::randn({4, 3, 5, 5}), {}, {5}); }, fails("must fit the input"));
+  EXPECT_THAT([&] { kernels::group_norm(x, 2, {at::ones({3}), at::ones({3})}); }, fails("must divide"));
+  EXPECT_THAT([&] { kernels::cross_entropy(x.flatten(1), at::full({16}, 48, at::kLong), 0); }, fails("from 0 to 47"));
+}
+
+TEST(Kernels, TheAtenBackendLeavesTheTunedOnesOut) {
+  const kernels::BackendScope scope(kernels::Backend::kAten);
+  EXPECT_THAT(kernels::max_pool2d(at::randn({1, 1, 2, 2}).requires_grad_(), {2, 2}).grad_fn()->name(),
+              HasSubstr("MaxPool2D"));
+}
+
+}  // namespace
+}  // namespace stoker::test

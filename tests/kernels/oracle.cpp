@@ -1,0 +1,57 @@
+#include "tests/kernels/oracle.h"
+
+#include <hwy/targets.h>
+
+#include "stoker/runtime/gradients.h"
+
+namespace stoker::test {
+namespace {
+
+Tensors leaves(Tensors tensors, at::ScalarType type) {
+  for (at::Tensor& tensor : tensors) {
+    if (tensor.defined()) tensor = tensor.to(type, false, /*copy=*/true).requires_grad_();
+  }
+  return tensors;
+}
+
+void expect_same_gradients(const Tensors& actual, const Tensors& expected, double times, double tolerance) {
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (!actual[i].defined()) continue;
+    EXPECT_LT(distance(actual[i].grad(), times * expected[i].grad()), tolerance) << "the gradient of input " << i;
+  }
+}
+
+}  // namespace
+
+void on_each_instruction_set(const std::function<void()>& body) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    at::manual_seed(0);
+    body();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+void expect_matches_aten(const Operation& operation, const Tensors& inputs, double tolerance) {
+  const Tensors exact = leaves(inputs, at::kDouble);
+  const at::Tensor expected = operation(exact);
+  const at::Tensor upstream = at::randn(expected.sizes());
+  expected.backward(upstream.to(at::kDouble));
+
+  const Tensors tuned = leaves(inputs, at::kFloat);
+  const at::Tensor actual = operation(tuned);
+  EXPECT_THAT(actual.grad_fn()->name(), HasSubstr("TunedOp"));
+  EXPECT_LT(distance(actual, expected), tolerance);
+  actual.backward(upstream);
+  expect_same_gradients(tuned, exact, 1, tolerance);
+
+  const InPlaceGradients in_place;
+  operation(tuned).backward(upstream);
+  expect_same_gradients(tuned, exact, 2, tolerance);
+
+  const at::NoGradGuard no_gradients;
+  EXPECT_TRUE(operation(tuned).equal(actual));
+}
+
+}  // namespace stoker::test

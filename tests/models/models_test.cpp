@@ -1,0 +1,70 @@
+#include "stoker/data/images/image.h"
+#include "stoker/runtime/allocator.h"
+#include "stoker/trainer/builtins.h"
+#include "tests/support/runs.h"
+
+namespace stoker::test {
+namespace {
+
+using Models = WithRecipes;
+
+std::unique_ptr<Model> build(const std::string& name, int64_t side, int64_t classes) {
+  const ImageSchema images{3, {side, side}, {side, side}, std::vector<std::string>(classes)};
+  return recipe({"model=" + name}).model.build({images.json()});
+}
+
+TEST_F(Models, HaveTheirPublishedSizesAndCostNothingToDeclare) {
+  install_caching_allocator();
+  const auto count = [](const Model& model) {
+    int64_t total = 0;
+    for (const nn::Parameter& parameter : model.parameters()) total += parameter.tensor.numel();
+    return total;
+  };
+  reset_peak_memory();
+  const int64_t before = memory_use().live;
+  EXPECT_EQ(count(*build("resnet18", 224, 1000)), 11'689'512);
+  EXPECT_EQ(count(*build("resnet34", 224, 1000)), 21'797'672);
+  EXPECT_EQ(count(*build("resnet50", 224, 1000)), 25'557'032);
+  EXPECT_EQ(count(*build("lenet", 32, 10)), 62'006);
+  EXPECT_LT(memory_use().peak - before, 1'000'000);
+}
+
+TEST_F(Models, InitialValuesDependOnSeedAndNameAlone) {
+  const auto initial = [](const Words& overrides) { return stoker::Setup(recipe(overrides)).model->state(); };
+  const NamedTensors usual = initial({});
+  EXPECT_TRUE(flatten(initial({"train.threads=1", "train.precision=fp64"})).equal(flatten(usual)));
+  EXPECT_FALSE(flatten(initial({"seed=1"})).equal(flatten(usual)));
+  const NamedTensors deeper = initial({"model.widths=[4, 8, 8]"});
+  const auto second_convolution = [](const NamedTensors& state) {
+    return std::map(state.begin(), state.end()).at("stages.1.conv.weight");
+  };
+  EXPECT_TRUE(second_convolution(deeper).equal(second_convolution(usual)));
+}
+
+/// The contract of every registered model, so that a new one is covered by default.
+TEST_F(Models, EachTrainsEveryParameterAndComputesTheSameOnBothBackends) {
+  for (const std::string& name : builtin_components().names("model")) {
+    SCOPED_TRACE(name);
+    std::map<std::string, double> losses;
+    for (const std::string kernels : {"tuned", "aten"}) {
+      stoker::Setup setup(recipe(
+          {"model=" + name, "train.kernels=" + kernels, "data.transforms.train=[{type: resize, size: [40, 36]}]"}));
+      const Batch batch = setup.data->for_training()->load(BatchPlan{16, 16}.slots(0));
+      losses[kernels] = setup.engine.train(batch, 0, 0.01).read().loss();
+      for (const auto& entry : setup.engine.parameters().entries())
+        EXPECT_GT(entry.tensor.grad().norm().item<double>(), 0) << entry.name;
+    }
+    EXPECT_NEAR(losses["tuned"], losses["aten"], 1e-4 * losses["aten"]);
+  }
+}
+
+TEST_F(Models, ConvNetTakesAnySize) {
+  for (const char* sizes : {"{train: [{type: resize, size: 1}]}", "{train: [{type: resize, size: [3, 90]}]}",
+                            "{train: [], eval: [{type: resize, size: 50}]}"}) {
+    fs::remove_all("run");
+    EXPECT_EQ(run("run", {std::string("data.transforms=") + sizes, "train.duration=2 steps"}).step, 2);
+  }
+}
+
+}  // namespace
+}  // namespace stoker::test

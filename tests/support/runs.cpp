@@ -1,0 +1,118 @@
+#include "tests/support/runs.h"
+
+#include <chrono>
+#include <thread>
+
+#include "stoker/base/text.h"
+#include "stoker/runtime/tensor_file.h"
+#include "stoker/trainer/recipe_files.h"
+#include "stoker/trainer/saved_run.h"
+#include "tests/support/toys.h"
+
+namespace stoker::test {
+namespace {
+
+std::string next_command_name() {
+  static int count = 0;
+  return fmt::format(".command-{}", ++count);
+}
+
+}  // namespace
+
+Words operator+(Words first, const Words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+WithRecipes::WithRecipes() {
+  write_all("data", mnist_files(50, 20));
+  write("images.yaml", R"(task: image_classification
+data:
+  type: mnist
+  root: data
+  transforms:
+    train: [{type: random_crop, size: 16, padding: 1}, horizontal_flip, normalize, {type: cutout, size: 3}]
+model: {type: convnet, widths: [4, 8]}
+optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
+schedule: {type: cosine, warmup: 2 steps}
+train: {duration: 3 epochs, batch_size: 16, log_every: 3 steps, threads: 2}
+)");
+  write("tokens.yaml", R"(task: tagging
+data: {type: sequences, lengths: [2, 3, 20, 30]}
+loader: {shuffle: false}
+model: tagger
+optimizer: {type: sgd, lr: 0.5}
+train: {duration: 3 epochs, batch_size: 4, log_every: 1 step, threads: 1}
+)");
+}
+
+Recipe recipe(const Words& overrides, const std::string& file) {
+  return load_recipe(file, overrides, toy_components());
+}
+
+Outcome run(const fs::path& folder, const Words& overrides, const std::string& stop_at) {
+  return run(folder, recipe(overrides), stop_at);
+}
+
+Outcome run(const fs::path& folder, const Recipe& recipe, const std::string& stop_at) {
+  return train(recipe, toy_components(), {.folder = folder, .stop_at = Duration::parse(stop_at)});
+}
+
+std::vector<Json> metrics(const fs::path& folder, const Json& filter) {
+  std::vector<Json> lines;
+  for (const std::string& text : split(trim(read(folder / "metrics.jsonl")), '\n')) {
+    const Json line = Json::parse(text);
+    Json filtered = line;
+    filtered.update(filter);
+    if (filtered == line) lines.push_back(line);
+  }
+  return lines;
+}
+
+Json column(const fs::path& folder, const std::string& field, const Json& filter) {
+  Json values = Json::array();
+  for (const Json& line : metrics(folder, filter)) values.push_back(line.at(field));
+  return values;
+}
+
+std::vector<Json> results(const fs::path& folder) {
+  std::vector<Json> lines = metrics(folder);
+  for (Json& line : lines) {
+    for (const char* field : {"elapsed", "seconds", "samples_per_second", "peak_memory_bytes"}) line.erase(field);
+  }
+  return lines;
+}
+
+NamedTensors saved(const fs::path& folder, const char* file) {
+  const SafetensorsReader reader(select_checkpoint(folder, "last").folder() / file);
+  NamedTensors tensors;
+  for (const TensorEntry& entry : reader.entries()) tensors.emplace_back(entry.name, load_tensor(reader, entry));
+  return tensors;
+}
+
+void expect_identical_runs(const fs::path& a, const fs::path& b) {
+  for (const char* file : {Checkpoint::kModelFile, Checkpoint::kOptimizerFile}) {
+    EXPECT_TRUE(read(select_checkpoint(a, "last").folder() / file) ==
+                read(select_checkpoint(b, "last").folder() / file))
+        << file;
+  }
+  EXPECT_EQ(results(a), results(b));
+}
+
+Command::Command(const Words& arguments, const Words& launcher)
+    : name_(next_command_name()),
+      process_(launcher + Words{fs::read_symlink("/proc/self/exe").replace_filename(STOKER_COMMAND)} + arguments,
+               {.output = name_ + ".out", .errors = name_ + ".err"}) {}
+
+void Command::await(const std::string& text) {
+  while (!process_.poll() && errors().find(text) == std::string::npos)
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  ASSERT_THAT(errors(), HasSubstr(text));
+}
+
+Result stoker(const Words& arguments, const Words& launcher) {
+  Command command(arguments, launcher);
+  return {command.process().wait(), command.output(), command.errors()};
+}
+
+}  // namespace stoker::test

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "stoker/base/process.h"
+#include "stoker/trainer/train.h"
+#include "tests/support/checks.h"
+#include "tests/support/scratch.h"
+
+namespace stoker::test {
+
+using Words = std::vector<std::string>;
+
+Words operator+(Words first, const Words& second);
+
+/// A scratch folder with 50 + 20 small images in `data`, and two recipes: `images.yaml`, which trains on them for
+/// 12 steps of which 4 make an epoch, and `tokens.yaml`, which uses the toy components.
+class WithRecipes : public InScratchFolder {
+ protected:
+  WithRecipes();
+};
+
+Recipe recipe(const Words& overrides = {}, const std::string& file = "images.yaml");
+/// Trains in this process.
+Outcome run(const fs::path& folder, const Words& overrides = {}, const std::string& stop_at = "");
+Outcome run(const fs::path& folder, const Recipe& recipe, const std::string& stop_at = "");
+
+/// The lines of `metrics.jsonl` that have the fields of `filter`.
+std::vector<Json> metrics(const fs::path& folder, const Json& filter = Json::object());
+/// One field of each of those lines.
+Json column(const fs::path& folder, const std::string& field, const Json& filter = Json::object());
+/// Every line, without what depends on the clock or the machine.
+std::vector<Json> results(const fs::path& folder);
+/// A file of the run's newest checkpoint.
+NamedTensors saved(const fs::path& folder, const char* file = Checkpoint::kModelFile);
+/// The same weights, buffers, optimizer state and results, bit for bit.
+void expect_identical_runs(const fs::path& a, const fs::path& b);
+
+/// A command under way, with its output going to files.
+class Command {
+ public:
+  explicit Command(const Words& arguments, const Words& launcher = {});
+
+  Process& process() { return process_; }
+  std::string output() const { return read(name_ + ".out"); }
+  std::string errors() const { return read(name_ + ".err"); }
+  /// Returns once the command has logged `text`. Fails the test if it ends first.
+  void await(const std::string& text);
+
+ private:
+  std::string name_;
+  Process process_;
+};
+
+struct Result {
+  int status;
+  std::string output;
+  std::string errors;
+};
+
+/// Runs the `stoker` command to its end.
+Result stoker(const Words& arguments, const Words& launcher = {});
+
+}  // namespace stoker::test

@@ -1,0 +1,156 @@
+#include "tests/support/toys.h"
+
+#include <torch/torch.h>
+
+#include "stoker/kernels/ops.h"
+#include "stoker/tasks/image_classification.h"
+#include "stoker/trainer/builtins.h"
+#include "stoker/trainer/trainer.h"
+
+namespace stoker::test {
+namespace {
+
+constexpr int64_t kTokens = 32;
+constexpr int64_t kVocabulary = 12;
+
+class Sequences final : public DataSource, public Dataset {
+ public:
+  using Kind = DataSource;
+  static constexpr auto kName = "sequences";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& fields) { fields.add("lengths", lengths_, ""); }
+  std::unique_ptr<DataSource> build(const Context& /*context*/) const { return std::make_unique<Sequences>(*this); }
+
+  Json schema() const override { return {{"kind", "tokens"}}; }
+  std::string fingerprint() const override { return "sequences"; }
+  std::shared_ptr<const Dataset> for_training() const override { return std::make_shared<Sequences>(*this); }
+  std::shared_ptr<const Dataset> for_evaluation(Split /*split*/) const override { return for_training(); }
+
+  int64_t size() const override { return std::ssize(lengths_); }
+  Batch load(std::span<const Slot> slots) const override {
+    const at::Tensor tokens = at::empty({std::ssize(slots), kTokens}, at::kLong);
+    const at::Tensor labels = at::full_like(tokens, kernels::kNoLabel);
+    for (int64_t row = 0; const Slot& slot : slots) {
+      const int64_t length = lengths_.at(slot.index);
+      tokens[row] = (at::arange(kTokens) * (slot.index + 1) + slot.index) % kVocabulary;
+      labels[row].narrow(0, 0, length).copy_((tokens[row].narrow(0, 0, length) + 1) % kVocabulary);
+      ++row;
+    }
+    return {{{"tokens", tokens}, {"labels", labels}}};
+  }
+
+ private:
+  std::vector<int64_t> lengths_;
+};
+
+class Tagging final : public Task {
+ public:
+  using Kind = Task;
+  static constexpr auto kName = "tagging";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Task> build(const Context& /*context*/) { return std::make_unique<Tagging>(); }
+
+  std::vector<double> denominators(const Batch& batch) const override {
+    return {batch["labels"].ge(0).sum().item<double>()};
+  }
+  Tensors inputs(const Batch& batch) const override { return {batch["tokens"], batch["labels"].ge(0).sum(1)}; }
+  Scores score(const Tensors& outputs, const Batch& batch) const override {
+    return {{kernels::cross_entropy(outputs[0].flatten(0, 1), batch["labels"].flatten(), 0).loss_sum}};
+  }
+  Metrics metrics(const Totals& totals) const override {
+    return {{"loss", totals.loss()}, {"perplexity", std::exp(totals.loss())}};
+  }
+};
+
+struct Tagger {
+  using Kind = Model;
+  static constexpr auto kName = "tagger";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Model> build(const Model::Context& /*context*/) {
+    const auto module = std::make_shared<torch::nn::Module>();
+    const at::Tensor table = module->register_parameter("table", at::randn({kVocabulary, 8}));
+    module->register_parameter("decoder", table);
+    module->register_parameter("unused", at::randn({3}));
+    const at::Tensor frozen = module->register_parameter("frozen", at::randn({8}), /*requires_grad=*/false);
+    const at::Tensor rare = module->register_parameter("rare", at::randn({8}));
+    const auto hidden = module->register_module("hidden", torch::nn::Linear(8, 8));
+
+    auto model = std::make_unique<Model>();
+    model->add({"", module, [=](const Tensors& inputs) {
+                  at::Tensor x = at::embedding(table, inputs[0]) + frozen;
+                  if (const at::Tensor is_pair = inputs[1] == 2; is_pair.any().item<bool>())
+                    x = x + is_pair.view({-1, 1, 1}) * rare;
+                  return Tensors{at::matmul(at::tanh(hidden->forward(x)), table.t())};
+                }});
+    return model;
+  }
+};
+
+struct DropoutNet {
+  using Kind = Model;
+  static constexpr auto kName = "dropout_net";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Model> build(const Model::Context& /*context*/) {
+    namespace stock = torch::nn;
+    stock::Sequential layers(stock::Conv2d(1, 4, 3), stock::BatchNorm2d(4), stock::ReLU(), stock::AdaptiveAvgPool2d(4),
+                             stock::Flatten(), stock::Dropout(0.3), stock::Linear(64, 10));
+    auto model = std::make_unique<Model>();
+    model->add("", layers.ptr());
+    return model;
+  }
+};
+
+int64_t script_step = 0;
+
+struct ScriptClock final : Hook {
+  using Kind = Hook;
+  static constexpr auto kName = "script_clock";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Hook> build(const Context& /*context*/) { return std::make_unique<ScriptClock>(); }
+  void on_step(Trainer& trainer) override { script_step = trainer.position().steps; }
+};
+
+class Scripted final : public Task {
+ public:
+  using Kind = Task;
+  static constexpr auto kName = "scripted";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& fields) { fields.add("scores", scores_, ""); }
+  std::unique_ptr<Task> build(const Context& context) const {
+    auto task = std::make_unique<Scripted>(*this);
+    task->inner_ = ImageClassificationOptions().build(context);
+    return task;
+  }
+
+  std::vector<double> denominators(const Batch& batch) const override { return inner_->denominators(batch); }
+  Tensors inputs(const Batch& batch) const override { return inner_->inputs(batch); }
+  Scores score(const Tensors& outputs, const Batch& batch) const override { return inner_->score(outputs, batch); }
+  Metrics metrics(const Totals& totals) const override {
+    const double score = scores_[std::clamp<int64_t>(script_step, 1, std::ssize(scores_)) - 1];
+    return {{"loss", totals.loss()}, {"score", score == -1 ? std::nan("") : score}};
+  }
+
+ private:
+  std::vector<double> scores_;
+  std::shared_ptr<Task> inner_;
+};
+
+}  // namespace
+
+Registry toy_components() {
+  Registry registry = builtin_components();
+  registry.add<Sequences, Tagging, Tagger, DropoutNet, ScriptClock, Scripted>();
+  return registry;
+}
+
+}  // namespace stoker::test

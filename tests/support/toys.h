@@ -1,0 +1,18 @@
+#pragma once
+
+#include "stoker/base/registry.h"
+
+namespace stoker::test {
+
+/// The built-ins, and components that a user might add, made to reach corners that those do not:
+///
+/// - data `sequences`: one sample for each of `lengths`, with that many labelled tokens.
+/// - task `tagging`: a label for each token, so the loss is a mean over a count that differs between samples.
+/// - model `tagger`: a stock LibTorch module with a tied, a frozen and an unused parameter, and one that only
+///   samples of exactly two tokens use.
+/// - model `dropout_net`: a stock LibTorch classifier of images, with dropout.
+/// - task `scripted`: image classification with a metric `score`, which is `scores[step - 1]`; -1 stands for NaN.
+///   It needs the hook `script_clock`.
+Registry toy_components();
+
+}  // namespace stoker::test
