@@ -1,0 +1,1 @@
+"""Times Stoker against PyTorch. Run it as `./dev bench`."""

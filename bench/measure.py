@@ -1,0 +1,108 @@
+"""One measurement of either side."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from bench.workloads import Workload
+from peers import cifar, command, twin
+
+KEEP_FREED_MEMORY = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"}
+
+# Linux counts the memory of the process that starts a program towards the program's peak, so a small one starts it.
+REPORT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+@dataclass(frozen=True)
+class Sample:
+    step_seconds: float
+    peak_resident_bytes: int
+
+
+def run(arguments: list[str], environment: dict[str, str] | None = None) -> tuple[str, int]:
+    """A program's standard output and peak resident memory."""
+    result = subprocess.run(
+        [sys.executable, "-c", REPORT_PEAK, *arguments],
+        capture_output=True,
+        text=True,
+        env=os.environ | (environment or {}),
+        check=False,
+    )
+    if result.returncode != 0:
+        sys.exit(f"{' '.join(arguments)} failed:\n{result.stderr}")
+    *lines, peak = result.stdout.splitlines()
+    return "\n".join(lines), int(peak)
+
+
+def peak_flops() -> float:
+    """The best rate of a large convolution in oneDNN: about what the cores can do in fp32."""
+    images, weight = (
+        torch.rand(shape).to(memory_format=torch.channels_last) for shape in [(32, 128, 50, 50), (128, 128, 3, 3)]
+    )
+    times = []
+    for _ in range(20):
+        start = time.perf_counter()
+        outputs = torch.conv2d(images, weight).numel()
+        times.append(time.perf_counter() - start)
+    return float(2 * outputs * weight[0].numel() / min(times))
+
+
+class Contest:
+    """Both sides of one workload, from the same initial weights."""
+
+    def __init__(self, workload: Workload, data: Path, threads: int, scratch: Path) -> None:
+        self.workload, self.data, self.threads = workload, data, threads
+        self.recipe = workload.recipe(data, threads)
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self.start = command.export_start(self.recipe, self.folder)
+
+    def new_run(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def check_same_loss(self) -> float:
+        """Stops unless both sides get one loss from the first batch. Returns the step's floating-point operations."""
+        folder = self.new_run()
+        command.train(self.recipe, folder, "loader.shuffle=false", "train.duration=1 step")
+        ours = command.metrics(folder)[0]["loss"]
+        images, labels = (part[: self.workload.batch_size] for part in cifar.read(self.data, cifar.TRAIN_FILES))
+        with FlopCounterMode(display=False) as counter:
+            theirs = torch.nn.functional.cross_entropy(
+                twin.load_export(self.start)[0].train()(cifar.normalized(images)), labels
+            )
+            theirs.backward()
+        if abs(ours - theirs.item()) > 1e-5 * ours:
+            sys.exit(f"{self.workload.name}: Stoker's first loss is {ours}, but PyTorch's is {theirs.item()}")
+        return float(counter.get_total_flops())
+
+    def startup_seconds(self) -> float:
+        """The whole of a command that trains for one step."""
+        start = time.perf_counter()
+        command.train(self.recipe, self.new_run(), "train.duration=1 step")
+        return time.perf_counter() - start
+
+    def time_stoker(self) -> Sample:
+        """By the clock of the run's log, which covers the loader and the hooks too."""
+        folder = self.new_run()
+        _, peak = run([str(command.STOKER), *command.train_arguments(self.recipe, folder)])
+        warm, *_, last = command.metrics(folder, scope="step")
+        return Sample((last["elapsed"] - warm["elapsed"]) / self.workload.timed_steps, peak)
+
+    def time_pytorch(self, style: str) -> Sample:
+        arguments = [self.workload.name, style, self.start, self.data, self.threads]
+        output, peak = run(
+            [sys.executable, "-m", "bench.pytorch_side", *map(str, arguments)],
+            {} if style == "as-written" else KEEP_FREED_MEMORY,
+        )
+        return Sample(json.loads(output)["step_seconds"], peak)

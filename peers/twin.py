@@ -1,0 +1,21 @@
+"""PyTorch's side of a recipe."""
+
+import runpy
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def load_export(folder: Path) -> tuple[nn.Module, Any, list[str]]:
+    """The model, preprocessing and classes, by the loader that the export brings along."""
+    loaded: tuple[nn.Module, Any, list[str]] = runpy.run_path(str(folder / "classifier.py"))["load"](folder)
+    return loaded
+
+
+def optimizer(options: dict[str, Any], parameters: Iterable[Any], **extra: object) -> torch.optim.Optimizer:
+    """Stoker's options have PyTorch's names."""
+    kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[options["type"]]
+    return kind(parameters, **{key: value for key, value in options.items() if key not in ("type", "groups")}, **extra)
