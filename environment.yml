@@ -7,6 +7,7 @@ dependencies:
   - libtorch=2.14.1=cpu_mkl*
   - onednn=3.13.*=omp*
   - libhwy=1.4.*
+  - openmpi=5.0.*
   - yaml-cpp=0.8.*
   - nlohmann_json=3.12.*
   - cli11=2.7.*

@@ -7,6 +7,8 @@ from typing import Any
 from peers import cifar
 from peers.command import Recipe
 
+AUGMENTATION: list[Any] = [{"type": "random_crop", "size": 32, "padding": 4}, "horizontal_flip"]
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -16,27 +18,35 @@ class Workload:
     batch_size: int
     warmup_steps: int
     timed_steps: int  # A multiple of the warm-up.
+    ranks: int = 1  # They share the batch and the threads.
+    augments: bool = False
 
     def recipe(self, data: Path, threads: int) -> Recipe:
         steps = self.warmup_steps + self.timed_steps
         return {
             "task": "image_classification",
-            "data": {"type": "cifar10", "root": str(data), "transforms": {"train": [cifar.NORMALIZE]}},
+            "data": {
+                "type": "cifar10",
+                "root": str(data),
+                "transforms": {"train": [*(AUGMENTATION if self.augments else []), cifar.NORMALIZE]},
+            },
             "loader": {"drop_last": True},
             "model": self.model,
             "optimizer": self.optimizer,
             "train": {
                 "duration": f"{steps} steps",
                 "batch_size": self.batch_size,
-                "threads": threads,
+                "threads": max(1, threads // self.ranks),
                 "log_every": f"{self.warmup_steps} steps",
                 "eval_every": "never",
             },
+            "parallel": {"data": self.ranks},
             "checkpoint": {"every": "never"},
         }
 
 
 SGD = {"type": "sgd", "lr": 1e-3, "momentum": 0.9}
+ADAM = {"type": "adam", "lr": 1e-3}
 ADAMW = {"type": "adamw", "lr": 1e-3}
 
 WORKLOADS = {
@@ -44,6 +54,7 @@ WORKLOADS = {
     for workload in [
         Workload("lenet", {"type": "lenet"}, SGD, 128, 50, 400),
         Workload("resnet18", {"type": "resnet18"}, ADAMW, 64, 10, 40),
-        Workload("resnet18-cifar", {"type": "resnet18", "stem": "cifar"}, ADAMW, 64, 2, 6),
+        Workload("resnet18-cifar", {"type": "resnet18", "stem": "cifar"}, ADAMW, 64, 2, 4),
+        Workload("resnet18-2-ranks", {"type": "resnet18"}, ADAM, 128, 5, 20, ranks=2, augments=True),
     ]
 }

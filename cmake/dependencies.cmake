@@ -5,6 +5,13 @@ find_package(OpenMP REQUIRED)
 find_package(dnnl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+if(TARGET torch_cuda)
+  find_library(NCCL_LIBRARY nccl)
+  find_path(NCCL_INCLUDE_DIR nccl.h)
+endif()
+
 find_package(CLI11 CONFIG REQUIRED)
 find_package(Crc32c CONFIG REQUIRED)
 find_package(CURL REQUIRED)

@@ -23,13 +23,22 @@ target_compile_definitions(
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
+list(FILTER sources EXCLUDE REGEX "comm/(no_)?nccl.cpp$")
 add_library(stoker STATIC ${sources})
+if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
+  target_sources(stoker PRIVATE comm/nccl.cpp)
+  target_include_directories(stoker SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(stoker PRIVATE ${NCCL_LIBRARY})
+else()
+  target_sources(stoker PRIVATE comm/no_nccl.cpp)
+endif()
+set_property(SOURCE cli/launcher.cpp PROPERTY COMPILE_DEFINITIONS STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
 set_property(SOURCE cli/cli.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(stoker PRIVATE precompiled.h)
 target_link_libraries(
   stoker
   PUBLIC stoker_core torch OpenMP::OpenMP_CXX
-  PRIVATE stoker_simd CLI11::CLI11 DNNL::dnnl)
+  PRIVATE stoker_simd CLI11::CLI11 DNNL::dnnl MPI::MPI_CXX)
 
 add_executable(stoker_command cli/main.cpp)
 set_target_properties(stoker_command PROPERTIES OUTPUT_NAME stoker)

@@ -2,12 +2,18 @@ find_package(GTest CONFIG REQUIRED)
 find_package(httplib CONFIG REQUIRED)
 include(GoogleTest)
 
+add_library(stoker_toys STATIC support/toys.cpp)
+target_link_libraries(stoker_toys PUBLIC stoker)
+add_executable(toy_stoker support/toy_command.cpp)
+target_link_libraries(toy_stoker PRIVATE stoker_toys)
+
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX "support/toy[a-z_]*.cpp$")
 add_executable(stoker_tests ${test_sources})
-target_precompile_headers(stoker_tests PRIVATE ../stoker/precompiled.h <gmock/gmock.h> <torch/torch.h>)
-target_link_libraries(stoker_tests PRIVATE stoker stoker_simd GTest::gmock_main httplib::httplib LibArchive::LibArchive)
-target_compile_definitions(stoker_tests PRIVATE STOKER_COMMAND="$<TARGET_FILE_NAME:stoker_command>")
-add_dependencies(stoker_tests stoker_command)
+target_precompile_headers(stoker_tests PRIVATE ../stoker/precompiled.h <gmock/gmock.h>)
+target_link_libraries(stoker_tests PRIVATE stoker_toys stoker_simd GTest::gmock_main httplib::httplib LibArchive::LibArchive)
+target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
+add_dependencies(stoker_tests stoker_command toy_stoker)
 
 # Tests run side by side, so idle threads should sleep rather than spin.
 set(test_environment OMP_WAIT_POLICY=passive)
@@ -16,3 +22,6 @@ gtest_discover_tests(stoker_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPE
 # The kernel tests switch Highway's instruction set themselves; oneDNN's is fixed when a process starts.
 add_test(NAME Kernels.WithOneDnnHeldToAvx2 COMMAND stoker_tests --gtest_filter=Kernels.Conv*:Kernels.Linear*)
 set_tests_properties(Kernels.WithOneDnnHeldToAvx2 PROPERTIES ENVIRONMENT "${test_environment};ONEDNN_MAX_CPU_ISA=AVX2")
+
+add_test(NAME Ranks.OnTwoHosts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/parallel/two_hosts.sh $<TARGET_FILE:toy_stoker>)
+set_tests_properties(Ranks.OnTwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120)

@@ -5,7 +5,21 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "formats", "runtime", "kernels", "nn", "data", "optim", "models", "tasks", "engine", "trainer", "cli"]
+LAYERS = [
+    "base",
+    "formats",
+    "runtime",
+    "comm",
+    "kernels",
+    "nn",
+    "data",
+    "optim",
+    "models",
+    "tasks",
+    "engine",
+    "trainer",
+    "cli",
+]
 WITHOUT_LIBTORCH = {"base", "formats"}
 INCLUDE = re.compile(r'#include [<"](\w+)/(\w+)')
 

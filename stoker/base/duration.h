@@ -29,6 +29,8 @@ struct Duration {
   static std::optional<Duration> parse(std::string_view text);
 
   bool is_time() const { return unit >= Unit::kSeconds; }
+  /// Of a time.
+  double seconds() const { return 1 / share({.seconds = 1}); }
   std::string str() const;
 
   /// How many times this duration fits into `position`; 1 or more once it has been reached.

@@ -8,13 +8,15 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <random>
 #include <system_error>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "stoker/base/error.h"
+#include "stoker/base/process.h"
+#include "stoker/base/stopwatch.h"
 #include "stoker/base/text.h"
 
 namespace stoker {
@@ -52,11 +54,6 @@ void sync_folder(const fs::path& folder) {
 bool exchange_paths(const fs::path& a, const fs::path& b) {
   constexpr unsigned kRenameExchange = 2;
   return ::syscall(SYS_renameat2, AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), kRenameExchange) == 0;
-}
-
-fs::path from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
 }
 
 }  // namespace
@@ -129,9 +126,13 @@ void File::sync() const {
   if (::fsync(descriptor_) != 0) fail_to_write(path_);
 }
 
-bool File::try_lock() const {
+bool File::lock(double seconds) const {
   // Some cluster file systems have no locks at all; that should not stop a run.
-  return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+  for (const Stopwatch waited; ::flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
+    if (waited.seconds() >= seconds) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return true;
 }
 
 std::string read_file(const fs::path& path, int64_t limit) {
@@ -224,7 +225,7 @@ fs::path unused_path(const fs::path& path) {
 
 fs::path expand_home(std::string_view text) {
   if (text != "~" && !text.starts_with("~/")) return text;
-  return from_environment("HOME") += text.substr(1);
+  return environment_variable("HOME").append(text.substr(1));
 }
 
 fs::path resolve_path(std::string_view text, const fs::path& base) {
@@ -236,9 +237,9 @@ fs::path resolve_path(std::string_view text, const fs::path& base) {
 }
 
 fs::path cache_folder() {
-  if (fs::path own = from_environment("STOKER_CACHE"); !own.empty()) return own;
-  const fs::path shared = from_environment("XDG_CACHE_HOME");
-  return (shared.empty() ? from_environment("HOME") / ".cache" : shared) / "stoker";
+  if (fs::path own = environment_variable("STOKER_CACHE"); !own.empty()) return own;
+  const fs::path shared = environment_variable("XDG_CACHE_HOME");
+  return (shared.empty() ? fs::path(environment_variable("HOME")) / ".cache" : shared) / "stoker";
 }
 
 }  // namespace stoker

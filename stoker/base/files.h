@@ -34,8 +34,8 @@ class File {
   void write(std::string_view bytes);
   /// Returns when what was written would outlive a power cut.
   void sync() const;
-  /// Takes a lock that ends with this object or process. False if someone else holds it.
-  bool try_lock() const;
+  /// Takes a lock that ends with this object or process. False if someone else still holds it after `seconds`.
+  bool lock(double seconds) const;
 
  private:
   File(fs::path path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}

@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
+
+#include "stoker/base/process.h"
+#include "stoker/base/text.h"
 
 namespace stoker::log {
 namespace {
@@ -19,6 +21,7 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 struct Output {
   std::mutex mutex;
+  bool muted = false;
   std::string status;
   std::optional<std::vector<std::string>> backlog;
   std::unique_ptr<spdlog::logger> file;
@@ -33,9 +36,7 @@ void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), std
 
 /// A line that wraps cannot be redrawn, so drop the characters beyond the last column.
 void fit_to_terminal(std::string& line) {
-  winsize window{};
-  const bool known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
-  int columns = (known ? window.ws_col : 80) - 1;
+  int columns = terminal_columns() - 1;
   for (size_t i = 0; i < line.size(); ++i) {
     const bool starts_character = (static_cast<unsigned char>(line[i]) & 0xc0) != 0x80;
     if (starts_character && columns-- == 0) line.resize(i);
@@ -48,6 +49,7 @@ void write(Level level, std::string_view message) {
   Output& out = output();
   const std::string line = fmt::format("{}{}", level == Level::kWarning ? "warning: " : "", message);
   const std::scoped_lock lock(out.mutex);
+  if (out.muted) return;
   if (out.file) out.file->info(line);
   if (out.backlog) out.backlog->push_back(line);
   if (level != Level::kFileOnly) {
@@ -55,9 +57,16 @@ void write(Level level, std::string_view message) {
   }
 }
 
-bool is_interactive() {
-  const char* terminal = std::getenv("TERM");
-  return ::isatty(STDERR_FILENO) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+void set_muted(bool muted) {
+  const std::scoped_lock lock(output().mutex);
+  output().muted = muted;
+}
+
+int terminal_columns() {
+  if (const auto relayed = parse_number(environment_variable(kColumnsVariable))) return static_cast<int>(*relayed);
+  if (::isatty(STDERR_FILENO) != 1 || environment_variable("TERM") == "dumb") return 0;
+  winsize window{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
 }
 
 void set_status(std::string line) {

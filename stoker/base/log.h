@@ -29,8 +29,15 @@ void warn(fmt::format_string<Args...> message, Args&&... args) {
   write(Level::kWarning, fmt::format(message, std::forward<Args>(args)...));
 }
 
-/// Whether standard error is a terminal that can redraw a line.
-bool is_interactive();
+/// Drops all messages, as every rank but one does.
+void set_muted(bool muted);
+
+/// The width of the terminal that shows standard error; 0 if there is none that can redraw a line. A parent that
+/// relays our output can say so in the variable `kColumnsVariable`.
+int terminal_columns();
+inline constexpr auto kColumnsVariable = "STOKER_TERMINAL_COLUMNS";
+
+inline bool is_interactive() { return terminal_columns() > 0; }
 
 /// Keeps one line below the messages, cut to the terminal's width; an empty one removes it.
 /// Does nothing unless `is_interactive`.

@@ -1,7 +1,7 @@
 #include "stoker/base/process.h"
 
 #include <fcntl.h>
-#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +17,28 @@
 
 namespace stoker {
 namespace {
+
+/// A file for a child to use; none if the path is empty.
+class Descriptor {
+ public:
+  Descriptor(const fs::path& path, int flags)
+      : number_(path.empty() ? -1 : ::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+    if (number_ < 0 && !path.empty())
+      throw Error("cannot open {}: {}", path.string(), std::generic_category().message(errno));
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+
+  void install_as(int target) const {
+    if (number_ >= 0) ::dup2(number_, target);
+  }
+
+ private:
+  int number_;
+};
 
 std::vector<char*> null_terminated(std::vector<std::string>& words) {
   std::vector<char*> pointers;
@@ -38,9 +60,13 @@ void inherit_environment(std::vector<std::string>& variables) {
 
 }  // namespace
 
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 std::optional<fs::path> find_program(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  for (const std::string& folder : split(path == nullptr ? "" : path, ':')) {
+  for (const std::string& folder : split(environment_variable("PATH"), ':')) {
     fs::path candidate = fs::path(folder) / name;
     if (!folder.empty() && ::access(candidate.c_str(), X_OK) == 0) return candidate;
   }
@@ -48,22 +74,32 @@ std::optional<fs::path> find_program(const std::string& name) {
 }
 
 Process::Process(std::vector<std::string> command, ProcessOptions options) {
-  constexpr int kFlags = O_WRONLY | O_CREAT | O_APPEND;
-  const fs::path& errors = options.errors.empty() ? options.output : options.errors;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  if (!options.output.empty()) {
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, options.output.c_str(), kFlags, 0666);
-  }
-  if (!errors.empty()) posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors.c_str(), kFlags, 0666);
-  if (!options.folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, options.folder.c_str());
+  const std::string& name = command.front();
+  const std::optional<fs::path> program = name.find('/') == std::string::npos ? find_program(name) : name;
+  if (!program || ::access(program->c_str(), X_OK) != 0) throw Error("cannot start {}: there is no such program", name);
   inherit_environment(options.environment);
+  const std::vector<char*> arguments = null_terminated(command);
+  const std::vector<char*> environment = null_terminated(options.environment);
+  // Opened here, so that the files exist once this returns.
+  const Descriptor input("/dev/null", O_RDONLY);
+  const Descriptor output(options.output, O_WRONLY | O_CREAT | O_APPEND);
+  const Descriptor errors(options.errors.empty() ? options.output : options.errors, O_WRONLY | O_CREAT | O_APPEND);
 
-  const int error = posix_spawnp(&id_, command.front().c_str(), &actions, nullptr, null_terminated(command).data(),
-                                 null_terminated(options.environment).data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw Error("cannot start {}: {}", command.front(), std::generic_category().message(error));
+  const pid_t parent = ::getpid();
+  id_ = ::fork();
+  if (id_ < 0) throw Error("cannot start {}: {}", name, std::generic_category().message(errno));
+  if (id_ > 0) return;
+  // In the child of a process with threads, nothing but system calls is safe.
+  ::setpgid(0, 0);
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+  std::signal(SIGTTOU, SIG_IGN);  // It may write to the terminal, though it is not in the foreground.
+  input.install_as(STDIN_FILENO);
+  output.install_as(STDOUT_FILENO);
+  errors.install_as(STDERR_FILENO);
+  if (::getppid() == parent && (options.folder.empty() || ::chdir(options.folder.c_str()) == 0)) {
+    ::execve(program->c_str(), arguments.data(), environment.data());
+  }
+  ::_exit(127);
 }
 
 Process::~Process() {

@@ -9,6 +9,9 @@
 
 namespace stoker {
 
+/// Empty if it is not set.
+std::string environment_variable(const char* name);
+
 /// Looks a program up on the PATH.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
@@ -19,7 +22,8 @@ struct ProcessOptions {
   std::vector<std::string> environment;  ///< NAME=value, laid over ours.
 };
 
-/// A child process, started without a shell. It is killed if it is still running when this object goes.
+/// A child process, started without a shell and in a process group of its own, so that Ctrl-C reaches only us.
+/// It is killed if it is still running when this object goes, and gets SIGTERM if the thread that made it dies.
 class Process {
  public:
   explicit Process(std::vector<std::string> command, ProcessOptions options = {});

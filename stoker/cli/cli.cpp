@@ -8,23 +8,27 @@
 
 #include "stoker/base/log.h"
 #include "stoker/cli/commands.h"
+#include "stoker/cli/exit_status.h"
+#include "stoker/cli/launcher.h"
+#include "stoker/comm/job.h"
+#include "stoker/trainer/trainer.h"
 
 namespace stoker {
 namespace {
 
-constexpr int kFailure = 1;
-constexpr int kBadInput = 2;
+using cli::kBadInput;
+using cli::kFailure;
 
 constexpr auto kOverridesHelp = "Changes to the recipe, each as key.path=value";
 constexpr auto kRunHelp = "A run's folder";
 constexpr auto kCheckpointHelp = "last, best:METRIC or a path; by default the first best one, else the newest";
 
-int dispatch(int argc, const char* const* argv, const Registry& registry) {
+int dispatch(int argc, const char* const* argv, const Registry& registry, const Group& group) {
   CLI::App app("Trains neural networks from a recipe. To begin: stoker train quickstart", "stoker");
   app.set_version_flag("--version", "stoker " STOKER_VERSION);
   app.require_subcommand(0, 1);
 
-  cli::TrainCommand train;
+  cli::TrainCommand train{.arguments = {argv + 1, argv + argc}};
   CLI::App* train_parser = app.add_subcommand("train", "Start a run, or continue it");
   train_parser->add_option("recipe", train.recipe, "A file, a built-in's name or a run's folder")->required();
   train_parser->add_option("overrides", train.overrides, kOverridesHelp);
@@ -34,6 +38,13 @@ int dispatch(int argc, const char* const* argv, const Registry& registry) {
       ->type_name("CHECKPOINT");
   train_parser->add_option("--stop-at", train.stop_at, "Save and stop there, leaving the schedule as it is")
       ->type_name("DURATION");
+  train_parser
+      ->add_option("--max-restarts", train.max_restarts,
+                   "After a failure, continue from the newest checkpoint, this many times")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("N");
+  train_parser->add_option("--hosts", train.hosts, "Spread the ranks over these hosts, reached by ssh")
+      ->type_name("A,B");
 
   cli::EvalCommand eval;
   CLI::App* eval_parser = app.add_subcommand("eval", "Measure a trained model");
@@ -57,33 +68,50 @@ int dispatch(int argc, const char* const* argv, const Registry& registry) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kBadInput;
+    return !group.is_leader() || app.exit(error) == 0 ? 0 : kBadInput;
   }
-  if (train_parser->parsed()) return train.run(registry);
-  if (eval_parser->parsed()) return eval.run(registry);
+  if (train_parser->parsed()) return train.run(registry, group);
+  if (eval_parser->parsed()) return eval.run(registry, group);
+  if (!group.is_leader()) return 0;
   if (export_parser->parsed()) return exporter.run(registry);
   if (list_parser->parsed()) return list.run(registry);
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;
 }
 
-int fail(const char* message, int status) {
-  log::info("error: {}", message);
-  return status;
+/// What the exception being handled means for the command.
+Failure current_failure(int64_t rank) {
+  try {
+    throw;
+  } catch (const ReportedFailure& reported) {
+    return reported.failure();
+  } catch (const InputError& error) {
+    return {rank, kBadInput, error.what()};
+  } catch (const Diverged& error) {
+    return {rank, cli::Launcher::id().empty() ? kFailure : cli::kLastingFailure, error.what()};
+  } catch (const c10::Error& error) {
+    return {rank, kFailure, error.what_without_backtrace()};
+  } catch (const std::exception& error) {
+    return {rank, kFailure, error.what()};
+  }
 }
 
 }  // namespace
 
 int run_command(int argc, const char* const* argv, const Registry& registry) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit should fail the write, as a full disk does.
+  std::optional<Job> job;
   try {
-    return dispatch(argc, argv, registry);
-  } catch (const InputError& error) {
-    return fail(error.what(), kBadInput);
-  } catch (const c10::Error& error) {
-    return fail(error.what_without_backtrace(), kFailure);
-  } catch (const std::exception& error) {
-    return fail(error.what(), kFailure);
+    return dispatch(argc, argv, registry, job.emplace().world());
+  } catch (const std::exception&) {
+    const Failure failure = current_failure(job ? job->world().rank() : 0);
+    if (!job || job->world().size() == 1) {
+      log::info("error: {}", failure.message);
+      return failure.status;
+    }
+    job->report(failure);
+    log::info("error on rank {}: {}", failure.rank, failure.message);
+    Job::abort(failure.status);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "stoker/base/registry.h"
+#include "stoker/comm/group.h"
 
 /// The subcommands: their arguments as typed, and what they do. Each returns the exit status.
 namespace stoker::cli {
@@ -15,8 +16,11 @@ struct TrainCommand {
   bool fresh = false;
   std::string from;
   std::string stop_at;
+  std::string hosts;
+  int64_t max_restarts = 0;
+  std::vector<std::string> arguments;  ///< All of them, for starting the ranks with.
 
-  int run(const Registry& registry) const;
+  int run(const Registry& registry, const Group& group) const;
 };
 
 struct EvalCommand {
@@ -26,7 +30,7 @@ struct EvalCommand {
   std::string checkpoint;
   bool json = false;
 
-  int run(const Registry& registry) const;
+  int run(const Registry& registry, const Group& group) const;
 };
 
 struct ExportCommand {

@@ -15,10 +15,11 @@ Checkpoint pick(const std::string& run, const std::string& which) {
 
 }  // namespace
 
-int EvalCommand::run(const Registry& registry) const {
+int EvalCommand::run(const Registry& registry, const Group& group) const {
   Split chosen = Split::kEval;
   Codec<Split>::read({Value::scalar(split), "--split"}, registry, chosen);
-  Json result = evaluate(pick(folder, checkpoint), chosen, overrides, registry);
+  Json result = evaluate(pick(folder, checkpoint), chosen, overrides, registry, group);
+  if (!group.is_leader()) return 0;
   if (json) {
     fmt::println("{}", result.dump(-1, ' ', false, Json::error_handler_t::replace));
     return 0;

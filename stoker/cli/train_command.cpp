@@ -4,6 +4,9 @@
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
+#include "stoker/cli/exit_status.h"
+#include "stoker/cli/launcher.h"
+#include "stoker/comm/job.h"
 #include "stoker/trainer/recipe_files.h"
 #include "stoker/trainer/run_folder.h"
 #include "stoker/trainer/saved_run.h"
@@ -20,27 +23,39 @@ void print_line(const std::string& line) {
 
 }  // namespace
 
-int TrainCommand::run(const Registry& registry) const {
+int TrainCommand::run(const Registry& registry, const Group& group) const {
   std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C ends a `| tee` first, and the run still has to save.
   const Recipe loaded = load_recipe(recipe, overrides, registry);
-  RunOptions options{.fresh = fresh, .catch_signals = true};
-  if (!from.empty()) options.from = select_checkpoint(expand_home(from), "last");
+  RunOptions options{.fresh = fresh, .catch_signals = true, .group = group, .launch_id = Launcher::id()};
   if (!stop_at.empty())
     Codec<std::optional<Duration>>::read({Value::scalar(stop_at), "--stop-at"}, registry, options.stop_at);
-  if (!out.empty()) {
-    options.folder = expand_home(out);
-  } else if (from.empty() && RunFolder::holds_run(expand_home(recipe))) {
-    options.folder = expand_home(recipe);
-  } else {
-    options.folder = default_run_folder(loaded, options.from);
+
+  if (options.launch_id.empty()) {
+    const int64_t ranks = loaded.parallel.data.value_or(std::ssize(split(hosts, ',')));
+    const bool asks_launcher = max_restarts > 0 || !hosts.empty();
+    if (!Job::is_launched() && (ranks > 1 || asks_launcher))
+      return Launcher{arguments, ranks, hosts, max_restarts}.run();
+    if (asks_launcher)
+      log::warn("--max-restarts and --hosts have no effect under mpirun or srun; start the job again to continue it");
+  }
+  if (!group.is_leader()) {
+    train(loaded, registry, options);
+    return 0;
   }
 
+  if (!from.empty()) options.from = select_checkpoint(expand_home(from), "last");
+  options.folder = expand_home(out);
+  if (out.empty()) {
+    const bool continues = from.empty() && RunFolder::holds_run(expand_home(recipe));
+    options.folder = continues ? expand_home(recipe) : default_run_folder(loaded, options.from);
+  }
   print_line(options.folder);
   const Outcome outcome = train(loaded, registry, options);
-  const bool is_paused = outcome.ending == Outcome::Ending::kStopped || outcome.ending == Outcome::Ending::kSignalled;
   print_line(outcome.summary);
-  if (is_paused) log::info("to continue: stoker train {}", shell_quote(options.folder));
-  return outcome.signal == 0 ? 0 : 128 + outcome.signal;
+  if (outcome.ending == Outcome::Ending::kStopped || outcome.ending == Outcome::Ending::kSignalled) {
+    log::info("to continue: stoker train {}", shell_quote(options.folder));
+  }
+  return outcome.signal == 0 ? 0 : kSignalled + outcome.signal;
 }
 
 }  // namespace stoker::cli

@@ -9,15 +9,17 @@ namespace stoker {
 
 int64_t BatchPlan::steps_per_epoch() const { return drop_last ? samples / batch_size : ceil_div(samples, batch_size); }
 
-std::vector<Slot> BatchPlan::slots(int64_t step) const {
+std::vector<Slot> BatchPlan::slots(int64_t step, const Partition& partition) const {
   const int64_t pass = step / steps_per_epoch();
   const int64_t begin = step % steps_per_epoch() * batch_size;
   const Random order = Random(seed).fork("shuffle").fork(pass);
   const Random draws = Random(seed).fork("sample").fork(pass);
   std::vector<Slot> slots;
-  for (int64_t i = begin; i < std::min(begin + batch_size, samples); ++i) {
-    const int64_t index = shuffle ? order.permute(i, samples) : i;
-    slots.push_back({index, draws.fork(index)});
+  for (const Partition::Round& round : partition.rounds(std::min(batch_size, samples - begin))) {
+    for (int64_t i = begin + round.own.begin; i < begin + round.own.end; ++i) {
+      const int64_t index = shuffle ? order.permute(i, samples) : i;
+      slots.push_back({index, draws.fork(index)});
+    }
   }
   return slots;
 }

@@ -5,6 +5,7 @@
 
 #include "stoker/base/duration.h"
 #include "stoker/data/dataset.h"
+#include "stoker/data/partition.h"
 
 namespace stoker {
 
@@ -18,7 +19,8 @@ struct BatchPlan {
   uint64_t seed = 0;
 
   int64_t steps_per_epoch() const;
-  std::vector<Slot> slots(int64_t step) const;
+  /// Those of one rank, round after round.
+  std::vector<Slot> slots(int64_t step, const Partition& partition = {}) const;
 
   /// Where a run stands after `steps` steps, time aside.
   Position position(int64_t steps) const;

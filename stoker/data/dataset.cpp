@@ -12,14 +12,14 @@ const at::Tensor& Batch::operator[](std::string_view name) const {
 }
 
 Batch Batch::slice(int64_t begin, int64_t end) const {
-  Batch part = *this;
-  if (begin == 0 && end == size()) return part;
+  if (begin == 0 && end == size()) return *this;
+  Batch part{tensors};
   for (auto& [name, tensor] : part.tensors) tensor = tensor.narrow(0, begin, end - begin);
   return part;
 }
 
 Batch Batch::to(const at::TensorOptions& options) const {
-  Batch moved = *this;
+  Batch moved{upload ? upload->take() : tensors};
   for (auto& [name, tensor] : moved.tensors) tensor = move_to(tensor, options);
   return moved;
 }

@@ -10,6 +10,7 @@
 
 #include "stoker/base/json.h"
 #include "stoker/base/random.h"
+#include "stoker/runtime/device.h"
 #include "stoker/runtime/tensors.h"
 
 namespace stoker {
@@ -17,6 +18,7 @@ namespace stoker {
 /// Named tensors whose first dimension runs over the same samples.
 struct Batch {
   NamedTensors tensors;
+  std::shared_ptr<const Upload> upload;  ///< A copy of them that a loader has sent ahead to a GPU.
 
   int64_t size() const { return tensors.front().second.size(0); }
   const at::Tensor& operator[](std::string_view name) const;
@@ -36,7 +38,7 @@ class Dataset {
  public:
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
-  /// A pure function of the slots. Several threads may call it at once.
+  /// A pure function of the slots, of which there may be none. Several threads may call it at once.
   virtual Batch load(std::span<const Slot> slots) const = 0;
 };
 

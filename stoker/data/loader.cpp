@@ -18,11 +18,16 @@ void LoaderOptions::describe(Fields& fields) {
   fields.add("prefetch", prefetch, "Batches that each worker prepares ahead").at_least(1).at_most(256).may_change();
 }
 
-Loader::Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, const LoaderOptions& options,
-               int64_t begin, int64_t end)
-    : dataset_(std::move(dataset)), plan_(plan), next_to_request_(begin), end_(end) {
+Loader::Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, const LoaderOptions& options, Range steps,
+               const Destination& destination)
+    : dataset_(std::move(dataset)),
+      plan_(plan),
+      destination_(destination),
+      next_to_request_(steps.begin),
+      end_(steps.end) {
+  const int64_t spare_cores = available_cores() - at::get_num_threads();
   const int64_t workers =
-      options.workers.value_or(std::clamp<int64_t>(available_cores() - at::get_num_threads(), 0, 8));
+      options.workers.value_or(std::clamp<int64_t>(spare_cores, destination.device.is_cpu() ? 0 : 1, 8));
   depth_ = static_cast<size_t>(workers * options.prefetch);
   for (int64_t i = 0; i < workers; ++i) workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   request_more();
@@ -36,7 +41,11 @@ Batch Loader::next() {
   return result.get();
 }
 
-Batch Loader::load(int64_t step) const { return dataset_->load(plan_.slots(step)); }
+Batch Loader::load(int64_t step) const {
+  Batch batch = dataset_->load(plan_.slots(step, destination_.partition));
+  if (!destination_.device.is_cpu()) batch.upload = std::make_shared<Upload>(batch.tensors, destination_.device);
+  return batch;
+}
 
 void Loader::request_more() {
   const std::scoped_lock lock(mutex_);

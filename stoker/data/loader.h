@@ -23,13 +23,18 @@ struct LoaderOptions {
   void describe(Fields& fields);
 };
 
-/// Gives the batches of a plan in order, while threads prepare the next ones. Without workers, each batch is
-/// made on demand by LibTorch's own threads, which is faster when those already occupy every core.
+/// Whom a loader serves.
+struct Destination {
+  Partition partition;
+  at::Device device = at::kCPU;
+};
+
+/// Gives one rank's share of the batches of a plan in order, while threads prepare the next ones. Without workers, each
+/// batch is made on demand by LibTorch's own threads, which is faster when those already occupy every core.
 class Loader {
  public:
-  /// Gives the steps from `begin` up to `end`.
-  Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, const LoaderOptions& options, int64_t begin,
-         int64_t end = std::numeric_limits<int64_t>::max());
+  Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, const LoaderOptions& options, Range steps,
+         const Destination& destination = {});
 
   /// An error in loading a batch is thrown here, when its turn comes.
   Batch next();
@@ -41,6 +46,7 @@ class Loader {
 
   std::shared_ptr<const Dataset> dataset_;
   BatchPlan plan_;
+  Destination destination_;
   int64_t next_to_request_;
   int64_t end_;
   size_t depth_ = 0;

@@ -1,10 +1,12 @@
 #include "stoker/data/published_files.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
 #include "stoker/formats/archive.h"
+#include "stoker/formats/checksum.h"
 #include "stoker/formats/debian.h"
 #include "stoker/formats/download.h"
 
@@ -100,6 +102,18 @@ std::map<std::string, DataFile> read_located(const Publication& set, const fs::p
   return files;
 }
 
+/// Locks a file that stands for `folder`. It is in the cache, since the data's own folder may be read-only.
+std::optional<File> wait_for_turn(const fs::path& folder) {
+  try {
+    make_folder(cache_folder() / "locks");
+    File file = File::append(cache_folder() / "locks" / Crc32c().add(folder.string()).hex(), 0);
+    file.lock(std::numeric_limits<double>::infinity());
+    return file;
+  } catch (const Error&) {
+    return std::nullopt;  // Without a cache, the worst is a second download.
+  }
+}
+
 void fetch(const Publication& set, const fs::path& folder, const std::optional<std::string>& mirror) {
   std::vector<std::string> names;
   names.reserve(set.downloads.size());
@@ -133,9 +147,14 @@ std::map<std::string, DataFile> read_published(const Publication& set, const std
     if (is_archived(set)) return read_located(set, root);
     throw OptionError("root", "must be the folder that holds {}; {} is a file", set.title, root.string());
   }
-  if (const auto place = locate(set, root)) return read_located(set, *place);
-
   const fs::path folder = root / set.folder;
+  // Ranks and runs that start together fetch once, and none reads what another is still unpacking.
+  std::optional<File> turn = wait_for_turn(folder);
+  if (const auto place = locate(set, root)) {
+    turn.reset();
+    return read_located(set, *place);
+  }
+
   const fs::path existing = nearest_existing(folder);
   try {
     fetch(set, folder, mirror);

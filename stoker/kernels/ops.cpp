@@ -3,6 +3,7 @@
 #include "stoker/kernels/ops.h"
 
 #include "stoker/base/error.h"
+#include "stoker/kernels/across_ranks.h"
 #include "stoker/kernels/cpu/ops.h"
 
 namespace stoker::kernels {
@@ -36,6 +37,12 @@ void expect_norm(std::string_view op, const at::Tensor& x, const NormTail& tail)
   expect(op, "the weight", tail.weight, {x.size(1)}, x.options());
   expect(op, "the bias", tail.bias, {x.size(1)}, x.options());
   expect(op, "the residual", tail.residual, x.sizes(), x.options());
+}
+
+void expect_batch_norm(const at::Tensor& x, const RunningStatistics& running, const NormTail& tail) {
+  expect_norm("batch_norm", x, tail);
+  expect("batch_norm", "the running mean", running.mean, {x.size(1)}, x.options());
+  expect("batch_norm", "the running variance", running.variance, {x.size(1)}, x.options());
 }
 
 at::Tensor finish_norm(const at::Tensor& y, const NormTail& tail) {
@@ -81,13 +88,19 @@ at::Tensor global_average_pool(const at::Tensor& x) {
 }
 
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail) {
-  expect_norm("batch_norm", x, tail);
-  expect("batch_norm", "the running mean", running.mean, {x.size(1)}, x.options());
-  expect("batch_norm", "the running variance", running.variance, {x.size(1)}, x.options());
+  expect_batch_norm(x, running, tail);
   if (runs_tuned(x)) return cpu::batch_norm(x, running, from_batch, tail);
   return finish_norm(at::batch_norm(x, tail.weight, tail.bias, running.mean, running.variance, from_batch,
                                     running.momentum, kNormEpsilon, /*cudnn_enabled=*/true),
                      tail);
+}
+
+at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
+                           const NormTail& tail) {
+  expect_batch_norm(x, running, tail);
+  // Not by `x`: the two forms send different messages, so a rank without samples must take the same one.
+  if (runs_tuned(tail.weight)) return cpu::sync_batch_norm(x, running, batch, tail);
+  return finish_norm(batch_norm_across_ranks(x, running, batch, tail), tail);
 }
 
 at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail) {

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "stoker/comm/group.h"
 #include "stoker/kernels/backend.h"
 #include "stoker/kernels/window.h"
 
@@ -42,6 +43,16 @@ inline constexpr double kNormEpsilon = 1e-5;
 
 /// With `from_batch`, normalises by the batch's statistics and updates the running ones; else by those.
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail);
+
+/// A batch whose samples lie on several ranks.
+struct SharedBatch {
+  Group group;
+  int64_t samples = 0;  ///< On all of them together.
+};
+
+/// `batch_norm` by the statistics of the whole shared batch. Collective, in the backward pass too; `x` may be empty.
+at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
+                           const NormTail& tail);
 
 at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail);
 

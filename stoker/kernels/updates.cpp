@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "stoker/kernels/backend.h"
-#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/simd/updates.h"
 #include "stoker/runtime/threads.h"
 

@@ -1,5 +1,6 @@
 #include "stoker/nn/layer.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "stoker/base/value.h"
@@ -44,6 +45,12 @@ std::vector<Parameter> parameters_of(const torch::nn::Module& module, const std:
     }
   }
   return parameters;
+}
+
+bool joins_ranks(const torch::nn::Module& module) {
+  const auto* layer = dynamic_cast<const Layer*>(&module);
+  return (layer != nullptr && layer->joins_ranks()) ||
+         std::ranges::any_of(module.children(), [](const auto& child) { return joins_ranks(*child); });
 }
 
 }  // namespace stoker::nn

@@ -33,6 +33,9 @@ class Layer : public torch::nn::Module {
   /// The initialiser of one of this layer's own parameters, if it was declared.
   std::optional<Initializer> initializer(const std::string& name) const;
 
+  /// Whether the layer talks to other ranks, so that all must run it, with samples or without.
+  virtual bool joins_ranks() const { return false; }
+
  protected:
   at::Tensor declare(const std::string& name, at::IntArrayRef shape, Initializer initializer);
 
@@ -48,5 +51,8 @@ struct Parameter {
 
 /// The parameters of any module and those inside it, with `prefix` before their names.
 std::vector<Parameter> parameters_of(const torch::nn::Module& module, const std::string& prefix = "");
+
+/// Whether any layer in the module does.
+bool joins_ranks(const torch::nn::Module& module);
 
 }  // namespace stoker::nn

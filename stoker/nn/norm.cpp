@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "stoker/nn/round.h"
+
 namespace stoker::nn {
 
 Norm::Norm(int64_t channels)
@@ -12,15 +14,19 @@ at::Tensor Norm::forward(const at::Tensor& x, kernels::Activation activation, co
   return normalize(x, {weight_, bias_, residual, activation});
 }
 
-BatchNorm::BatchNorm(int64_t channels)
+BatchNorm::BatchNorm(int64_t channels, bool sync)
     : Norm(channels),
+      sync_(sync),
       running_{register_buffer("running_mean", at::zeros({channels})),
                register_buffer("running_var", at::ones({channels}))},
       batches_(register_buffer("num_batches_tracked", at::zeros({}, at::kLong))) {}
 
 at::Tensor BatchNorm::normalize(const at::Tensor& x, const kernels::NormTail& tail) {
-  const bool from_batch = is_training() && x.numel() > x.size(1);
+  const kernels::SharedBatch* shared = sync_ ? Round::shared_batch() : nullptr;
+  const int64_t samples = shared == nullptr ? x.size(0) : shared->samples;
+  const bool from_batch = is_training() && samples * x.size(2) * x.size(3) > 1;
   if (from_batch) batches_.add_(1);
+  if (from_batch && shared != nullptr) return kernels::sync_batch_norm(x, running_, *shared, tail);
   return kernels::batch_norm(x, running_, from_batch, tail);
 }
 
@@ -36,7 +42,7 @@ void NormOptions::describe(Fields& fields) {
 
 std::shared_ptr<Norm> NormOptions::make(int64_t channels) const {
   if (kind == NormKind::kGroup) return std::make_shared<GroupNorm>(std::gcd(groups, channels), channels);
-  return std::make_shared<BatchNorm>(channels);
+  return std::make_shared<BatchNorm>(channels, kind == NormKind::kSyncBatch);
 }
 
 }  // namespace stoker::nn

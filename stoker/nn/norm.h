@@ -30,11 +30,15 @@ class Norm : public Layer {
 /// A batch with only one value for each channel has no variance, and uses the running statistics.
 class BatchNorm : public Norm {
  public:
-  explicit BatchNorm(int64_t channels);
+  /// With `sync`, the batch is the whole round, on all ranks; else it is this rank's part.
+  explicit BatchNorm(int64_t channels, bool sync = false);
+
+  bool joins_ranks() const override { return sync_; }
 
  private:
   at::Tensor normalize(const at::Tensor& x, const kernels::NormTail& tail) override;
 
+  bool sync_;
   kernels::RunningStatistics running_;
   at::Tensor batches_;
 };
@@ -49,9 +53,9 @@ class GroupNorm : public Norm {
   int64_t groups_;
 };
 
-enum class NormKind : uint8_t { kBatch, kGroup };
+enum class NormKind : uint8_t { kBatch, kSyncBatch, kGroup };
 
-inline std::vector<std::string> names_of(NormKind /*unused*/) { return {"batch", "group"}; }
+inline std::vector<std::string> names_of(NormKind /*unused*/) { return {"batch", "sync_batch", "group"}; }
 
 /// A model's choice of norm.
 struct NormOptions {

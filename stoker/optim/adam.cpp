@@ -22,7 +22,8 @@ class Adam final : public Optimizer {
     rule_.weight_decay = update.weight_decay;
     rule_.correction1 = 1 - std::pow(rule_.beta1, update.number);
     rule_.correction2 = 1 - std::pow(rule_.beta2, update.number);
-    kernels::adam_update(update.values, update.gradients, update.range.of(mean_), update.range.of(square_mean_), rule_);
+    kernels::adam_update(update.values, update.gradients, slice(mean_, update.range), slice(square_mean_, update.range),
+                         rule_);
   }
 
   at::Tensor mean_;

@@ -12,6 +12,14 @@ bool selects(const std::string& pattern, const std::string& name) {
   return matches(pattern, name) || matches(pattern + ".*", name);
 }
 
+ParameterGroup group_of(const std::string& name, const std::vector<ParameterGroup>& groups) {
+  for (const ParameterGroup& group : groups) {
+    if (std::ranges::any_of(group.match, [&](const std::string& pattern) { return selects(pattern, name); }))
+      return group;
+  }
+  return {};
+}
+
 /// A pattern that selects nothing is almost surely a mistake, and would go unnoticed.
 void refuse_idle_patterns(const std::vector<ParameterGroup>& groups, const ParameterStore& parameters) {
   std::vector<std::string> names;
@@ -46,39 +54,36 @@ void OptimizerOptions::describe(Fields& fields) {
 Optimizer::Optimizer(const OptimizerOptions& options, const Context& context)
     : parameters_(context.parameters), base_lr_(options.lr) {
   refuse_idle_patterns(options.groups, parameters_);
-  for (const ParameterStore::Entry& entry : parameters_.entries()) {
-    const auto group = std::ranges::find_if(options.groups, [&](const ParameterGroup& candidate) {
-      return std::ranges::any_of(candidate.match,
-                                 [&](const std::string& pattern) { return selects(pattern, entry.name); });
-    });
-    const ParameterGroup settings = group == options.groups.end() ? ParameterGroup() : *group;
-    const Segment segment{entry.range, settings.lr_scale, settings.weight_decay.value_or(options.weight_decay)};
-    if (!segments_.empty() && segments_.back().lr_scale == segment.lr_scale &&
-        segments_.back().weight_decay == segment.weight_decay) {
-      segments_.back().range.end = segment.range.end;
-    } else {
-      segments_.push_back(segment);
+  for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
+    for (const ParameterStore::Entry& entry : bucket.entries) {
+      const ParameterGroup group = group_of(entry.name, options.groups);
+      const Range range = entry.range.overlap(bucket.owned).shifted(-bucket.owned.begin);
+      if (!range.empty()) append({&bucket, range, group.lr_scale, group.weight_decay.value_or(options.weight_decay)});
     }
   }
 }
 
-void Optimizer::update(double lr, int64_t number) {
-  for (const auto& [range, lr_scale, weight_decay] : segments_) {
-    apply({range.of(parameters_.values()), range.of(parameters_.gradients()), range, lr * lr_scale, weight_decay,
-           number});
+void Optimizer::append(const Segment& next) {
+  const auto settings = [](const Segment& segment) {
+    return std::tie(segment.bucket, segment.lr_scale, segment.weight_decay);
+  };
+  if (!segments_.empty() && settings(segments_.back()) == settings(next)) {
+    segments_.back().range.end = next.range.end;
+  } else {
+    segments_.push_back(next);
   }
 }
 
-NamedTensors Optimizer::state() const {
-  NamedTensors views;
-  for (const ParameterStore::Entry& entry : parameters_.entries()) {
-    for (const auto& [name, buffer] : state_) views.emplace_back(entry.name + "." + name, entry.view(buffer));
+void Optimizer::update(double lr, int64_t number) {
+  for (const auto& [bucket, range, lr_scale, weight_decay] : segments_) {
+    apply({slice(parameters_.values(), range.shifted(bucket->owned.begin)),
+           slice(parameters_.owned_gradients(*bucket), range), range.shifted(bucket->local.begin), lr * lr_scale,
+           weight_decay, number});
   }
-  return views;
 }
 
 at::Tensor Optimizer::add_state(const std::string& name) {
-  return state_.emplace_back(name, at::zeros_like(parameters_.values())).second;
+  return state_.emplace_back(name, parameters_.values().new_zeros({parameters_.owned_size()})).second;
 }
 
 }  // namespace stoker

@@ -32,8 +32,8 @@ struct OptimizerOptions {
   void describe(Fields& fields);
 };
 
-/// Updates a store's values from its gradients. The base class resolves the parameter groups; a subclass says
-/// how a run of elements with the same settings moves.
+/// Updates the values that this rank owns from their gradients. The base class resolves the parameter groups; a
+/// subclass says how a run of elements with the same settings moves.
 class Optimizer {
  public:
   static constexpr std::string_view kKind = "optimizer";
@@ -47,8 +47,10 @@ class Optimizer {
   double base_lr() const { return base_lr_; }
   /// Applies update `number`, counted from 1.
   void update(double lr, int64_t number);
-  /// Views of the state, one for each parameter and kind of state: "fc.weight.exp_avg".
-  NamedTensors state() const;
+
+  const ParameterStore& parameters() const { return parameters_; }
+  /// A buffer for each kind of state, such as "exp_avg", laid out by `ParameterStore::Bucket::local`.
+  const NamedTensors& state() const { return state_; }
 
  protected:
   struct Update {
@@ -62,17 +64,19 @@ class Optimizer {
 
   Optimizer(const OptimizerOptions& options, const Context& context);
 
-  /// A buffer of zeros with an element for each value. It is checkpointed under `name`.
+  /// A buffer of zeros with an element for each value that this rank owns. It is checkpointed under `name`.
   at::Tensor add_state(const std::string& name);
 
  private:
   struct Segment {
-    Range range;
+    const ParameterStore::Bucket* bucket;
+    Range range;  ///< Within the bucket's owned part.
     double lr_scale;
     double weight_decay;
   };
 
   virtual void apply(const Update& update) = 0;
+  void append(const Segment& next);
 
   const ParameterStore& parameters_;
   double base_lr_;

@@ -14,7 +14,7 @@ class Sgd final : public Optimizer {
 
  private:
   void apply(const Update& update) override {
-    kernels::sgd_update(update.values, update.gradients, update.range.of(velocity_),
+    kernels::sgd_update(update.values, update.gradients, slice(velocity_, update.range),
                         {update.lr, update.weight_decay, options_.momentum, options_.nesterov});
   }
 

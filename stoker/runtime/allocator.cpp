@@ -2,6 +2,7 @@
 
 #include <c10/core/Allocator.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -125,8 +126,16 @@ class CachingAllocator final : public c10::Allocator {
 
 void install_caching_allocator() { c10::SetCPUAllocator(&CachingAllocator::instance(), /*priority=*/1); }
 
-MemoryUse memory_use() { return CachingAllocator::instance().use(); }
+MemoryUse memory_use(c10::Device device) {
+  if (device.is_cpu()) return CachingAllocator::instance().use();
+  const auto statistics = c10::getDeviceAllocator(device.type())->getDeviceStats(device.index());
+  const auto& allocated = statistics.allocated_bytes.front();  // The first sums up all pools.
+  return {allocated.current, allocated.peak, statistics.reserved_bytes.front().current - allocated.current};
+}
 
-void reset_peak_memory() { CachingAllocator::instance().reset_peak(); }
+void reset_peak_memory(c10::Device device) {
+  device.is_cpu() ? CachingAllocator::instance().reset_peak()
+                  : c10::getDeviceAllocator(device.type())->resetPeakStats(device.index());
+}
 
 }  // namespace stoker

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/core/Device.h>
+
 #include <cstdint>
 
 namespace stoker {
@@ -9,14 +11,14 @@ namespace stoker {
 /// The Engine calls this; linking Stoker does not. Calling it again does nothing.
 void install_caching_allocator();
 
-/// CPU tensor memory that was allocated since the allocator was installed, in bytes as requested.
+/// Tensor memory, in bytes. On the CPU it covers what was allocated since the allocator was installed.
 struct MemoryUse {
   int64_t live = 0;
   int64_t peak = 0;    ///< The most that was live since `reset_peak_memory`.
   int64_t cached = 0;  ///< Freed, and kept for reuse.
 };
 
-MemoryUse memory_use();
-void reset_peak_memory();
+MemoryUse memory_use(c10::Device device = c10::kCPU);
+void reset_peak_memory(c10::Device device = c10::kCPU);
 
 }  // namespace stoker

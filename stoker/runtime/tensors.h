@@ -6,10 +6,17 @@
 #include <utility>
 #include <vector>
 
+#include "stoker/base/range.h"
+
 namespace stoker {
 
 using Tensors = std::vector<at::Tensor>;
 using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
+
+/// A view of part of a flat tensor; undefined if that is.
+inline at::Tensor slice(const at::Tensor& flat, Range range) {
+  return flat.defined() ? flat.narrow(0, range.begin, range.size()) : flat;
+}
 
 /// On the device of `options` and, if it holds floating-point numbers, in its type.
 inline at::Tensor move_to(const at::Tensor& tensor, const at::TensorOptions& options) {

@@ -12,6 +12,9 @@
 namespace stoker {
 namespace {
 
+int64_t sharing_cores = 1;
+int64_t sharing_quota = 1;
+
 int64_t physical_cores_in_affinity_mask() {
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return at::get_num_threads();
@@ -37,7 +40,15 @@ int64_t container_quota() {
 
 }  // namespace
 
-int64_t available_cores() { return std::min(physical_cores_in_affinity_mask(), container_quota()); }
+int64_t available_cores() {
+  return std::max<int64_t>(
+      1, std::min(physical_cores_in_affinity_mask() / sharing_cores, container_quota() / sharing_quota));
+}
+
+void share_cores(int64_t ranks_on_our_cores, int64_t ranks_on_host) {
+  sharing_cores = ranks_on_our_cores;
+  sharing_quota = ranks_on_host;
+}
 
 void work_alone() {
   at::get_num_threads();  // LibTorch sets a thread's count on first use, which would undo ours.

@@ -11,6 +11,9 @@ namespace stoker {
 /// hardware threads of one core counted once.
 int64_t available_cores();
 
+/// From now on, `available_cores` is this rank's share, and at least 1.
+void share_cores(int64_t ranks_on_our_cores, int64_t ranks_on_host);
+
 /// Keeps this thread's LibTorch calls from starting a thread pool of their own. For background threads.
 void work_alone();
 

@@ -44,7 +44,7 @@ void check_duration(const Recipe& before, const Recipe& now, const BatchPlan& pl
   const Duration& old = before.train.duration;
   const Duration& current = now.train.duration;
   const auto length = [&](const Duration& duration) {
-    return duration.is_time() ? 1 / duration.share({.seconds = 1}) : static_cast<double>(plan.steps_in(duration));
+    return duration.is_time() ? duration.seconds() : static_cast<double>(plan.steps_in(duration));
   };
   if (old.is_time() == current.is_time()) {
     if (length(current) < length(old)) refuse_resume({{"train.duration", old.str(), current.str()}}, now, folder);

@@ -12,7 +12,8 @@ namespace stoker {
 
 class Trainer;
 
-/// Follows a run, and may ask it to save or stop. Override what you need.
+/// Follows a run, and may ask it to save or stop. Override what you need. Hooks live on rank 0 alone, and see
+/// the results of all ranks.
 class Hook {
  public:
   static constexpr std::string_view kKind = "hook";

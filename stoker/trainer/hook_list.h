@@ -12,6 +12,7 @@ namespace stoker {
 /// The usual hooks and the recipe's own, in the order of their priorities.
 class HookList {
  public:
+  HookList() = default;
   HookList(const Recipe& recipe, const Hook::Context& context);
 
   auto begin() const { return hooks_.begin(); }

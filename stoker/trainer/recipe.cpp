@@ -54,6 +54,7 @@ void Recipe::describe(Fields& fields) {
   fields.add("optimizer", optimizer, "The update rule").required();
   fields.add("schedule", schedule, "The learning rate over time");
   fields.add("train", train, "");
+  fields.add("parallel", parallel, "").may_change();
   fields.add("checkpoint", checkpoint, "").may_change();
   fields.add("hooks", hooks, "Added to the usual ones").may_change();
 }

@@ -51,6 +51,7 @@ struct Recipe {
   Choice<Optimizer> optimizer;
   Choice<Schedule> schedule = ConstantScheduleOptions();
   TrainOptions train;
+  ParallelOptions parallel;
   CheckpointOptions checkpoint;
   std::vector<Choice<Hook>> hooks;
 

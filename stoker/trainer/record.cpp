@@ -8,7 +8,21 @@ Stretch& Stretch::operator+=(const Stretch& other) {
   totals += other.totals;
   seconds += other.seconds;
   peak_memory_bytes = std::max(peak_memory_bytes, other.peak_memory_bytes);
+  held_memory_bytes = std::max(held_memory_bytes, other.held_memory_bytes);
+  bucket_memory_bytes = std::max(bucket_memory_bytes, other.bucket_memory_bytes);
   return *this;
+}
+
+std::vector<Stretch> join_ranks(const std::vector<Stretch>& own, const Group& group) {
+  std::vector<Stretch> joined(own.size());
+  for (const Json& stretches : group.gather(own)) {
+    for (size_t i = 0; i < joined.size(); ++i) {
+      const Stretch stretch = stretches.at(i);
+      const double longest = std::max(joined[i].seconds, stretch.seconds);
+      (joined[i] += stretch).seconds = longest;
+    }
+  }
+  return joined;
 }
 
 double Record::samples_per_second() const { return static_cast<double>(stretch.totals.samples) / stretch.seconds; }
@@ -25,6 +39,8 @@ Json Record::json() const {
                {"seconds", stretch.seconds},
                {"samples_per_second", samples_per_second()},
                {"peak_memory_bytes", stretch.peak_memory_bytes}});
+  if (!is_evaluation()) line["held_memory_bytes"] = stretch.held_memory_bytes;
+  if (stretch.bucket_memory_bytes > 0) line["bucket_memory_bytes"] = stretch.bucket_memory_bytes;
   return line;
 }
 

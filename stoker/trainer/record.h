@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
+#include "stoker/comm/group.h"
 #include "stoker/tasks/task.h"
 
 namespace stoker {
@@ -10,12 +12,18 @@ namespace stoker {
 struct Stretch {
   Totals totals;
   double seconds = 0;
+  // Tensor memory, on the rank that has most.
   int64_t peak_memory_bytes = 0;
+  int64_t held_memory_bytes = 0;    ///< Between steps.
+  int64_t bucket_memory_bytes = 0;  ///< For gradients on their way between ranks.
 
   Stretch& operator+=(const Stretch& other);
 
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Stretch, totals, seconds, peak_memory_bytes)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Stretch, totals, seconds, peak_memory_bytes, held_memory_bytes, bucket_memory_bytes)
 };
+
+/// Adds up stretches that the ranks went through side by side. All get the same bits. Collective.
+std::vector<Stretch> join_ranks(const std::vector<Stretch>& own, const Group& group);
 
 /// One line of `metrics.jsonl`.
 struct Record {

@@ -27,7 +27,8 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)), existing_(nearest_
   }
   make_folder(path_);
   lock_ = File::append(path_ / kLockFile, 0);
-  if (!lock_->try_lock()) {
+  // The ranks of a job that was just killed may take a moment to go.
+  if (!lock_->lock(/*seconds=*/3)) {
     throw InputError("another run is using {}; wait for it to end, or choose another --out", path_.string());
   }
   if (!holds_run(path_)) return;

@@ -75,10 +75,10 @@ fs::path find_weights(const fs::path& path) {
 }
 
 Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::string>& overrides,
-              const Registry& registry) {
+              const Registry& registry, const Group& group) {
   Value recipe = recipe_of(checkpoint, registry).source.value;
   for (const std::string& assignment : overrides) merge(recipe, parse_override(assignment));
-  Setup setup(Recipe::read(recipe, registry));
+  Setup setup(Recipe::read(recipe, registry), group);
   setup.load_weights(checkpoint.folder() / Checkpoint::kModelFile);
   const Totals totals = setup.evaluate(split).value_or(Stretch()).totals;
   Json result = {

@@ -20,7 +20,7 @@ fs::path find_weights(const fs::path& path);
 /// The checkpoint's metrics on a split, with `split`, `step`, `samples` and `checkpoint`. `overrides` change its
 /// recipe.
 Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::string>& overrides,
-              const Registry& registry);
+              const Registry& registry, const Group& group = {});
 
 /// Writes the weights and what Python needs to load them, and returns the files' names. Needs no data.
 std::vector<std::string> export_model(const Checkpoint& checkpoint, const fs::path& folder, const Registry& registry);

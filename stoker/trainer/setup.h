@@ -11,9 +11,10 @@ namespace stoker {
 
 /// A recipe's data, task, model and engine, built and fitted to each other. Training and evaluation start here.
 struct Setup {
-  explicit Setup(Recipe from);
+  /// Collective, as is `evaluate`.
+  explicit Setup(Recipe from, const Group& group = {});
 
-  /// One pass over a split, with each sample counted once. Empty if `should_stop` cut it short.
+  /// One pass over a split, with each sample counted once. Empty if `should_stop` cut it short on any rank.
   std::optional<Stretch> evaluate(Split split, const std::function<bool()>& should_stop = [] { return false; });
 
   void load_weights(const fs::path& file) const;

@@ -1,11 +1,11 @@
 #include "stoker/trainer/trainer.h"
 
+#include <array>
 #include <cmath>
+#include <limits>
 
 #include "stoker/base/text.h"
-#include "stoker/formats/yaml.h"
 #include "stoker/runtime/allocator.h"
-#include "stoker/runtime/tensor_file.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker {
@@ -29,13 +29,6 @@ std::vector<std::string> evaluation_metrics(const Setup& setup) {
   return setup.recipe.train.eval_every ? setup.task->metric_names() : std::vector<std::string>();
 }
 
-bool is_signalled() { return SignalCatcher::caught() != 0; }
-
-NamedTensors copy_to_host(NamedTensors tensors) {
-  for (auto& [name, tensor] : tensors) tensor = tensor.detach().to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
-  return tensors;
-}
-
 }  // namespace
 
 Trainer::Trainer(Setup& setup, const fs::path& folder)
@@ -44,16 +37,15 @@ Trainer::Trainer(Setup& setup, const fs::path& folder)
       plan_(plan_batches(setup.recipe, dataset_->size())),
       schedule_(setup.recipe.schedule.build(
           {setup.engine.optimizer().base_lr(), plan_, setup.recipe.train.duration, evaluation_metrics(setup)})),
-      hooks_(setup.recipe, {folder, evaluation_metrics(setup)}),
+      hooks_(group().is_leader() ? HookList(setup.recipe, {folder, evaluation_metrics(setup)}) : HookList()),
       checkpoints_(folder),
-      identity_{
-          {"recipe", to_yaml(setup.recipe.write())}, {"schema", setup.schema}, {"data", setup.data->fingerprint()}} {}
+      data_fingerprint_(setup.data->fingerprint()) {}
 
 Outcome Trainer::run(const std::optional<Duration>& stop_at) {
-  seconds_before_start_ = position().seconds;
-  since_start_.restart();
-  checkpoints_.tidy(position().steps);
-  Loader loader(dataset_, plan_, setup_.recipe.loader, position().steps);
+  const Engine& engine = setup_.engine;
+  Loader loader(dataset_, plan_, setup_.recipe.loader, {position().steps, std::numeric_limits<int64_t>::max()},
+                {engine.partition(), engine.device()});
+  if (group().is_leader()) checkpoints_.tidy(position().steps);
   for (const auto& hook : hooks_) hook->on_start(*this);
   if (has_unsaved_work_) save(/*as_step=*/true);  // A branch, which could not otherwise be resumed alone.
 
@@ -63,14 +55,14 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
     return stop_at && stop_at->reached(here);
   };
   catch_up();
-  while (!is_at_end() && !is_signalled() && !is_at_stop()) {
+  while (!is_at_end() && agreed_.signal == 0 && !is_at_stop()) {
     step(loader);
     catch_up();
   }
 
   Outcome::Ending ending = Outcome::Ending::kFinished;
   if (!is_finished()) {
-    ending = is_signalled() ? Outcome::Ending::kSignalled : Outcome::Ending::kStopped;
+    ending = agreed_.signal != 0 ? Outcome::Ending::kSignalled : Outcome::Ending::kStopped;
     pause(/*with_report=*/ending == Outcome::Ending::kStopped);
   }
   checkpoints_.wait();
@@ -79,18 +71,31 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
 }
 
 void Trainer::step(Loader& loader) {
+  Engine& engine = setup_.engine;
   const Stopwatch watch;
-  reset_peak_memory();
-  progress_.lr = schedule_->rate(setup_.engine.updates());
-  Tally tally = setup_.engine.train(loader.next(), position().steps, progress_.lr);
+  reset_peak_memory(engine.device());
+  progress_.lr = schedule_->rate(engine.updates());
+  Tally tally = engine.train(loader.next(), position().steps, progress_.lr);
+  const MemoryUse memory = memory_use(engine.device());
   uncollected_.emplace_back(std::move(tally),
-                            Stretch{.seconds = watch.seconds(), .peak_memory_bytes = memory_use().peak});
+                            Stretch{{}, watch.seconds(), memory.peak, memory.live, engine.take_bucket_bytes()});
 
   progress_.now = plan_.position(position().steps + 1);
   progress_.now.seconds = elapsed();
   has_unsaved_work_ = true;
   if (uncollected_.size() == kMostUncollectedSteps) collect();
   for (const auto& hook : hooks_) hook->on_step(*this);
+  agree();
+}
+
+/// A signal on any rank counts. The clock and the hooks are the leader's.
+void Trainer::agree() {
+  const std::vector<Json> views = group().gather(
+      {SignalCatcher::caught(), position().seconds, hooks_.reason_to_stop().has_value(), !names_to_save_.empty()});
+  for (const Json& view : views) agreed_.signal = std::max(agreed_.signal, view[0].get<int>());
+  progress_.now.seconds = views.front()[1];
+  agreed_.hook_stops = views.front()[2];
+  agreed_.hook_saves = views.front()[3];
 }
 
 /// Does whatever is due. What is due follows from `progress_` alone, so after a resume this finishes what an
@@ -102,7 +107,7 @@ void Trainer::catch_up() {
 
   const auto& every = setup_.recipe.checkpoint.every;
   const bool as_step = every && has_unsaved_work_ && (is_at_end() || is_due(every, progress_.saved));
-  if (as_step || !names_to_save_.empty()) save(as_step);
+  if (as_step || agreed_.hook_saves) save(as_step);
   checkpoints_.poll();
 }
 
@@ -120,21 +125,24 @@ void Trainer::report_due() {
   if (is_due(options.eval_every, progress_.evaluated)) evaluate();
 }
 
-/// Reads back the results of the latest steps. This is the only place where training waits for the device.
+/// Reads back the latest steps' results and adds them up over the ranks. Nowhere else does training wait for a GPU.
 void Trainer::collect() {
   if (uncollected_.empty()) return;
   const Stopwatch waiting;
   progress_.gradient_norm = setup_.engine.gradient_norm();
   uncollected_.back().second.seconds += waiting.seconds();
-  int64_t step = position().steps - std::ssize(uncollected_);
+  std::vector<Stretch> own;
   for (auto& [tally, stretch] : std::exchange(uncollected_, {})) {
-    ++step;
     stretch.totals = tally.read();
-    if (!std::isfinite(stretch.totals.loss())) fail_diverged("the loss", step);
+    own.push_back(stretch);
+  }
+  int64_t step = position().steps - std::ssize(own);
+  for (const Stretch& stretch : join_ranks(own, group())) {
+    expect_finite(stretch.totals.loss(), "the loss", ++step);
     progress_.since_logged += stretch;
     progress_.this_epoch += stretch;
   }
-  if (!std::isfinite(progress_.gradient_norm)) fail_diverged("the gradient", step);
+  expect_finite(progress_.gradient_norm, "the gradient", step);
 }
 
 void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim) {
@@ -144,12 +152,16 @@ void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim) {
       progress_.lr, progress_.gradient_norm, interim};
   has_unsaved_work_ = true;
   for (const auto& hook : hooks_) hook->on_record(*this, record);
+  agree();
 }
 
 void Trainer::evaluate(bool interim) {
   collect();
-  const std::optional<Stretch> stretch = setup_.evaluate(Split::kEval, is_signalled);
-  if (!stretch) return;
+  const std::optional<Stretch> stretch = setup_.evaluate(Split::kEval, [] { return SignalCatcher::caught() != 0; });
+  if (!stretch) {
+    agree();
+    return;
+  }
   const Metrics metrics = setup_.task->metrics(stretch->totals);
   progress_.evaluated = position();
   progress_.last_evaluation = format_metrics(metrics);
@@ -166,75 +178,22 @@ void Trainer::pause(bool with_report) {
   if (options.eval_every && progress_.evaluated.steps < position().steps) evaluate(/*interim=*/true);
 }
 
-void Trainer::save(bool as_step) {
-  collect();
-  checkpoints_.wait();  // Before copying, so that there is never more than one snapshot in memory.
-  Snapshot snapshot{copy_to_host(setup_.model->state()), copy_to_host(setup_.engine.optimizer().state())};
-  for (const auto& [name, tensor] : snapshot.model) {
-    if (!std::isfinite(tensor.sum().item<double>())) fail_diverged(name, position().steps);
-  }
-  if (as_step) {
-    names_to_save_.push_back(CheckpointFolder::step_name(position().steps));  // Last: a resume relies on the others.
-    progress_.saved = position();
-    has_unsaved_work_ = false;
-  }
-  snapshot.state = {{"step", position().steps},
-                    {"updates", setup_.engine.updates()},
-                    {"progress", progress_},
-                    {"schedule", schedule_->state()},
-                    {"hooks", hooks_.save()}};
-  snapshot.state.update(identity_);
-  checkpoints_.save(std::move(snapshot), std::exchange(names_to_save_, {}), setup_.recipe.checkpoint.keep);
-}
-
-void Trainer::fail_diverged(const std::string& what, int64_t step) {
+/// All ranks have the same numbers, so the leader can speak for them.
+void Trainer::expect_finite(double value, const std::string& what, int64_t step) {
+  if (std::isfinite(value) || !group().is_leader()) return;
   checkpoints_.wait();
   const std::optional<Checkpoint> last = checkpoints_.newest();
-  throw Error(
+  throw Diverged(
       "training diverged: {} is not finite at step {}. Lower optimizer.lr, or add schedule.warmup or train.clip_norm. "
       "{}",
       what, step,
-      last ? fmt::format("To go on from the last good checkpoint, add --from {}", shell_quote(last->folder()))
+      last ? "To go on from the last good checkpoint, add --from " + shell_quote(last->folder())
            : "No checkpoint had been saved yet");
-}
-
-void Trainer::resume(const Checkpoint& checkpoint) {
-  load(checkpoint);
-  load_tensors(SafetensorsReader(checkpoint.folder() / Checkpoint::kOptimizerFile), setup_.engine.optimizer().state());
-  schedule_->restore(checkpoint.state().at("schedule"));
-  hooks_.restore(checkpoint.state().at("hooks"));
-}
-
-void Trainer::branch(const Checkpoint& checkpoint) {
-  load(checkpoint);
-  // The new options may ask for state that the old ones had no use for, such as momentum. That starts at zero.
-  const SafetensorsReader file(checkpoint.folder() / Checkpoint::kOptimizerFile);
-  for (const auto& [name, tensor] : setup_.engine.optimizer().state()) {
-    if (const TensorEntry* entry = file.find(name)) tensor.copy_(load_tensor(file, *entry));
-  }
-  progress_ = {.now = position(), .logged = position(), .evaluated = position()};
-  has_unsaved_work_ = true;
-}
-
-void Trainer::load(const Checkpoint& checkpoint) {
-  const Json& state = checkpoint.state();
-  if (state.at("data") != identity_["data"]) {
-    setup_.recipe.source.at("data.root")
-        .fail(
-            fmt::format("leads to other samples than {} was trained on; point it at the same data, or start anew with "
-                        "--fresh or another --out",
-                        checkpoint.folder().string()));
-  }
-  setup_.load_weights(checkpoint.folder() / Checkpoint::kModelFile);
-  setup_.engine.set_updates(state.at("updates"));
-  progress_ = state.at("progress");
 }
 
 bool Trainer::is_finished() const {
   return is_at_end() && !is_due(setup_.recipe.train.eval_every, progress_.evaluated);
 }
-
-bool Trainer::is_at_end() const { return setup_.recipe.train.duration.reached(position()) || hooks_.reason_to_stop(); }
 
 bool Trainer::is_due(const std::optional<Duration>& interval, const Position& last_done) const {
   return interval && last_done.steps < position().steps &&
@@ -249,7 +208,7 @@ Outcome Trainer::outcome(Outcome::Ending ending) const {
   if (progress_.evaluated.steps == position().steps && !progress_.last_evaluation.empty()) {
     summary += ": eval " + progress_.last_evaluation;
   }
-  return {ending, position().steps, summary, ending == Outcome::Ending::kSignalled ? SignalCatcher::caught() : 0};
+  return {ending, position().steps, summary, ending == Outcome::Ending::kSignalled ? agreed_.signal : 0};
 }
 
 }  // namespace stoker

@@ -13,6 +13,13 @@
 
 namespace stoker {
 
+/// Where a run goes on from. By default, its start.
+struct StartingPoint {
+  std::optional<Checkpoint> checkpoint;
+  bool is_branch = false;  ///< Take the checkpoint's weights, optimizer state and position, but not its history.
+  std::optional<fs::path> weights;
+};
+
 struct Outcome {
   enum class Ending : uint8_t { kFinished, kAlreadyFinished, kStopped, kSignalled };
 
@@ -22,16 +29,21 @@ struct Outcome {
   int signal = 0;       ///< The one that paused the run.
 };
 
-/// The training loop: steps, and between them logs, evaluations and checkpoints.
+/// The loss, the gradient or a weight is no longer finite. Trying again would not help.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The training loop: steps, and between them logs, evaluations and checkpoints. Every rank runs it in step with
+/// the others. The leader alone has hooks and touches the run's folder.
 class Trainer {
  public:
   /// Checks the rest of the recipe, and writes nothing yet. `setup` must outlive the trainer.
   Trainer(Setup& setup, const fs::path& folder);
 
-  /// Continues the run that wrote the checkpoint.
-  void resume(const Checkpoint& checkpoint);
-  /// Takes the checkpoint's weights, optimizer state and position, as the start of a new run.
-  void branch(const Checkpoint& checkpoint);
+  /// Call this once, first. Only the leader's argument counts.
+  void start_from(const StartingPoint& start);
 
   /// Whether `run` would have nothing to do.
   bool is_finished() const;
@@ -50,20 +62,32 @@ class Trainer {
   void save_as(std::string name) { names_to_save_.push_back(std::move(name)); }
 
  private:
-  bool is_at_end() const;
-  bool is_due(const std::optional<Duration>& interval, const Position& last_done) const;
-  double elapsed() const { return seconds_before_start_ + since_start_.seconds(); }
+  /// What could differ between the ranks, as they last agreed on it. The loop acts on nothing else of the kind.
+  struct Agreement {
+    int signal = 0;
+    bool hook_stops = false;
+    bool hook_saves = false;
+  };
 
+  const Group& group() const { return setup_.engine.group(); }
+  double elapsed() const { return seconds_before_start_ + since_start_.seconds(); }
+  bool is_at_end() const { return setup_.recipe.train.duration.reached(position()) || agreed_.hook_stops; }
+  bool is_due(const std::optional<Duration>& interval, const Position& last_done) const;
+
+  // trainer.cpp
   void step(Loader& loader);
-  void collect();
+  void agree();
   void catch_up();
   void report_due();
+  void collect();
   void report(Record::Kind kind, const Stretch& stretch, bool interim = false);
   void evaluate(bool interim = false);
   void pause(bool with_report);
+  void expect_finite(double value, const std::string& what, int64_t step);
+
+  // trainer_state.cpp
   void save(bool as_step);
-  [[noreturn]] void fail_diverged(const std::string& what, int64_t step);
-  void load(const Checkpoint& checkpoint);
+  void restore(const Json& state, bool is_branch);
 
   Setup& setup_;
   std::shared_ptr<const Dataset> dataset_;
@@ -71,9 +95,10 @@ class Trainer {
   std::unique_ptr<Schedule> schedule_;
   HookList hooks_;
   CheckpointFolder checkpoints_;
-  Json identity_;  // What checkpoints say of the recipe and the data.
+  std::string data_fingerprint_;
 
   Progress progress_;
+  Agreement agreed_;
   std::vector<std::pair<Tally, Stretch>> uncollected_;  // Steps whose results the device may still be computing.
   std::vector<std::string> names_to_save_;
   bool has_unsaved_work_ = false;

@@ -53,7 +53,7 @@ TEST_F(Download, UnpacksAnArchiveFromAMirror) {
   const std::string mirror = std::exchange(set.url, "none:");
   EXPECT_EQ(*read_published(set, "root", mirror + "/").at("b").bytes, "second");
   EXPECT_THAT(names_in("root/set", /*hidden=*/true), ElementsAre("a", "b"));
-  EXPECT_THAT(names_in("."), ElementsAre("root", "site"));
+  EXPECT_THAT(names_in("."), ElementsAre("cache", "root", "site"));
 }
 
 TEST_F(Download, AWrongFileIsNeverKeptAndTheNextTryGoesOn) {

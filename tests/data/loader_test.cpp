@@ -27,6 +27,25 @@ TEST(BatchPlan, EachEpochHasEverySampleOnceInANewOrder) {
   }
 }
 
+TEST(BatchPlan, RanksShareEachRoundEvenlyAndInOrder) {
+  Dice dice(2);
+  for (int trial = 0; trial < 200; ++trial) {
+    const int64_t batch_size = dice(1, 40);
+    const int64_t ranks = dice(1, 7);
+    const int64_t micro_batch_size = dice(1, 9);
+    int64_t next = 0;
+    for (size_t round = 0; next < batch_size; ++round) {
+      for (int64_t rank = 0; rank < ranks; ++rank) {
+        const auto [all, own] = Partition{rank, ranks, micro_batch_size}.rounds(batch_size).at(round);
+        EXPECT_EQ(own.begin, std::exchange(next, own.end));
+        EXPECT_LE(own.size(), micro_batch_size);
+        EXPECT_LT(std::abs(own.size() * ranks - all.size()), ranks);
+      }
+    }
+    EXPECT_EQ(next, batch_size);
+  }
+}
+
 /// Takes longer for some samples than for others, and fails on the last.
 class Uneven final : public Dataset {
  public:
@@ -40,7 +59,7 @@ class Uneven final : public Dataset {
 
 TEST(Loader, KeepsTheOrderAndRaisesAnErrorInItsTurn) {
   for (const int64_t workers : {0, 1, 4}) {
-    Loader loader(std::make_shared<Uneven>(), {.samples = 40}, {.workers = workers}, 5);
+    Loader loader(std::make_shared<Uneven>(), {.samples = 40}, {.workers = workers}, {5, 40});
     for (int64_t step = 5; step < 39; ++step) EXPECT_EQ(loader.next()["index"].item<int64_t>(), step);
     EXPECT_THAT([&] { loader.next(); }, is_refused("sample 39"));
   }

@@ -103,7 +103,7 @@ TEST(Transforms, CropsDifferBySampleAndEpochAndARerunRepeatsThem) {
   const auto source = make_image_source(copies, {}, {.train = {RandomCrop({8, 8})}});
   const auto two_epochs = [&](int64_t workers, int64_t batch_size, uint64_t seed) {
     const BatchPlan plan{16, batch_size, /*shuffle=*/true, /*drop_last=*/false, seed};
-    Loader loader(source->for_training(), plan, {.workers = workers}, 0);
+    Loader loader(source->for_training(), plan, {.workers = workers}, {0, 32 / batch_size});
     Tensors batches(32 / batch_size);
     for (at::Tensor& batch : batches) batch = loader.next()["images"];
     return at::cat(batches);

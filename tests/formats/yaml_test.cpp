@@ -11,11 +11,9 @@ using Yaml = InScratchFolder;
 TEST_F(Yaml, ReadsFilesAsEditorsSaveThem) {
   std::string utf16 = "\xff\xfe";
   for (const char c : std::string("a: 1\r\nb: [x]\r\n")) utf16 += {c, '\0'};
-  for (const std::string& text : std::vector<std::string>{"a: 1\nb: [x]",
-                                                          "\xef\xbb\xbf"
-                                                          "a: 1\r\nb:\r\n  - x\r\n",
-                                                          "a: 1\rb: [x]\r", "---\na: '1' # one\nb: [x]\n---\n",
-                                                          R"({"a": 1, "b": ["x"]})", utf16}) {
+  for (const std::string& text :
+       std::vector<std::string>{"a: 1\nb: [x]", "\ufeffa: 1\r\nb:\r\n  - x\r\n", "a: 1\rb: [x]\r",
+                                "---\na: '1' # one\nb: [x]\n---\n", R"({"a": 1, "b": ["x"]})", utf16}) {
     write("r.yaml", text);
     EXPECT_EQ(read_yaml("r.yaml").str(), "{a: 1, b: [x]}") << text;
   }

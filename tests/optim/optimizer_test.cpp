@@ -1,4 +1,4 @@
-#include <torch/torch.h>
+#include <torch/optim.h>
 
 #include "stoker/formats/yaml.h"
 #include "stoker/kernels/updates.h"

@@ -17,6 +17,8 @@ std::string next_command_name() {
   return fmt::format(".command-{}", ++count);
 }
 
+Result finish(Command command) { return {command.process().wait(), command.output(), command.errors()}; }
+
 }  // namespace
 
 Words operator+(Words first, const Words& second) {
@@ -35,14 +37,14 @@ data:
 model: {type: convnet, widths: [4, 8]}
 optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
 schedule: {type: cosine, warmup: 2 steps}
-train: {duration: 3 epochs, batch_size: 16, log_every: 3 steps, threads: 2}
+train: {duration: 3 epochs, batch_size: 16, log_every: 3 steps, threads: 2, device: cpu}
 )");
   write("tokens.yaml", R"(task: tagging
 data: {type: sequences, lengths: [2, 3, 20, 30]}
 loader: {shuffle: false}
 model: tagger
 optimizer: {type: sgd, lr: 0.5}
-train: {duration: 3 epochs, batch_size: 4, log_every: 1 step, threads: 1}
+train: {duration: 3 epochs, batch_size: 4, log_every: 1 step, threads: 1, device: cpu}
 )");
 }
 
@@ -78,7 +80,9 @@ Json column(const fs::path& folder, const std::string& field, const Json& filter
 std::vector<Json> results(const fs::path& folder) {
   std::vector<Json> lines = metrics(folder);
   for (Json& line : lines) {
-    for (const char* field : {"elapsed", "seconds", "samples_per_second", "peak_memory_bytes"}) line.erase(field);
+    for (const char* field :
+         {"elapsed", "seconds", "samples_per_second", "peak_memory_bytes", "held_memory_bytes", "bucket_memory_bytes"})
+      line.erase(field);
   }
   return lines;
 }
@@ -99,9 +103,9 @@ void expect_identical_runs(const fs::path& a, const fs::path& b) {
   EXPECT_EQ(results(a), results(b));
 }
 
-Command::Command(const Words& arguments, const Words& launcher)
+Command::Command(const Words& arguments, const Words& launcher, const std::string& program)
     : name_(next_command_name()),
-      process_(launcher + Words{fs::read_symlink("/proc/self/exe").replace_filename(STOKER_COMMAND)} + arguments,
+      process_(launcher + Words{fs::read_symlink("/proc/self/exe").replace_filename(program)} + arguments,
                {.output = name_ + ".out", .errors = name_ + ".err"}) {}
 
 void Command::await(const std::string& text) {
@@ -110,9 +114,8 @@ void Command::await(const std::string& text) {
   ASSERT_THAT(errors(), HasSubstr(text));
 }
 
-Result stoker(const Words& arguments, const Words& launcher) {
-  Command command(arguments, launcher);
-  return {command.process().wait(), command.output(), command.errors()};
-}
+Result stoker(const Words& arguments, const Words& launcher) { return finish(Command(arguments, launcher)); }
+
+Result toy_stoker(const Words& arguments) { return finish(Command(arguments, {}, "toy_stoker")); }
 
 }  // namespace stoker::test

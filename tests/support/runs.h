@@ -41,7 +41,7 @@ void expect_identical_runs(const fs::path& a, const fs::path& b);
 /// A command under way, with its output going to files.
 class Command {
  public:
-  explicit Command(const Words& arguments, const Words& launcher = {});
+  explicit Command(const Words& arguments, const Words& launcher = {}, const std::string& program = "stoker");
 
   Process& process() { return process_; }
   std::string output() const { return read(name_ + ".out"); }
@@ -62,5 +62,8 @@ struct Result {
 
 /// Runs the `stoker` command to its end.
 Result stoker(const Words& arguments, const Words& launcher = {});
+
+/// The same with the toy components.
+Result toy_stoker(const Words& arguments);
 
 }  // namespace stoker::test

@@ -1,6 +1,12 @@
 #include "tests/support/toys.h"
 
-#include <torch/torch.h>
+#include <torch/nn/modules/activation.h>
+#include <torch/nn/modules/batchnorm.h>
+#include <torch/nn/modules/container/sequential.h>
+#include <torch/nn/modules/conv.h>
+#include <torch/nn/modules/dropout.h>
+#include <torch/nn/modules/linear.h>
+#include <torch/nn/modules/pooling.h>
 
 #include "stoker/kernels/ops.h"
 #include "stoker/tasks/image_classification.h"
@@ -19,13 +25,22 @@ class Sequences final : public DataSource, public Dataset {
   static constexpr auto kName = "sequences";
   static constexpr auto kHelp = "";
 
-  void describe(Fields& fields) { fields.add("lengths", lengths_, ""); }
+  void describe(Fields& fields) {
+    fields.add("lengths", lengths_, "");
+    fields.add("train_samples", train_samples_, "");
+  }
   std::unique_ptr<DataSource> build(const Context& /*context*/) const { return std::make_unique<Sequences>(*this); }
 
   Json schema() const override { return {{"kind", "tokens"}}; }
   std::string fingerprint() const override { return "sequences"; }
-  std::shared_ptr<const Dataset> for_training() const override { return std::make_shared<Sequences>(*this); }
-  std::shared_ptr<const Dataset> for_evaluation(Split /*split*/) const override { return for_training(); }
+  std::shared_ptr<const Dataset> for_training() const override {
+    auto first = std::make_shared<Sequences>(*this);
+    first->lengths_.resize(train_samples_.value_or(size()));
+    return first;
+  }
+  std::shared_ptr<const Dataset> for_evaluation(Split /*split*/) const override {
+    return std::make_shared<Sequences>(*this);
+  }
 
   int64_t size() const override { return std::ssize(lengths_); }
   Batch load(std::span<const Slot> slots) const override {
@@ -33,6 +48,7 @@ class Sequences final : public DataSource, public Dataset {
     const at::Tensor labels = at::full_like(tokens, kernels::kNoLabel);
     for (int64_t row = 0; const Slot& slot : slots) {
       const int64_t length = lengths_.at(slot.index);
+      if (length < 0) throw InputError("sample {} is broken", slot.index);
       tokens[row] = (at::arange(kTokens) * (slot.index + 1) + slot.index) % kVocabulary;
       labels[row].narrow(0, 0, length).copy_((tokens[row].narrow(0, 0, length) + 1) % kVocabulary);
       ++row;
@@ -42,6 +58,7 @@ class Sequences final : public DataSource, public Dataset {
 
  private:
   std::vector<int64_t> lengths_;
+  std::optional<int64_t> train_samples_;
 };
 
 class Tagging final : public Task {
@@ -99,8 +116,9 @@ struct DropoutNet {
   void describe(Fields& /*fields*/) {}
   static std::unique_ptr<Model> build(const Model::Context& /*context*/) {
     namespace stock = torch::nn;
-    stock::Sequential layers(stock::Conv2d(1, 4, 3), stock::BatchNorm2d(4), stock::ReLU(), stock::AdaptiveAvgPool2d(4),
-                             stock::Flatten(), stock::Dropout(0.3), stock::Linear(64, 10));
+    const stock::Sequential layers(stock::Conv2d(1, 4, 3), stock::BatchNorm2d(4), stock::ReLU(),
+                                   stock::AdaptiveAvgPool2d(4), stock::Flatten(), stock::Dropout(0.3),
+                                   stock::Linear(64, 10));
     auto model = std::make_unique<Model>();
     model->add("", layers.ptr());
     return model;

@@ -6,7 +6,8 @@ namespace stoker::test {
 
 /// The built-ins, and components that a user might add, made to reach corners that those do not:
 ///
-/// - data `sequences`: one sample for each of `lengths`, with that many labelled tokens.
+/// - data `sequences`: one sample for each of `lengths`, with that many labelled tokens; a negative one cannot
+///   be loaded. Training takes only the first `train_samples`.
 /// - task `tagging`: a label for each token, so the loss is a mean over a count that differs between samples.
 /// - model `tagger`: a stock LibTorch module with a tied, a frozen and an unused parameter, and one that only
 ///   samples of exactly two tokens use.

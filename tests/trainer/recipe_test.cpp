@@ -90,7 +90,11 @@ TEST_F(Recipes, AMistakeInAFileNamesItsLine) {
 }
 
 TEST_F(Recipes, ABadValueIsRefusedBeforeAnythingIsWritten) {
-  const std::vector<std::pair<Words, std::string>> cases{
+  struct Case {
+    Words overrides;
+    std::string message;
+  };
+  const std::vector<Case> cases{
       {{"batch_size=3"}, "did you mean train.batch_size?"},
       {{"optimizer.momentun=null"}, "did you mean momentum?"},
       {{"model=resnet19"}, "did you mean resnet18?"},

@@ -1,9 +1,10 @@
 #include <numeric>
 
 #include "stoker/base/error.h"
-#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/softmax.h"
+#include "stoker/kernels/op.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::kernels::cpu {

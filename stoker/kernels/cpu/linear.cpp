@@ -1,6 +1,7 @@
+#include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
-#include "stoker/kernels/cpu/op.h"
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/op.h"
 #include "stoker/runtime/gradients.h"
 
 namespace stoker::kernels::cpu {

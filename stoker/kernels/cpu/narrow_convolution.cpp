@@ -1,8 +1,9 @@
 // Convolutions with few channels. oneDNN fills its vectors with channels, and so wastes most of each here;
 // these kernels fill them with samples instead. The batch is cut into tiles of one vector's worth of samples.
-#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/tiles.h"
+#include "stoker/kernels/op.h"
 #include "stoker/runtime/gradients.h"
 #include "stoker/runtime/threads.h"
 

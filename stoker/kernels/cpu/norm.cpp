@@ -5,9 +5,10 @@
 // norm a segment for each sample. Either pass reads the matrix once for sums and once to write its result.
 #include <cmath>
 
-#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/columns.h"
+#include "stoker/kernels/op.h"
 #include "stoker/runtime/gradients.h"
 #include "stoker/runtime/threads.h"
 
@@ -28,8 +29,9 @@ class Norm final : public Op {
       : channels_(x.size(1)),
         segments_(segments),
         rows_(x.numel() / channels_ / segments),
+        all_rows_(rows_),
         group_size_(channels_ / groups),
-        chunk_rows_(std::min(rows_, std::max<int64_t>(32, 16384 / channels_))),
+        chunk_rows_(std::clamp<int64_t>(rows_, 1, std::max<int64_t>(32, 16384 / channels_))),
         chunks_per_segment_(ceil_div(rows_, chunk_rows_)),
         relu_(activation == Activation::kRelu),
         mean_(static_cast<size_t>(segments * channels_)),
@@ -38,6 +40,11 @@ class Norm final : public Op {
   void track(const RunningStatistics& running, bool from_batch) {
     running_ = running;
     measures_ = from_batch;
+  }
+
+  void share(const Group& ranks, int64_t all_rows) {
+    ranks_ = ranks;
+    all_rows_ = all_rows;
   }
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
@@ -70,7 +77,7 @@ class Norm final : public Op {
     const std::vector<float> scale = scale_by(weight);
     std::vector<float> slope(mean_.size());
     std::vector<float> shift(mean_.size());
-    if (measures_) differentiate_statistics(sums, scale, slope, shift);
+    if (measures_) differentiate_statistics(over_ranks(sums), scale, slope, shift);
     const at::Tensor dx = empty_images(x.sizes());
     const at::Tensor gated = wants_gradient(3) && relu_ ? empty_images(x.sizes()) : at::Tensor();
     for_each_chunk([&](const Chunk& chunk) {
@@ -123,6 +130,15 @@ class Norm final : public Op {
     return total;
   }
 
+  Sums over_ranks(Sums sums) const {
+    if (ranks_.size() == 1) return sums;
+    const auto start = [&](std::vector<double>& row) {
+      return ranks_.all_reduce(at::from_blob(row.data(), {std::ssize(row)}, at::kDouble));
+    };
+    for (const auto& work : {start(sums.first), start(sums.second)}) work->wait();
+    return sums;
+  }
+
   /// Calls `body(begin, end)` with the cells of each group.
   template <class Body>
   void for_each_group(const Body& body) const {
@@ -131,11 +147,11 @@ class Norm final : public Op {
     });
   }
 
-  double values_per_group() const { return static_cast<double>(rows_ * group_size_); }
+  double values_per_group() const { return static_cast<double>(all_rows_ * group_size_); }
 
   void measure(const at::Tensor& x) {
-    const Sums sums =
-        sum_chunks([&](const Chunk& chunk, double* sum, double* squares) { simd_.moments(chunk.of(x), sum, squares); });
+    const Sums sums = over_ranks(sum_chunks(
+        [&](const Chunk& chunk, double* sum, double* squares) { simd_.moments(chunk.of(x), sum, squares); }));
     const double count = values_per_group();
     for_each_group([&](size_t begin, size_t end) {
       double mean = 0;
@@ -205,13 +221,15 @@ class Norm final : public Op {
   const simd::ColumnKernels& simd_ = simd::column_kernels();
   int64_t channels_;
   int64_t segments_;
-  int64_t rows_;  // In each segment.
+  int64_t rows_;      // In each segment.
+  int64_t all_rows_;  // The same, with those of the other ranks.
   int64_t group_size_;
   int64_t chunk_rows_;
   int64_t chunks_per_segment_;
   bool relu_;
   bool measures_ = true;
   RunningStatistics running_;
+  Group ranks_;
   std::vector<float> mean_;  // For each channel of each segment.
   std::vector<float> inverse_deviation_;
 };
@@ -226,6 +244,14 @@ at::Tensor normalize(const c10::intrusive_ptr<Norm>& norm, const at::Tensor& x, 
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail) {
   const auto norm = c10::make_intrusive<Norm>(x, 1, x.size(1), tail.activation);
   norm->track(running, from_batch);
+  return normalize(norm, x, tail);
+}
+
+at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
+                           const NormTail& tail) {
+  const auto norm = c10::make_intrusive<Norm>(x, 1, x.size(1), tail.activation);
+  norm->track(running, /*from_batch=*/true);
+  norm->share(batch.group, batch.samples * x.size(2) * x.size(3));
   return normalize(norm, x, tail);
 }
 

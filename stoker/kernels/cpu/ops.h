@@ -24,6 +24,8 @@ at::Tensor max_pool2d(const at::Tensor& x, Window window);
 at::Tensor global_average_pool(const at::Tensor& x);
 
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail);
+at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
+                           const NormTail& tail);
 at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail);
 
 Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing);

@@ -3,9 +3,10 @@
 // input and an output pixel becomes a matrix product over the batch, on the weights as they lie.
 #include <numeric>
 
-#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/panels.h"
+#include "stoker/kernels/op.h"
 #include "stoker/runtime/gradients.h"
 #include "stoker/runtime/threads.h"
 

@@ -1,8 +1,8 @@
-#include "stoker/kernels/cpu/op.h"
+#include "stoker/kernels/op.h"
 
 #include <torch/autograd.h>
 
-namespace stoker::kernels::cpu {
+namespace stoker::kernels {
 namespace {
 
 using torch::autograd::AutogradContext;
@@ -50,4 +50,4 @@ at::Tensor apply(const c10::intrusive_ptr<Op>& op, const Tensors& inputs) {
   return op->forward(inputs, unused);
 }
 
-}  // namespace stoker::kernels::cpu
+}  // namespace stoker::kernels

@@ -6,7 +6,7 @@
 
 #include "stoker/runtime/tensors.h"
 
-namespace stoker::kernels::cpu {
+namespace stoker::kernels {
 
 /// One call of an operation that has its own backward pass. Its members carry what is not a tensor from one
 /// pass to the other.
@@ -29,19 +29,4 @@ class Op : public torch::CustomClassHolder {
 /// Runs `op` and enters it into the autograd graph. Inputs may be undefined.
 at::Tensor apply(const c10::intrusive_ptr<Op>& op, const Tensors& inputs);
 
-/// The element at `offset`, or null for an undefined tensor.
-inline float* floats(const at::Tensor& tensor, int64_t offset = 0) {
-  return tensor.defined() ? static_cast<float*>(tensor.data_ptr()) + offset : nullptr;
-}
-
-inline at::Tensor contiguous(const at::Tensor& tensor) { return tensor.defined() ? tensor.contiguous() : tensor; }
-
-inline at::Tensor channels_last(const at::Tensor& images) {
-  return images.defined() ? images.contiguous(at::MemoryFormat::ChannelsLast) : images;
-}
-
-inline at::Tensor empty_images(at::IntArrayRef shape, at::ScalarType type = at::kFloat) {
-  return at::empty(shape, type, at::MemoryFormat::ChannelsLast);
-}
-
-}  // namespace stoker::kernels::cpu
+}  // namespace stoker::kernels

@@ -1,0 +1,45 @@
+#include "stoker/base/byte_size.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "stoker/base/text.h"
+
+namespace stoker {
+namespace {
+
+struct Unit {
+  std::string_view name;
+  int64_t bytes;
+};
+
+constexpr std::array<Unit, 7> kUnits{{{"GB", 1'000'000'000},
+                                      {"GiB", 1 << 30},
+                                      {"MB", 1'000'000},
+                                      {"MiB", 1 << 20},
+                                      {"kB", 1000},
+                                      {"KiB", 1 << 10},
+                                      {"B", 1}}};
+
+}  // namespace
+
+void Codec<ByteSize>::read(const Source& source, const Registry& /*registry*/, ByteSize& target) {
+  const std::string text = lowercase(trim(source.value.text));
+  for (const auto& [name, bytes] : kUnits) {
+    if (!text.ends_with(lowercase(name))) continue;
+    const double size =
+        parse_number(trim(text.substr(0, text.size() - name.size()))).value_or(0) * static_cast<double>(bytes);
+    if (size < 1 || size > 1e15) break;
+    target.bytes = std::llround(size);
+    return;
+  }
+  detail::fail_expected(source, expected());
+}
+
+Value Codec<ByteSize>::write(const ByteSize& size, Selection /*selection*/) {
+  const Unit& unit = *std::ranges::find_if(kUnits, [&](const Unit& each) { return size.bytes % each.bytes == 0; });
+  return Value::scalar(fmt::format("{} {}", size.bytes / unit.bytes, unit.name));
+}
+
+}  // namespace stoker

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace stoker {
+
+/// The numbers from `begin` up to, but not including, `end`.
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+  bool empty() const { return end <= begin; }
+  Range shifted(int64_t offset) const { return {begin + offset, end + offset}; }
+  Range overlap(Range other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+
+  /// One of `count` consecutive parts that are as equal as can be, the larger ones first.
+  Range part(int64_t index, int64_t count) const {
+    const auto start = [&](int64_t i) { return begin + i * (size() / count) + std::min(i, size() % count); };
+    return {start(index), start(index + 1)};
+  }
+};
+
+}  // namespace stoker

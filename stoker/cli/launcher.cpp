@@ -1,0 +1,83 @@
+#include "stoker/cli/launcher.h"
+
+#include <csignal>
+#include <cstring>
+#include <random>
+
+#include "stoker/base/error.h"
+#include "stoker/base/files.h"
+#include "stoker/base/log.h"
+#include "stoker/base/process.h"
+#include "stoker/cli/exit_status.h"
+#include "stoker/cli/relay.h"
+#include "stoker/trainer/signals.h"
+
+namespace stoker::cli {
+namespace {
+
+constexpr auto kIdVariable = "STOKER_LAUNCH_ID";
+
+std::vector<std::string> mpirun(const Launcher& launch) {
+  // It must be the one that belongs to our MPI library, whatever else is on the PATH.
+  std::vector<std::string> command{fs::exists(STOKER_MPIRUN) ? STOKER_MPIRUN : "mpirun", "-n",
+                                   std::to_string(launch.ranks)};
+  const auto add = [&](std::initializer_list<std::string> words) { command.insert(command.end(), words); };
+  add({"--allow-run-as-root", "--bind-to", "none", "--map-by", "node:OVERSUBSCRIBE", "--output", ":raw", "--stdin",
+       "none"});
+  add({"-x", kIdVariable, "-x", log::kColumnsVariable});
+  if (launch.hosts.empty()) {
+    add({"--host", "localhost", "--mca", "pml", "ob1", "--mca", "btl",
+         "self,sm"});  // Shared memory, with no network to probe.
+  } else {
+    add({"--host", launch.hosts});
+  }
+  return command;
+}
+
+/// mpirun answers SIGINT and SIGTERM by killing its ranks, but hands SIGUSR1 on. So every signal becomes that one.
+int wait_passing_signals(Process& child, Relay& relay) {
+  for (bool passed = false; !child.poll(); relay.pump()) {
+    if (passed || SignalCatcher::caught() == 0) continue;
+    child.signal(SIGUSR1);
+    passed = true;
+  }
+  while (relay.pump()) {
+  }
+  return child.wait();
+}
+
+bool was_asked_to_stop(int status) {
+  return status == kSignalled + SIGINT || status == kSignalled + SIGTERM || status == kSignalled + SIGUSR1;
+}
+
+}  // namespace
+
+int Launcher::run() const {
+  std::vector<std::string> command = ranks > 1 || !hosts.empty() ? mpirun(*this) : std::vector<std::string>();
+  command.push_back(fs::read_symlink("/proc/self/exe"));
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  Relay relay;
+  const ProcessOptions options{.errors = relay.path(),
+                               .environment = {fmt::format("{}={:08x}", kIdVariable, std::random_device()()),
+                                               fmt::format("{}={}", log::kColumnsVariable, log::terminal_columns())}};
+  const SignalCatcher signals;
+  for (int64_t restart = 1;; ++restart) {
+    Process child(command, options);
+    const int status = wait_passing_signals(child, relay);
+    log::set_status("");  // A bar that the child left behind.
+    if (was_asked_to_stop(status)) return SignalCatcher::caught() == 0 ? status : kSignalled + SignalCatcher::caught();
+    if (status == 0 || status == kBadInput) return status;
+    if (status > kSignalled && status < kSignalled + NSIG) {
+      log::info("error: {} died: {}{}", ranks > 1 ? "a rank" : "the run", ::strsignal(status - kSignalled),
+                status == kSignalled + SIGKILL ? ". If nobody killed it, the host may have run out of memory" : "");
+    } else if (status != kFailure && status != kLastingFailure) {
+      log::info("error: the job ended with status {}; a host may be down or out of reach", status);
+    }
+    if (status == kLastingFailure || restart > max_restarts || SignalCatcher::caught() != 0) return kFailure;
+    log::info("restart {} of {}", restart, max_restarts);
+  }
+}
+
+std::string Launcher::id() { return environment_variable(kIdVariable); }
+
+}  // namespace stoker::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace stoker {
+
+/// Throws if an MPI call has failed.
+void check_mpi(int status);
+
+/// Messages to and from other ranks that are under way together. Knowing each one's peer is what lets a
+/// timeout name the rank that hangs.
+class Exchange {
+ public:
+  explicit Exchange(int tag) : tag_(tag) {}
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();
+
+  /// The memory must stay until the exchange is done.
+  void send(int peer, std::span<const char> bytes);
+  void receive(int peer, std::span<char> bytes);
+
+  bool poll();
+  /// Throws if another rank reports a failure, or one stays silent for the job's timeout.
+  void wait();
+
+ private:
+  int tag_;
+  std::vector<MPI_Request> requests_;
+  std::vector<int> peers_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,120 @@
+#include "stoker/trainer/run_keeper.h"
+
+#include "stoker/base/text.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/trainer/continuation.h"
+#include "stoker/trainer/saved_run.h"
+
+namespace stoker {
+namespace {
+
+std::string describe_hardware(const Setup& setup) {
+  const Engine& engine = setup.engine;
+  const EngineOptions& options = setup.recipe.train.engine;
+  const bool tuned = options.kernels == kernels::Backend::kTuned && options.precision != Precision::kFp64;
+  const int threads = at::get_num_threads();
+  std::string each = engine.device().is_cpu()
+                         ? fmt::format("{} CPU thread{} with {} kernels", threads, threads == 1 ? "" : "s",
+                                       tuned ? kernels::instruction_set() : "ATen's")
+                         : "a GPU";
+  if (engine.group().size() == 1) return each;
+  const int64_t zero = setup.recipe.parallel.zero;
+  return fmt::format("{} ranks{}, each {}", engine.group().size(), zero == 0 ? "" : fmt::format(" with ZeRO {}", zero),
+                     each);
+}
+
+void announce(const Trainer& trainer) {
+  const Setup& setup = trainer.setup();
+  const Recipe& recipe = setup.recipe;
+  const Duration& duration = recipe.train.duration;
+  log::info("data: {}, {} samples to train on and {} to evaluate", recipe.data.name(),
+            format_count(trainer.plan().samples), format_count(setup.data->for_evaluation(Split::kEval)->size()));
+  log::info("model: {}, {} parameters, on {}", recipe.model.name(), format_count(setup.engine.parameters().count()),
+            describe_hardware(setup));
+  const bool counts_steps = !duration.is_time() && duration.unit != Duration::Unit::kSteps;
+  log::info("training: {}{} with {} at batch size {}", duration.str(),
+            counts_steps ? fmt::format(" ({} steps)", format_count(trainer.plan().steps_in(duration))) : "",
+            recipe.optimizer.name(), recipe.train.batch_size);
+}
+
+}  // namespace
+
+RunKeeper::RunKeeper(const Recipe& recipe, const Registry& registry, const RunOptions& options)
+    : recipe_(recipe),
+      options_(options),
+      folder_(options.folder),
+      starts_over_(options.fresh && (options.launch_id.empty() || folder_.note("fresh_launch") != options.launch_id)) {
+  if (options.from) check_branchable(recipe_of(*options.from, registry), recipe, options.from->folder());
+  if (starts_over_) return;
+
+  // The checkpoint's copy of the recipe comes first: recipe.yaml is the very file that a user might have edited.
+  checkpoint_ = CheckpointFolder(folder_.path()).newest();
+  if (checkpoint_) {
+    earlier_recipe_ = recipe_of(*checkpoint_, registry);
+  } else if (const fs::path file = folder_.path() / RunFolder::kRecipeFile; fs::exists(file)) {
+    earlier_recipe_ = Recipe::read(read_yaml(file), registry);
+  } else {
+    return;
+  }
+  if (options.from && folder_.note("from") != options.from->fingerprint()) {
+    throw InputError("{} holds a run that did not start from {}; choose another --out, or add --fresh",
+                     folder_.path().string(), options.from->folder().string());
+  }
+  check_resumable(*earlier_recipe_, recipe, folder_.path());
+}
+
+StartingPoint RunKeeper::starting_point(const BatchPlan& plan) const {
+  if (earlier_recipe_) check_duration(*earlier_recipe_, recipe_, plan, folder_.path());
+  if (checkpoint_) return {checkpoint_};
+  if (options_.from) return {options_.from, /*is_branch=*/true};
+  if (!folder_.note("from").is_null() && !starts_over_) {
+    throw InputError("{} is a branch that has no checkpoint of its own yet; repeat its --from",
+                     folder_.path().string());
+  }
+  if (const auto& from = recipe_.init.from)
+    return {.weights = recipe_.source.at("init.from").blame([&] { return find_weights(*from); })};
+  return {};
+}
+
+std::optional<Outcome> RunKeeper::earlier_outcome(const Trainer& trainer) const {
+  const std::string duration = recipe_.train.duration.str();
+  if (trainer.is_finished() && !checkpoint_) {
+    recipe_.source.at("train.duration")
+        .fail(
+            fmt::format("must reach beyond step {}, where the run starts; got {}", trainer.position().steps, duration));
+  }
+  if (trainer.is_finished()) return trainer.outcome(Outcome::Ending::kAlreadyFinished);
+  const Json end = folder_.note("finished");
+  if (!earlier_recipe_ || end.is_null() || end.at("duration") != duration) return std::nullopt;
+  return Outcome{Outcome::Ending::kAlreadyFinished, end.at("step"), "already " + end.at("summary").get<std::string>()};
+}
+
+void RunKeeper::begin(const Trainer& trainer, const StartingPoint& start) {
+  if (starts_over_ && RunFolder::holds_run(folder_.path()))
+    log::info("moved the old run to {}", folder_.move_aside().string());
+  if (starts_over_ && !options_.launch_id.empty()) folder_.set_note("fresh_launch", options_.launch_id);
+  if (options_.from) folder_.set_note("from", options_.from->fingerprint());
+  folder_.set_note("finished", nullptr);
+  folder_.begin(to_yaml(recipe_.write()));
+  log_file_.open(folder_.path() / RunFolder::kLogFile);
+
+  announce(trainer);
+  if (start.checkpoint) {
+    log::info("{} from {}", start.is_branch ? "branching off" : "resuming", start.checkpoint->folder().string());
+  } else if (start.weights) {
+    log::info("starting from the weights in {}", start.weights->string());
+  } else if (earlier_recipe_) {
+    log::info("starting again from step 0, since the run has no checkpoint");
+  }
+}
+
+void RunKeeper::end(const Outcome& outcome) {
+  // A run that saves no last checkpoint leaves a note instead.
+  if (outcome.ending == Outcome::Ending::kFinished && !recipe_.checkpoint.every) {
+    folder_.set_note(
+        "finished", {{"duration", recipe_.train.duration.str()}, {"step", outcome.step}, {"summary", outcome.summary}});
+  }
+  log::write(log::Level::kFileOnly, outcome.summary);
+}
+
+}  // namespace stoker

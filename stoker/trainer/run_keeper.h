@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "stoker/base/log.h"
+#include "stoker/trainer/run_folder.h"
+#include "stoker/trainer/train.h"
+
+namespace stoker {
+
+/// The leader's dealings with a run's folder: what it already holds, and whether the recipe may go on from that.
+/// Nothing in the folder changes before `begin`.
+class RunKeeper {
+ public:
+  /// The arguments must outlive the keeper.
+  RunKeeper(const Recipe& recipe, const Registry& registry, const RunOptions& options);
+
+  StartingPoint starting_point(const BatchPlan& plan) const;
+  /// How the run ended, if it has. The trainer is at its starting point.
+  std::optional<Outcome> earlier_outcome(const Trainer& trainer) const;
+
+  void begin(const Trainer& trainer, const StartingPoint& start);
+  void end(const Outcome& outcome);
+
+ private:
+  const Recipe& recipe_;
+  const RunOptions& options_;
+  RunFolder folder_;
+  log::FileCopy log_file_;
+  bool starts_over_;
+  std::optional<Checkpoint> checkpoint_;
+  std::optional<Recipe> earlier_recipe_;
+};
+
+}  // namespace stoker

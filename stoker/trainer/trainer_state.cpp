@@ -1,0 +1,100 @@
+// The trainer's side of a checkpoint: what goes into one, and how a run goes on from it.
+#include <algorithm>
+
+#include "stoker/engine/state.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/runtime/tensor_file.h"
+#include "stoker/trainer/trainer.h"
+
+namespace stoker {
+namespace {
+
+NamedTensors copy_to_host(NamedTensors tensors) {
+  for (auto& [name, tensor] : tensors) tensor = tensor.detach().to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
+  return tensors;
+}
+
+/// Hosts read their own copies of the recipe and the data, which might have drifted apart.
+void expect_same_on_all_ranks(const Group& group, const std::string& what, const Json& own) {
+  const std::vector<Json> all = group.gather(own);
+  const auto odd = std::ranges::find_if(all, [&](const Json& other) { return other != all.front(); });
+  if (odd != all.end())
+    throw InputError("rank {} has read other {} than rank 0; give every host the same files", odd - all.begin(), what);
+}
+
+void restore_optimizer(const Engine& engine, const std::optional<Checkpoint>& checkpoint, bool is_branch) {
+  std::optional<SafetensorsReader> file;
+  if (checkpoint) file.emplace(checkpoint->folder() / Checkpoint::kOptimizerFile);
+  scatter_optimizer_state(engine.optimizer(), engine.group(), [&](const std::string& name, const at::Tensor& tensor) {
+    if (const TensorEntry* entry = file ? file->find(name) : nullptr) {
+      tensor.copy_(load_tensor(*file, *entry));
+    } else if (!is_branch) {  // A branch may ask for state that its origin had no use for, such as momentum.
+      throw InputError("the checkpoint's {} has no {}; branch off with --from to start that at zero",
+                       Checkpoint::kOptimizerFile, name);
+    }
+  });
+}
+
+}  // namespace
+
+void Trainer::save(bool as_step) {
+  collect();
+  checkpoints_.wait();  // Before copying, so that there is never more than one snapshot in memory.
+  Snapshot snapshot{.optimizer = gather_optimizer_state(setup_.engine.optimizer(), group())};
+  agreed_.hook_saves = false;
+  if (as_step) {
+    progress_.saved = position();
+    has_unsaved_work_ = false;
+  }
+  if (!group().is_leader()) return;
+
+  snapshot.model = copy_to_host(setup_.model->state());
+  for (const auto& [name, tensor] : snapshot.model) expect_finite(tensor.sum().item<double>(), name, position().steps);
+  snapshot.state = {{"step", position().steps}, {"updates", setup_.engine.updates()},
+                    {"progress", progress_},    {"schedule", schedule_->state()},
+                    {"hooks", hooks_.save()},   {"recipe", to_yaml(setup_.recipe.write())},
+                    {"schema", setup_.schema},  {"data", data_fingerprint_}};
+  // The step's own name goes last, because a resume from it relies on the others being there.
+  if (as_step) names_to_save_.push_back(CheckpointFolder::step_name(position().steps));
+  checkpoints_.save(std::move(snapshot), std::exchange(names_to_save_, {}), setup_.recipe.checkpoint.keep);
+}
+
+void Trainer::start_from(const StartingPoint& start) {
+  expect_same_on_all_ranks(group(), "data", data_fingerprint_);
+  expect_same_on_all_ranks(group(), "settings", setup_.recipe.write().str());
+  if (start.checkpoint && start.checkpoint->state().at("data") != data_fingerprint_) {
+    setup_.recipe.source.at("data.root")
+        .fail(
+            fmt::format("leads to other samples than {} was trained on; point it at the same data, or start anew with "
+                        "--fresh or another --out",
+                        start.checkpoint->folder().string()));
+  }
+
+  const auto weights = start.checkpoint ? start.checkpoint->folder() / Checkpoint::kModelFile : start.weights;
+  if (weights) setup_.load_weights(*weights);
+  const Json shared = group().share({{"has_weights", weights.has_value()},
+                                     {"is_branch", start.is_branch},
+                                     {"state", start.checkpoint ? start.checkpoint->state() : Json()}});
+  if (shared["has_weights"]) broadcast_model(*setup_.model, group());
+  if (!shared["state"].is_null()) {
+    restore_optimizer(setup_.engine, start.checkpoint, shared["is_branch"]);
+    restore(shared["state"], shared["is_branch"]);
+  }
+  seconds_before_start_ = position().seconds;
+  since_start_.restart();
+  agree();
+}
+
+void Trainer::restore(const Json& state, bool is_branch) {
+  setup_.engine.set_updates(state.at("updates"));
+  progress_ = state.at("progress");
+  if (is_branch) {
+    progress_ = {.now = position(), .logged = position(), .evaluated = position()};
+    has_unsaved_work_ = true;
+    return;
+  }
+  schedule_->restore(state.at("schedule"));
+  hooks_.restore(state.at("hooks"));
+}
+
+}  // namespace stoker
