@@ -10,7 +10,7 @@ import torch
 
 from bench.measure import Contest, Sample, peak_flops
 from bench.workloads import WORKLOADS
-from peers import cifar
+from peers import cifar, command
 
 HEADINGS = ["workload", "Stoker", "tuned PyTorch", "ratio", "as written", "ratio", "of peak", "memory", "start-up"]
 
@@ -29,17 +29,40 @@ def megabytes(samples: list[Sample]) -> str:
     return f"{median(sample.peak_resident_bytes for sample in samples) / 1e6:.0f} MB"
 
 
+def report(heading: str, samples: dict[str, Sample]) -> None:
+    print(f"{heading}: " + ", ".join(f"{side} {milliseconds([one])}" for side, one in samples.items()), file=sys.stderr)
+
+
+def measure_scaling(contest: Contest, rounds: int) -> str:
+    """Two ranks of one thread, each with the whole batch of one thread alone."""
+    doubled = ["parallel.data=2", f"train.batch_size={2 * contest.workload.batch_size}"]
+    pairs = [[contest.time_stoker("train.threads=1", *extra) for extra in ([], doubled)] for _ in range(rounds)]
+    alone, together = map(list, zip(*pairs, strict=True))
+    return f"{contest.workload.name} on 2 ranks of one thread, over twice one thread: {ratio(alone, together)}"
+
+
+def compare_full_run(contest: Contest) -> str:
+    """The built-in cifar10-resnet18, and its twin in PyTorch's DDP."""
+    run = contest.new_run()
+    command.stoker("train", "cifar10-resnet18", f"data.root={contest.data}", "train.device=cpu", "--out", run)
+    ours = command.metrics(run, split="eval")[-1]
+    theirs, _ = contest.run_pytorch("eager", "--steps", str(ours["step"]))
+    return f"cifar10-resnet18 ends at {ours['accuracy']:.2%} in Stoker and {theirs['accuracy']:.2%} in PyTorch's DDP"
+
+
 def measure_row(contest: Contest, rounds: int, peak: float) -> list[str]:
     flops = contest.check_same_loss()
-    samples: dict[str, list[Sample]] = {"stoker": [], "eager": [], "compiled": [], "as-written": []}
+    # Compiling takes long, so the two tuned styles meet once, and only the faster goes on.
+    trial = {style: contest.time_pytorch(style) for style in ("eager", "compiled")}
+    style = min(trial, key=lambda name: trial[name].step_seconds)
+    report(f"{contest.workload.name}, trial", trial)
+    samples: dict[str, list[Sample]] = {"stoker": [], style: [], "as-written": []}
     for number in range(1, rounds + 1):
         for side, taken in samples.items():
             taken.append(contest.time_stoker() if side == "stoker" else contest.time_pytorch(side))
-        times = ", ".join(f"{side} {milliseconds(taken[-1:])}" for side, taken in samples.items())
-        print(f"{contest.workload.name}, round {number}: {times}", file=sys.stderr)
+        report(f"{contest.workload.name}, round {number}", {side: taken[-1] for side, taken in samples.items()})
 
     ours, written = samples["stoker"], samples["as-written"]
-    style = min(["eager", "compiled"], key=lambda side: median(sample.step_seconds for sample in samples[side]))
     return [
         contest.workload.name,
         milliseconds(ours),
@@ -61,27 +84,35 @@ def print_table(rows: list[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"some of {', '.join(WORKLOADS)}; by default all")
+    names = [*WORKLOADS, "scaling", "full-run"]
+    parser.add_argument(
+        "names", nargs="*", help=f"some of {', '.join(names)}; by default all but the last, which is long"
+    )
     parser.add_argument("--data", type=Path, help="the folder of CIFAR-10's binary files; by default, generated ones")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - set(WORKLOADS):
-        parser.error(f"there is no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
+    chosen, rounds = arguments.names or names[:-1], arguments.rounds
+    if unknown := set(chosen) - set(names):
+        parser.error(f"there is no benchmark {', '.join(unknown)}; choose from {', '.join(names)}")
 
     torch.set_num_threads(arguments.threads)
-    peak = peak_flops()
     with tempfile.TemporaryDirectory() as scratch:
         data = arguments.data.resolve() if arguments.data else cifar.write_stand_in(Path(scratch, "data"), 10_000)
-        contests = (
-            Contest(WORKLOADS[name], data, arguments.threads, Path(scratch))
-            for name in arguments.workloads or WORKLOADS
-        )
-        rows = [measure_row(contest, arguments.rounds, peak) for contest in contests]
-    print(f"One fp32 training step on {arguments.threads} threads, against PyTorch {torch.__version__}.")
-    print(f"Medians of {arguments.rounds} rounds, with the range. The measured peak is {peak / 1e9:.0f} GFLOP/s.")
-    print("Memory is the peak resident size of Stoker / tuned PyTorch.\n")
-    print_table([HEADINGS, *rows])
+
+        def contest(name: str) -> Contest:
+            return Contest(WORKLOADS[name], data, arguments.threads, Path(scratch))
+
+        peak = peak_flops()
+        if rows := [measure_row(contest(name), rounds, peak) for name in chosen if name in WORKLOADS]:
+            print(f"One fp32 training step on {arguments.threads} threads, against PyTorch {torch.__version__}.")
+            print(f"Medians of {rounds} rounds, with the range. The measured peak is {peak / 1e9:.0f} GFLOP/s.")
+            print("Memory is the peak resident size of the largest process, for Stoker / tuned PyTorch.\n")
+            print_table([HEADINGS, *rows])
+        if "scaling" in chosen:
+            print(measure_scaling(contest("resnet18-cifar"), rounds))
+        if "full-run" in chosen:
+            print(compare_full_run(contest("resnet18-2-ranks")))
 
 
 if __name__ == "__main__":

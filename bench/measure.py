@@ -74,7 +74,8 @@ class Contest:
     def check_same_loss(self) -> float:
         """Stops unless both sides get one loss from the first batch. Returns the step's floating-point operations."""
         folder = self.new_run()
-        command.train(self.recipe, folder, "loader.shuffle=false", "train.duration=1 step")
+        plain = ["loader.shuffle=false", "parallel.data=1", f"data.transforms.train=[{json.dumps(cifar.NORMALIZE)}]"]
+        command.train(self.recipe, folder, *plain, "train.duration=1 step")
         ours = command.metrics(folder)[0]["loss"]
         images, labels = (part[: self.workload.batch_size] for part in cifar.read(self.data, cifar.TRAIN_FILES))
         with FlopCounterMode(display=False) as counter:
@@ -92,17 +93,19 @@ class Contest:
         command.train(self.recipe, self.new_run(), "train.duration=1 step")
         return time.perf_counter() - start
 
-    def time_stoker(self) -> Sample:
+    def time_stoker(self, *overrides: str) -> Sample:
         """By the clock of the run's log, which covers the loader and the hooks too."""
         folder = self.new_run()
-        _, peak = run([str(command.STOKER), *command.train_arguments(self.recipe, folder)])
+        _, peak = run([str(command.STOKER), *command.train_arguments(self.recipe, folder), *overrides])
         warm, *_, last = command.metrics(folder, scope="step")
         return Sample((last["elapsed"] - warm["elapsed"]) / self.workload.timed_steps, peak)
 
+    def run_pytorch(self, style: str, *options: str) -> tuple[dict[str, float], int]:
+        arguments = [self.workload.name, style, self.start, self.data, self.threads, *options]
+        environment = {} if style == "as-written" else KEEP_FREED_MEMORY
+        output, peak = run([sys.executable, "-m", "bench.pytorch_side", *map(str, arguments)], environment)
+        return json.loads(output), peak
+
     def time_pytorch(self, style: str) -> Sample:
-        arguments = [self.workload.name, style, self.start, self.data, self.threads]
-        output, peak = run(
-            [sys.executable, "-m", "bench.pytorch_side", *map(str, arguments)],
-            {} if style == "as-written" else KEEP_FREED_MEMORY,
-        )
-        return Sample(json.loads(output)["step_seconds"], peak)
+        result, peak = self.run_pytorch(style)
+        return Sample(result["step_seconds"], peak)

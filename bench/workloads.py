@@ -37,6 +37,7 @@ class Workload:
                 "duration": f"{steps} steps",
                 "batch_size": self.batch_size,
                 "threads": max(1, threads // self.ranks),
+                "device": "cpu",
                 "log_every": f"{self.warmup_steps} steps",
                 "eval_every": "never",
             },

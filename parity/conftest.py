@@ -29,5 +29,5 @@ def recipe(data):
         "loader": {"shuffle": False},
         "model": {"type": "lenet"},
         "optimizer": {"type": "sgd", "lr": 0.02, "momentum": 0.9, "weight_decay": 5e-4},
-        "train": {"duration": "20 steps", "batch_size": 32, "log_every": "1 step"},
+        "train": {"duration": "20 steps", "batch_size": 32, "log_every": "1 step", "device": "cpu"},
     }

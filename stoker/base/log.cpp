@@ -74,6 +74,7 @@ void set_status(std::string line) {
   fit_to_terminal(line);
   Output& out = output();
   const std::scoped_lock lock(out.mutex);
+  if (out.muted) return;
   out.status = std::move(line);
   print(fmt::format("{}{}", kEraseLine, out.status));
 }

@@ -10,7 +10,7 @@ namespace stoker {
 Reducer::Reducer(const ParameterStore& parameters, const Group& group, const ParallelOptions& options)
     : parameters_(parameters),
       group_(group.duplicate()),
-      options_(options),
+      options_{.overlap = options.overlap, .wire = options.wire},
       transfers_(group.size() > 1 ? parameters.buckets().size() : 0) {
   group_.connect(parameters.values().device());
   for (size_t bucket = 0; bucket < transfers_.size(); ++bucket) {

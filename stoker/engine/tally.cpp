@@ -15,7 +15,7 @@ Totals Tally::read() const {
     for (const at::Tensor& loss : part.losses) read.losses.push_back(loss.item<double>());
     if (part.statistics.defined()) {
       const at::Tensor values = part.statistics.to(at::kCPU, at::kDouble).contiguous();
-      read.statistics.assign(values.const_data_ptr<double>(), values.const_data_ptr<double>() + values.numel());
+      read.statistics.assign(values.data_ptr<double>(), values.data_ptr<double>() + values.numel());
     }
     totals += read;
   }

@@ -67,10 +67,20 @@ class Converter {
   int values_ = 0;
 };
 
-/// yaml-cpp does not take a lone carriage return for the end of a line.
-std::string with_line_feeds(std::string text) {
+/// Mends what yaml-cpp would trip over: lone carriage returns, and the no-break spaces of text from a web page.
+std::string mended(std::string text) {
+  constexpr std::string_view kNoBreakSpace = "\u00a0";
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  if (!is_utf8(text) || text.find('\0') != std::string::npos) return text;  // UTF-16, which yaml-cpp decodes.
+  for (size_t at = 0; (at = text.find(kNoBreakSpace, at)) != std::string::npos;)
+    text.replace(at, kNoBreakSpace.size(), " ");
   return text;
+}
+
+std::string_view remedy_for(const std::string& text) {
+  if (text.find("```") != std::string::npos) return "remove the ``` lines";
+  if (text.find("\n\t") != std::string::npos) return "indent with spaces, not tabs";
+  return "check the brackets, quotes and indentation";
 }
 
 void emit(YAML::Emitter& out, const Value& value) {
@@ -96,11 +106,9 @@ Value parse_yaml(const std::string& text, const std::string& name, const fs::pat
   Converter converter(name, folder);
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(with_line_feeds(text));
+    documents = YAML::LoadAll(name == kCommandLine ? text : mended(text));
   } catch (const YAML::Exception& error) {
-    const bool has_tabs = text.find("\n\t") != std::string::npos;
-    throw InputError("{}: not valid YAML ({}); {}", converter.place(error.mark), error.msg,
-                     has_tabs ? "indent with spaces, not tabs" : "check the brackets, quotes and indentation");
+    throw InputError("{}: not valid YAML ({}); {}", converter.place(error.mark), error.msg, remedy_for(text));
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.size() > 1) {

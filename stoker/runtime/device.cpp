@@ -18,8 +18,9 @@ at::Device DeviceChoice::resolve(int64_t local_rank, int64_t local_ranks, int64_
   if (name == "cpu" || (name == "auto" && gpus == 0)) return at::kCPU;
   if (gpus == 0) {
     throw OptionError("device", "is {}, but {}; set it to cpu", name,
-                      at::hasCUDA() ? "no GPU was found (see nvidia-smi and CUDA_VISIBLE_DEVICES)"
-                                    : "this build has no CUDA (./dev builds with it where nvidia-smi shows a GPU)");
+                      at::detail::getCUDAHooks().isBuilt()
+                          ? "no GPU was found (see nvidia-smi and CUDA_VISIBLE_DEVICES)"
+                          : "this build has no CUDA (./dev builds with it where nvidia-smi shows a GPU)");
   }
   const int64_t first = name.starts_with("cuda:") ? std::stoi(name.substr(5)) : 0;
   if (const int64_t last = is_list ? first : first + local_ranks - 1; last >= gpus) {

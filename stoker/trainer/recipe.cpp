@@ -33,7 +33,8 @@ void TrainOptions::complete() const {
 void CheckpointOptions::describe(Fields& fields) {
   fields.add("every", every, "How often to save").or_word("never").above(0);
   fields.add("keep", keep, "How many of the newest checkpoints to keep").or_word("all").at_least(1);
-  fields.add("best", best, "Also keep the best checkpoint by each of these metrics").or_word("none");
+  fields.add("best", best, "Also keep the best checkpoint: by a metric, or by each of [{metric, mode: min or max}]")
+      .or_word("none");
 }
 
 void CheckpointOptions::complete() const {

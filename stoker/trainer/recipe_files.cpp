@@ -15,7 +15,7 @@ struct Document {
   Value value;
 };
 
-/// A file or run wins over a built-in of the same name, unless a built-in asks or the file would extend itself.
+/// A file or run wins over a built-in of the same name, except in what a built-in extends.
 Document open_document(const std::string& reference, const Origin& from, const std::vector<std::string>& chain) {
   const auto builtins = builtin_recipes();
   const fs::path path = resolve_path(reference, from.folder);

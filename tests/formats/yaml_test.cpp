@@ -11,9 +11,9 @@ using Yaml = InScratchFolder;
 TEST_F(Yaml, ReadsFilesAsEditorsSaveThem) {
   std::string utf16 = "\xff\xfe";
   for (const char c : std::string("a: 1\r\nb: [x]\r\n")) utf16 += {c, '\0'};
-  for (const std::string& text :
-       std::vector<std::string>{"a: 1\nb: [x]", "\ufeffa: 1\r\nb:\r\n  - x\r\n", "a: 1\rb: [x]\r",
-                                "---\na: '1' # one\nb: [x]\n---\n", R"({"a": 1, "b": ["x"]})", utf16}) {
+  for (const std::string& text : std::vector<std::string>{
+           "a: 1\nb: [x]", "\ufeffa: 1\r\nb:\r\n  - x\r\n", "a: 1\rb: [x]\r", "a:\u00a01\nb:\n\u00a0\u00a0- x",
+           "---\na: '1' # one\nb: [x]\n---\n", R"({"a": 1, "b": ["x"]})", utf16}) {
     write("r.yaml", text);
     EXPECT_EQ(read_yaml("r.yaml").str(), "{a: 1, b: [x]}") << text;
   }
@@ -39,7 +39,8 @@ TEST_F(Yaml, RefusesWhatIsPastItsLimits) {
 }
 
 TEST_F(Yaml, AnyTextSurvivesBeingWritten) {
-  for (const char* text : {"*.bias", "null", "~", "a: b", "#x", "[", "", " é ", "it's \"so\"", "two\nlines"}) {
+  for (const char* text :
+       {"*.bias", "null", "~", "a: b", "#x", "[", "", " é ", "a\u00a0b", "it's \"so\"", "two\nlines"}) {
     Value map = Value::map();
     map.set("key", Value::list({Value::scalar(text)}));
     const Value element = parse_yaml(to_yaml(map), "").find("key")->items.at(0);

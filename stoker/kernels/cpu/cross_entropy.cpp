@@ -22,7 +22,7 @@ class CrossEntropy final : public Op {
     const at::Tensor& logits = inputs[0];
     const int64_t classes = logits.size(1);
     const at::Tensor gradient = at::empty(logits.sizes());
-    const auto* labels = labels_.const_data_ptr<int64_t>();
+    const auto* labels = labels_.data_ptr<int64_t>();
     auto* ranks = ranks_.data_ptr<int64_t>();
     std::vector<float> losses(static_cast<size_t>(logits.size(0)));
     parallel_each(logits.size(0), 4 * classes, [&, &simd = simd::softmax_kernels()](int64_t row) {
