@@ -41,6 +41,26 @@ def measure_scaling(contest: Contest, rounds: int) -> str:
     return f"{contest.workload.name} on 2 ranks of one thread, over twice one thread: {ratio(alone, together)}"
 
 
+def measure_bf16(contest: Contest, rounds: int) -> str:
+    pairs = [[contest.time_stoker(f"train.precision={name}") for name in ("fp32", "bf16")] for _ in range(rounds)]
+    full, half = map(list, zip(*pairs, strict=True))
+    return f"{contest.workload.name} in bf16, over Stoker's fp32: {ratio(full, half)} the speed"
+
+
+def measure_recompute(contest: Contest, rounds: int) -> str:
+    """ResNet-50 at 224 px. Activations are the peak of all tensors, less those held between steps."""
+    large = ["model={type: resnet50}", "data.transforms.train=[{type: resize, size: 224}]", "train.batch_size=8"]
+    pairs = [
+        [contest.time_stoker(*large, f"train.recompute={blocks}") for blocks in ("off", "all")] for _ in range(rounds)
+    ]
+    kept, redone = map(list, zip(*pairs, strict=True))
+    sizes = [samples[0].activation_bytes / 1e6 for samples in (redone, kept)]
+    return (
+        f"resnet50 with recomputation: {sizes[0] / sizes[1]:.2f}× the activations ({sizes[0]:.0f} of {sizes[1]:.0f} MB), "
+        f"{ratio(redone, kept)} the time"
+    )
+
+
 def compare_full_run(contest: Contest) -> str:
     """The built-in cifar10-resnet18, and its twin in PyTorch's DDP."""
     run = contest.new_run()
@@ -84,7 +104,7 @@ def print_table(rows: list[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    names = [*WORKLOADS, "scaling", "full-run"]
+    names = [*WORKLOADS, "scaling", "bf16", "recompute", "full-run"]
     parser.add_argument(
         "names", nargs="*", help=f"some of {', '.join(names)}; by default all but the last, which is long"
     )
@@ -111,6 +131,10 @@ def main() -> None:
             print_table([HEADINGS, *rows])
         if "scaling" in chosen:
             print(measure_scaling(contest("resnet18-cifar"), rounds))
+        if "bf16" in chosen:
+            print(measure_bf16(contest("resnet18-cifar"), rounds))
+        if "recompute" in chosen:
+            print(measure_recompute(contest("resnet18-cifar"), rounds))
         if "full-run" in chosen:
             print(compare_full_run(contest("resnet18-2-ranks")))
 

@@ -29,6 +29,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
 class Sample:
     step_seconds: float
     peak_resident_bytes: int
+    activation_bytes: int = 0  # Known for Stoker alone.
 
 
 def run(arguments: list[str], environment: dict[str, str] | None = None) -> tuple[str, int]:
@@ -98,7 +99,8 @@ class Contest:
         folder = self.new_run()
         _, peak = run([str(command.STOKER), *command.train_arguments(self.recipe, folder), *overrides])
         warm, *_, last = command.metrics(folder, scope="step")
-        return Sample((last["elapsed"] - warm["elapsed"]) / self.workload.timed_steps, peak)
+        seconds = (last["elapsed"] - warm["elapsed"]) / self.workload.timed_steps
+        return Sample(seconds, peak, last["peak_memory_bytes"] - last["held_memory_bytes"])
 
     def run_pytorch(self, style: str, *options: str) -> tuple[dict[str, float], int]:
         arguments = [self.workload.name, style, self.start, self.data, self.threads, *options]

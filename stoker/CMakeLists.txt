@@ -1,6 +1,7 @@
 # The layers that need no LibTorch.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp formats/*.cpp)
-file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.yaml *.py)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp formats/*.cpp report/*.cpp)
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.yaml ${PROJECT_SOURCE_DIR}/sweeps/*.yaml
+     *.py report/page/*)
 stoker_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${embedded})
 add_library(stoker_core STATIC ${core_sources} formats/events.proto ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 protobuf_generate(TARGET stoker_core IMPORT_DIRS formats)
@@ -38,7 +39,7 @@ target_precompile_headers(stoker PRIVATE precompiled.h)
 target_link_libraries(
   stoker
   PUBLIC stoker_core torch OpenMP::OpenMP_CXX
-  PRIVATE stoker_simd CLI11::CLI11 DNNL::dnnl MPI::MPI_CXX)
+  PRIVATE stoker_simd CLI11::CLI11 DNNL::dnnl MPI::MPI_CXX ${CMAKE_DL_LIBS})
 
 add_executable(stoker_command cli/main.cpp)
 set_target_properties(stoker_command PROPERTIES OUTPUT_NAME stoker)

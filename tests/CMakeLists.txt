@@ -7,13 +7,16 @@ target_link_libraries(stoker_toys PUBLIC stoker)
 add_executable(toy_stoker support/toy_command.cpp)
 target_link_libraries(toy_stoker PRIVATE stoker_toys)
 
+add_library(fake_nvml MODULE support/fake_nvml.cpp)
+set_target_properties(fake_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "support/toy[a-z_]*.cpp$")
+list(FILTER test_sources EXCLUDE REGEX "support/(toy|fake)[a-z_]*.cpp$")
 add_executable(stoker_tests ${test_sources})
 target_precompile_headers(stoker_tests PRIVATE ../stoker/precompiled.h <gmock/gmock.h>)
 target_link_libraries(stoker_tests PRIVATE stoker_toys stoker_simd GTest::gmock_main httplib::httplib LibArchive::LibArchive)
 target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
-add_dependencies(stoker_tests stoker_command toy_stoker)
+add_dependencies(stoker_tests stoker_command toy_stoker fake_nvml)
 
 # Tests run side by side, so idle threads should sleep rather than spin.
 set(test_environment OMP_WAIT_POLICY=passive)

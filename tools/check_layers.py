@@ -17,10 +17,12 @@ LAYERS = [
     "models",
     "tasks",
     "engine",
+    "report",
     "trainer",
+    "experiments",
     "cli",
 ]
-WITHOUT_LIBTORCH = {"base", "formats"}
+WITHOUT_LIBTORCH = {"base", "formats", "report"}
 INCLUDE = re.compile(r'#include [<"](\w+)/(\w+)')
 
 

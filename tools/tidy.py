@@ -1,17 +1,43 @@
-"""Runs clang-tidy on every source of the build whose inputs have changed since it last passed."""
+"""Runs clang-tidy on every source of the build whose inputs have changed since it last passed.
+
+Most of a run goes into walking LibTorch's headers, so sources with the same flags are joined and checked as one.
+"""
 
 import argparse
 import functools
 import hashlib
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+MOST_JOINED = 12
+# The name of something that starts in the first column: a type, an alias, a function or a variable.
+DEFINITION = re.compile(
+    r"^(?:class (\w+)|struct (\w+)|(?!namespace|TEST)\w[^=(){}\n]*? (\w+)(?: =|[({;]))", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    flags: tuple[str, ...]
+    stamp: Path
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        return {"".join(groups) for groups in DEFINITION.findall(self.path.read_text())}
+
+    def can_join(self, other: "Source") -> bool:
+        return "-include-pch" in self.flags and self.flags == other.flags and not self.names & other.names
 
 
 @functools.cache
@@ -39,13 +65,56 @@ def fingerprint(command: str, inputs: list[Path]) -> str:
     return digest.hexdigest()
 
 
-def check(source: str, stamp: Path) -> bool:
-    result = subprocess.run(["clang-tidy", "--quiet", "-p", BUILD, source], capture_output=True, text=True, check=False)
-    if result.returncode == 0:
-        stamp.touch()
+def join(sources: list[Source]) -> tuple[str, list[str]]:
+    """One text, without the includes that an earlier source has, and the place that each of its lines came from."""
+    lines: list[str] = []
+    places = []
+    for source in sources:
+        included = {line for line in lines if line.startswith("#include")}
+        for number, line in enumerate(source.path.read_text().splitlines(), 1):
+            lines.append("" if line in included else line)
+            places.append(f"{source.path}:{number}")
+    return "\n".join(lines) + "\n", places
+
+
+def tidy(path: Path, flags: tuple[str, ...]) -> tuple[bool, str]:
+    result = subprocess.run(
+        ["clang-tidy", "--quiet", path, "--", *flags], cwd=BUILD, capture_output=True, text=True, check=False
+    )
+    return result.returncode == 0, result.stdout or result.stderr
+
+
+def check(sources: list[Source]) -> bool:
+    first = sources[0]
+    if len(sources) == 1:
+        passed, output = tidy(first.path, first.flags)
     else:
-        print(result.stdout or result.stderr, end="", flush=True)
-    return result.returncode == 0
+        text, places = join(sources)
+        # Beside a source, so that the same .clang-tidy applies.
+        with tempfile.NamedTemporaryFile("w", dir=first.path.parent, prefix=".joined-", suffix=".cc") as joined:
+            print(text, end="", file=joined, flush=True)
+            passed, output = tidy(Path(joined.name), first.flags)
+        if "clang-diagnostic-" in output:  # They all compile alone, so some clash after all.
+            middle = len(sources) // 2
+            return check(sources[:middle]) & check(sources[middle:])
+        output = re.sub(rf"{re.escape(joined.name)}:(\d+)", lambda match: places[int(match[1]) - 1], output)
+    if not passed:
+        print(output, end="", flush=True)
+        return False
+    for source in sources:
+        source.stamp.touch()
+    return True
+
+
+def grouped(sources: list[Source]) -> list[list[Source]]:
+    groups: list[list[Source]] = []
+    for source in sources:
+        fitting = (group for group in groups if len(group) < MOST_JOINED and all(map(source.can_join, group)))
+        if group := next(fitting, None):
+            group.append(source)
+        else:
+            groups.append([source])
+    return sorted(groups, key=len, reverse=True)
 
 
 def main() -> None:
@@ -55,16 +124,20 @@ def main() -> None:
     cache.mkdir(parents=True, exist_ok=True)
 
     inputs = included_files()
-    stamps = {
-        entry["file"]: cache / fingerprint(entry["command"], inputs[BUILD / entry["output"]])
+    sources = [
+        Source(
+            Path(entry["file"]),
+            tuple(shlex.split(entry["command"])[1:-4]),  # Without the compiler, and "-o OBJECT -c SOURCE".
+            cache / fingerprint(entry["command"], inputs[BUILD / entry["output"]]),
+        )
         for entry in json.loads((BUILD / "compile_commands.json").read_text())
         if own_file(entry["file"])
-    }
-    changed = {source: stamp for source, stamp in stamps.items() if not stamp.exists()}
-    print(f"clang-tidy: checking {len(changed)} of {len(stamps)} files", flush=True)
+    ]
+    changed = [source for source in sources if not source.stamp.exists()]
+    print(f"clang-tidy: checking {len(changed)} of {len(sources)} files", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(check, changed, changed.values())).count(False)
-    sys.exit(f"clang-tidy: {failures} files failed" if failures else None)
+        results = list(pool.map(check, grouped(changed)))
+    sys.exit(None if all(results) else "clang-tidy found problems")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <string_view>
@@ -8,5 +9,14 @@ namespace stoker {
 
 /// Text files that the build puts inside the library, by their paths in the source tree.
 const std::map<std::string, std::string_view>& embedded_files();
+
+/// Those in one folder, by their names without the extension.
+inline std::map<std::string, std::string_view> embedded_in(const std::filesystem::path& folder) {
+  std::map<std::string, std::string_view> files;
+  for (const auto& [name, text] : embedded_files()) {
+    if (const std::filesystem::path path = name; path.parent_path() == folder) files[path.stem()] = text;
+  }
+  return files;
+}
 
 }  // namespace stoker

@@ -17,6 +17,18 @@ class Error : public std::runtime_error {
       : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
 };
 
+/// The loss, the gradient or a weight is no longer finite. Trying again would not help.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A tensor does not fit the machine, or the limit.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A bad recipe, argument or file. The message names the place, the rule, the value and the remedy.
 /// The command exits with status 2.
 class InputError : public Error {

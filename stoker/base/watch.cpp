@@ -8,6 +8,11 @@
 
 namespace stoker {
 
+Mode usual_mode(const std::string& metric) {
+  const auto ends_with = [&](const char* word) { return metric.ends_with(word); };
+  return std::ranges::any_of(std::array{"loss", "perplexity", "seconds", "bytes"}, ends_with) ? Mode::kMin : Mode::kMax;
+}
+
 void WatchOptions::describe(Fields& fields) {
   fields.add("metric", metric, "The evaluation metric to follow");
   fields.add("mode", mode, "Which way is better; auto takes min for losses, else max").or_word("auto");
@@ -15,7 +20,7 @@ void WatchOptions::describe(Fields& fields) {
 }
 
 void WatchOptions::complete() {
-  if (!mode) mode = metric.ends_with("loss") || metric == "perplexity" ? Mode::kMin : Mode::kMax;
+  if (!mode) mode = usual_mode(metric);
 }
 
 Watch::Watch(WatchOptions options, const std::vector<std::string>& available) : options_(std::move(options)) {

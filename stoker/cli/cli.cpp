@@ -6,20 +6,19 @@
 #include <csignal>
 #include <cstdio>
 
+#include "stoker/base/exit_status.h"
 #include "stoker/base/log.h"
 #include "stoker/cli/commands.h"
-#include "stoker/cli/exit_status.h"
 #include "stoker/cli/launcher.h"
 #include "stoker/comm/job.h"
+#include "stoker/engine/memory_budget.h"
 #include "stoker/trainer/trainer.h"
 
 namespace stoker {
 namespace {
 
-using cli::kBadInput;
-using cli::kFailure;
-
 constexpr auto kOverridesHelp = "Changes to the recipe, each as key.path=value";
+constexpr auto kRecipeHelp = "A file, a built-in's name or a run's folder";
 constexpr auto kRunHelp = "A run's folder";
 constexpr auto kCheckpointHelp = "last, best:METRIC or a path; by default the first best one, else the newest";
 
@@ -30,7 +29,7 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
 
   cli::TrainCommand train{.arguments = {argv + 1, argv + argc}};
   CLI::App* train_parser = app.add_subcommand("train", "Start a run, or continue it");
-  train_parser->add_option("recipe", train.recipe, "A file, a built-in's name or a run's folder")->required();
+  train_parser->add_option("recipe", train.recipe, kRecipeHelp)->required();
   train_parser->add_option("overrides", train.overrides, kOverridesHelp);
   train_parser->add_option("--out", train.out, "The run's folder; by default runs/NAME-HASH")->type_name("RUN");
   train_parser->add_flag("--fresh", train.fresh, "Start over, moving the old run aside");
@@ -45,6 +44,7 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
       ->type_name("N");
   train_parser->add_option("--hosts", train.hosts, "Spread the ranks over these hosts, reached by ssh")
       ->type_name("A,B");
+  train_parser->add_flag("--profile", train.profile, "Write a trace of the first steps to the run's trace.json");
 
   cli::EvalCommand eval;
   CLI::App* eval_parser = app.add_subcommand("eval", "Measure a trained model");
@@ -60,9 +60,28 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   export_parser->add_option("dir", exporter.target, "Where to write")->required();
   export_parser->add_option("--checkpoint", exporter.checkpoint, kCheckpointHelp);
 
+  cli::SummaryCommand summary;
+  CLI::App* summary_parser =
+      app.add_subcommand("summary", "Show a model's layers, and the memory that training will take");
+  summary_parser->add_option("recipe", summary.recipe, kRecipeHelp)->required();
+  summary_parser->add_option("overrides", summary.overrides, kOverridesHelp);
+  summary_parser->add_flag("--json", summary.json, "Print one JSON object");
+
+  cli::SweepCommand sweep;
+  CLI::App* sweep_parser = app.add_subcommand("sweep", "Train many variants of a recipe, and rank them");
+  sweep_parser->add_option("sweep", sweep.sweep, "A file or a built-in's name")->required();
+  sweep_parser->add_option("overrides", sweep.overrides, kOverridesHelp);
+  sweep_parser->add_option("--out", sweep.out, "The sweep's folder; by default runs/NAME-HASH")->type_name("DIR");
+
+  cli::ReportCommand report;
+  CLI::App* report_parser = app.add_subcommand("report", "Compare runs and sweeps on one HTML page");
+  report_parser->add_option("folders", report.folders, "Of runs or sweeps")->required();
+  report_parser->add_option("--out", report.out, "By default report.html: in the folder if there is one, else here")
+      ->type_name("FILE");
+
   cli::ListCommand list;
   CLI::App* list_parser = app.add_subcommand("list", "Show built-in recipes and components, with their options");
-  list_parser->add_option("kind", list.kind, "recipe, key, or a kind of component such as model");
+  list_parser->add_option("kind", list.kind, "recipe, sweep, key, or a kind of component such as model");
   list_parser->add_option("name", list.name, "One of that kind");
 
   try {
@@ -74,6 +93,9 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   if (eval_parser->parsed()) return eval.run(registry, group);
   if (!group.is_leader()) return 0;
   if (export_parser->parsed()) return exporter.run(registry);
+  if (summary_parser->parsed()) return summary.run(registry);
+  if (sweep_parser->parsed()) return sweep.run(registry);
+  if (report_parser->parsed()) return report.run();
   if (list_parser->parsed()) return list.run(registry);
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;
@@ -88,7 +110,11 @@ Failure current_failure(int64_t rank) {
   } catch (const InputError& error) {
     return {rank, kBadInput, error.what()};
   } catch (const Diverged& error) {
-    return {rank, cli::Launcher::id().empty() ? kFailure : cli::kLastingFailure, error.what()};
+    return {rank, kLastingFailure, error.what()};
+  } catch (const PassingShortage& error) {
+    return {rank, kPassingShortage, error.what()};
+  } catch (const OutOfMemory& error) {
+    return {rank, kLastingFailure, error.what()};
   } catch (const c10::Error& error) {
     return {rank, kFailure, error.what_without_backtrace()};
   } catch (const std::exception& error) {
@@ -105,13 +131,14 @@ int run_command(int argc, const char* const* argv, const Registry& registry) {
     return dispatch(argc, argv, registry, job.emplace().world());
   } catch (const std::exception&) {
     const Failure failure = current_failure(job ? job->world().rank() : 0);
+    const int status = failure.status == kBadInput || !cli::Launcher::id().empty() ? failure.status : kFailure;
     if (!job || job->world().size() == 1) {
       log::info("error: {}", failure.message);
-      return failure.status;
+      return status;
     }
     job->report(failure);
     log::info("error on rank {}: {}", failure.rank, failure.message);
-    Job::abort(failure.status);
+    Job::abort(status);
   }
 }
 

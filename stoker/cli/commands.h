@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,12 @@
 
 /// The subcommands: their arguments as typed, and what they do. Each returns the exit status.
 namespace stoker::cli {
+
+/// At once, and with no error if the reader has gone: the run matters more than the line.
+inline void print_line(const std::string& line) {
+  std::puts(line.c_str());
+  std::fflush(stdout);
+}
 
 struct TrainCommand {
   std::string recipe;
@@ -18,6 +25,7 @@ struct TrainCommand {
   std::string stop_at;
   std::string hosts;
   int64_t max_restarts = 0;
+  bool profile = false;
   std::vector<std::string> arguments;  ///< All of them, for starting the ranks with.
 
   int run(const Registry& registry, const Group& group) const;
@@ -39,6 +47,29 @@ struct ExportCommand {
   std::string checkpoint;
 
   int run(const Registry& registry) const;
+};
+
+struct SummaryCommand {
+  std::string recipe;
+  std::vector<std::string> overrides;
+  bool json = false;
+
+  int run(const Registry& registry) const;
+};
+
+struct SweepCommand {
+  std::string sweep;
+  std::vector<std::string> overrides;
+  std::string out;
+
+  int run(const Registry& registry) const;
+};
+
+struct ReportCommand {
+  std::vector<std::string> folders;
+  std::string out;
+
+  int run() const;
 };
 
 struct ListCommand {

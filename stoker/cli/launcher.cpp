@@ -5,10 +5,10 @@
 #include <random>
 
 #include "stoker/base/error.h"
+#include "stoker/base/exit_status.h"
 #include "stoker/base/files.h"
 #include "stoker/base/log.h"
 #include "stoker/base/process.h"
-#include "stoker/cli/exit_status.h"
 #include "stoker/cli/relay.h"
 #include "stoker/trainer/signals.h"
 
@@ -61,20 +61,22 @@ int Launcher::run() const {
                                .environment = {fmt::format("{}={:08x}", kIdVariable, std::random_device()()),
                                                fmt::format("{}={}", log::kColumnsVariable, log::terminal_columns())}};
   const SignalCatcher signals;
-  for (int64_t restart = 1;; ++restart) {
+  for (int64_t restarts = 0;;) {
     Process child(command, options);
     const int status = wait_passing_signals(child, relay);
     log::set_status("");  // A bar that the child left behind.
     if (was_asked_to_stop(status)) return SignalCatcher::caught() == 0 ? status : kSignalled + SignalCatcher::caught();
     if (status == 0 || status == kBadInput) return status;
+    if (status == kPassingShortage && SignalCatcher::caught() == 0)
+      continue;  // Each halves the micro-batches, so this ends.
     if (status > kSignalled && status < kSignalled + NSIG) {
       log::info("error: {} died: {}{}", ranks > 1 ? "a rank" : "the run", ::strsignal(status - kSignalled),
                 status == kSignalled + SIGKILL ? ". If nobody killed it, the host may have run out of memory" : "");
-    } else if (status != kFailure && status != kLastingFailure) {
+    } else if (status != kFailure && status != kLastingFailure && status != kPassingShortage) {
       log::info("error: the job ended with status {}; a host may be down or out of reach", status);
     }
-    if (status == kLastingFailure || restart > max_restarts || SignalCatcher::caught() != 0) return kFailure;
-    log::info("restart {} of {}", restart, max_restarts);
+    if (status == kLastingFailure || restarts == max_restarts || SignalCatcher::caught() != 0) return kFailure;
+    log::info("restart {} of {}", ++restarts, max_restarts);
   }
 }
 

@@ -2,12 +2,14 @@
 
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
+#include "stoker/experiments/sweep.h"
 #include "stoker/trainer/recipe_files.h"
 
 namespace stoker::cli {
 namespace {
 
 constexpr auto kRecipes = "recipe";
+constexpr auto kSweeps = "sweep";
 constexpr auto kKeys = "key";
 
 void print_options(const std::vector<OptionHelp>& options) {
@@ -16,17 +18,23 @@ void print_options(const std::vector<OptionHelp>& options) {
   }
 }
 
+/// The built-in files of a kind; none for a kind of component.
+std::map<std::string, std::string_view> texts_of(const std::string& kind) {
+  if (kind == kSweeps) return builtin_sweeps();
+  return kind == kRecipes ? builtin_recipes() : std::map<std::string, std::string_view>();
+}
+
 std::vector<std::string> names_of_kind(const std::string& kind, const Registry& registry) {
-  if (kind != kRecipes) return registry.names(kind);
+  if (texts_of(kind).empty()) return registry.names(kind);
   std::vector<std::string> names;
-  for (const auto& [name, text] : builtin_recipes()) names.push_back(name);
+  for (const auto& [name, text] : texts_of(kind)) names.push_back(name);
   return names;
 }
 
-/// A recipe's summary is its first line, a comment.
+/// A file's summary is its first line, a comment.
 std::string summary(const std::string& kind, const std::string& name, const Registry& registry) {
-  if (kind != kRecipes) return std::string(registry.find(kind, name)->summary());
-  const std::string_view text = builtin_recipes().at(name);
+  if (texts_of(kind).empty()) return std::string(registry.find(kind, name)->summary());
+  const std::string_view text = texts_of(kind).at(name);
   return std::string(trim(text.substr(1, text.find('\n'))));
 }
 
@@ -40,8 +48,8 @@ void print_one(const std::string& kind, const std::string& name, const Registry&
   const std::vector<std::string> names = names_of_kind(kind, registry);
   if (std::ranges::find(names, name) == names.end())
     throw InputError("there is no {} {}; {}", kind, name, suggest(name, names));
-  if (kind == kRecipes) {
-    fmt::print("{}", builtin_recipes().at(name));
+  if (!texts_of(kind).empty()) {
+    fmt::print("{}", texts_of(kind).at(name));
     return;
   }
   fmt::println("{}: {}", name, summary(kind, name, registry));
@@ -52,7 +60,7 @@ void print_one(const std::string& kind, const std::string& name, const Registry&
 
 int ListCommand::run(const Registry& registry) const {
   std::vector<std::string> kinds = registry.kinds();
-  kinds.insert(kinds.begin(), kRecipes);
+  kinds.insert(kinds.begin(), {kRecipes, kSweeps});
   if (kind.empty()) {
     for (const std::string& each : kinds) print_kind(each, registry);
     fmt::println("\n`stoker list KIND NAME` shows one with its options, and `stoker list key` the rest of a recipe.");

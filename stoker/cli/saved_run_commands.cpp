@@ -21,7 +21,7 @@ int EvalCommand::run(const Registry& registry, const Group& group) const {
   Json result = evaluate(pick(folder, checkpoint), chosen, overrides, registry, group);
   if (!group.is_leader()) return 0;
   if (json) {
-    fmt::println("{}", result.dump(-1, ' ', false, Json::error_handler_t::replace));
+    fmt::println("{}", dump(result));
     return 0;
   }
   result.erase("checkpoint");

@@ -1,10 +1,10 @@
 #include <csignal>
 #include <cstdio>
 
+#include "stoker/base/exit_status.h"
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
-#include "stoker/cli/exit_status.h"
 #include "stoker/cli/launcher.h"
 #include "stoker/comm/job.h"
 #include "stoker/trainer/recipe_files.h"
@@ -13,20 +13,12 @@
 #include "stoker/trainer/train.h"
 
 namespace stoker::cli {
-namespace {
-
-/// At once, and with no error if the reader has gone: the run matters more than the line.
-void print_line(const std::string& line) {
-  std::puts(line.c_str());
-  std::fflush(stdout);
-}
-
-}  // namespace
 
 int TrainCommand::run(const Registry& registry, const Group& group) const {
   std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C ends a `| tee` first, and the run still has to save.
   const Recipe loaded = load_recipe(recipe, overrides, registry);
-  RunOptions options{.fresh = fresh, .catch_signals = true, .group = group, .launch_id = Launcher::id()};
+  RunOptions options{
+      .fresh = fresh, .catch_signals = true, .profile = profile, .group = group, .launch_id = Launcher::id()};
   if (!stop_at.empty())
     Codec<std::optional<Duration>>::read({Value::scalar(stop_at), "--stop-at"}, registry, options.stop_at);
 

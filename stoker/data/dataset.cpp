@@ -3,23 +3,40 @@
 #include "stoker/base/error.h"
 
 namespace stoker {
+namespace {
 
-const at::Tensor& Batch::operator[](std::string_view name) const {
+const at::Tensor& find(const NamedTensors& tensors, std::string_view name) {
   for (const auto& [key, tensor] : tensors) {
     if (key == name) return tensor;
   }
   throw InputError("the task needs {}, which the data does not have; choose a data type made for the task", name);
 }
 
+}  // namespace
+
+int64_t Batch::bytes() const {
+  int64_t total = 0;
+  for (const auto& [name, tensor] : tensors) total += static_cast<int64_t>(tensor.nbytes());
+  return total;
+}
+
+const at::Tensor& Batch::operator[](std::string_view name) const { return find(tensors, name); }
+
+const at::Tensor& Batch::on_host(std::string_view name) const {
+  return find(originals.empty() ? tensors : originals, name);
+}
+
 Batch Batch::slice(int64_t begin, int64_t end) const {
   if (begin == 0 && end == size()) return *this;
-  Batch part{tensors};
-  for (auto& [name, tensor] : part.tensors) tensor = tensor.narrow(0, begin, end - begin);
+  Batch part{.tensors = tensors, .originals = originals};
+  for (NamedTensors* list : {&part.tensors, &part.originals}) {
+    for (auto& [name, tensor] : *list) tensor = tensor.narrow(0, begin, end - begin);
+  }
   return part;
 }
 
 Batch Batch::to(const at::TensorOptions& options) const {
-  Batch moved{upload ? upload->take() : tensors};
+  Batch moved{.tensors = upload ? upload->take() : tensors, .originals = originals.empty() ? tensors : originals};
   for (auto& [name, tensor] : moved.tensors) tensor = move_to(tensor, options);
   return moved;
 }

@@ -19,9 +19,13 @@ namespace stoker {
 struct Batch {
   NamedTensors tensors;
   std::shared_ptr<const Upload> upload;  ///< A copy of them that a loader has sent ahead to a GPU.
+  NamedTensors originals;                ///< Once the batch has moved, what it was loaded as.
 
   int64_t size() const { return tensors.front().second.size(0); }
+  int64_t bytes() const;
   const at::Tensor& operator[](std::string_view name) const;
+  /// The same values on the CPU, for deciding shapes without waiting for a device.
+  const at::Tensor& on_host(std::string_view name) const;
   /// Views of samples [begin, end).
   Batch slice(int64_t begin, int64_t end) const;
   /// On the device of `options`, with floating-point tensors in its type.
@@ -40,6 +44,9 @@ class Dataset {
   virtual int64_t size() const = 0;
   /// A pure function of the slots, of which there may be none. Several threads may call it at once.
   virtual Batch load(std::span<const Slot> slots) const = 0;
+  /// A sample as people would look at it: `{text}`, or `{height, width, planes}` with a plane of bytes for each
+  /// channel, in base64. May be null.
+  virtual Json preview(int64_t /*index*/) const { return nullptr; }
 };
 
 enum class Split : uint8_t { kTrain, kEval, kTest };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "stoker/base/trace.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker {
@@ -18,6 +19,10 @@ void LoaderOptions::describe(Fields& fields) {
   fields.add("prefetch", prefetch, "Batches that each worker prepares ahead").at_least(1).at_most(256).may_change();
 }
 
+int64_t LoaderOptions::threads(at::Device device) const {
+  return workers.value_or(std::clamp<int64_t>(available_cores() - at::get_num_threads(), device.is_cpu() ? 0 : 1, 8));
+}
+
 Loader::Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, const LoaderOptions& options, Range steps,
                const Destination& destination)
     : dataset_(std::move(dataset)),
@@ -25,11 +30,9 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, co
       destination_(destination),
       next_to_request_(steps.begin),
       end_(steps.end) {
-  const int64_t spare_cores = available_cores() - at::get_num_threads();
-  const int64_t workers =
-      options.workers.value_or(std::clamp<int64_t>(spare_cores, destination.device.is_cpu() ? 0 : 1, 8));
-  depth_ = static_cast<size_t>(workers * options.prefetch);
-  for (int64_t i = 0; i < workers; ++i) workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  depth_ = static_cast<size_t>(options.depth(destination.device));
+  for (int64_t i = options.threads(destination.device); i > 0; --i)
+    workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   request_more();
 }
 
@@ -42,6 +45,7 @@ Batch Loader::next() {
 }
 
 Batch Loader::load(int64_t step) const {
+  const trace::Span span("load");
   Batch batch = dataset_->load(plan_.slots(step, destination_.partition));
   if (!destination_.device.is_cpu()) batch.upload = std::make_shared<Upload>(batch.tensors, destination_.device);
   return batch;

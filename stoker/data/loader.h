@@ -21,6 +21,11 @@ struct LoaderOptions {
   int64_t prefetch = 2;
 
   void describe(Fields& fields);
+
+  /// `workers`, or what `auto` comes to beside LibTorch's threads.
+  int64_t threads(at::Device device) const;
+  /// How many batches are held ready.
+  int64_t depth(at::Device device) const { return threads(device) * prefetch; }
 };
 
 /// Whom a loader serves.

@@ -7,6 +7,7 @@
 #include "stoker/base/duration.h"
 #include "stoker/base/options.h"
 #include "stoker/comm/transport.h"
+#include "stoker/optim/parameter_store.h"
 
 namespace stoker {
 
@@ -21,6 +22,8 @@ struct ParallelOptions {
 
   void describe(Fields& fields);
   void complete() const;
+
+  Sharding sharding(int64_t rank, int64_t ranks) const { return {rank, ranks, zero, bucket_size.bytes, bucket_splits}; }
 };
 
 }  // namespace stoker

@@ -4,13 +4,15 @@
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace stoker {
 
 Reducer::Reducer(const ParameterStore& parameters, const Group& group, const ParallelOptions& options)
     : parameters_(parameters),
       group_(group.duplicate()),
-      options_{.overlap = options.overlap, .wire = options.wire},
+      overlaps_(options.overlap),
+      wire_(options.wire),
       transfers_(group.size() > 1 ? parameters.buckets().size() : 0) {
   group_.connect(parameters.values().device());
   for (size_t bucket = 0; bucket < transfers_.size(); ++bucket) {
@@ -36,13 +38,16 @@ void Reducer::begin(bool is_last_round) {
 }
 
 void Reducer::on_gradient(size_t bucket, const ParameterStore::Entry& entry) {
-  if (!is_active_) return;
+  if (!is_active_) {
+    if (parameters_.shards_gradients()) entry.tensor.mutable_grad().reset();  // A probe's.
+    return;
+  }
   if (parameters_.shards_gradients() && entry.tensor.grad().defined()) {
     entry.view(gradients(bucket), parameters_.buckets()[bucket].range.begin)
         .copy_(std::exchange(entry.tensor.mutable_grad(), {}));
   }
   --transfers_[bucket].missing;
-  if (!options_.overlap) return;
+  if (!overlaps_) return;
   while (unstarted_ > 0 && transfers_[unstarted_ - 1].missing == 0) start_next();
   // Nothing else drives MPI while the backward pass runs. Never wait here: a peer may be in a sync_batch norm.
   for (size_t started = transfers_.size(); started-- > unstarted_;) {
@@ -70,8 +75,8 @@ const at::Tensor& Reducer::gradients(size_t bucket) {
 
 void Reducer::start_next() {
   const at::Tensor& tensor = gradients(--unstarted_);
-  transfers_[unstarted_].work = parameters_.shards_updates() ? group_.reduce_scatter(tensor, options_.wire)
-                                                             : group_.all_reduce(tensor, options_.wire);
+  transfers_[unstarted_].work =
+      parameters_.shards_updates() ? group_.reduce_scatter(tensor, wire_) : group_.all_reduce(tensor, wire_);
   note_memory();
 }
 
@@ -93,6 +98,18 @@ void Reducer::note_memory() {
       bytes += static_cast<int64_t>(transfer.gradients.nbytes());
   }
   peak_bytes_ = std::max(peak_bytes_, bytes);
+}
+
+int64_t bytes_in_flight(const ParameterStore& parameters, int64_t ranks) {
+  constexpr size_t kBucketsAtOnce = 3;
+  if (ranks == 1) return 0;
+  std::vector<int64_t> sizes;
+  for (const ParameterStore::Bucket& bucket : parameters.buckets()) sizes.push_back(bucket.range.size());
+  std::ranges::sort(sizes, std::greater());
+  sizes.resize(kBucketsAtOnce);
+  const int64_t bytes = std::reduce(sizes.begin(), sizes.end()) * parameters.values().element_size();
+  // The other ranks' parts arrive in scratch memory, and sharded gradients need a whole bucket to gather in.
+  return bytes * (ranks - 1) / ranks + (parameters.shards_gradients() ? bytes : 0);
 }
 
 }  // namespace stoker

@@ -45,12 +45,16 @@ class Reducer {
 
   const ParameterStore& parameters_;
   Group group_;
-  ParallelOptions options_;
+  bool overlaps_;
+  Wire wire_;
   std::vector<Transfer> transfers_;
   std::vector<std::any> accumulators_;  // Kept alive for their hooks. LibTorch's versions differ in the type.
   bool is_active_ = false;
   size_t unstarted_ = 0;
   int64_t peak_bytes_ = 0;
 };
+
+/// About the most memory that buckets under way take on a rank. The true figure depends on how the ranks keep pace.
+int64_t bytes_in_flight(const ParameterStore& parameters, int64_t ranks);
 
 }  // namespace stoker

@@ -12,6 +12,8 @@ class RunningStatistics {
   /// Takes the buffers named `running_mean` and `running_var`, of our layers and of LibTorch's alike.
   explicit RunningStatistics(const NamedTensors& buffers);
 
+  bool empty() const { return flat_.numel() == 0; }
+
   /// Starts their mean over the ranks, in which this one weighs `share`.
   std::unique_ptr<Work> average(const Group& group, double share) const;
 

@@ -27,6 +27,13 @@ void broadcast_model(const Model& model, const Group& group) {
   }
 }
 
+void share_updated_values(const ParameterStore& parameters, const Group& group) {
+  std::vector<std::unique_ptr<Work>> gathers;
+  for (const ParameterStore::Bucket& bucket : parameters.buckets())
+    gathers.push_back(group.all_gather(slice(parameters.values(), bucket.range)));
+  for (const auto& gather : gathers) gather->wait();
+}
+
 NamedTensors gather_optimizer_state(const Optimizer& optimizer, const Group& group) {
   NamedTensors state;
   const bool is_sharded = optimizer.parameters().shards_updates();

@@ -14,6 +14,9 @@ namespace stoker {
 /// Gives every rank the leader's parameters and buffers.
 void broadcast_model(const Model& model, const Group& group);
 
+/// After a sharded update, gives every rank the parts that the others own.
+void share_updated_values(const ParameterStore& parameters, const Group& group);
+
 /// Copies on the host, named like "fc.weight.exp_avg". Empty except on the leader.
 NamedTensors gather_optimizer_state(const Optimizer& optimizer, const Group& group);
 

@@ -6,6 +6,7 @@ void Tally::add(const Scores& scores) {
   Scores& part = parts.emplace_back();
   for (const at::Tensor& loss : scores.losses) part.losses.push_back(loss.detach());
   if (scores.statistics.defined()) part.statistics = scores.statistics.detach();
+  part.findings = scores.findings;
 }
 
 Totals Tally::read() const {

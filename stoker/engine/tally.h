@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "stoker/engine/times.h"
 #include "stoker/tasks/task.h"
 
 namespace stoker {
@@ -12,6 +13,7 @@ struct Tally {
   int64_t samples = 0;
   std::vector<double> denominators;
   std::vector<Scores> parts;
+  Times times;
 
   /// Keeps the values, and lets their autograd graph go.
   void add(const Scores& scores);

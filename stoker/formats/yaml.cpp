@@ -13,6 +13,7 @@ namespace stoker {
 namespace {
 
 constexpr std::string_view kCommandLine = "command line";
+constexpr std::string_view kNoBreakSpace = "\u00a0";
 
 /// Turns yaml-cpp's nodes into `Value`s.
 class Converter {
@@ -69,7 +70,6 @@ class Converter {
 
 /// Mends what yaml-cpp would trip over: lone carriage returns, and the no-break spaces of text from a web page.
 std::string mended(std::string text) {
-  constexpr std::string_view kNoBreakSpace = "\u00a0";
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   if (!is_utf8(text) || text.find('\0') != std::string::npos) return text;  // UTF-16, which yaml-cpp decodes.
   for (size_t at = 0; (at = text.find(kNoBreakSpace, at)) != std::string::npos;)
@@ -87,6 +87,7 @@ void emit(YAML::Emitter& out, const Value& value) {
   if (value.is_null()) {
     out << YAML::Null;
   } else if (value.is_scalar()) {
+    if (value.text.find(kNoBreakSpace) != std::string::npos) out << YAML::DoubleQuoted;  // Escaped, it is not mended.
     out << value.text;
   } else if (value.is_list()) {
     if (std::ranges::none_of(value.items, &Value::is_map)) out << YAML::Flow;

@@ -8,7 +8,7 @@ namespace {
 /// Every rank's result depends on every rank's input alike, so the gradient is a sum over the ranks too.
 class SumOverRanks final : public Op {
  public:
-  explicit SumOverRanks(Group group) : group_(std::move(group)) {}
+  explicit SumOverRanks(Group group) : Op("sum_over_ranks"), group_(std::move(group)) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& /*saved*/) override { return sum(inputs[0]); }
   Tensors backward(const at::Tensor& gradient, const Tensors& /*saved*/) override { return {sum(gradient)}; }

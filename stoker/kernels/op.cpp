@@ -2,6 +2,9 @@
 
 #include <torch/autograd.h>
 
+#include "stoker/base/scoped.h"
+#include "stoker/base/trace.h"
+
 namespace stoker::kernels {
 namespace {
 
@@ -26,6 +29,7 @@ struct TunedOp : torch::autograd::Function<TunedOp> {
   static Tensors backward(AutogradContext* context, const Tensors& output_gradients) {
     TORCH_CHECK(!at::GradMode::is_enabled(), "the tuned kernels have no second derivative; use the aten kernels");
     auto& op = static_cast<Op&>(*context->saved_data["op"].toCapsule());
+    const trace::Span span(op.name(), "backward");
     const Tensors gradients = op.backward(output_gradients[0], context->get_saved_variables());
     Tensors tracked;
     for (size_t i = 0; i < gradients.size(); ++i) {
@@ -44,10 +48,14 @@ at::Tensor apply(const c10::intrusive_ptr<Op>& op, const Tensors& inputs) {
     op->wanted_.push_back(at::GradMode::is_enabled() && input.defined() && input.requires_grad());
     if (op->wanted_.back()) tracked.push_back(input);
   }
-  if (!tracked.empty()) return TunedOp::apply(at::TensorList(tracked), TunedOp::Call{&op, &inputs});
-  const at::NoGradGuard no_gradients;
+  const trace::Span span(op->name(), "forward");
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  const at::AutoGradMode tracks(!tracked.empty());
   Tensors unused;
-  return op->forward(inputs, unused);
+  const at::Tensor output = tracked.empty() ? op->forward(inputs, unused)
+                                            : TunedOp::apply(at::TensorList(tracked), TunedOp::Call{&op, &inputs});
+  if (const auto& see = Scoped<Observer>::current().see) see(*op, inputs, output);
+  return output;
 }
 
 }  // namespace stoker::kernels

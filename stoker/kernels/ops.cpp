@@ -5,6 +5,7 @@
 #include "stoker/base/error.h"
 #include "stoker/kernels/across_ranks.h"
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/precision.h"
 
 namespace stoker::kernels {
 namespace {
@@ -18,6 +19,8 @@ void expect(std::string_view op, std::string_view name, const at::Tensor& tensor
               options.device().str(), tensor.dtype().name(), tensor.sizes().vec(), tensor.device().str());
 }
 
+at::TensorOptions parameters_for(const at::Tensor& x) { return x.options().dtype(full_type(x)); }
+
 void expect_images(std::string_view op, const at::Tensor& x, Window window = {}) {
   if (x.dim() != 4) throw Error("{}: the input must be [N, C, H, W]; got {}", op, x.sizes().vec());
   if (window.positions(x.size(2)) == 0 || window.positions(x.size(3)) == 0) {
@@ -28,38 +31,46 @@ void expect_images(std::string_view op, const at::Tensor& x, Window window = {})
 
 void expect_convolution(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
   expect_images("conv2d", x, window);
-  expect("conv2d", "the weight", weight, {weight.size(0), x.size(1), window.size, window.size}, x.options());
-  expect("conv2d", "the bias", bias, {weight.size(0)}, x.options());
+  expect("conv2d", "the weight", weight, {weight.size(0), x.size(1), window.size, window.size}, parameters_for(x));
+  expect("conv2d", "the bias", bias, {weight.size(0)}, parameters_for(x));
 }
 
-void expect_norm(std::string_view op, const at::Tensor& x, const NormTail& tail) {
+void expect_statistics(const at::Tensor& x, const RunningStatistics& running) {
+  expect("batch_norm", "the running mean", running.mean, {x.size(1)}, parameters_for(x));
+  expect("batch_norm", "the running variance", running.variance, {x.size(1)}, parameters_for(x));
+}
+
+/// Checks the tail, and casts it as the policy wants. The gain and bias stay float32 tensors, if with rounded values.
+void prepare_tail(std::string_view op, const at::Tensor& x, NormTail& tail) {
+  if (tail.residual.defined()) tail.residual = tail.residual.to(x.dtype());
   expect_images(op, x);
-  expect(op, "the weight", tail.weight, {x.size(1)}, x.options());
-  expect(op, "the bias", tail.bias, {x.size(1)}, x.options());
+  expect(op, "the weight", tail.weight, {x.size(1)}, parameters_for(x));
+  expect(op, "the bias", tail.bias, {x.size(1)}, parameters_for(x));
   expect(op, "the residual", tail.residual, x.sizes(), x.options());
+  if (Scoped<Policy>::current().fp32_norms) return;
+  tail.weight = widened(cast_parameter(tail.weight, x));
+  tail.bias = widened(cast_parameter(tail.bias, x));
 }
 
-void expect_batch_norm(const at::Tensor& x, const RunningStatistics& running, const NormTail& tail) {
-  expect_norm("batch_norm", x, tail);
-  expect("batch_norm", "the running mean", running.mean, {x.size(1)}, x.options());
-  expect("batch_norm", "the running variance", running.variance, {x.size(1)}, x.options());
-}
-
-at::Tensor finish_norm(const at::Tensor& y, const NormTail& tail) {
+at::Tensor finish_norm(const at::Tensor& normalized, const at::Tensor& x, const NormTail& tail) {
+  const at::Tensor y = normalized.to(x.dtype());
   return activate(tail.residual.defined() ? y + tail.residual : y, tail.activation);
 }
 
 }  // namespace
 
-at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+at::Tensor conv2d(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  const at::Tensor x = lowered(images);
   expect_convolution(x, weight, bias, window);
-  if (!runs_tuned(x)) return at::conv2d(x, weight, bias, window.stride, window.padding);
+  if (!runs_tuned(x))
+    return at::conv2d(x, cast_parameter(weight, x), cast_parameter(bias, x), window.stride, window.padding);
   if (cpu::is_narrow(x, weight, window)) return cpu::narrow_conv2d(x, weight, bias, window, /*pool=*/false);
   if (cpu::has_tiny_maps(x, weight, window)) return cpu::tiny_map_conv2d(x, weight, bias, window);
   return cpu::conv2d(x, weight, bias, window);
 }
 
-at::Tensor conv2d_relu_pool(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+at::Tensor conv2d_relu_pool(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  const at::Tensor x = lowered(images);
   expect_convolution(x, weight, bias, window);
   const bool can_pool = window.positions(std::min(x.size(2), x.size(3))) >= 2;
   if (runs_tuned(x) && can_pool && cpu::is_narrow(x, weight, window)) {
@@ -69,11 +80,12 @@ at::Tensor conv2d_relu_pool(const at::Tensor& x, const at::Tensor& weight, const
   return at::relu(max_pool2d(conv2d(x, weight, bias, window), {.size = 2, .stride = 2}));
 }
 
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Activation activation) {
-  expect("linear", "the weight", weight, {weight.size(0), x.size(-1)}, x.options());
-  expect("linear", "the bias", bias, {weight.size(0)}, x.options());
+at::Tensor linear(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& bias, Activation activation) {
+  const at::Tensor x = lowered(rows);
+  expect("linear", "the weight", weight, {weight.size(0), x.size(-1)}, parameters_for(x));
+  expect("linear", "the bias", bias, {weight.size(0)}, parameters_for(x));
   if (runs_tuned(x)) return cpu::linear(x, weight, bias, activation);
-  return activate(at::linear(x, weight, bias), activation);
+  return activate(at::linear(x, cast_parameter(weight, x), cast_parameter(bias, x)), activation);
 }
 
 at::Tensor max_pool2d(const at::Tensor& x, Window window) {
@@ -87,32 +99,37 @@ at::Tensor global_average_pool(const at::Tensor& x) {
   return runs_tuned(x) ? cpu::global_average_pool(x) : x.mean({2, 3});
 }
 
-at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail) {
-  expect_batch_norm(x, running, tail);
+at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, NormTail tail) {
+  prepare_tail("batch_norm", x, tail);
+  expect_statistics(x, running);
   if (runs_tuned(x)) return cpu::batch_norm(x, running, from_batch, tail);
   return finish_norm(at::batch_norm(x, tail.weight, tail.bias, running.mean, running.variance, from_batch,
                                     running.momentum, kNormEpsilon, /*cudnn_enabled=*/true),
-                     tail);
+                     x, tail);
 }
 
 at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
-                           const NormTail& tail) {
-  expect_batch_norm(x, running, tail);
-  // Not by `x`: the two forms send different messages, so a rank without samples must take the same one.
-  if (runs_tuned(tail.weight)) return cpu::sync_batch_norm(x, running, batch, tail);
-  return finish_norm(batch_norm_across_ranks(x, running, batch, tail), tail);
+                           NormTail tail) {
+  prepare_tail("batch_norm", x, tail);
+  expect_statistics(x, running);
+  // The two forms send different messages, so a rank without samples must take the same one.
+  if (is_tuned_for(x.options())) return cpu::sync_batch_norm(x, running, batch, tail);
+  return finish_norm(batch_norm_across_ranks(widened(x), running, batch, tail), x, tail);
 }
 
-at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail) {
-  expect_norm("group_norm", x, tail);
+at::Tensor group_norm(const at::Tensor& x, int64_t groups, NormTail tail) {
+  prepare_tail("group_norm", x, tail);
   if (groups < 1 || x.size(1) % groups != 0) {
     throw Error("group_norm: the groups must divide the {} channels; got {}", x.size(1), groups);
   }
   if (runs_tuned(x)) return cpu::group_norm(x, groups, tail);
-  return finish_norm(at::group_norm(x, groups, tail.weight, tail.bias, kNormEpsilon), tail);
+  const at::Tensor input = Scoped<Policy>::current().fp32_norms ? widened(x) : x;
+  return finish_norm(
+      at::group_norm(input, groups, tail.weight.to(input.dtype()), tail.bias.to(input.dtype()), kNormEpsilon), x, tail);
 }
 
-Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing) {
+Classification cross_entropy(at::Tensor logits, const at::Tensor& labels, double smoothing) {
+  logits = widened(logits);
   if (logits.dim() != 2) throw Error("cross_entropy: the logits must be [N, K]; got {}", logits.sizes().vec());
   expect("cross_entropy", "the labels", labels, {logits.size(0)}, logits.options().dtype(at::kLong));
   if (runs_tuned(logits)) return cpu::cross_entropy(logits, labels, smoothing);

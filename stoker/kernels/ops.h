@@ -3,21 +3,22 @@
 #include <ATen/ATen.h>
 
 #include "stoker/comm/group.h"
-#include "stoker/kernels/backend.h"
+#include "stoker/kernels/policy.h"
 #include "stoker/kernels/window.h"
 
 /// The differentiable operations that layers are made of. Images have the shape [N, C, H, W] and are fastest
-/// when channels-last. A bias or residual may be undefined.
+/// when channels-last. A bias or residual may be undefined. Under mixed precision (see `Policy`), parameters
+/// are float32 and a result has its input's type, which products first lower.
 namespace stoker::kernels {
 
 /// `weight` is [K, C, window.size, window.size].
-at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
+at::Tensor conv2d(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
 /// A convolution, then ReLU, then a 2×2 max-pool.
-at::Tensor conv2d_relu_pool(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
+at::Tensor conv2d_relu_pool(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
-/// `x` is [..., in] and `weight` is [out, in].
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+/// `rows` is [..., in] and `weight` is [out, in].
+at::Tensor linear(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& bias,
                   Activation activation = Activation::kNone);
 
 at::Tensor max_pool2d(const at::Tensor& x, Window window);
@@ -42,7 +43,7 @@ struct RunningStatistics {
 inline constexpr double kNormEpsilon = 1e-5;
 
 /// With `from_batch`, normalises by the batch's statistics and updates the running ones; else by those.
-at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail);
+at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, NormTail tail);
 
 /// A batch whose samples lie on several ranks.
 struct SharedBatch {
@@ -52,9 +53,9 @@ struct SharedBatch {
 
 /// `batch_norm` by the statistics of the whole shared batch. Collective, in the backward pass too; `x` may be empty.
 at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
-                           const NormTail& tail);
+                           NormTail tail);
 
-at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail);
+at::Tensor group_norm(const at::Tensor& x, int64_t groups, NormTail tail);
 
 /// Marks a row that counts for nothing.
 inline constexpr int64_t kNoLabel = -100;
@@ -67,6 +68,6 @@ struct Classification {
 };
 
 /// Softmax cross-entropy of `logits` [N, K] with `labels` [N]. Smoothing is spread over all K classes.
-Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing);
+Classification cross_entropy(at::Tensor logits, const at::Tensor& labels, double smoothing);
 
 }  // namespace stoker::kernels

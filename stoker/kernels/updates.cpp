@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "stoker/kernels/backend.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/simd/updates.h"
+#include "stoker/kernels/policy.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::kernels {

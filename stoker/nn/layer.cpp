@@ -4,12 +4,13 @@
 #include <limits>
 
 #include "stoker/base/value.h"
+#include "stoker/runtime/rehearsal.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::nn {
 
 void Initializer::fill(const at::Tensor& target, Random random) const {
-  if (kind == Kind::kConstant) {
+  if (kind == Kind::kConstant || target.is_meta()) {
     target.fill_(scale);
     return;
   }
@@ -28,7 +29,7 @@ std::optional<Initializer> Layer::initializer(const std::string& name) const {
 
 at::Tensor Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer) {
   initializers_[name] = initializer;
-  const at::Tensor one_element = at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0));
+  const at::Tensor one_element = at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0), Rehearsal::device());
   return register_parameter(name, one_element.fill_(std::numeric_limits<float>::quiet_NaN()));
 }
 

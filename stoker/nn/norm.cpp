@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "stoker/nn/round.h"
+#include "stoker/runtime/rehearsal.h"
 
 namespace stoker::nn {
 
@@ -17,8 +18,8 @@ at::Tensor Norm::forward(const at::Tensor& x, kernels::Activation activation, co
 BatchNorm::BatchNorm(int64_t channels, bool sync)
     : Norm(channels),
       sync_(sync),
-      running_{register_buffer("running_mean", at::zeros({channels})),
-               register_buffer("running_var", at::ones({channels}))},
+      running_{register_buffer("running_mean", at::zeros({channels}, Rehearsal::device())),
+               register_buffer("running_var", at::ones({channels}, Rehearsal::device()))},
       batches_(register_buffer("num_batches_tracked", at::zeros({}, at::kLong))) {}
 
 at::Tensor BatchNorm::normalize(const at::Tensor& x, const kernels::NormTail& tail) {

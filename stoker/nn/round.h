@@ -1,23 +1,21 @@
 #pragma once
 
+#include "stoker/base/random.h"
 #include "stoker/kernels/ops.h"
 
 namespace stoker::nn {
 
-/// While it lives, tells the layers on this thread which ranks share the batch that is passing through them.
-class Round {
- public:
-  explicit Round(kernels::SharedBatch batch);
-  Round(const Round&) = delete;
-  Round& operator=(const Round&) = delete;
-  ~Round();
+/// What layers may know of the samples that are passing through them. The engine sets it with `Scoped<Round>`.
+struct Round {
+  kernels::SharedBatch batch;
+  Random random{0};          ///< The step's.
+  int64_t first_sample = 0;  ///< Its place in the step's whole batch. The others follow it.
 
   /// Null outside a round, and in a group of one.
-  static const kernels::SharedBatch* shared_batch();
-
- private:
-  kernels::SharedBatch batch_;
-  const Round* outer_;
+  static const kernels::SharedBatch* shared_batch() {
+    const kernels::SharedBatch& shared = Scoped<Round>::current().batch;
+    return shared.group.size() > 1 ? &shared : nullptr;
+  }
 };
 
 }  // namespace stoker::nn

@@ -26,7 +26,7 @@ constexpr int64_t kCacheAllowance = int64_t{64} << 20;
 /// Precedes each block's data.
 struct alignas(kAlignment) Header {
   size_t capacity;
-  size_t requested;
+  int64_t counted;
 };
 
 /// Eight sizes for each power of two, so that similar requests share blocks and at most an eighth is wasted.
@@ -76,35 +76,43 @@ class CachingAllocator final : public c10::Allocator {
   Header* take(size_t bytes) {
     const size_t capacity = size_class(bytes);
     const std::scoped_lock lock(mutex_);
+    const auto [limit, counts] = Scoped<Accounting>::current();
+    const int64_t counted = counts ? static_cast<int64_t>(bytes) : 0;
+    if (counted > limit - use_.live) refuse(bytes);
     Header* block = nullptr;
     if (std::vector<Header*>& blocks = free_[capacity]; !blocks.empty()) {
       block = blocks.back();  // The most recently used is the most likely to be in the processor's cache.
       blocks.pop_back();
       use_.cached -= static_cast<int64_t>(capacity);
     } else {
-      block = grow(capacity);
+      block = grow(capacity, limit);
     }
-    block->requested = bytes;
-    use_.live += static_cast<int64_t>(bytes);
+    block->counted = counted;
+    use_.live += counted;
     use_.peak = std::max(use_.peak, use_.live);
     most_ever_live_ = std::max(most_ever_live_, use_.live);
     return block;
   }
 
-  Header* grow(size_t capacity) {
+  Header* grow(size_t capacity, int64_t limit) {
     // A miss with a large cache means that the sizes have changed, as they do for an evaluation.
-    if (use_.cached > kCacheAllowance + most_ever_live_) empty_cache();
+    const int64_t room = limit - use_.live - static_cast<int64_t>(capacity);
+    if (use_.cached > std::min(room, kCacheAllowance + most_ever_live_)) empty_cache();
     if (Header* block = allocate_block(capacity)) return block;
     empty_cache();
     if (Header* block = allocate_block(capacity)) return block;
-    throw Error("out of memory: a tensor of {} does not fit beside the {} in use; lower train.micro_batch_size",
-                format_bytes(static_cast<double>(capacity)), format_bytes(static_cast<double>(use_.live)));
+    refuse(capacity);
+  }
+
+  [[noreturn]] void refuse(size_t bytes) const {
+    throw OutOfMemory("a tensor of {} does not fit beside the {} in use", format_bytes(static_cast<double>(bytes)),
+                      format_bytes(static_cast<double>(use_.live)));
   }
 
   void give_back(Header* block) {
     const std::scoped_lock lock(mutex_);
     free_[block->capacity].push_back(block);
-    use_.live -= static_cast<int64_t>(block->requested);
+    use_.live -= block->counted;
     use_.cached += static_cast<int64_t>(block->capacity);
   }
 
@@ -122,20 +130,51 @@ class CachingAllocator final : public c10::Allocator {
   int64_t most_ever_live_ = 0;
 };
 
+/// Counts the tensors of a rehearsal, which have no memory.
+class MetaAllocator final : public c10::Allocator {
+ public:
+  static inline thread_local MemoryUse use;
+
+  c10::DataPtr allocate(size_t bytes) override {
+    auto* counted = new int64_t(static_cast<int64_t>(bytes));
+    use.live += *counted;
+    use.peak = std::max(use.peak, use.live);
+    return {nullptr, counted, release, c10::Device(c10::DeviceType::Meta)};
+  }
+
+  void copy_data(void* /*to*/, const void* /*from*/, size_t /*bytes*/) const override {}
+
+ private:
+  static void release(void* context) {
+    const std::unique_ptr<int64_t> counted(static_cast<int64_t*>(context));
+    use.live -= *counted;
+  }
+};
+
 }  // namespace
 
-void install_caching_allocator() { c10::SetCPUAllocator(&CachingAllocator::instance(), /*priority=*/1); }
+void install_caching_allocator() {
+  static MetaAllocator meta;
+  c10::SetCPUAllocator(&CachingAllocator::instance(), /*priority=*/1);
+  c10::SetAllocator(c10::DeviceType::Meta, &meta, /*priority=*/1);
+}
 
 MemoryUse memory_use(c10::Device device) {
   if (device.is_cpu()) return CachingAllocator::instance().use();
+  if (device.is_meta()) return MetaAllocator::use;
   const auto statistics = c10::getDeviceAllocator(device.type())->getDeviceStats(device.index());
   const auto& allocated = statistics.allocated_bytes.front();  // The first sums up all pools.
   return {allocated.current, allocated.peak, statistics.reserved_bytes.front().current - allocated.current};
 }
 
 void reset_peak_memory(c10::Device device) {
-  device.is_cpu() ? CachingAllocator::instance().reset_peak()
-                  : c10::getDeviceAllocator(device.type())->resetPeakStats(device.index());
+  if (device.is_cpu()) {
+    CachingAllocator::instance().reset_peak();
+  } else if (device.is_meta()) {
+    MetaAllocator::use.peak = MetaAllocator::use.live;
+  } else {
+    c10::getDeviceAllocator(device.type())->resetPeakStats(device.index());
+  }
 }
 
 }  // namespace stoker

@@ -3,6 +3,9 @@
 #include <c10/core/Device.h>
 
 #include <cstdint>
+#include <limits>
+
+#include "stoker/base/scoped.h"
 
 namespace stoker {
 
@@ -16,6 +19,14 @@ struct MemoryUse {
   int64_t live = 0;
   int64_t peak = 0;    ///< The most that was live since `reset_peak_memory`.
   int64_t cached = 0;  ///< Freed, and kept for reuse.
+};
+
+/// What the allocator does with the CPU tensors that a thread makes. Set it with `Scoped<Accounting>`.
+struct Accounting {
+  /// A tensor that would take the live ones past this is refused with `OutOfMemory`.
+  int64_t limit = std::numeric_limits<int64_t>::max();
+  /// False for copies on their way to disk, whose lifetime depends on timing.
+  bool counts = true;
 };
 
 MemoryUse memory_use(c10::Device device = c10::kCPU);

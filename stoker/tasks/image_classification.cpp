@@ -6,6 +6,7 @@
 #include "stoker/base/embedded.h"
 #include "stoker/data/images/image.h"
 #include "stoker/kernels/ops.h"
+#include "stoker/tasks/classes.h"
 
 namespace stoker {
 namespace {
@@ -36,6 +37,14 @@ class ImageClassification final : public Task {
       if (metric == ClassMetric::kAccuracy) metrics["correct"] = std::llround(totals.statistic(index));
     }
     return metrics;
+  }
+
+  at::Tensor findings(const Tensors& outputs, const Batch& batch) const override {
+    return classes::findings(outputs.at(0), batch["labels"]);
+  }
+
+  Json review(const at::Tensor& findings, const Dataset& dataset) const override {
+    return classes::review(findings, images_.classes, dataset);
   }
 
   std::map<std::string, std::string> export_files(const Json& recipe) const override {

@@ -16,6 +16,7 @@ namespace stoker {
 struct Scores {
   Tensors losses;         ///< A scalar for each loss term.
   at::Tensor statistics;  ///< A vector for the task's metrics, such as hits. May be undefined.
+  at::Tensor findings;    ///< See `Task::findings`.
 };
 
 /// Scores added up over any number of batches.
@@ -52,6 +53,11 @@ class Task {
   /// The same names for any totals, empty ones too.
   virtual Metrics metrics(const Totals& totals) const { return {{"loss", totals.loss()}}; }
   std::vector<std::string> metric_names() const;
+
+  /// In an evaluation, a row of float32 numbers for each sample. May be undefined.
+  virtual at::Tensor findings(const Tensors& /*outputs*/, const Batch& /*batch*/) const { return {}; }
+  /// What the report shows besides the metrics, from the findings for all of `dataset`, in its order.
+  virtual Json review(const at::Tensor& /*findings*/, const Dataset& /*dataset*/) const { return nullptr; }
 
   /// What Python needs beside the weights, by file name. `recipe` has every option of the run.
   virtual std::map<std::string, std::string> export_files(const Json& /*recipe*/) const { return {}; }

@@ -17,7 +17,7 @@ Json read_state(const fs::path& path) {
   if (!fs::exists(path)) throw DamagedCheckpoint("{} is missing", path.string());
   Json state = Json::parse(read_file(path, kMaxStateBytes), nullptr, /*allow_exceptions=*/false);
   if (!state.is_object()) throw DamagedCheckpoint("{} is cut short or not JSON", path.string());
-  check_format_version(state, path);
+  check_format_version(state, kFormatVersion, path);
   if (state["checksum"] != checksum_of(state)) throw DamagedCheckpoint("{} fails its checksum", path.string());
   return state;
 }
@@ -31,14 +31,6 @@ void verify(const fs::path& path, const Json& expected) {
 }
 
 }  // namespace
-
-void check_format_version(const Json& document, const fs::path& path) {
-  const Json version = document.value("format_version", Json());
-  if (version.is_number() && version > kFormatVersion) {
-    throw InputError("{} has format version {}, and this Stoker reads up to {}; use a newer one", path.string(),
-                     version.dump(), kFormatVersion);
-  }
-}
 
 void Snapshot::write(const fs::path& folder) const {
   Staged staged(folder);

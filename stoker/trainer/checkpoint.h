@@ -13,9 +13,6 @@ namespace stoker {
 /// The version of checkpoints and run folders. Raise it only together with a migration from the one before.
 inline constexpr int64_t kFormatVersion = 1;
 
-/// Refuses a `format_version` from a later release. `path` is the file that holds `document`.
-void check_format_version(const Json& document, const fs::path& path);
-
 /// The contents of a checkpoint, copied so that training can go on while they are written. Tensors are whole and
 /// have their plain names: nothing tells how the run that wrote them was laid out.
 struct Snapshot {

@@ -4,6 +4,8 @@
 
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
+#include "stoker/base/trace.h"
+#include "stoker/runtime/allocator.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker {
@@ -46,6 +48,8 @@ void CheckpointFolder::save(Snapshot snapshot, std::vector<std::string> names, s
   saving_ =
       std::async(std::launch::async, [this, snapshot = std::move(snapshot), names = std::move(names), keep]() mutable {
         work_alone();
+        const trace::Span span("write checkpoint");
+        const Scoped accounting(Accounting{.counts = false});
         const Snapshot taken = std::move(snapshot);  // Freed when written, not when someone next waits.
         for (const std::string& name : names) {
           taken.write(path_ / name);

@@ -11,6 +11,7 @@ HookList::HookList(const Recipe& recipe, const Hook::Context& context) {
   hooks_.push_back(make_metrics_file_hook(context));
   hooks_.push_back(make_tensorboard_hook(context));
   hooks_.push_back(make_console_hook());
+  hooks_.push_back(make_report_hook(context));
   for (const WatchOptions& watch : recipe.checkpoint.best.value_or(std::vector<WatchOptions>())) {
     hooks_.push_back(
         recipe.source.at("checkpoint.best").blame([&] { return make_best_checkpoint_hook(watch, context); }));

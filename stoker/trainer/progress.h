@@ -15,12 +15,12 @@ struct Progress {
   Position saved;
   Stretch since_logged;
   Stretch this_epoch;
-  double lr = 0;  ///< Of the last step.
-  double gradient_norm = 0;
+  double lr = 0;                ///< Of the last step.
+  Json gradient_norm;           ///< Null if the step was skipped.
   std::string last_evaluation;  ///< Its metrics, for people.
 
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Progress, now, logged, evaluated, saved, since_logged, this_epoch, lr, gradient_norm,
-                                 last_evaluation)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE_WITH_DEFAULT(Progress, now, logged, evaluated, saved, since_logged, this_epoch, lr,
+                                              gradient_norm, last_evaluation)
 };
 
 }  // namespace stoker

@@ -12,9 +12,8 @@ void InitOptions::describe(Fields& fields) {
 void TrainOptions::describe(Fields& fields) {
   fields.add("duration", duration, "How long to train").required().above(0).may_change();
   fields.add("batch_size", batch_size, "Samples in one optimizer step").required().at_least(1);
-  fields
-      .add("eval_batch_size", eval_batch_size,
-           "Samples in one forward pass of an evaluation; by default as in training")
+  fields.add("eval_batch_size", eval_batch_size, "Samples in one forward pass of an evaluation; auto is as in training")
+      .or_word("auto")
       .at_least(1)
       .may_change();
   engine.describe(fields);
@@ -68,5 +67,15 @@ Recipe Recipe::read(const Value& value, const Registry& registry) {
 }
 
 Value Recipe::write(Selection selection) const { return Codec<Recipe>::write(*this, selection); }
+
+BatchPlan Recipe::plan(int64_t samples) const {
+  const BatchPlan result{samples, train.batch_size, loader.shuffle, loader.drop_last, static_cast<uint64_t>(seed)};
+  if (result.steps_per_epoch() == 0) {
+    source.at("train.batch_size")
+        .fail(fmt::format("must be at most the {} training samples while loader.drop_last is on; got {}", samples,
+                          result.batch_size));
+  }
+  return result;
+}
 
 }  // namespace stoker

@@ -62,6 +62,9 @@ struct Recipe {
 
   static Recipe read(const Value& value, const Registry& registry);
   Value write(Selection selection = Selection::kAll) const;
+
+  /// The steps over a training set of this size.
+  BatchPlan plan(int64_t samples) const;
 };
 
 }  // namespace stoker

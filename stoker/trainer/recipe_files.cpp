@@ -37,13 +37,19 @@ Document open_document(const std::string& reference, const Origin& from, const s
                    from.place.empty() ? "" : from.place + ": ", reference, suggest(reference, names));
 }
 
-/// The recipe with everything that it extends laid beneath it.
+Value extend(Value value, const std::vector<std::string>& chain);
+
 Value resolve(const std::string& reference, const Origin& from, std::vector<std::string> chain) {
   auto [identity, value] = open_document(reference, from, chain);
   const bool is_cycle = std::ranges::find(chain, identity) != chain.end();
   chain.push_back(identity);
   if (is_cycle)
     throw InputError("{}: extends goes in a circle: {}; remove one link", from.place, fmt::join(chain, " → "));
+  return extend(std::move(value), chain);
+}
+
+/// The recipe with everything that it extends laid beneath it.
+Value extend(Value value, const std::vector<std::string>& chain) {
   if (!value.is_map()) {
     throw InputError("{} is {}; a recipe has keys such as task, data and model. See `stoker list recipe quickstart`",
                      value.origin.place, value.is_null() ? "empty" : "not a map");
@@ -62,12 +68,10 @@ Value resolve(const std::string& reference, const Origin& from, std::vector<std:
 
 }  // namespace
 
-std::map<std::string, std::string_view> builtin_recipes() {
-  std::map<std::string, std::string_view> recipes;
-  for (const auto& [path, text] : embedded_files()) {
-    if (path.starts_with("recipes/")) recipes[fs::path(path).stem()] = text;
-  }
-  return recipes;
+std::map<std::string, std::string_view> builtin_recipes() { return embedded_in("recipes"); }
+
+Value resolve_recipe(const Value& recipe) {
+  return recipe.is_scalar() ? resolve(recipe.text, recipe.origin, {}) : extend(recipe, {});
 }
 
 Recipe load_recipe(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry) {

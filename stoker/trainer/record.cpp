@@ -7,6 +7,8 @@ namespace stoker {
 Stretch& Stretch::operator+=(const Stretch& other) {
   totals += other.totals;
   seconds += other.seconds;
+  times.add(other.times);
+  readings += other.readings;
   peak_memory_bytes = std::max(peak_memory_bytes, other.peak_memory_bytes);
   held_memory_bytes = std::max(held_memory_bytes, other.held_memory_bytes);
   bucket_memory_bytes = std::max(bucket_memory_bytes, other.bucket_memory_bytes);
@@ -14,10 +16,12 @@ Stretch& Stretch::operator+=(const Stretch& other) {
 }
 
 std::vector<Stretch> join_ranks(const std::vector<Stretch>& own, const Group& group) {
+  if (group.size() == 1) return own;
   std::vector<Stretch> joined(own.size());
   for (const Json& stretches : group.gather(own)) {
     for (size_t i = 0; i < joined.size(); ++i) {
-      const Stretch stretch = stretches.at(i);
+      Stretch stretch = stretches.at(i);
+      joined[i].times.add(std::exchange(stretch.times, {}), 1 / static_cast<double>(group.size()));
       const double longest = std::max(joined[i].seconds, stretch.seconds);
       (joined[i] += stretch).seconds = longest;
     }
@@ -33,7 +37,7 @@ Json Record::json() const {
   line["step"] = step;
   line["epoch"] = epoch;
   line.update(metrics);
-  if (!is_evaluation()) line.update({{"lr", lr}, {"grad_norm", gradient_norm}});
+  line.update(state);
   line.update({{"elapsed", elapsed},
                {"samples", stretch.totals.samples},
                {"seconds", stretch.seconds},
@@ -41,6 +45,11 @@ Json Record::json() const {
                {"peak_memory_bytes", stretch.peak_memory_bytes}});
   if (!is_evaluation()) line["held_memory_bytes"] = stretch.held_memory_bytes;
   if (stretch.bucket_memory_bytes > 0) line["bucket_memory_bytes"] = stretch.bucket_memory_bytes;
+  line.update(stretch.readings.fields());
+  const Json times = stretch.times;
+  for (const auto& [part, seconds] : times.items()) {
+    if (!is_evaluation() || (part != "backward" && part != "optimizer")) line[part + "_seconds"] = seconds;
+  }
   return line;
 }
 

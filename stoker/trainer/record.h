@@ -1,9 +1,11 @@
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "stoker/comm/group.h"
+#include "stoker/engine/times.h"
+#include "stoker/runtime/monitor.h"
 #include "stoker/tasks/task.h"
 
 namespace stoker {
@@ -12,6 +14,8 @@ namespace stoker {
 struct Stretch {
   Totals totals;
   double seconds = 0;
+  Times times;
+  Readings readings;
   // Tensor memory, on the rank that has most.
   int64_t peak_memory_bytes = 0;
   int64_t held_memory_bytes = 0;    ///< Between steps.
@@ -19,10 +23,12 @@ struct Stretch {
 
   Stretch& operator+=(const Stretch& other);
 
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Stretch, totals, seconds, peak_memory_bytes, held_memory_bytes, bucket_memory_bytes)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE_WITH_DEFAULT(Stretch, totals, seconds, times, readings, peak_memory_bytes,
+                                              held_memory_bytes, bucket_memory_bytes)
 };
 
-/// Adds up stretches that the ranks went through side by side. All get the same bits. Collective.
+/// Adds up stretches that the ranks went through side by side; their times become means. All get the same bits.
+/// Collective.
 std::vector<Stretch> join_ranks(const std::vector<Stretch>& own, const Group& group);
 
 /// One line of `metrics.jsonl`.
@@ -35,8 +41,10 @@ struct Record {
   double elapsed = 0;
   Stretch stretch;
   Metrics metrics;
-  double lr = 0;  ///< This and the norm are those of the last training step.
-  double gradient_norm = 0;
+  /// For training, how things stood at the last step: `lr`, `grad_norm`, and whatever else applies.
+  Json state = Json::object();
+  /// For an evaluation, see `Task::review`. It is not part of the line.
+  Json review;
   /// Made only because the run pauses here. A resume drops it, and it must not steer the run.
   bool interim = false;
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "stoker/report/page.h"
 #include "stoker/trainer/checkpoint.h"
 
 namespace stoker {
@@ -11,7 +12,8 @@ constexpr auto kNotesFile = "run.json";
 constexpr auto kLockFile = ".lock";
 /// In the order of moving aside: with the checkpoints first and the mark last, a kill halfway leaves a folder
 /// that is still known for a run, and starts over.
-constexpr std::array kEntries{"checkpoints",       "metrics.jsonl",        "tensorboard",
+constexpr std::array kEntries{"checkpoints",       report::kMetricsFile,   "tensorboard",
+                              report::kReviewFile, report::kPageFile,      RunFolder::kTraceFile,
                               RunFolder::kLogFile, RunFolder::kRecipeFile, kNotesFile};
 
 }  // namespace
@@ -36,7 +38,7 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)), existing_(nearest_
   if (!notes_.is_object()) {
     throw InputError("{} is damaged; replace its contents with {{}}", (path_ / kNotesFile).string());
   }
-  check_format_version(notes_, path_ / kNotesFile);
+  check_format_version(notes_, kFormatVersion, path_ / kNotesFile);
 }
 
 RunFolder::~RunFolder() {

@@ -13,6 +13,7 @@ class RunFolder {
  public:
   static constexpr auto kRecipeFile = "recipe.yaml";
   static constexpr auto kLogFile = "train.log";
+  static constexpr auto kTraceFile = "trace.json";
 
   /// Whether `path` is the folder of a run.
   static bool holds_run(const fs::path& path);

@@ -1,43 +1,11 @@
 #include "stoker/trainer/run_keeper.h"
 
-#include "stoker/base/text.h"
 #include "stoker/formats/yaml.h"
+#include "stoker/trainer/announce.h"
 #include "stoker/trainer/continuation.h"
 #include "stoker/trainer/saved_run.h"
 
 namespace stoker {
-namespace {
-
-std::string describe_hardware(const Setup& setup) {
-  const Engine& engine = setup.engine;
-  const EngineOptions& options = setup.recipe.train.engine;
-  const bool tuned = options.kernels == kernels::Backend::kTuned && options.precision != Precision::kFp64;
-  const int threads = at::get_num_threads();
-  std::string each = engine.device().is_cpu()
-                         ? fmt::format("{} CPU thread{} with {} kernels", threads, threads == 1 ? "" : "s",
-                                       tuned ? kernels::instruction_set() : "ATen's")
-                         : "a GPU";
-  if (engine.group().size() == 1) return each;
-  const int64_t zero = setup.recipe.parallel.zero;
-  return fmt::format("{} ranks{}, each {}", engine.group().size(), zero == 0 ? "" : fmt::format(" with ZeRO {}", zero),
-                     each);
-}
-
-void announce(const Trainer& trainer) {
-  const Setup& setup = trainer.setup();
-  const Recipe& recipe = setup.recipe;
-  const Duration& duration = recipe.train.duration;
-  log::info("data: {}, {} samples to train on and {} to evaluate", recipe.data.name(),
-            format_count(trainer.plan().samples), format_count(setup.data->for_evaluation(Split::kEval)->size()));
-  log::info("model: {}, {} parameters, on {}", recipe.model.name(), format_count(setup.engine.parameters().count()),
-            describe_hardware(setup));
-  const bool counts_steps = !duration.is_time() && duration.unit != Duration::Unit::kSteps;
-  log::info("training: {}{} with {} at batch size {}", duration.str(),
-            counts_steps ? fmt::format(" ({} steps)", format_count(trainer.plan().steps_in(duration))) : "",
-            recipe.optimizer.name(), recipe.train.batch_size);
-}
-
-}  // namespace
 
 RunKeeper::RunKeeper(const Recipe& recipe, const Registry& registry, const RunOptions& options)
     : recipe_(recipe),
@@ -106,6 +74,12 @@ void RunKeeper::begin(const Trainer& trainer, const StartingPoint& start) {
   } else if (earlier_recipe_) {
     log::info("starting again from step 0, since the run has no checkpoint");
   }
+}
+
+Json RunKeeper::shortage() const { return starts_over_ ? Json() : folder_.note("shortage"); }
+
+void RunKeeper::note_shortage(const Trainer& trainer) {
+  folder_.set_note("shortage", trainer.micro_batch_note(/*divisor=*/2));
 }
 
 void RunKeeper::end(const Outcome& outcome) {

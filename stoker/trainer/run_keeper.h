@@ -22,6 +22,10 @@ class RunKeeper {
   void begin(const Trainer& trainer, const StartingPoint& start);
   void end(const Outcome& outcome);
 
+  /// Has the next start take smaller micro-batches.
+  void note_shortage(const Trainer& trainer);
+  Json shortage() const;
+
  private:
   const Recipe& recipe_;
   const RunOptions& options_;

@@ -80,7 +80,7 @@ Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::
   for (const std::string& assignment : overrides) merge(recipe, parse_override(assignment));
   Setup setup(Recipe::read(recipe, registry), group);
   setup.load_weights(checkpoint.folder() / Checkpoint::kModelFile);
-  const Totals totals = setup.evaluate(split).value_or(Stretch()).totals;
+  const Totals totals = setup.evaluate(split).value_or(Evaluation()).totals;
   Json result = {
       {"split", names_of(split)[static_cast<size_t>(split)]}, {"step", checkpoint.step()}, {"samples", totals.samples}};
   result.update(setup.task->metrics(totals));

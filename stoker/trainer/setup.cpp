@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stoker/base/stopwatch.h"
+#include "stoker/base/trace.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/tensor_file.h"
 
@@ -12,6 +13,31 @@ namespace {
 std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema) {
   at::manual_seed(recipe.seed);  // Stock modules initialise themselves from LibTorch's generator.
   return recipe.model.build({schema});
+}
+
+/// The findings of all ranks on the leader, in the order of the samples. Collective.
+at::Tensor gather_findings(const std::vector<Tally>& tallies, const BatchPlan& plan, const Group& group) {
+  Tensors parts;
+  for (const Tally& tally : tallies) {
+    for (const Scores& part : tally.parts) {
+      if (part.findings.defined()) parts.push_back(part.findings.flatten());
+    }
+  }
+  const at::Tensor own = parts.empty() ? at::empty({0}) : at::cat(parts).cpu();
+  const auto* bytes = static_cast<const uint8_t*>(own.const_data_ptr());
+  std::vector<Json> all = group.gather(Json::binary({bytes, bytes + own.nbytes()}));
+  if (!group.is_leader() || parts.empty()) return {};
+
+  Tensors values;
+  std::vector<int64_t> samples;
+  for (int64_t rank = 0; Json& rows : all) {
+    values.push_back(at::from_blob(rows.get_binary().data(), {std::ssize(rows.get_binary()) / 4}, at::kFloat));
+    for (int64_t step = 0; step < plan.steps_per_epoch(); ++step) {
+      for (const Slot& slot : plan.slots(step, {rank, group.size()})) samples.push_back(slot.index);
+    }
+    ++rank;
+  }
+  return at::cat(values).view({plan.samples, -1}).index_select(0, at::tensor(samples).argsort());
 }
 
 }  // namespace
@@ -24,14 +50,17 @@ Setup::Setup(Recipe from, const Group& group)
       model(build_model(recipe, schema)),
       engine(recipe.source.blame([&] {
         return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed, {group, recipe.parallel});
-      })) {}
+      })),
+      monitor(engine.device().is_cpu() ? nullptr : Gpu::open(engine.device().index())) {}
 
-std::optional<Stretch> Setup::evaluate(Split split, const std::function<bool()>& should_stop) {
+std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool()>& should_stop) {
+  const trace::Span span("evaluation");
   const Stopwatch watch;
+  monitor.take();
   reset_peak_memory(engine.device());
   const Group& group = engine.group();
   const auto dataset = data->for_evaluation(split);
-  const int64_t as_in_training = Partition{0, group.size(), recipe.train.engine.micro_batch_size}
+  const int64_t as_in_training = Partition{0, group.size(), engine.partition().micro_batch_size}
                                      .rounds(recipe.train.batch_size)
                                      .front()
                                      .own.size();
@@ -40,17 +69,25 @@ std::optional<Stretch> Setup::evaluate(Split split, const std::function<bool()>&
   Loader loader(dataset, plan, recipe.loader, {0, plan.steps_per_epoch()},
                 {{group.rank(), group.size()}, engine.device()});
 
+  Stretch own;
   std::vector<Tally> tallies;
   while (std::ssize(tallies) < plan.steps_per_epoch() && !should_stop())
-    tallies.push_back(engine.evaluate(loader.next()));
-  Totals totals;
-  for (const Tally& tally : tallies) totals += tally.read();
-  const Stretch whole = join_ranks({{totals, watch.seconds(), memory_use(engine.device()).peak}}, group).front();
-  const std::vector<Json> finished = group.gather(std::ssize(tallies) == plan.steps_per_epoch());
-  return std::ranges::all_of(finished, [](const Json& did) { return did.get<bool>(); }) ? std::optional(whole)
-                                                                                        : std::nullopt;
+    tallies.push_back(engine.evaluate(trace::timed("data", own.times.data, [&] { return loader.next(); })));
+  for (const Tally& tally : tallies) own += {.totals = tally.read(), .times = tally.times};
+
+  const std::vector<Json> finished = trace::timed("communication", own.times.communication, [&] {
+    return group.gather(std::ssize(tallies) == plan.steps_per_epoch());
+  });
+  if (std::ranges::count(finished, Json(false)) > 0) return std::nullopt;
+  own +=
+      {.seconds = watch.seconds(), .readings = monitor.take(), .peak_memory_bytes = memory_use(engine.device()).peak};
+  const at::Tensor findings = gather_findings(tallies, plan, group);
+  return Evaluation{join_ranks({own}, group).front(), findings.defined() ? task->review(findings, *dataset) : Json()};
 }
 
-void Setup::load_weights(const fs::path& file) const { load_tensors(SafetensorsReader(file), model->state()); }
+void Setup::load_weights(const fs::path& file) {
+  load_tensors(SafetensorsReader(file), model->state());
+  engine.note_new_weights();
+}
 
 }  // namespace stoker

@@ -9,15 +9,19 @@
 
 namespace stoker {
 
+struct Evaluation : Stretch {
+  Json review;  ///< On the leader; see `Task::review`.
+};
+
 /// A recipe's data, task, model and engine, built and fitted to each other. Training and evaluation start here.
 struct Setup {
   /// Collective, as is `evaluate`.
   explicit Setup(Recipe from, const Group& group = {});
 
   /// One pass over a split, with each sample counted once. Empty if `should_stop` cut it short on any rank.
-  std::optional<Stretch> evaluate(Split split, const std::function<bool()>& should_stop = [] { return false; });
+  std::optional<Evaluation> evaluate(Split split, const std::function<bool()>& should_stop = [] { return false; });
 
-  void load_weights(const fs::path& file) const;
+  void load_weights(const fs::path& file);
 
   Recipe recipe;
   std::unique_ptr<DataSource> data;
@@ -25,6 +29,7 @@ struct Setup {
   std::unique_ptr<Task> task;
   std::unique_ptr<Model> model;
   Engine engine;
+  Monitor monitor;
 };
 
 }  // namespace stoker

@@ -1,11 +1,32 @@
 #include "stoker/trainer/train.h"
 
+#include "stoker/base/exit_status.h"
+#include "stoker/base/trace.h"
 #include "stoker/comm/job.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/trainer/run_keeper.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker {
+namespace {
+
+/// Collective.
+void write_trace(const fs::path& path, const Group& group) {
+  Json events = Json::array();
+  for (const Json& part : group.gather(trace::Recording::events(group.rank())))
+    events.insert(events.end(), part.begin(), part.end());
+  if (!group.is_leader()) return;
+  write_file_atomically(path, dump({{"traceEvents", events}}));
+  log::info("wrote a trace to {}; open it in Perfetto", path.string());
+}
+
+bool is_passing_shortage(const std::exception& error) {
+  const auto* reported = dynamic_cast<const ReportedFailure*>(&error);
+  return reported != nullptr ? reported->failure().status == kPassingShortage
+                             : dynamic_cast<const PassingShortage*>(&error) != nullptr;
+}
+
+}  // namespace
 
 fs::path default_run_folder(const Recipe& recipe, const std::optional<Checkpoint>& from) {
   Crc32c hash;
@@ -22,7 +43,8 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
   const auto keeper = group.is_leader() ? std::make_unique<RunKeeper>(recipe, registry, options) : nullptr;
   Setup setup(recipe, group);
   Trainer trainer(setup, options.folder);
-  const StartingPoint start = keeper ? keeper->starting_point(trainer.plan()) : StartingPoint();
+  StartingPoint start = keeper ? keeper->starting_point(trainer.plan()) : StartingPoint();
+  if (keeper) start.shortage = keeper->shortage();
   trainer.start_from(start);
 
   const auto signals = options.catch_signals ? std::make_unique<SignalCatcher>() : nullptr;
@@ -33,11 +55,14 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
   Job::set_timeout(recipe.parallel.timeout.seconds());
   if (keeper) keeper->begin(trainer, start);
   try {
+    const auto recording = options.profile ? std::make_unique<trace::Recording>() : nullptr;
     const Outcome outcome = trainer.run(options.stop_at);
+    if (recording) write_trace(options.folder / RunFolder::kTraceFile, group);
     if (keeper) keeper->end(outcome);
     return outcome;
   } catch (const std::exception& error) {
     log::write(log::Level::kFileOnly, fmt::format("error: {}", error.what()));
+    if (keeper && is_passing_shortage(error)) keeper->note_shortage(trainer);
     throw;
   }
 }

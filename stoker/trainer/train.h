@@ -12,6 +12,7 @@ struct RunOptions {
   std::optional<Checkpoint> from;  ///< Branch off from this optimizer state and position.
   std::optional<Duration> stop_at;
   bool catch_signals = false;  ///< Save and return on SIGINT, SIGTERM or SIGUSR1.
+  bool profile = false;        ///< Write a trace of the first steps.
   Group group;                 ///< Every rank calls `train`; the folder, `fresh` and `from` matter on the leader alone.
   std::string launch_id;       ///< Attempts with the same one are restarts, and honour `fresh` only once.
 };

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "stoker/base/text.h"
+#include "stoker/base/trace.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/trainer/signals.h"
 
@@ -13,17 +14,6 @@ namespace {
 
 /// A diverged run is noticed within this many steps, however rarely it logs.
 constexpr size_t kMostUncollectedSteps = 50;
-
-BatchPlan plan_batches(const Recipe& recipe, int64_t samples) {
-  const BatchPlan plan{samples, recipe.train.batch_size, recipe.loader.shuffle, recipe.loader.drop_last,
-                       static_cast<uint64_t>(recipe.seed)};
-  if (plan.steps_per_epoch() == 0) {
-    recipe.source.at("train.batch_size")
-        .fail(fmt::format("must be at most the {} training samples while loader.drop_last is on; got {}", samples,
-                          plan.batch_size));
-  }
-  return plan;
-}
 
 std::vector<std::string> evaluation_metrics(const Setup& setup) {
   return setup.recipe.train.eval_every ? setup.task->metric_names() : std::vector<std::string>();
@@ -34,7 +24,7 @@ std::vector<std::string> evaluation_metrics(const Setup& setup) {
 Trainer::Trainer(Setup& setup, const fs::path& folder)
     : setup_(setup),
       dataset_(setup.data->for_training()),
-      plan_(plan_batches(setup.recipe, dataset_->size())),
+      plan_(setup.recipe.plan(dataset_->size())),
       schedule_(setup.recipe.schedule.build(
           {setup.engine.optimizer().base_lr(), plan_, setup.recipe.train.duration, evaluation_metrics(setup)})),
       hooks_(group().is_leader() ? HookList(setup.recipe, {folder, evaluation_metrics(setup)}) : HookList()),
@@ -54,6 +44,7 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
     here.seconds -= seconds_before_start_;
     return stop_at && stop_at->reached(here);
   };
+  setup_.monitor.take();
   catch_up();
   while (!is_at_end() && agreed_.signal == 0 && !is_at_stop()) {
     step(loader);
@@ -72,14 +63,17 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
 
 void Trainer::step(Loader& loader) {
   Engine& engine = setup_.engine;
+  const trace::Span span("step");
   const Stopwatch watch;
   reset_peak_memory(engine.device());
   progress_.lr = schedule_->rate(engine.updates());
-  Tally tally = engine.train(loader.next(), position().steps, progress_.lr);
+  Stretch stretch;
+  Tally tally = engine.train(trace::timed("data", stretch.times.data, [&] { return loader.next(); }), position().steps,
+                             progress_.lr);
   const MemoryUse memory = memory_use(engine.device());
-  uncollected_.emplace_back(std::move(tally),
-                            Stretch{{}, watch.seconds(), memory.peak, memory.live, engine.take_bucket_bytes()});
-
+  stretch +=
+      {{}, watch.seconds(), tally.times, setup_.monitor.take(), memory.peak, memory.live, engine.take_bucket_bytes()};
+  uncollected_.emplace_back(std::move(tally), stretch);
   progress_.now = plan_.position(position().steps + 1);
   progress_.now.seconds = elapsed();
   has_unsaved_work_ = true;
@@ -129,7 +123,8 @@ void Trainer::report_due() {
 void Trainer::collect() {
   if (uncollected_.empty()) return;
   const Stopwatch waiting;
-  progress_.gradient_norm = setup_.engine.gradient_norm();
+  const std::optional<double> gradient_norm = setup_.engine.gradient_norm();
+  progress_.gradient_norm = gradient_norm ? Json(*gradient_norm) : Json();
   uncollected_.back().second.seconds += waiting.seconds();
   std::vector<Stretch> own;
   for (auto& [tally, stretch] : std::exchange(uncollected_, {})) {
@@ -142,14 +137,30 @@ void Trainer::collect() {
     progress_.since_logged += stretch;
     progress_.this_epoch += stretch;
   }
-  expect_finite(progress_.gradient_norm, "the gradient", step);
+  expect_finite(gradient_norm.value_or(0), "the gradient", step);
 }
 
-void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim) {
+Json Trainer::state_at_last_step() const {
+  Engine& engine = setup_.engine;
+  Json state = {{"lr", progress_.lr}, {"grad_norm", progress_.gradient_norm}};
+  if (const LossScale& scale = engine.loss_scale(); scale.is_on())
+    state.update({{"loss_scale", scale.value()}, {"skipped_steps", scale.skipped_steps()}});
+  if (setup_.recipe.train.engine.micro_batch_size.is_auto)
+    state["micro_batch_size"] = engine.partition().micro_batch_size.value_or(0);
+  return state;
+}
+
+void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim, Json review) {
   if (stretch.totals.samples == 0) return;
-  const Record record{
-      kind,         position().steps,        epoch(), elapsed(), stretch, setup_.task->metrics(stretch.totals),
-      progress_.lr, progress_.gradient_norm, interim};
+  const Record record{.kind = kind,
+                      .step = position().steps,
+                      .epoch = epoch(),
+                      .elapsed = elapsed(),
+                      .stretch = stretch,
+                      .metrics = setup_.task->metrics(stretch.totals),
+                      .state = kind == Record::Kind::kEvaluation ? Json::object() : state_at_last_step(),
+                      .review = std::move(review),
+                      .interim = interim};
   has_unsaved_work_ = true;
   for (const auto& hook : hooks_) hook->on_record(*this, record);
   agree();
@@ -157,7 +168,7 @@ void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim) {
 
 void Trainer::evaluate(bool interim) {
   collect();
-  const std::optional<Stretch> stretch = setup_.evaluate(Split::kEval, [] { return SignalCatcher::caught() != 0; });
+  const std::optional<Evaluation> stretch = setup_.evaluate(Split::kEval, [] { return SignalCatcher::caught() != 0; });
   if (!stretch) {
     agree();
     return;
@@ -165,7 +176,7 @@ void Trainer::evaluate(bool interim) {
   const Metrics metrics = setup_.task->metrics(stretch->totals);
   progress_.evaluated = position();
   progress_.last_evaluation = format_metrics(metrics);
-  report(Record::Kind::kEvaluation, *stretch, interim);
+  report(Record::Kind::kEvaluation, *stretch, interim, stretch->review);
   if (!interim) schedule_->observe(metrics, position().steps);
 }
 

@@ -18,6 +18,7 @@ struct StartingPoint {
   std::optional<Checkpoint> checkpoint;
   bool is_branch = false;  ///< Take the checkpoint's weights, optimizer state and position, but not its history.
   std::optional<fs::path> weights;
+  Json shortage;  ///< What `Trainer::micro_batch_note` said when memory last ran out on several ranks.
 };
 
 struct Outcome {
@@ -27,12 +28,6 @@ struct Outcome {
   int64_t step = 0;
   std::string summary;  ///< One line for people.
   int signal = 0;       ///< The one that paused the run.
-};
-
-/// The loss, the gradient or a weight is no longer finite. Trying again would not help.
-class Diverged : public Error {
- public:
-  using Error::Error;
 };
 
 /// The training loop: steps, and between them logs, evaluations and checkpoints. Every rank runs it in step with
@@ -51,6 +46,9 @@ class Trainer {
   /// A time to stop at counts from this call; other durations count from the run's start.
   Outcome run(const std::optional<Duration>& stop_at = std::nullopt);
   Outcome outcome(Outcome::Ending ending) const;
+
+  /// For `micro_batch_size: auto`: the size, divided by `divisor`, and the settings under which it holds.
+  Json micro_batch_note(int64_t divisor = 1) const;
 
   // For hooks.
   const Setup& setup() const { return setup_; }
@@ -80,7 +78,8 @@ class Trainer {
   void catch_up();
   void report_due();
   void collect();
-  void report(Record::Kind kind, const Stretch& stretch, bool interim = false);
+  void report(Record::Kind kind, const Stretch& stretch, bool interim = false, Json review = {});
+  Json state_at_last_step() const;
   void evaluate(bool interim = false);
   void pause(bool with_report);
   void expect_finite(double value, const std::string& what, int64_t step);
@@ -88,6 +87,7 @@ class Trainer {
   // trainer_state.cpp
   void save(bool as_step);
   void restore(const Json& state, bool is_branch);
+  void settle_micro_batch_size(const std::vector<Json>& notes);
 
   Setup& setup_;
   std::shared_ptr<const Dataset> dataset_;

@@ -1,8 +1,10 @@
 // The trainer's side of a checkpoint: what goes into one, and how a run goes on from it.
 #include <algorithm>
 
+#include "stoker/base/trace.h"
 #include "stoker/engine/state.h"
 #include "stoker/formats/yaml.h"
+#include "stoker/runtime/allocator.h"
 #include "stoker/runtime/tensor_file.h"
 #include "stoker/trainer/trainer.h"
 
@@ -39,6 +41,8 @@ void restore_optimizer(const Engine& engine, const std::optional<Checkpoint>& ch
 
 void Trainer::save(bool as_step) {
   collect();
+  const trace::Span span("checkpoint");
+  const Scoped accounting(Accounting{.counts = false});
   checkpoints_.wait();  // Before copying, so that there is never more than one snapshot in memory.
   Snapshot snapshot{.optimizer = gather_optimizer_state(setup_.engine.optimizer(), group())};
   agreed_.hook_saves = false;
@@ -50,10 +54,16 @@ void Trainer::save(bool as_step) {
 
   snapshot.model = copy_to_host(setup_.model->state());
   for (const auto& [name, tensor] : snapshot.model) expect_finite(tensor.sum().item<double>(), name, position().steps);
-  snapshot.state = {{"step", position().steps}, {"updates", setup_.engine.updates()},
-                    {"progress", progress_},    {"schedule", schedule_->state()},
-                    {"hooks", hooks_.save()},   {"recipe", to_yaml(setup_.recipe.write())},
-                    {"schema", setup_.schema},  {"data", data_fingerprint_}};
+  snapshot.state = {{"step", position().steps},
+                    {"updates", setup_.engine.updates()},
+                    {"progress", progress_},
+                    {"schedule", schedule_->state()},
+                    {"hooks", hooks_.save()},
+                    {"recipe", to_yaml(setup_.recipe.write())},
+                    {"schema", setup_.schema},
+                    {"data", data_fingerprint_},
+                    {"loss_scale", setup_.engine.loss_scale().state()},
+                    {"micro_batch", micro_batch_note()}};
   // The step's own name goes last, because a resume from it relies on the others being there.
   if (as_step) names_to_save_.push_back(CheckpointFolder::step_name(position().steps));
   checkpoints_.save(std::move(snapshot), std::exchange(names_to_save_, {}), setup_.recipe.checkpoint.keep);
@@ -74,12 +84,16 @@ void Trainer::start_from(const StartingPoint& start) {
   if (weights) setup_.load_weights(*weights);
   const Json shared = group().share({{"has_weights", weights.has_value()},
                                      {"is_branch", start.is_branch},
+                                     {"shortage", start.shortage},
                                      {"state", start.checkpoint ? start.checkpoint->state() : Json()}});
   if (shared["has_weights"]) broadcast_model(*setup_.model, group());
   if (!shared["state"].is_null()) {
     restore_optimizer(setup_.engine, start.checkpoint, shared["is_branch"]);
     restore(shared["state"], shared["is_branch"]);
   }
+  if (setup_.recipe.train.engine.micro_batch_size.is_auto)
+    settle_micro_batch_size(
+        {shared["shortage"], shared["state"].is_null() ? Json() : shared["state"].at("micro_batch")});
   seconds_before_start_ = position().seconds;
   since_start_.restart();
   agree();
@@ -87,6 +101,7 @@ void Trainer::start_from(const StartingPoint& start) {
 
 void Trainer::restore(const Json& state, bool is_branch) {
   setup_.engine.set_updates(state.at("updates"));
+  setup_.engine.loss_scale().restore(state.at("loss_scale"));
   progress_ = state.at("progress");
   if (is_branch) {
     progress_ = {.now = position(), .logged = position(), .evaluated = position()};
@@ -95,6 +110,34 @@ void Trainer::restore(const Json& state, bool is_branch) {
   }
   schedule_->restore(state.at("schedule"));
   hooks_.restore(state.at("hooks"));
+}
+
+Json Trainer::micro_batch_note(int64_t divisor) const {
+  const std::optional<int64_t> size = setup_.engine.partition().micro_batch_size;
+  if (!size || !setup_.recipe.train.engine.micro_batch_size.is_auto) return nullptr;
+  const Source recipe{setup_.recipe.write(), ""};
+  Json settings = {{"ranks", group().size()}, {"gpu", !setup_.engine.device().is_cpu()}};
+  for (const char* key : {"parallel.zero", "train.memory_limit", "train.recompute", "train.precision", "train.kernels"})
+    settings[key] = recipe.at(key).value.str();
+  return {{"size", std::max<int64_t>(1, *size / divisor)}, {"settings", settings.dump()}};
+}
+
+/// A size that an earlier start settled stays, so that the run goes on bit for bit.
+void Trainer::settle_micro_batch_size(const std::vector<Json>& notes) {
+  Engine& engine = setup_.engine;
+  engine.set_micro_batch_size(plan_.batch_size);
+  const Json settings = micro_batch_note()["settings"];
+  std::set<int64_t> sizes;
+  for (const Json& note : notes) {
+    if (note.is_object() && note.at("settings") == settings) sizes.insert(note.at("size").get<int64_t>());
+  }
+  if (!sizes.empty()) {
+    engine.set_micro_batch_size(*sizes.begin());
+    return;
+  }
+  const Batch share = dataset_->load(plan_.slots(0, {0, group().size()}));
+  setup_.recipe.source.at("train").blame(
+      [&] { engine.probe(share, setup_.recipe.loader.depth(engine.device()) * share.bytes()); });
 }
 
 }  // namespace stoker

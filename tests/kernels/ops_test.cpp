@@ -162,6 +162,38 @@ TEST(Kernels, CrossEntropy) {
   });
 }
 
+TEST(Kernels, ConvolutionAndLinearInBf16) {
+  on_each_instruction_set([] {
+    Dice dice(9);
+    // Narrow, on tiny maps, and in oneDNN.
+    for (const auto& [in, out, side] : {std::array{3, 7, 9}, {70, 65, 2}, {20, 37, 9}, {3, 40, 6}}) {
+      const Convolution convolution(dice, dice(8, 20), in, out, {3, 1, 1}, side, side);
+      expect_bf16_matches_aten([&](const Tensors& t) { return kernels::conv2d(t[0], t[1], t[2], convolution.window); },
+                               convolution.inputs, {0});
+      expect_bf16_matches_aten([](const Tensors& t) { return kernels::linear(t[0], t[1], t[2]); },
+                               {at::randn({dice(1, 40), in}), at::randn({out, in}), at::randn({out})}, {0});
+    }
+  });
+}
+
+TEST(Kernels, NormsAndPoolingInBf16) {
+  on_each_instruction_set([] {
+    Dice dice(10);
+    for (int trial = 0; trial < 8; ++trial) {
+      const Tensors inputs = norm_inputs(dice, 3 * dice(1, 30));
+      const auto tail = [](const Tensors& t) { return kernels::NormTail{t[1], t[2], t[3], Activation::kRelu}; };
+      expect_bf16_matches_aten([&](const Tensors& t) { return kernels::group_norm(t[0], 3, tail(t)); }, inputs, {0, 3});
+      expect_bf16_matches_aten(
+          [&](const Tensors& t) {
+            return kernels::batch_norm(t[0], {at::zeros_like(t[1]), at::ones_like(t[1])}, true, tail(t));
+          },
+          inputs, {0, 3});
+      expect_bf16_matches_aten([](const Tensors& t) { return kernels::max_pool2d(t[0], {3, 2, 1}); }, {inputs[0]}, {0});
+      expect_bf16_matches_aten([](const Tensors& t) { return kernels::global_average_pool(t[0]); }, {inputs[0]}, {0});
+    }
+  });
+}
+
 TEST(Kernels, NeverSwallowANaN) {
   on_each_instruction_set([] {
     const at::Tensor x = at::randn({16, 3, 6, 6}).index_put_({9, 1, 2, 3}, std::nan(""));
@@ -188,7 +220,7 @@ TEST(Kernels, RefuseArgumentsThatDoNotFit) {
 }
 
 TEST(Kernels, TheAtenBackendLeavesTheTunedOnesOut) {
-  const kernels::BackendScope scope(kernels::Backend::kAten);
+  const Scoped policy(kernels::Policy{kernels::Backend::kAten});
   EXPECT_THAT(kernels::max_pool2d(at::randn({1, 1, 2, 2}).requires_grad_(), {2, 2}).grad_fn()->name(),
               HasSubstr("MaxPool2D"));
 }

@@ -54,4 +54,23 @@ void expect_matches_aten(const Operation& operation, const Tensors& inputs, doub
   EXPECT_TRUE(operation(tuned).equal(actual));
 }
 
+void expect_bf16_matches_aten(const Operation& operation, Tensors inputs, const std::vector<size_t>& activations) {
+  constexpr double kTolerance = 0x1p-8;  // Half a unit in the last place.
+  for (at::Tensor& input : inputs) {
+    if (input.defined()) input = input.to(at::kBFloat16);
+  }
+  const Tensors exact = leaves(inputs, at::kDouble);
+  const at::Tensor expected = operation(exact);
+  const at::Tensor upstream = at::randn(expected.sizes()).to(at::kBFloat16);
+  expected.backward(upstream.to(at::kDouble));
+
+  Tensors mixed = leaves(inputs, at::kFloat);
+  for (const size_t i : activations) mixed[i] = leaves({inputs[i]}, at::kBFloat16)[0];
+  const at::Tensor actual = operation(mixed);
+  EXPECT_EQ(actual.scalar_type(), at::kBFloat16);
+  EXPECT_LT(distance(actual, expected), kTolerance);
+  actual.backward(upstream);
+  expect_same_gradients(mixed, exact, 1, kTolerance);
+}
+
 }  // namespace stoker::test

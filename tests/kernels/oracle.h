@@ -28,4 +28,7 @@ using Operation = std::function<at::Tensor(const Tensors&)>;
 /// The results and every gradient must agree: both as autograd returns them, and when added in place to a `.grad`.
 void expect_matches_aten(const Operation& operation, const Tensors& inputs, double tolerance = 2e-5);
 
+/// The same with the inputs numbered in `activations` as bfloat16. Both sides start from values that it can hold.
+void expect_bf16_matches_aten(const Operation& operation, Tensors inputs, const std::vector<size_t>& activations);
+
 }  // namespace stoker::test

@@ -26,7 +26,7 @@ TEST(Allocator, EverChangingSizesDoNotPileUp) {
 TEST(Allocator, SaysWhatDidNotFit) {
   install_caching_allocator();
   EXPECT_THAT([] { at::empty({int64_t{1} << 50}, at::kByte); },
-              ::testing::ThrowsMessage<Error>(mentions("out of memory", "micro_batch_size")));
+              ::testing::ThrowsMessage<OutOfMemory>(mentions("does not fit")));
 }
 
 }  // namespace

@@ -79,10 +79,13 @@ Json column(const fs::path& folder, const std::string& field, const Json& filter
 
 std::vector<Json> results(const fs::path& folder) {
   std::vector<Json> lines = metrics(folder);
+  const auto varies = [](const std::string& name) {
+    return std::ranges::any_of(std::array{"elapsed", "second", "seconds", "_bytes", "_utilization"},
+                               [&](const char* end) { return name.ends_with(end); });
+  };
   for (Json& line : lines) {
-    for (const char* field :
-         {"elapsed", "seconds", "samples_per_second", "peak_memory_bytes", "held_memory_bytes", "bucket_memory_bytes"})
-      line.erase(field);
+    for (auto field = line.begin(); field != line.end();)
+      field = varies(field.key()) ? line.erase(field) : std::next(field);
   }
   return lines;
 }

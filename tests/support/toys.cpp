@@ -8,6 +8,9 @@
 #include <torch/nn/modules/linear.h>
 #include <torch/nn/modules/pooling.h>
 
+#include <thread>
+
+#include "stoker/data/images/transform.h"
 #include "stoker/kernels/ops.h"
 #include "stoker/tasks/image_classification.h"
 #include "stoker/trainer/builtins.h"
@@ -137,6 +140,39 @@ struct ScriptClock final : Hook {
   void on_step(Trainer& trainer) override { script_step = trainer.position().steps; }
 };
 
+class MemoryHog final : public Hook {
+ public:
+  using Kind = Hook;
+  static constexpr auto kName = "memory_hog";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& fields) {
+    fields.add("bytes", bytes_, "");
+    fields.add("after", after_, "");
+  }
+  std::unique_ptr<Hook> build(const Context& /*context*/) const { return std::make_unique<MemoryHog>(*this); }
+  void on_start(Trainer& trainer) override { on_step(trainer); }
+  void on_step(Trainer& trainer) override {
+    if (trainer.position().steps >= after_ && !held_.defined()) held_ = at::empty({bytes_}, at::kByte);
+  }
+
+ private:
+  int64_t bytes_ = 0;
+  int64_t after_ = 0;
+  at::Tensor held_;
+};
+
+struct Dawdle : SimpleTransform<Dawdle> {
+  static constexpr auto kName = "dawdle";
+  static constexpr auto kHelp = "";
+
+  Dawdle() = default;
+  void describe(Fields& /*fields*/) {}
+  void apply(Image& /*image*/, Random /*random*/) const override {
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
+  }
+};
+
 class Scripted final : public Task {
  public:
   using Kind = Task;
@@ -167,7 +203,7 @@ class Scripted final : public Task {
 
 Registry toy_components() {
   Registry registry = builtin_components();
-  registry.add<Sequences, Tagging, Tagger, DropoutNet, ScriptClock, Scripted>();
+  registry.add<Sequences, Tagging, Tagger, DropoutNet, ScriptClock, Scripted, MemoryHog, Dawdle>();
   return registry;
 }
 

@@ -14,6 +14,8 @@ namespace stoker::test {
 /// - model `dropout_net`: a stock LibTorch classifier of images, with dropout.
 /// - task `scripted`: image classification with a metric `score`, which is `scores[step - 1]`; -1 stands for NaN.
 ///   It needs the hook `script_clock`.
+/// - hook `memory_hog`: holds a tensor of `bytes` once `after` steps are done.
+/// - transform `dawdle`: takes its time.
 Registry toy_components();
 
 }  // namespace stoker::test

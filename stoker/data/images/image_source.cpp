@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "stoker/formats/base64.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/kernels/cpu/simd/pixels.h"
 #include "stoker/runtime/threads.h"
@@ -38,6 +39,12 @@ class ImageDataset final : public Dataset {
       labels.data_ptr<int64_t>()[i] = record.label;
     });
     return {{{"images", images}, {"labels", labels}}};
+  }
+
+  Json preview(int64_t index) const override {
+    return {{"height", records_->size.height},
+            {"width", records_->size.width},
+            {"planes", to_base64(record_at(index).planes)}};
   }
 
  private:

@@ -1,7 +1,8 @@
+#include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/ops.h"
-#include "stoker/kernels/op.h"
+#include "stoker/kernels/precision.h"
 #include "stoker/runtime/gradients.h"
 
 namespace stoker::kernels::cpu {
@@ -16,45 +17,46 @@ struct Pass {
   Primitive reorder;
 };
 
-class Convolution final : public Op {
+class Convolution final : public ConvolutionOp {
  public:
-  explicit Convolution(Window window) : window_(window) {}
+  explicit Convolution(Window window) : ConvolutionOp(window) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
-    const auto& [x, weight, bias] = std::tie(inputs[0], inputs[1], inputs[2]);
-    const at::Tensor y =
-        empty_images({x.size(0), weight.size(0), window_.positions(x.size(2)), window_.positions(x.size(3))});
+    const at::Tensor x = onednn::multipliable(inputs[0]);
+    const at::Tensor weight = rounded(inputs[1], x);
+    const at::Tensor& bias = inputs[2];
+    const at::Tensor y = empty_images(output_shape(x, weight), x.options());
     const Pass pass = onednn::cached(key(x, weight, bias), [&] {
       const Primitive compute(describe_forward(x, weight, bias, y));
       return Pass{compute, onednn::reorder(onednn::layout_of(weight), compute.layout(DNNL_ARG_WEIGHTS))};
     });
     const at::Tensor packed = pack(pass, weight);
     pass.compute.run({{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, packed}, {DNNL_ARG_BIAS, bias}, {DNNL_ARG_DST, y}});
-    saved = inputs;
-    return y;
+    saved = {inputs[0], inputs[1], bias, weight};
+    return y.to(inputs[0].dtype());
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
-    const auto& [x, weight, bias] = std::tie(saved[0], saved[1], saved[2]);
-    const at::Tensor dy = channels_last(gradient);
-    const GradientSink dweight(weight);
-    const GradientSink dbias(bias);
-    if (dweight.is_wanted()) add_weight_gradient(x, dy, dweight.buffer());
-    if (dbias.is_wanted()) dbias.buffer().add_(dy.sum({0, 2, 3}));
-    return {wants_gradient(0) ? input_gradient(x, dy, weight) : at::Tensor(), dweight.result(), dbias.result()};
+    const at::Tensor dy = onednn::multipliable(channels_last(gradient));
+    const GradientSink dweight(saved[1]);
+    const GradientSink dbias(saved[2]);
+    if (dweight.is_wanted()) add_weight_gradient(onednn::multipliable(saved[0]), dy, dweight.buffer());
+    if (dbias.is_wanted()) dbias.buffer().add_(dy.sum({0, 2, 3}, false, at::kFloat));
+    return {wants_gradient(0) ? input_gradient(saved[0].sizes(), dy, saved[3]) : at::Tensor(), dweight.result(),
+            dbias.result()};
   }
 
  private:
   static constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
-  at::Tensor input_gradient(const at::Tensor& x, const at::Tensor& dy, const at::Tensor& weight) const {
-    const Pass pass = onednn::cached(key(x, weight), [&] {
+  at::Tensor input_gradient(at::IntArrayRef shape, const at::Tensor& dy, const at::Tensor& weight) const {
+    const at::Tensor dx = empty_images(shape, dy.options());
+    const Pass pass = onednn::cached(key(dx, weight), [&] {
       const Primitive compute(dnnl::convolution_backward_data::primitive_desc(
-          onednn::engine(), kDirect, images(x), any_layout(weight), images(dy), strides(), padding(), padding(),
-          describe_forward(x, weight, {}, dy), onednn::attributes()));
+          onednn::engine(), kDirect, images(dx), any_layout(weight, dx), images(dy), strides(), padding(), padding(),
+          describe_forward(dx, weight, {}, dy), onednn::attributes()));
       return Pass{compute, onednn::reorder(onednn::layout_of(weight), compute.layout(DNNL_ARG_WEIGHTS))};
     });
-    const at::Tensor dx = empty_images(x.sizes());
     const at::Tensor packed = pack(pass, weight);
     pass.compute.run({{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_WEIGHTS, packed}, {DNNL_ARG_DIFF_SRC, dx}});
     return dx;
@@ -63,12 +65,12 @@ class Convolution final : public Op {
   void add_weight_gradient(const at::Tensor& x, const at::Tensor& dy, const at::Tensor& dweight) const {
     const Pass pass = onednn::cached(key(x, dweight), [&] {
       const Primitive compute(dnnl::convolution_backward_weights::primitive_desc(
-          onednn::engine(), kDirect, images(x), any_layout(dweight), images(dy), strides(), padding(), padding(),
-          describe_forward(x, dweight, {}, dy), onednn::attributes()));
+          onednn::engine(), kDirect, images(x), any_layout(dweight, dweight), images(dy), strides(), padding(),
+          padding(), describe_forward(x, dweight, {}, dy), onednn::attributes()));
       return Pass{compute, onednn::reorder(compute.layout(DNNL_ARG_DIFF_WEIGHTS), onednn::layout_of(dweight),
                                            /*accumulate=*/true)};
     });
-    const at::Tensor packed = onednn::buffer_for(pass.compute.layout(DNNL_ARG_DIFF_WEIGHTS));
+    const at::Tensor packed = onednn::buffer_for(pass.compute.layout(DNNL_ARG_DIFF_WEIGHTS), x.device());
     pass.compute.run({{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, packed}});
     pass.reorder.run({{DNNL_ARG_FROM, packed}, {DNNL_ARG_TO, dweight}});
   }
@@ -79,7 +81,7 @@ class Convolution final : public Op {
             dnnl::prop_kind::forward_training,
             kDirect,
             images(x),
-            any_layout(weight),
+            any_layout(weight, x),
             onednn::layout_of(bias),
             images(y),
             strides(),
@@ -89,16 +91,16 @@ class Convolution final : public Op {
   }
 
   static at::Tensor pack(const Pass& pass, const at::Tensor& weight) {
-    const at::Tensor packed = onednn::buffer_for(pass.compute.layout(DNNL_ARG_WEIGHTS));
+    const at::Tensor packed = onednn::buffer_for(pass.compute.layout(DNNL_ARG_WEIGHTS), weight.device());
     pass.reorder.run({{DNNL_ARG_FROM, weight}, {DNNL_ARG_TO, packed}});
     return packed;
   }
 
   static Layout images(const at::Tensor& x) {
-    return {x.sizes().vec(), dnnl::memory::data_type::f32, dnnl::memory::format_tag::nhwc};
+    return {x.sizes().vec(), onednn::type_of(x), dnnl::memory::format_tag::nhwc};
   }
-  static Layout any_layout(const at::Tensor& weight) {
-    return {weight.sizes().vec(), dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+  static Layout any_layout(const at::Tensor& weight, const at::Tensor& typed_as) {
+    return {weight.sizes().vec(), onednn::type_of(typed_as), dnnl::memory::format_tag::any};
   }
 
   std::vector<int64_t> key(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias = {}) const {
@@ -106,8 +108,6 @@ class Convolution final : public Op {
   }
   dnnl::memory::dims strides() const { return {window_.stride, window_.stride}; }
   dnnl::memory::dims padding() const { return {window_.padding, window_.padding}; }
-
-  Window window_;
 };
 
 }  // namespace

@@ -14,19 +14,20 @@ namespace {
 class CrossEntropy final : public Op {
  public:
   CrossEntropy(const at::Tensor& labels, double smoothing)
-      : labels_(labels.contiguous()), ranks_(at::empty_like(labels_)), smoothing_(static_cast<float>(smoothing)) {}
+      : Op("cross_entropy"),
+        labels_(labels.contiguous()),
+        ranks_(at::empty_like(labels_)),
+        smoothing_(static_cast<float>(smoothing)) {}
 
   const at::Tensor& ranks() const { return ranks_; }
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const at::Tensor& logits = inputs[0];
     const int64_t classes = logits.size(1);
-    const at::Tensor gradient = at::empty(logits.sizes());
-    const auto* labels = labels_.data_ptr<int64_t>();
-    auto* ranks = ranks_.data_ptr<int64_t>();
+    const at::Tensor gradient = at::empty_like(logits);
     std::vector<float> losses(static_cast<size_t>(logits.size(0)));
-    parallel_each(logits.size(0), 4 * classes, [&, &simd = simd::softmax_kernels()](int64_t row) {
-      const int64_t label = labels[row];
+    compute(logits.device(), logits.size(0), 4 * classes, [&, &simd = simd::softmax_kernels()](int64_t row) {
+      const int64_t label = labels_.data_ptr<int64_t>()[row];
       simd::RowScore score{.loss = 0, .rank = classes};
       if (label == kNoLabel) {
         std::fill_n(floats(gradient, row * classes), classes, 0.0F);
@@ -37,10 +38,10 @@ class CrossEntropy final : public Op {
         throw Error("cross_entropy: labels must be from 0 to {}; got {}", classes - 1, label);
       }
       losses[static_cast<size_t>(row)] = score.loss;
-      ranks[row] = score.rank;
+      ranks_.data_ptr<int64_t>()[row] = score.rank;
     });
     saved = {gradient};
-    return at::scalar_tensor(std::accumulate(losses.begin(), losses.end(), 0.0), at::kDouble).to(at::kFloat);
+    return at::scalar_tensor(std::accumulate(losses.begin(), losses.end(), 0.0), at::kDouble).to(logits.options());
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override { return {saved[0] * gradient}; }

@@ -2,6 +2,9 @@
 
 #include <ATen/ATen.h>
 
+#include "stoker/kernels/cpu/simd/numbers.h"
+#include "stoker/runtime/threads.h"
+
 /// Tensors as the tuned kernels want them.
 namespace stoker::kernels::cpu {
 
@@ -10,14 +13,30 @@ inline float* floats(const at::Tensor& tensor, int64_t offset = 0) {
   return tensor.defined() ? static_cast<float*>(tensor.data_ptr()) + offset : nullptr;
 }
 
+/// The same for an activation, which may be bfloat16.
+inline simd::Numbers numbers(const at::Tensor& tensor, int64_t offset = 0) {
+  if (!tensor.defined()) return {};
+  return simd::Numbers(tensor.data_ptr(), tensor.scalar_type() == at::kBFloat16) + offset;
+}
+
 inline at::Tensor contiguous(const at::Tensor& tensor) { return tensor.defined() ? tensor.contiguous() : tensor; }
 
 inline at::Tensor channels_last(const at::Tensor& images) {
   return images.defined() ? images.contiguous(at::MemoryFormat::ChannelsLast) : images;
 }
 
-inline at::Tensor empty_images(at::IntArrayRef shape, at::ScalarType type = at::kFloat) {
-  return at::empty(shape, type, at::MemoryFormat::ChannelsLast);
+inline at::Tensor empty_images(at::IntArrayRef shape, const at::TensorOptions& options) {
+  return at::empty(shape, options, at::MemoryFormat::ChannelsLast);
+}
+
+/// As a `cost`: each call is a thread's share.
+inline constexpr int64_t kHeavy = std::numeric_limits<int64_t>::max();
+
+/// `parallel_each`, unless `device` is that of a rehearsal, where tensors have no contents. A kernel touches memory
+/// nowhere else, so rehearsing it takes just the tensors that running it would.
+template <class Body>
+void compute(at::Device device, int64_t count, int64_t cost, const Body& body) {
+  if (!device.is_meta()) parallel_each(count, cost, body);
 }
 
 }  // namespace stoker::kernels::cpu

@@ -1,9 +1,9 @@
 // Convolutions with few channels. oneDNN fills its vectors with channels, and so wastes most of each here;
 // these kernels fill them with samples instead. The batch is cut into tiles of one vector's worth of samples.
+#include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/tiles.h"
-#include "stoker/kernels/op.h"
 #include "stoker/runtime/gradients.h"
 #include "stoker/runtime/threads.h"
 
@@ -22,9 +22,10 @@ class TileArray {
     int64_t border = 0;
   };
 
-  TileArray(int64_t count, Shape shape)
+  TileArray(int64_t count, Shape shape, const at::TensorOptions& options)
       : TileArray(at::empty({count, shape.height + 2 * shape.border, shape.width + 2 * shape.border, shape.channels,
-                             simd::tile_kernels().lanes}),
+                             simd::tile_kernels().lanes},
+                            options),
                   shape.border) {}
   TileArray(at::Tensor memory, int64_t border) : memory_(std::move(memory)), border_(border) {}
 
@@ -45,10 +46,11 @@ class TileArray {
   int64_t border_;
 };
 
-class NarrowConvolution final : public Op {
+class NarrowConvolution final : public ConvolutionOp {
  public:
   NarrowConvolution(const at::Tensor& x, int64_t filters, Window window, bool pool)
-      : window_(window),
+      : ConvolutionOp(window, pool ? "conv2d_relu_pool" : "conv2d"),
+        floats_(x.options().dtype(at::kFloat)),
         pool_(pool),
         samples_(x.size(0)),
         tiles_(ceil_div(samples_, simd_.lanes)),
@@ -60,12 +62,12 @@ class NarrowConvolution final : public Op {
     const auto& [x, weight, bias] = std::tie(inputs[0], inputs[1], inputs[2]);
     const at::Tensor taps = weight.permute({2, 3, 1, 0}).contiguous();
     const simd::Filter filter{floats(taps), floats(bias), window_.size, window_.padding};
-    const at::Tensor y = empty_images({samples_, out_.channels, out_.height, out_.width});
+    const at::Tensor y = empty_images({samples_, out_.channels, out_.height, out_.width}, x.options());
     const at::Tensor choices =
-        pool_ ? at::empty({tiles_, y.numel() / samples_ * simd_.lanes}, at::kByte) : at::Tensor();
+        pool_ ? at::empty({tiles_, y.numel() / samples_ * simd_.lanes}, floats_.dtype(at::kByte)) : at::Tensor();
     const bool keep = wants_gradient(1);
-    const TileArray x_tiles(keep ? tiles_ : parts_, in_);
-    const TileArray y_tiles(parts_, out_);
+    const TileArray x_tiles(keep ? tiles_ : parts_, in_, floats_);
+    const TileArray y_tiles(parts_, out_, floats_);
 
     for_each_tile([&](int64_t part, int64_t tile) {
       const Tile in = x_tiles[keep ? tile : part];
@@ -86,18 +88,19 @@ class NarrowConvolution final : public Op {
 
     // The input's gradient is a correlation of dy with the kernel turned half round, channels swapped.
     const bool wants_dx = wants_gradient(0);
-    const at::Tensor dx = wants_dx ? empty_images({samples_, in_.channels, in_.height, in_.width}) : at::Tensor();
+    const at::Tensor dx =
+        wants_dx ? empty_images({samples_, in_.channels, in_.height, in_.width}, dy.options()) : at::Tensor();
     const at::Tensor turned = wants_dx ? weight.flip({2, 3}).permute({2, 3, 0, 1}).contiguous() : at::Tensor();
     const simd::Filter filter{floats(turned), nullptr, window_.size, window_.size - 1 - window_.padding};
 
     const int64_t scale = pool_ ? 2 : 1;
-    const TileArray dy_tiles(parts_, {out_.channels, scale * out_.height, scale * out_.width, 1});
-    const TileArray pooled_tiles(pool_ ? parts_ : 0, out_);
-    const TileArray dx_tiles(wants_dx ? parts_ : 0, in_);
+    const TileArray dy_tiles(parts_, {out_.channels, scale * out_.height, scale * out_.width, 1}, floats_);
+    const TileArray pooled_tiles(pool_ ? parts_ : 0, out_, floats_);
+    const TileArray dx_tiles(wants_dx ? parts_ : 0, in_, floats_);
     // For each part and lane: a row of sums for each tap, and a last one for the bias.
     const int64_t taps = weight.numel() / out_.channels;
-    const at::Tensor lane_sums = at::empty({parts_, taps + 1, out_.channels, simd_.lanes});
-    const at::Tensor sums = at::empty({parts_, taps + 1, out_.channels});
+    const at::Tensor lane_sums = at::empty({parts_, taps + 1, out_.channels, simd_.lanes}, floats_);
+    const at::Tensor sums = at::empty({parts_, taps + 1, out_.channels}, floats_);
 
     for_each_tile([&](int64_t part, int64_t tile) {
       float* own_sums = floats(lane_sums, part * lane_sums.stride(0));
@@ -129,16 +132,14 @@ class NarrowConvolution final : public Op {
   /// Each thread takes one part: a fixed run of tiles, with scratch memory of its own.
   template <class Body>
   void for_each_tile(const Body& body) const {
-    at::parallel_for(0, parts_, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t part = begin; part < end; ++part) {
-        for (int64_t tile = first_tile(part); tile < first_tile(part + 1); ++tile) body(part, tile);
-      }
+    compute(floats_.device(), parts_, kHeavy, [&](int64_t part) {
+      for (int64_t tile = first_tile(part); tile < first_tile(part + 1); ++tile) body(part, tile);
     });
   }
 
   simd::Samples samples(const at::Tensor& images, int64_t tile) const {
     const int64_t first = tile * simd_.lanes;
-    return {floats(images, first * (images.numel() / samples_)), std::min(simd_.lanes, samples_ - first)};
+    return {numbers(images, first * (images.numel() / samples_)), std::min(simd_.lanes, samples_ - first)};
   }
 
   static uint8_t* choices_of(const at::Tensor& choices, int64_t tile) {
@@ -146,7 +147,7 @@ class NarrowConvolution final : public Op {
   }
 
   const simd::TileKernels& simd_ = simd::tile_kernels();
-  Window window_;
+  at::TensorOptions floats_;  // Tiles are float32, whatever the images are.
   bool pool_;
   int64_t samples_;
   int64_t tiles_;

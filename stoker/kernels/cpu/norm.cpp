@@ -25,8 +25,10 @@ struct Sums {
 
 class Norm final : public Op {
  public:
-  Norm(const at::Tensor& x, int64_t segments, int64_t groups, Activation activation)
-      : channels_(x.size(1)),
+  Norm(std::string_view name, const at::Tensor& x, int64_t segments, int64_t groups, Activation activation)
+      : Op(name),
+        device_(x.device()),
+        channels_(x.size(1)),
         segments_(segments),
         rows_(x.numel() / channels_ / segments),
         all_rows_(rows_),
@@ -51,10 +53,10 @@ class Norm final : public Op {
     const auto& [x, weight, bias, residual] = std::tie(inputs[0], inputs[1], inputs[2], inputs[3]);
     measures_ ? measure(x) : use_running_statistics();
     const std::vector<float> scale = scale_by(weight);
-    const at::Tensor y = empty_images(x.sizes());
+    const at::Tensor y = empty_images(x.sizes(), x.options());
     for_each_chunk([&](const Chunk& chunk) {
       simd_.normalize(chunk.of(x), {&mean_[chunk.cell], &scale[chunk.cell], floats(bias)},
-                      floats(residual, chunk.offset), relu_, floats(y, chunk.offset));
+                      numbers(residual, chunk.offset), relu_, numbers(y, chunk.offset));
     });
     saved = {x, weight, bias, relu_ ? y : at::Tensor()};
     return y;
@@ -64,7 +66,7 @@ class Norm final : public Op {
     const auto& [x, weight, bias, y] = std::tie(saved[0], saved[1], saved[2], saved[3]);
     const at::Tensor dy = channels_last(gradient);
     const auto upstream = [&](const Chunk& chunk) {
-      return simd::Upstream{floats(dy, chunk.offset), floats(y, chunk.offset)};
+      return simd::Upstream{numbers(dy, chunk.offset), numbers(y, chunk.offset)};
     };
     // With g the gradient before the ReLU: the sums of g and of g · (x - mean).
     const Sums sums = sum_chunks([&](const Chunk& chunk, double* first, double* second) {
@@ -72,18 +74,18 @@ class Norm final : public Op {
     });
     const GradientSink dweight(weight);
     const GradientSink dbias(bias);
-    add_parameter_gradients(sums, floats(dweight.buffer()), floats(dbias.buffer()));
+    if (!device_.is_meta()) add_parameter_gradients(sums, floats(dweight.buffer()), floats(dbias.buffer()));
 
     const std::vector<float> scale = scale_by(weight);
     std::vector<float> slope(mean_.size());
     std::vector<float> shift(mean_.size());
     if (measures_) differentiate_statistics(over_ranks(sums), scale, slope, shift);
-    const at::Tensor dx = empty_images(x.sizes());
-    const at::Tensor gated = wants_gradient(3) && relu_ ? empty_images(x.sizes()) : at::Tensor();
+    const at::Tensor dx = empty_images(x.sizes(), x.options());
+    const at::Tensor gated = wants_gradient(3) && relu_ ? empty_images(x.sizes(), x.options()) : at::Tensor();
     for_each_chunk([&](const Chunk& chunk) {
       simd_.input_gradient(chunk.of(x), upstream(chunk), &scale[chunk.cell],
-                           {&mean_[chunk.cell], &slope[chunk.cell], &shift[chunk.cell]}, floats(dx, chunk.offset),
-                           floats(gated, chunk.offset));
+                           {&mean_[chunk.cell], &slope[chunk.cell], &shift[chunk.cell]}, numbers(dx, chunk.offset),
+                           numbers(gated, chunk.offset));
     });
     return {dx, dweight.result(), dbias.result(), relu_ ? gated : dy};
   }
@@ -97,12 +99,12 @@ class Norm final : public Op {
     int64_t rows;
     int64_t channels;
 
-    simd::Matrix of(const at::Tensor& x) const { return {floats(x, offset), rows, channels}; }
+    simd::Matrix of(const at::Tensor& x) const { return {numbers(x, offset), rows, channels}; }
   };
 
   template <class Body>
   void for_each_chunk(const Body& body) const {
-    parallel_each(segments_ * chunks_per_segment_, chunk_rows_ * channels_, [&](int64_t index) {
+    compute(device_, segments_ * chunks_per_segment_, chunk_rows_ * channels_, [&](int64_t index) {
       const int64_t segment = index / chunks_per_segment_;
       const int64_t row = index % chunks_per_segment_ * chunk_rows_;
       body(Chunk{static_cast<size_t>(index), static_cast<size_t>(segment * channels_),
@@ -142,7 +144,7 @@ class Norm final : public Op {
   /// Calls `body(begin, end)` with the cells of each group.
   template <class Body>
   void for_each_group(const Body& body) const {
-    parallel_each(std::ssize(mean_) / group_size_, 8 + group_size_, [&](int64_t group) {
+    compute(device_, std::ssize(mean_) / group_size_, 8 + group_size_, [&](int64_t group) {
       body(static_cast<size_t>(group * group_size_), static_cast<size_t>((group + 1) * group_size_));
     });
   }
@@ -170,8 +172,9 @@ class Norm final : public Op {
   }
 
   void use_running_statistics() {
-    for (size_t c = 0; c < mean_.size(); ++c)
-      set_statistics(c, c + 1, floats(running_.mean)[c], floats(running_.variance)[c]);
+    for_each_group([&](size_t begin, size_t end) {
+      set_statistics(begin, end, floats(running_.mean)[begin], floats(running_.variance)[begin]);
+    });
   }
 
   void set_statistics(size_t begin, size_t end, double mean, double variance) {
@@ -185,6 +188,7 @@ class Norm final : public Op {
 
   std::vector<float> scale_by(const at::Tensor& weight) const {
     std::vector<float> scale = inverse_deviation_;
+    if (device_.is_meta()) return scale;
     const float* gain = floats(weight);
     for (float* row = scale.data(); row != scale.data() + scale.size(); row += channels_) {
       for (int64_t c = 0; c < channels_; ++c) row[c] *= gain[c];
@@ -219,6 +223,7 @@ class Norm final : public Op {
   }
 
   const simd::ColumnKernels& simd_ = simd::column_kernels();
+  at::Device device_;
   int64_t channels_;
   int64_t segments_;
   int64_t rows_;      // In each segment.
@@ -242,21 +247,21 @@ at::Tensor normalize(const c10::intrusive_ptr<Norm>& norm, const at::Tensor& x, 
 }  // namespace
 
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail) {
-  const auto norm = c10::make_intrusive<Norm>(x, 1, x.size(1), tail.activation);
+  const auto norm = c10::make_intrusive<Norm>("batch_norm", x, 1, x.size(1), tail.activation);
   norm->track(running, from_batch);
   return normalize(norm, x, tail);
 }
 
 at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
                            const NormTail& tail) {
-  const auto norm = c10::make_intrusive<Norm>(x, 1, x.size(1), tail.activation);
+  const auto norm = c10::make_intrusive<Norm>("batch_norm", x, 1, x.size(1), tail.activation);
   norm->track(running, /*from_batch=*/true);
   norm->share(batch.group, batch.samples * x.size(2) * x.size(3));
   return normalize(norm, x, tail);
 }
 
 at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail) {
-  return normalize(c10::make_intrusive<Norm>(x, x.size(0), groups, tail.activation), x, tail);
+  return normalize(c10::make_intrusive<Norm>("group_norm", x, x.size(0), groups, tail.activation), x, tail);
 }
 
 }  // namespace stoker::kernels::cpu

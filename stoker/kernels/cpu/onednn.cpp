@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "stoker/kernels/policy.h"
+
 namespace stoker::kernels::cpu::onednn {
 
 const dnnl::engine& engine() {
@@ -9,9 +11,17 @@ const dnnl::engine& engine() {
   return cpu;
 }
 
+at::Tensor multipliable(const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kBFloat16 && has_bf16_instructions() ? tensor : tensor.to(at::kFloat);
+}
+
+dnnl::memory::data_type type_of(const at::Tensor& tensor) {
+  return tensor.element_size() == 2 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+}
+
 Layout layout_of(const at::Tensor& tensor) {
   if (!tensor.defined()) return {};
-  return {tensor.sizes().vec(), dnnl::memory::data_type::f32, tensor.strides().vec()};
+  return {tensor.sizes().vec(), type_of(tensor), tensor.strides().vec()};
 }
 
 dnnl::primitive_attr attributes(bool accumulate) {
@@ -37,13 +47,16 @@ void Primitive::run(std::initializer_list<std::pair<int, const at::Tensor&>> arg
   const auto bind = [&](int argument, const at::Tensor& tensor) {
     if (tensor.defined()) memories.try_emplace(argument, layout(argument), engine(), tensor.data_ptr());
   };
-  const at::Tensor scratchpad = buffer_for(description_.scratchpad_desc());
+  const at::Tensor scratchpad = buffer_for(description_.scratchpad_desc(), arguments.begin()->second.device());
+  if (scratchpad.is_meta()) return;
   bind(DNNL_ARG_SCRATCHPAD, scratchpad);
   for (const auto& [argument, tensor] : arguments) bind(argument, tensor);
   primitive_.execute(stream, memories);
 }
 
-at::Tensor buffer_for(const Layout& layout) { return at::empty({static_cast<int64_t>(layout.get_size())}, at::kByte); }
+at::Tensor buffer_for(const Layout& layout, at::Device device) {
+  return at::empty({static_cast<int64_t>(layout.get_size())}, at::dtype(at::kByte).device(device));
+}
 
 Primitive reorder(const Layout& from, const Layout& to, bool accumulate) {
   return Primitive(dnnl::reorder::primitive_desc(engine(), from, engine(), to, attributes(accumulate)));
@@ -55,6 +68,7 @@ std::vector<int64_t> key_of(std::initializer_list<std::reference_wrapper<const a
   for (const at::Tensor& tensor : tensors) {
     key.push_back(tensor.defined() ? tensor.dim() : -1);
     if (!tensor.defined()) continue;
+    key.push_back(tensor.element_size());
     key.insert(key.end(), tensor.sizes().begin(), tensor.sizes().end());
     key.insert(key.end(), tensor.strides().begin(), tensor.strides().end());
   }

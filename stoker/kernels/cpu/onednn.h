@@ -9,12 +9,17 @@
 #include <utility>
 #include <vector>
 
-/// oneDNN's primitives on LibTorch's float32 tensors.
+/// oneDNN's primitives on LibTorch's float32 and bfloat16 tensors.
 namespace stoker::kernels::cpu::onednn {
 
 using Layout = dnnl::memory::desc;
 
 const dnnl::engine& engine();
+
+/// The tensor itself, or widened to float32 if this CPU cannot multiply its type.
+at::Tensor multipliable(const at::Tensor& tensor);
+
+dnnl::memory::data_type type_of(const at::Tensor& tensor);
 
 /// The tensor's own shape and strides; empty for an undefined one.
 Layout layout_of(const at::Tensor& tensor);
@@ -29,7 +34,7 @@ class Primitive {
 
   /// The layout that the primitive chose for one of its `DNNL_ARG_` arguments.
   Layout layout(int argument) const;
-  /// Undefined tensors are left out.
+  /// Undefined tensors are left out. In a rehearsal, it only takes its scratch memory.
   void run(std::initializer_list<std::pair<int, const at::Tensor&>> arguments) const;
 
  private:
@@ -38,11 +43,11 @@ class Primitive {
 };
 
 /// Room for a tensor in one of oneDNN's own layouts.
-at::Tensor buffer_for(const Layout& layout);
+at::Tensor buffer_for(const Layout& layout, at::Device device);
 
 Primitive reorder(const Layout& from, const Layout& to, bool accumulate = false);
 
-/// What a primitive depends on: the sizes and strides of its tensors, and its other settings.
+/// What a primitive depends on: the types, sizes and strides of its tensors, and its other settings.
 std::vector<int64_t> key_of(std::initializer_list<std::reference_wrapper<const at::Tensor>> tensors,
                             std::initializer_list<int64_t> settings);
 

@@ -1,4 +1,5 @@
 #include "stoker/kernels/cpu/simd/pooling.h"
+
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/op.h"
@@ -12,30 +13,34 @@ template <class Body>
 void for_each_sample(const at::Tensor& x, const at::Tensor& y, const Body& body) {
   const int64_t x_size = x.numel() / x.size(0);
   const int64_t y_size = y.numel() / y.size(0);
-  parallel_each(x.size(0), x_size, [&](int64_t sample) { body(sample * x_size, sample * y_size); });
+  compute(x.device(), x.size(0), x_size, [&](int64_t sample) { body(sample * x_size, sample * y_size); });
 }
 
 class Pool : public Op {
  protected:
-  explicit Pool(const at::Tensor& x) : samples_(x.size(0)), shape_{x.size(1), x.size(2), x.size(3)} {}
+  Pool(std::string_view name, const at::Tensor& x)
+      : Op(name), options_(x.options()), samples_(x.size(0)), shape_{x.size(1), x.size(2), x.size(3)} {}
 
-  at::Tensor empty_input() const { return empty_images({samples_, shape_.channels, shape_.height, shape_.width}); }
+  at::Tensor empty_input() const {
+    return empty_images({samples_, shape_.channels, shape_.height, shape_.width}, options_);
+  }
 
   const simd::PoolingKernels& simd_ = simd::pooling_kernels();
+  at::TensorOptions options_;
   int64_t samples_;
   simd::MapShape shape_;
 };
 
 class MaxPool final : public Pool {
  public:
-  MaxPool(const at::Tensor& x, Window window) : Pool(x), window_(window) {}
+  MaxPool(const at::Tensor& x, Window window) : Pool("max_pool2d", x), window_(window) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
-    const at::Tensor y =
-        empty_images({samples_, shape_.channels, window_.positions(shape_.height), window_.positions(shape_.width)});
-    const at::Tensor choices = empty_images(y.sizes(), at::kByte);
+    const at::Tensor y = empty_images(
+        {samples_, shape_.channels, window_.positions(shape_.height), window_.positions(shape_.width)}, options_);
+    const at::Tensor choices = empty_images(y.sizes(), options_.dtype(at::kByte));
     for_each_sample(inputs[0], y, [&](int64_t in, int64_t out) {
-      simd_.max(floats(inputs[0], in), shape_, window_, floats(y, out), choices.data_ptr<uint8_t>() + out);
+      simd_.max(numbers(inputs[0], in), shape_, window_, numbers(y, out), choices.data_ptr<uint8_t>() + out);
     });
     saved = {choices};
     return y;
@@ -45,7 +50,7 @@ class MaxPool final : public Pool {
     const at::Tensor dy = channels_last(gradient);
     const at::Tensor dx = empty_input();
     for_each_sample(dx, dy, [&](int64_t in, int64_t out) {
-      simd_.max_gradient(floats(dy, out), saved[0].data_ptr<uint8_t>() + out, shape_, window_, floats(dx, in));
+      simd_.max_gradient(numbers(dy, out), saved[0].data_ptr<uint8_t>() + out, shape_, window_, numbers(dx, in));
     });
     return {dx};
   }
@@ -56,20 +61,20 @@ class MaxPool final : public Pool {
 
 class GlobalAveragePool final : public Pool {
  public:
-  explicit GlobalAveragePool(const at::Tensor& x) : Pool(x) {}
+  explicit GlobalAveragePool(const at::Tensor& x) : Pool("average_pool", x) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& /*saved*/) override {
-    const at::Tensor y = at::empty({samples_, shape_.channels});
+    const at::Tensor y = at::empty({samples_, shape_.channels}, options_);
     for_each_sample(inputs[0], y,
-                    [&](int64_t in, int64_t out) { simd_.average(floats(inputs[0], in), shape_, floats(y, out)); });
+                    [&](int64_t in, int64_t out) { simd_.average(numbers(inputs[0], in), shape_, numbers(y, out)); });
     return y;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& /*saved*/) override {
     const at::Tensor dy = gradient.contiguous();
     const at::Tensor dx = empty_input();
-    for_each_sample(dx, dy,
-                    [&](int64_t in, int64_t out) { simd_.average_gradient(floats(dy, out), shape_, floats(dx, in)); });
+    for_each_sample(
+        dx, dy, [&](int64_t in, int64_t out) { simd_.average_gradient(numbers(dy, out), shape_, numbers(dx, in)); });
     return {dx};
   }
 };

@@ -3,10 +3,11 @@
 // input and an output pixel becomes a matrix product over the batch, on the weights as they lie.
 #include <numeric>
 
+#include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/panels.h"
-#include "stoker/kernels/op.h"
+#include "stoker/kernels/precision.h"
 #include "stoker/runtime/gradients.h"
 #include "stoker/runtime/threads.h"
 
@@ -55,29 +56,29 @@ struct Slices {
   int64_t stride;
 };
 
-class TinyMapConvolution final : public Op {
+class TinyMapConvolution final : public ConvolutionOp {
  public:
   TinyMapConvolution(const at::Tensor& x, Window window)
-      : window_(window), taps_(live_taps(x.size(2), x.size(3), window)) {}
+      : ConvolutionOp(window), device_(x.device()), taps_(live_taps(x.size(2), x.size(3), window)) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
-    const auto& [x, weight, bias] = std::tie(inputs[0], inputs[1], inputs[2]);
-    const at::Tensor y =
-        empty_images({x.size(0), weight.size(0), window_.positions(x.size(2)), window_.positions(x.size(3))});
+    const auto& [weight, bias] = std::tie(inputs[1], inputs[2]);
+    const at::Tensor x = widened(inputs[0]);
+    const at::Tensor y = empty_images(output_shape(x, weight), x.options());
     bias.defined() ? y.copy_(bias.view({-1, 1, 1})) : y.zero_();
     propagate(Slices(x), Slices(weight), Slices(y), /*backward=*/false);
     saved = inputs;
-    return y;
+    return y.to(inputs[0].dtype());
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
     const auto& [x, weight, bias] = std::tie(saved[0], saved[1], saved[2]);
-    const at::Tensor dy = channels_last(gradient);
-    const at::Tensor dx = wants_gradient(0) ? empty_images(x.sizes()).zero_() : at::Tensor();
+    const at::Tensor dy = widened(channels_last(gradient));
+    const at::Tensor dx = wants_gradient(0) ? empty_images(x.sizes(), dy.options()).zero_() : at::Tensor();
     const GradientSink dweight(weight);
     const GradientSink dbias(bias);
     if (dx.defined()) propagate(Slices(dy), Slices(weight), Slices(dx), /*backward=*/true);
-    if (dweight.is_wanted()) add_weight_gradient(Slices(x), Slices(dy), Slices(dweight.buffer()));
+    if (dweight.is_wanted()) add_weight_gradient(Slices(widened(x)), Slices(dy), Slices(dweight.buffer()));
     if (dbias.is_wanted()) dbias.buffer().add_(dy.sum({0, 2, 3}));
     return {dx, dweight.result(), dbias.result()};
   }
@@ -94,6 +95,7 @@ class TinyMapConvolution final : public Op {
   /// Calls `body(piece, panel)` with a panel's worth of channels, and as few rows as keep all threads busy.
   template <class Body>
   void for_each_piece(const Slices& result, int64_t depth, const Body& body) const {
+    if (device_.is_meta()) return;
     const int64_t panels = ceil_div(result.channels, simd_.width);
     const int64_t bands =
         std::min(result.rows, at::get_num_threads() / std::gcd<int64_t>(panels, at::get_num_threads()));
@@ -142,16 +144,17 @@ class TinyMapConvolution final : public Op {
   }
 
   const simd::PanelKernels& simd_ = simd::panel_kernels();
-  Window window_;
+  at::Device device_;
   std::vector<Tap> taps_;
 };
 
 }  // namespace
 
 bool has_tiny_maps(const at::Tensor& x, const at::Tensor& weight, Window window) {
-  constexpr int64_t kMostPixels = 16;  // At 8×8, oneDNN has caught up.
+  // At 8×8, oneDNN has caught up; at 4×4 already, if it can use bfloat16 instructions and we cannot.
+  const int64_t most_pixels = x.element_size() == 2 && has_bf16_instructions() ? 4 : 16;
   const bool fills_panels = std::min(weight.size(0), weight.size(1)) >= simd::panel_kernels().width;
-  return fills_panels && window.positions(x.size(2)) * window.positions(x.size(3)) <= kMostPixels;
+  return fills_panels && window.positions(x.size(2)) * window.positions(x.size(3)) <= most_pixels;
 }
 
 at::Tensor tiny_map_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {

@@ -23,12 +23,16 @@ class Console final : public Hook {
                                          format_metrics(record.metrics));
     if (record.kind != Record::Kind::kSteps) {
       log::info("{}  {}  in {}", line, rate, format_seconds(record.stretch.seconds));
+      if (record.kind == Record::Kind::kEpoch) note_slow_loader(record.stretch);
       return;
     }
     // On a terminal the bar stands in for these lines.
-    latest_ = fmt::format("loss {:.4f}  {}", record.stretch.totals.loss(), rate);
+    const std::string readings = describe_readings(record.stretch);
+    latest_ = fmt::format("{}  {}  {}", format_metrics(first_metrics(record.metrics)), rate, readings);
     log::write(log::is_interactive() ? log::Level::kFileOnly : log::Level::kInfo,
-               fmt::format("{}  lr {:.3g}  {}  {}", line, record.lr, rate, bar_->time_left(trainer.share_done())));
+               fmt::format("{}  lr {:.3g}  {}  {}  {}", line, record.state.value("lr", 0.0), rate, readings,
+                           bar_->time_left(trainer.share_done())));
+    note_slow_loader(record.stretch);
   }
 
   void on_end(Trainer& /*trainer*/) override { bar_.reset(); }
@@ -39,6 +43,31 @@ class Console final : public Hook {
     return record.kind == Record::Kind::kEpoch ? "train" : "";
   }
 
+  /// The loss and one more, since the bar has one line.
+  static Metrics first_metrics(Metrics metrics) {
+    while (metrics.size() > 2) metrics.erase(std::prev(metrics.end()));
+    return metrics;
+  }
+
+  static std::string describe_readings(const Stretch& stretch) {
+    const Json fields = stretch.readings.fields();
+    const bool has_gpu = fields.contains("device_name");
+    const int64_t bytes = has_gpu ? stretch.readings.device_memory_used_bytes : stretch.peak_memory_bytes;
+    return fmt::format("{} {:.0f}% {}", has_gpu ? "GPU" : "CPU",
+                       100 * fields.value(has_gpu ? "device_utilization" : "cpu_utilization", 0.0),
+                       format_bytes(static_cast<double>(bytes)));
+  }
+
+  void note_slow_loader(const Stretch& stretch) {
+    const double share = stretch.times.data / stretch.seconds;
+    if (share < 1.0 / 3 || stretch.seconds < 0.25 || std::exchange(has_blamed_loader_, true)) return;
+    log::warn(
+        "the loader is the bottleneck: steps spend {:.0f}% of their time on data. Give it cores with "
+        "loader.workers, or use cheaper transforms",
+        100 * share);
+  }
+
+  bool has_blamed_loader_ = false;
   std::unique_ptr<ProgressBar> bar_;
   std::string latest_;
 };

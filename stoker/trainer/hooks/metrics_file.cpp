@@ -1,3 +1,4 @@
+#include "stoker/report/run_log.h"
 #include "stoker/trainer/hooks/usual.h"
 
 namespace stoker {
@@ -5,7 +6,7 @@ namespace {
 
 class MetricsFile final : public Hook {
  public:
-  explicit MetricsFile(const fs::path& folder) : path_(folder / "metrics.jsonl") {}
+  explicit MetricsFile(const fs::path& folder) : path_(folder / report::kMetricsFile) {}
 
   int priority() const override { return kReporting; }
 

@@ -34,12 +34,14 @@ class TensorBoard final : public Hook {
 
   void on_record(Trainer& /*trainer*/, const Record& record) override {
     Json values = record.metrics;
-    if (!record.is_evaluation()) values.update({{"lr", record.lr}, {"grad_norm", record.gradient_norm}});
+    values.update(record.state);
     values.update(
         {{"samples_per_second", record.samples_per_second()}, {"peak_memory_bytes", record.stretch.peak_memory_bytes}});
+    values.update(record.stretch.readings.fields());
     std::vector<std::pair<std::string, double>> scalars;
     for (const auto& [name, value] : values.items()) {
-      scalars.emplace_back(record.kind == Record::Kind::kEpoch ? "epoch/" + name : name, value.get<double>());
+      if (value.is_number())
+        scalars.emplace_back(record.kind == Record::Kind::kEpoch ? "epoch/" + name : name, value.get<double>());
     }
     files_.at(record.is_evaluation() ? "eval" : "train").write(events::scalars(record.step, scalars));
   }

@@ -27,13 +27,13 @@ HWY_INLINE void for_each_band(Matrix x, const Body& body) {
 template <class AnySpan>
 HWY_INLINE Vector load_gated(AnySpan span, Upstream upstream, int64_t row) {
   const Vector gradient = span.load(upstream.gradient + row);
-  if (upstream.output == nullptr) return gradient;
+  if (!upstream.output) return gradient;
   return hn::IfThenZeroElse(hn::Le(span.load(upstream.output + row), zeros()), gradient);
 }
 
 /// Σ w and Σ w · (x - centre), for the weights w that `weigh(span, row, x - centre)` gives.
 template <class Weigh>
-HWY_INLINE void weighted_sums(Matrix x, const float* centre, double* sum, double* product_sum, const Weigh& weigh) {
+HWY_INLINE void weighted_sums(Matrix x, Numbers centre, double* sum, double* product_sum, const Weigh& weigh) {
   std::vector<float> totals(2 * static_cast<size_t>(x.columns));
   float* weights = totals.data();
   float* products = weights + x.columns;
@@ -66,14 +66,14 @@ void moments(Matrix x, double* sum, double* square_sum) {
   }
 }
 
-void normalize(Matrix x, Line line, const float* residual, bool with_relu, float* y) {
+void normalize(Matrix x, Line line, Numbers residual, bool with_relu, Numbers y) {
   for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
     const Vector centre = span.load(line.centre);
     const Vector slope = span.load(line.slope);
     const Vector shift = span.load(line.shift);
     for (int64_t row = begin; row < end; row += x.columns) {
       Vector value = hn::MulAdd(span.load(x.data + row) - centre, slope, shift);
-      if (residual != nullptr) value += span.load(residual + row);
+      if (residual) value += span.load(residual + row);
       span.store(with_relu ? relu(value) : value, y + row);
     }
   });
@@ -84,7 +84,7 @@ void sum_gradients(Matrix x, Upstream upstream, const float* mean, double* sum, 
                 [&](auto span, int64_t row, Vector /*deviation*/) HWY_ATTR { return load_gated(span, upstream, row); });
 }
 
-void input_gradient(Matrix x, Upstream upstream, const float* scale, Line line, float* dx, float* gated) {
+void input_gradient(Matrix x, Upstream upstream, const float* scale, Line line, Numbers dx, Numbers gated) {
   for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
     const Vector gain = span.load(scale);
     const Vector centre = span.load(line.centre);
@@ -93,7 +93,7 @@ void input_gradient(Matrix x, Upstream upstream, const float* scale, Line line, 
     for (int64_t row = begin; row < end; row += x.columns) {
       const Vector gradient = load_gated(span, upstream, row);
       span.store(hn::MulAdd(gradient, gain, hn::MulAdd(span.load(x.data + row) - centre, slope, shift)), dx + row);
-      if (gated != nullptr) span.store(gradient, gated + row);
+      if (gated) span.store(gradient, gated + row);
     }
   });
 }

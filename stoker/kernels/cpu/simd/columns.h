@@ -2,11 +2,13 @@
 
 #include <cstdint>
 
+#include "stoker/kernels/cpu/simd/numbers.h"
+
 namespace stoker::kernels::simd {
 
 /// Row-major and dense. Every other matrix in a call has the same shape.
 struct Matrix {
-  const float* data;
+  Numbers data;
   int64_t rows;
   int64_t columns;
 };
@@ -20,8 +22,8 @@ struct Line {
 
 /// The gradient g that reaches a norm: `gradient`, but zero where a ReLU's `output` is. That is null without one.
 struct Upstream {
-  const float* gradient;
-  const float* output;
+  Numbers gradient;
+  Numbers output;
 };
 
 /// The passes of a normalisation. Sums run down the columns.
@@ -29,11 +31,11 @@ struct ColumnKernels {
   /// Σ x and Σ x².
   void (*moments)(Matrix x, double* sum, double* square_sum);
   /// y = line(x) + residual, then ReLU if asked. `residual` may be null.
-  void (*normalize)(Matrix x, Line line, const float* residual, bool relu, float* y);
+  void (*normalize)(Matrix x, Line line, Numbers residual, bool relu, Numbers y);
   /// Σ g and Σ g · (x - mean).
   void (*sum_gradients)(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum);
   /// dx = g · scale + line(x). Writes g to `gated` unless that is null.
-  void (*input_gradient)(Matrix x, Upstream upstream, const float* scale, Line line, float* dx, float* gated);
+  void (*input_gradient)(Matrix x, Upstream upstream, const float* scale, Line line, Numbers dx, Numbers gated);
 };
 
 const ColumnKernels& column_kernels();

@@ -43,9 +43,9 @@ void multiply(Strided a, int64_t rows, int64_t depth, const float* panel, int64_
     }
     const float* factors = a.data + first * a.row_stride;
     for (const float* b = panel; b != panel + depth * kWidth; b += kWidth, factors += a.column_stride) {
-      const Quad quad{kVector.load(b), kVector.load(b + kLanes), kVector.load(b + 2 * kLanes),
-                      kVector.load(b + 3 * kLanes)};
-      add_outer_product(sums, quad, [&](size_t row) HWY_ATTR { return splat(factors[row * a.row_stride]); });
+      add_outer_product(
+          sums, [&](size_t i) HWY_ATTR { return kVector.load(b + i * kLanes); },
+          [&](size_t row) HWY_ATTR { return splat(factors[row * a.row_stride]); });
     }
     HWY_UNROLL(6)
     for (size_t row = 0; row < block.value; ++row) {

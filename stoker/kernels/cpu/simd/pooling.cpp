@@ -46,7 +46,7 @@ HWY_INLINE void for_each_tap(const Patch& patch, MapShape shape, Window window, 
   }
 }
 
-void max(const float* x, MapShape shape, Window window, float* y, uint8_t* choices) {
+void max(Numbers x, MapShape shape, Window window, Numbers y, uint8_t* choices) {
   for_each_patch(shape, window, [&](int64_t out, const Patch& patch) HWY_ATTR {
     for_each_span(shape.channels, [&](auto span) HWY_ATTR {
       Vector best = hn::Neg(hn::Inf(Floats()));
@@ -63,8 +63,8 @@ void max(const float* x, MapShape shape, Window window, float* y, uint8_t* choic
   });
 }
 
-void max_gradient(const float* dy, const uint8_t* choices, MapShape shape, Window window, float* dx) {
-  std::fill_n(dx, shape.channels * shape.height * shape.width, 0.0F);
+void max_gradient(Numbers dy, const uint8_t* choices, MapShape shape, Window window, Numbers dx) {
+  dx.clear(shape.channels * shape.height * shape.width);
   for_each_patch(shape, window, [&](int64_t out, const Patch& patch) HWY_ATTR {
     for_each_span(shape.channels, [&](auto span) HWY_ATTR {
       const Vector gradient = span.load(dy + out);
@@ -76,7 +76,7 @@ void max_gradient(const float* dy, const uint8_t* choices, MapShape shape, Windo
   });
 }
 
-void average(const float* x, MapShape shape, float* y) {
+void average(Numbers x, MapShape shape, Numbers y) {
   const int64_t pixels = shape.height * shape.width;
   for_each_span(shape.channels, [&](auto span) HWY_ATTR {
     Vector sum = zeros();
@@ -85,7 +85,7 @@ void average(const float* x, MapShape shape, float* y) {
   });
 }
 
-void average_gradient(const float* dy, MapShape shape, float* dx) {
+void average_gradient(Numbers dy, MapShape shape, Numbers dx) {
   const int64_t pixels = shape.height * shape.width;
   const Vector share = splat(1 / static_cast<float>(pixels));
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {

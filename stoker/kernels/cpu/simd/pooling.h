@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "stoker/kernels/cpu/simd/numbers.h"
 #include "stoker/kernels/window.h"
 
 namespace stoker::kernels::simd {
@@ -15,10 +16,10 @@ struct MapShape {
 /// Each works on one channels-last sample. `shape` is that of x.
 struct PoolingKernels {
   /// Also notes which tap of the window won: the first, among equals.
-  void (*max)(const float* x, MapShape shape, Window window, float* y, uint8_t* choices);
-  void (*max_gradient)(const float* dy, const uint8_t* choices, MapShape shape, Window window, float* dx);
-  void (*average)(const float* x, MapShape shape, float* y);
-  void (*average_gradient)(const float* dy, MapShape shape, float* dx);
+  void (*max)(Numbers x, MapShape shape, Window window, Numbers y, uint8_t* choices);
+  void (*max_gradient)(Numbers dy, const uint8_t* choices, MapShape shape, Window window, Numbers dx);
+  void (*average)(Numbers x, MapShape shape, Numbers y);
+  void (*average_gradient)(Numbers dy, MapShape shape, Numbers dx);
 };
 
 const PoolingKernels& pooling_kernels();

@@ -41,9 +41,8 @@ HWY_INLINE void transpose(Square& square) {
 }
 
 /// Takes `span` of each of `rows` rows, at most a vector's worth, and writes each of its columns as one vector.
-template <class AnySpan>
-HWY_INLINE void transpose(AnySpan span, const float* in, int64_t in_stride, int64_t rows, float* out,
-                          int64_t out_stride) {
+template <class AnySpan, class Pointer>
+HWY_INLINE void transpose(AnySpan span, Pointer in, int64_t in_stride, int64_t rows, float* out, int64_t out_stride) {
   Square square;
   HWY_UNROLL(16)
   for (int64_t i = 0; i < kLanes; ++i) square[i] = i < rows ? span.load(in + i * in_stride) : zeros();
@@ -54,14 +53,22 @@ HWY_INLINE void transpose(AnySpan span, const float* in, int64_t in_stride, int6
   }
 }
 
-/// `sums[k][i] += a[i] · b(k)`: the multiply-adds that all the time goes into.
-template <size_t kBlock, class Factor>
-HWY_INLINE void add_outer_product(std::array<Quad, kBlock>& sums, const Quad& a, const Factor& b) {
+/// `sums[k][i] += a(i) · b(k)`: the multiply-adds that all the time goes into. The shorter side's factors wait in
+/// registers while the other's pass through one, which leaves just enough for the sums if there are 16.
+template <size_t kBlock, class A, class B>
+HWY_INLINE void add_outer_product(std::array<Quad, kBlock>& sums, const A& a, const B& b) {
+  constexpr bool kHoldsA = kBlock >= 4;
+  std::array<Vector, kHoldsA ? 4 : kBlock> held;
+  HWY_UNROLL(4)
+  for (size_t m = 0; m < held.size(); ++m) held[m] = kHoldsA ? a(m) : b(m);
   HWY_UNROLL(6)
-  for (size_t k = 0; k < kBlock; ++k) {
-    const Vector factor = b(k);
+  for (size_t n = 0; n < (kHoldsA ? kBlock : 4); ++n) {
+    const Vector passing = kHoldsA ? b(n) : a(n);
     HWY_UNROLL(4)
-    for (size_t i = 0; i < 4; ++i) sums[k][i] = hn::MulAdd(a[i], factor, sums[k][i]);
+    for (size_t m = 0; m < held.size(); ++m) {
+      Vector& sum = kHoldsA ? sums[n][m] : sums[m][n];
+      sum = hn::MulAdd(held[m], passing, sum);
+    }
   }
 }
 

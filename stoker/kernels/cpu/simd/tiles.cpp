@@ -76,9 +76,9 @@ HWY_INLINE std::array<Quad, kBlock> correlate_square(const Tile& in, const Filte
     const float* x = pixel(in, top + r, left + first_tap);
     const float* taps = filter.taps + (r * filter.size + first_tap) * in.channels * out_channels + first;
     for (int64_t j = 0; j < run; ++j, x += kLanes, taps += out_channels) {
-      const Quad pixels{kVector.load(x), kVector.load(x + right), kVector.load(x + in.row_stride),
-                        kVector.load(x + in.row_stride + right)};
-      add_outer_product(sums, pixels, [&](size_t k) HWY_ATTR { return splat(taps[k]); });
+      add_outer_product(
+          sums, [&](size_t i) HWY_ATTR { return kVector.load(x + i / 2 * in.row_stride + i % 2 * right); },
+          [&](size_t k) HWY_ATTR { return splat(taps[k]); });
     }
   }
   return sums;
@@ -151,9 +151,9 @@ HWY_INLINE std::array<Quad, kBlock> multiply_rows(const Tile& x, const int64_t* 
     const float* in = pixel(x, row, 0);
     const float* gradient = pixel(dy, row, 0) + first * kLanes;
     for (int64_t column = 0; column < dy.width; ++column, in += x.channels * kLanes, gradient += dy.channels * kLanes) {
-      const Quad taps{kVector.load(in + offsets[0]), kVector.load(in + offsets[1]), kVector.load(in + offsets[2]),
-                      kVector.load(in + offsets[3])};
-      add_outer_product(sums, taps, [&](size_t k) HWY_ATTR { return kVector.load(gradient + k * kLanes); });
+      add_outer_product(
+          sums, [&](size_t i) HWY_ATTR { return kVector.load(in + offsets[i]); },
+          [&](size_t k) HWY_ATTR { return kVector.load(gradient + k * kLanes); });
     }
   }
   return sums;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "stoker/kernels/cpu/simd/numbers.h"
+
 namespace stoker::kernels::simd {
 
 /// The maps of one vector's worth of samples, laid out [row][column][channel][sample]. Around them lies a
@@ -17,7 +19,7 @@ struct Tile {
 
 /// Consecutive channels-last samples, at most one for each lane.
 struct Samples {
-  float* data;
+  Numbers data;
   int64_t count;
 };
 

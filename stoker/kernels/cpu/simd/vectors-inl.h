@@ -11,6 +11,8 @@
 
 #include <cstdint>
 
+#include "stoker/kernels/cpu/simd/numbers.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 
@@ -19,6 +21,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Integers = hn::RebindToSigned<Floats>;
 using Bytes = hn::Rebind<uint8_t, Floats>;
+using Halves = hn::Rebind<hwy::bfloat16_t, Floats>;
 using Vector = hn::Vec<Floats>;
 
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
@@ -49,6 +52,15 @@ struct Span {
 
   HWY_INLINE Vector load(const float* array) const { return load(Floats(), array); }
   HWY_INLINE void store(Vector value, float* array) const { store(Floats(), value, array); }
+  HWY_INLINE Vector load(Numbers array) const {
+    return array.is_bf16() ? hn::PromoteTo(Floats(), load(Halves(), array.as<hwy::bfloat16_t>()))
+                           : load(array.as<const float>());
+  }
+  HWY_INLINE void store(Vector value, Numbers array) const {
+    array.is_bf16() ? store(Halves(), hn::DemoteTo(Halves(), value), array.as<hwy::bfloat16_t>())
+                    : store(value, array.as<float>());
+  }
+
   /// Whole numbers from 0 to 255, kept as bytes.
   HWY_INLINE Vector load(const uint8_t* array) const {
     return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), load(Bytes(), array)));

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <utility>
+
+namespace stoker {
+
+/// While it lives, its value is this thread's `current()` one of its type. Without any, that is `T{}`.
+template <class T>
+class Scoped {
+ public:
+  explicit Scoped(T value) : value_(std::move(value)), outer_(std::exchange(innermost(), &value_)) {}
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+  ~Scoped() { innermost() = outer_; }
+
+  static const T& current() { return *innermost(); }
+
+ private:
+  static const T*& innermost() {
+    static const T kDefault{};
+    thread_local const T* pointer = &kDefault;
+    return pointer;
+  }
+
+  T value_;
+  const T* outer_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,61 @@
+#include <fmt/ranges.h>
+
+#include "stoker/base/table.h"
+#include "stoker/base/text.h"
+#include "stoker/cli/commands.h"
+#include "stoker/trainer/recipe_files.h"
+#include "stoker/trainer/summary.h"
+
+namespace stoker::cli {
+namespace {
+
+std::string size_of(int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
+
+void print_layers(const Summary& summary) {
+  const auto count = [](int64_t number) { return number == 0 ? "" : format_count(number); };
+  std::vector<std::vector<std::string>> rows{{"layer", "operation", "output", "parameters", "FLOPs"}};
+  for (const auto& [name, operation, shape, parameters, flops] : summary.layers) {
+    rows.push_back({name, operation, fmt::format("{}", fmt::join(shape, "×")), count(parameters),
+                    operation.empty() ? "?" : count(flops)});
+  }
+  rows.push_back({"total", "", "", format_count(summary.parameters), count(summary.flops)});
+  fmt::println("{}\nShapes and FLOPs are for one sample's forward pass. Training takes about three times the FLOPs.\n",
+               format_table(rows, 3));
+}
+
+void print_memory(const Summary& summary, const Recipe& recipe) {
+  const Footprint::Memory& memory = summary.memory;
+  const int64_t ranks = recipe.parallel.data.value_or(1);
+  std::vector<std::vector<std::string>> rows{
+      {ranks == 1 ? "tensors" : fmt::format("tensors on each of {} ranks", ranks), "memory"}};
+  const std::string activations = fmt::format("activations, at micro-batch size {}", summary.micro_batch_size);
+  for (const auto& [name, bytes] :
+       std::initializer_list<std::pair<std::string, int64_t>>{{"weights", memory.weights},
+                                                              {"gradients", memory.gradients},
+                                                              {"optimizer state", memory.optimizer},
+                                                              {"gradients on their way", memory.buckets},
+                                                              {"batches", memory.batches},
+                                                              {activations, memory.activations},
+                                                              {"expected peak", memory.total()}}) {
+    if (bytes > 0) rows.push_back({name, size_of(bytes)});
+  }
+  fmt::println("{}\nThat {} the {} {}.", format_table(rows, 1),
+               memory.total() <= summary.memory_limit ? "fits" : "does not fit", size_of(summary.memory_limit),
+               recipe.train.engine.memory_limit ? "of train.memory_limit" : "that this machine's CPU leaves");
+}
+
+}  // namespace
+
+int SummaryCommand::run(const Registry& registry) const {
+  const Recipe loaded = load_recipe(recipe, overrides, registry);
+  const Summary summary = summarize(loaded);
+  if (json) {
+    fmt::println("{}", dump(summary.json()));
+  } else {
+    print_layers(summary);
+    print_memory(summary, loaded);
+  }
+  return 0;
+}
+
+}  // namespace stoker::cli

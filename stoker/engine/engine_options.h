@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stoker/base/byte_size.h"
+#include "stoker/base/options.h"
+#include "stoker/kernels/policy.h"
+#include "stoker/optim/loss_scale.h"
+#include "stoker/runtime/device.h"
+
+namespace stoker {
+
+enum class Precision : uint8_t { kFp32, kBf16, kFp16, kFp64 };
+inline std::vector<std::string> names_of(Precision /*unused*/) { return {"fp32", "bf16", "fp16", "fp64"}; }
+
+/// A number of samples, or `auto`. With neither, a rank's whole share of the batch.
+struct MicroBatchSize {
+  std::optional<int64_t> samples;
+  bool is_auto = false;
+};
+
+/// Which blocks run twice instead of keeping their activations: `off`, `all`, or n for every n-th.
+struct Recomputation {
+  int64_t every = 0;
+
+  /// Never the last block, whose backward pass follows at once.
+  bool covers(size_t block, size_t blocks) const {
+    return every > 0 && block + 1 < blocks && static_cast<int64_t>(block) % every == 0;
+  }
+};
+
+template <>
+struct Codec<MicroBatchSize> {
+  static std::string expected() { return "a whole number, or auto"; }
+  static void read(const Source& source, const Registry& registry, MicroBatchSize& target);
+  static Value write(const MicroBatchSize& size, Selection selection);
+};
+
+template <>
+struct Codec<Recomputation> {
+  static std::string expected() { return "off, all, or n for every n-th block"; }
+  static void read(const Source& source, const Registry& registry, Recomputation& target);
+  static Value write(const Recomputation& recomputation, Selection selection);
+};
+
+struct EngineOptions {
+  MicroBatchSize micro_batch_size;
+  std::optional<double> clip_norm;
+  Precision precision = Precision::kFp32;
+  bool fp32_norms = true;
+  std::optional<LossScaleOptions> loss_scale;
+  Recomputation recompute;
+  std::optional<ByteSize> memory_limit;
+  kernels::Backend kernels = kernels::Backend::kTuned;
+  DeviceChoice device;
+  std::optional<int64_t> threads;
+
+  void describe(Fields& fields);
+
+  /// Of the master weights, their gradients and the optimizer's state.
+  at::ScalarType full_type() const { return precision == Precision::kFp64 ? at::kDouble : at::kFloat; }
+  /// Of activations, under mixed precision.
+  std::optional<at::ScalarType> half_type() const;
+  /// `loss_scale`, or the precision's own.
+  LossScaleOptions scaling() const;
+};
+
+}  // namespace stoker

@@ -1,0 +1,170 @@
+#include "stoker/experiments/sweep.h"
+
+#include <algorithm>
+
+#include "stoker/base/embedded.h"
+#include "stoker/base/text.h"
+#include "stoker/formats/checksum.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/report/run_log.h"
+#include "stoker/trainer/recipe_files.h"
+
+namespace stoker {
+
+/// A part of a sweep file that is checked only once it is in a recipe.
+template <>
+struct Codec<Value> {
+  static std::string expected() { return "part of a recipe"; }
+  static void read(const Source& source, const Registry& /*registry*/, Value& target) { target = source.value; }
+  static Value write(const Value& value, Selection /*selection*/) { return value; }
+};
+
+namespace {
+
+/// Values for some keys, in the order in which they are laid over the base.
+using Assignments = std::vector<Value>;
+
+struct SweepFile {
+  Value base;
+  Value grid;
+  std::vector<Value> cases;
+  std::vector<int64_t> seeds;
+  WatchOptions rank_by;
+
+  void describe(Fields& fields) {
+    fields.add("base", base, "a recipe's file or name, or a recipe").required();
+    fields.add("grid", grid, "");
+    fields.add("cases", cases, "");
+    fields.add("seeds", seeds, "").at_least(0);
+    fields.add("rank_by", rank_by, "");
+  }
+};
+
+Value open_sweep(const std::string& reference) {
+  const auto builtins = builtin_sweeps();
+  if (fs::is_regular_file(expand_home(reference))) return read_yaml(expand_home(reference));
+  if (builtins.contains(reference))
+    return parse_yaml(std::string(builtins.at(reference)), "built-in sweep " + reference);
+  std::vector<std::string> names;
+  names.reserve(builtins.size());
+  for (const auto& [name, text] : builtins) names.push_back(name);
+  throw InputError("{} is not a sweep file or a built-in sweep; {}", reference, suggest(reference, names));
+}
+
+/// The choices along each axis. A grid may be written with dotted keys or nested.
+void add_grid_axes(const Source& grid, const std::string& prefix, std::vector<std::vector<Assignments>>& axes) {
+  for (const Value& entry : grid.value.items) {
+    const Source axis{entry, join_keys(grid.key, entry.key)};
+    if (entry.is_map()) {
+      add_grid_axes(axis, join_keys(prefix, entry.key), axes);
+      continue;
+    }
+    if (entry.items.empty()) detail::fail_expected(axis, "a list of the values to try, such as [0.1, 0.01]");
+    std::vector<Assignments>& choices = axes.emplace_back();
+    for (Value value : entry.items) {
+      value.key = join_keys(prefix, entry.key);
+      choices.push_back({value});
+    }
+  }
+}
+
+std::vector<std::vector<Assignments>> axes_of(const SweepFile& file, const Source& source) {
+  std::vector<std::vector<Assignments>> axes;
+  if (!file.cases.empty()) axes.emplace_back();
+  for (const Value& keys : file.cases) {
+    if (!keys.is_map()) detail::fail_expected({keys, "each of cases"}, "a map of keys that move together");
+    axes.front().push_back(keys.items);
+  }
+  if (!file.grid.is_null() && !file.grid.is_map())
+    detail::fail_expected(source.at("grid"), "a map from keys to lists, such as {optimizer.lr: [0.1, 0.01]}");
+  add_grid_axes(source.at("grid"), "", axes);
+  if (!file.seeds.empty())
+    add_grid_axes({nest("seed", Codec<std::vector<int64_t>>::write(file.seeds, Selection::kAll)), ""}, "", axes);
+  return axes;
+}
+
+std::vector<Assignments> combinations(const std::vector<std::vector<Assignments>>& axes, const Source& source) {
+  std::vector<Assignments> all{{}};
+  for (const std::vector<Assignments>& choices : axes) {
+    if (std::ssize(all) * std::ssize(choices) > Sweep::kMostTrials) {
+      throw InputError("{}: the sweep has more than {} trials; use fewer values or seeds", source.value.origin.place,
+                       format_count(Sweep::kMostTrials));
+    }
+    for (const Assignments& earlier : std::exchange(all, {})) {
+      for (const Assignments& choice : choices) {
+        all.push_back(earlier);
+        all.back().insert(all.back().end(), choice.begin(), choice.end());
+      }
+    }
+  }
+  return all;
+}
+
+Sweep::Trial make_trial(Value value, const Assignments& assignments, const Registry& registry) {
+  Sweep::Trial trial{.settings = Json::object()};
+  Crc32c hash;
+  try {
+    for (const Value& assignment : assignments) merge(value, nest(assignment.key, assignment));
+    trial.recipe = Recipe::read(value, registry);
+    hash.add(trial.recipe->write(Selection::kIdentity).str());
+  } catch (const InputError& error) {
+    trial.error = error.what();
+  }
+  const Source written{trial.recipe ? trial.recipe->write() : Value(), ""};
+  for (const Value& assignment : assignments) {
+    // As the recipe understood it, so that 1e-3 and 0.001 are one trial.
+    const Value understood = written.at(assignment.key).value;
+    trial.settings[assignment.key] = (understood.is_scalar() ? understood : assignment).str();
+    hash.add(assignment.key).add((trial.recipe ? understood : assignment).str());
+  }
+  trial.name = hash.hex();
+  return trial;
+}
+
+/// Metrics depend on the data, so this is also where a set is downloaded, once for all trials.
+void check_rank_by(const Sweep& sweep, const Source& source) {
+  std::string first_error;
+  for (const Sweep::Trial& trial : sweep.trials) {
+    std::vector<std::string> known;
+    try {
+      if (!trial.recipe) throw InputError("{}", trial.error);
+      known = trial.recipe->task.build({trial.recipe->data.build({})->schema()})->metric_names();
+    } catch (const InputError& error) {
+      if (first_error.empty()) first_error = error.what();
+      continue;
+    }
+    known.insert(known.end(), report::RunLog::kCosts.begin(), report::RunLog::kCosts.end());
+    if (std::ranges::find(known, sweep.rank_by.metric) != known.end()) return;
+    source.fail(fmt::format("is {}, which the trials do not report; {}", sweep.rank_by.metric,
+                            suggest(sweep.rank_by.metric, known)));
+  }
+  throw InputError("{}", first_error);
+}
+
+}  // namespace
+
+std::map<std::string, std::string_view> builtin_sweeps() { return embedded_in("sweeps"); }
+
+Sweep load_sweep(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry) {
+  const Source source{open_sweep(reference), ""};
+  if (!source.value.is_map())
+    throw InputError("{}: a sweep has keys such as base and grid; see `stoker list sweep`", source.value.origin.place);
+  SweepFile file;
+  read_options(source, registry, file, "a sweep");
+  Value base = resolve_recipe(file.base);
+  for (const std::string& assignment : overrides) merge(base, parse_override(assignment));
+
+  Sweep sweep{resolve_path(reference).stem(), Crc32c().add(base.str()).hex(), file.rank_by};
+  for (const Assignments& assignments : combinations(axes_of(file, source), source)) {
+    Sweep::Trial trial = make_trial(base, assignments, registry);
+    for (const Value& assignment : assignments) {
+      if (std::ranges::find(sweep.keys, assignment.key) == sweep.keys.end()) sweep.keys.push_back(assignment.key);
+    }
+    if (std::ranges::find(sweep.trials, trial.name, &Sweep::Trial::name) == sweep.trials.end())
+      sweep.trials.push_back(std::move(trial));
+  }
+  check_rank_by(sweep, source.at("rank_by"));
+  return sweep;
+}
+
+}  // namespace stoker

@@ -1,0 +1,160 @@
+#include "stoker/experiments/sweep_runner.h"
+
+#include <fmt/ranges.h>
+
+#include <csignal>
+#include <thread>
+
+#include "stoker/base/exit_status.h"
+#include "stoker/base/log.h"
+#include "stoker/base/process.h"
+#include "stoker/base/progress_bar.h"
+#include "stoker/base/text.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/report/page.h"
+#include "stoker/trainer/signals.h"
+
+namespace stoker {
+namespace {
+
+using report::SweepLog;
+
+/// What a failed command said last, from the word "error" on.
+std::string last_error(const fs::path& log) {
+  const File file = File::open(log);
+  std::string tail(static_cast<size_t>(std::min<int64_t>(file.size(), 8192)), ' ');
+  file.read(file.size() - std::ssize(tail), tail);
+  const size_t start = ("\n" + tail).rfind("\nerror");
+  return start == std::string::npos ? "" : std::string(trim(tail.substr(tail.find(':', start) + 1)));
+}
+
+void judge(SweepLog::Trial& trial, int status, const fs::path& log) {
+  trial.error = status == 0 ? "" : last_error(log);
+  if (status == 0) {
+    trial.status = "finished";
+  } else if (SignalCatcher::caught() != 0) {
+    trial.status = "interrupted";
+  } else if (status == kSignalled + SIGKILL) {
+    trial.status = "killed";
+    trial.error = "if nobody killed it, the host ran out of memory";
+  } else {
+    const bool is_short = trial.error.find("out of memory") != std::string::npos;
+    trial.status = is_short ? "out of memory" : "failed";
+    if (trial.error.empty()) trial.error = fmt::format("exit status {}; see {}", status, log.string());
+  }
+}
+
+class Runner {
+ public:
+  Runner(const Sweep& sweep, fs::path folder, fs::path program)
+      : sweep_(sweep), folder_(std::move(folder)), program_(std::move(program)), lock_(claim(folder_)) {
+    log_ = {.name = sweep.name,
+            .rank_by = sweep.rank_by.metric,
+            .lower_is_better = sweep.rank_by.mode == Mode::kMin,
+            .keys = sweep.keys};
+    const SweepLog earlier = SweepLog::is_in(folder_) ? SweepLog::read(folder_) : SweepLog();
+    for (const Sweep::Trial& trial : sweep.trials) {
+      SweepLog::Trial& entry = log_.trials.emplace_back(trial.name, trial.settings);
+      const auto before = std::ranges::find(earlier.trials, trial.name, &SweepLog::Trial::name);
+      if (!trial.recipe) {
+        entry.status = "failed";
+        entry.error = trial.error;
+        log::warn("trial {} cannot run: {}", trial.name, trial.error);
+      } else if (before != earlier.trials.end() && before->status == "finished" && was_run_as(entry, *trial.recipe)) {
+        entry.status = "finished";
+      }
+    }
+  }
+
+  SweepLog run() {
+    const auto pending = std::ranges::count(log_.trials, "pending", &SweepLog::Trial::status);
+    log::info("{} trials, of which {} are left to run", log_.trials.size(), pending);
+    log_.write(folder_);
+    ProgressBar bar;
+    double done = 0;
+    for (size_t i = 0; i < log_.trials.size() && SignalCatcher::caught() == 0; ++i) {
+      const std::optional<Recipe>& recipe = sweep_.trials[i].recipe;
+      if (!recipe || log_.trials[i].status != "pending") continue;
+      const std::string label = fmt::format("trial {} of {}", i + 1, log_.trials.size());
+      bar.draw(done++ / static_cast<double>(pending), label, describe_settings(log_.trials[i]));
+      const Stopwatch watch;
+      train(log_.trials[i], *recipe);
+      log::info("{}  {}  {}  in {}", label, describe_settings(log_.trials[i]), describe_result(log_.trials[i]),
+                format_seconds(watch.seconds()));
+      log_.write(folder_);
+      if (since_published_.seconds() > 10) publish();
+    }
+    publish();
+    return log_;
+  }
+
+ private:
+  static File claim(const fs::path& folder) {
+    for (const char* entry : {SweepLog::kResultsFile, report::kPageFile}) {
+      if (fs::exists(folder / entry) && !SweepLog::is_in(folder) && !fs::exists(folder / "trials")) {
+        throw InputError("{} is not a sweep's folder, and a sweep would overwrite its {}; choose another --out",
+                         folder.string(), entry);
+      }
+    }
+    make_folder(folder / "trials");
+    File lock = File::append(folder / ".lock", 0);
+    if (!lock.lock(/*seconds=*/1))
+      throw InputError("another sweep is using {}; wait for it to end, or choose another --out", folder.string());
+    return lock;
+  }
+
+  fs::path file_of(const SweepLog::Trial& trial, const char* extension) const {
+    return SweepLog::run_of(folder_, trial) += extension;
+  }
+
+  bool was_run_as(const SweepLog::Trial& trial, const Recipe& recipe) const {
+    const fs::path file = file_of(trial, ".yaml");
+    return fs::exists(file_of(trial, "")) && fs::exists(file) &&
+           read_file(file, kMaxYamlBytes) == to_yaml(recipe.write());
+  }
+
+  void train(SweepLog::Trial& trial, const Recipe& recipe) const {
+    write_file_atomically(file_of(trial, ".yaml"), to_yaml(recipe.write()));
+    const fs::path log = file_of(trial, ".log");
+    fs::remove(log);
+    Process process(
+        {program_, "train", fs::absolute(file_of(trial, ".yaml")), "--out", fs::absolute(file_of(trial, ""))},
+        {.output = log});
+    while (!process.poll() && SignalCatcher::caught() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    process.signal(SIGTERM);
+    judge(trial, process.wait(), log);
+  }
+
+  static std::string describe_settings(const SweepLog::Trial& trial) {
+    std::vector<std::string> words;
+    for (const auto& [key, value] : trial.settings.items()) words.push_back(key + "=" + value.get<std::string>());
+    return fmt::format("{}", fmt::join(words, " "));
+  }
+
+  std::string describe_result(const SweepLog::Trial& trial) const {
+    if (trial.status != "finished") return trial.error.empty() ? trial.status : trial.status + ": " + trial.error;
+    return format_metrics(
+        {{log_.rank_by, report::RunLog(file_of(trial, ""), 1).outcome.value(log_.rank_by, std::nan(""))}});
+  }
+
+  void publish() {
+    write_file_atomically(folder_ / SweepLog::kResultsFile, log_.results_csv(folder_));
+    report::write_page({folder_}, folder_ / report::kPageFile);
+    since_published_.restart();
+  }
+
+  const Sweep& sweep_;
+  fs::path folder_;
+  fs::path program_;
+  File lock_;
+  SweepLog log_;
+  Stopwatch since_published_;
+};
+
+}  // namespace
+
+SweepLog run_sweep(const Sweep& sweep, const fs::path& folder, const fs::path& program) {
+  return Runner(sweep, folder, program).run();
+}
+
+}  // namespace stoker

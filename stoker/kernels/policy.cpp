@@ -1,0 +1,26 @@
+#include "stoker/kernels/policy.h"
+
+#include <hwy/targets.h>
+
+#include <dnnl.hpp>
+
+namespace stoker::kernels {
+
+bool is_tuned_for(const at::TensorOptions& options) {
+  if (options.device().is_meta()) return true;  // A rehearsal; ATen has no shape rules for the rest.
+  return Scoped<Policy>::current().backend == Backend::kTuned && options.device().is_cpu() &&
+         (options.dtype() == at::kFloat || options.dtype() == at::kBFloat16);
+}
+
+std::string instruction_set() {
+  const int64_t best = hwy::SupportedAndGeneratedTargets().front();
+  return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
+}
+
+bool has_bf16_instructions() {
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  static const bool kHas = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+  return kHas;
+}
+
+}  // namespace stoker::kernels

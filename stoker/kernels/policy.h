@@ -1,0 +1,45 @@
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stoker/base/scoped.h"
+
+namespace stoker::kernels {
+
+/// Each kernel exists twice: in plain ATen, for any device and type, and tuned for float32 and bfloat16 on a CPU.
+enum class Backend : uint8_t { kTuned, kAten };
+inline std::vector<std::string> names_of(Backend /*unused*/) { return {"tuned", "aten"}; }
+
+/// How the kernels compute. Set it with `Scoped<Policy>`.
+struct Policy {
+  Backend backend = Backend::kTuned;
+  /// Mixed precision: products take and give this type, and so activations have it. Parameters stay float32.
+  std::optional<at::ScalarType> half;
+  /// If false, a norm's gain and bias are rounded to `half` too. Its statistics never are.
+  bool fp32_norms = true;
+  /// A flat buffer that parameters view, and an up-to-date copy of it in `half`. Other weights are cast at each use.
+  at::Tensor masters;
+  at::Tensor rounded_masters;
+};
+
+/// Whether a kernel takes its tuned path for an input of this type and device.
+bool is_tuned_for(const at::TensorOptions& options);
+/// Whether it does for this very input.
+inline bool runs_tuned(const at::Tensor& input) { return input.numel() > 0 && is_tuned_for(input.options()); }
+
+/// The widest instruction set that the tuned kernels use on this machine.
+std::string instruction_set();
+/// Without these, products in bfloat16 are computed in float32 and then rounded.
+bool has_bf16_instructions();
+
+enum class Activation : uint8_t { kNone, kRelu };
+
+inline at::Tensor activate(const at::Tensor& x, Activation activation) {
+  return activation == Activation::kRelu ? at::relu(x) : x;
+}
+
+}  // namespace stoker::kernels

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stoker/base/json.h"
+#include "stoker/base/options.h"
+
+namespace stoker {
+
+enum class Scaling : uint8_t { kNone, kFixed, kDynamic };
+inline std::vector<std::string> names_of(Scaling /*unused*/) { return {"none", "fixed", "dynamic"}; }
+
+struct LossScaleOptions {
+  static constexpr auto kShorthand = "type";
+
+  Scaling type = Scaling::kDynamic;
+  double scale = 65536;
+  double factor = 2;
+  int64_t window = 1000;
+  bool skip_overflow = true;
+
+  void describe(Fields& fields);
+  void complete() const;
+};
+
+/// The factor that lifts the loss, and with it small gradients, into fp16's range.
+class LossScale {
+ public:
+  static constexpr int64_t kMostSkipsInARow = 50;
+
+  explicit LossScale(const LossScaleOptions& options)
+      : options_(options), state_{.scale = is_on() ? options.scale : 1} {}
+
+  bool is_on() const { return options_.type != Scaling::kNone; }
+  bool skips_overflow() const { return is_on() && options_.skip_overflow; }
+  double value() const { return state_.scale; }
+  /// In the whole run.
+  int64_t skipped_steps() const { return state_.skipped; }
+
+  /// Call this after each step, with what all ranks agree on. Throws `Diverged` after `kMostSkipsInARow`.
+  void observe(bool overflowed);
+
+  Json state() const;
+  void restore(const Json& state);
+
+ private:
+  struct State {
+    double scale = 1;
+    int64_t clean_in_a_row = 0;
+    int64_t skipped_in_a_row = 0;
+    int64_t skipped = 0;
+
+    NLOHMANN_DEFINE_TYPE_INTRUSIVE_WITH_DEFAULT(State, scale, clean_in_a_row, skipped_in_a_row, skipped)
+  };
+
+  LossScaleOptions options_;
+  State state_;
+};
+
+}  // namespace stoker

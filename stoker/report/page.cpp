@@ -1,0 +1,114 @@
+#include "stoker/report/page.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "stoker/base/embedded.h"
+#include "stoker/base/error.h"
+#include "stoker/base/text.h"
+#include "stoker/base/watch.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/report/sweep_log.h"
+
+namespace stoker::report {
+namespace {
+
+constexpr size_t kPointsOnThePage = 10'000;
+constexpr size_t kMostPointsInACurve = 300;
+constexpr size_t kMostPictured = 10;
+constexpr auto kRecipeFile = "recipe.yaml";
+
+struct Entry {
+  fs::path run;
+  SweepLog::Trial trial;
+};
+
+/// Lists of plain values stay whole.
+void flatten(const Value& value, const std::string& key, Json& settings) {
+  if (!value.is_map() && std::ranges::none_of(value.items, &Value::is_map)) {
+    settings[key] = value.is_scalar() ? value.text : value.str();
+    return;
+  }
+  for (size_t i = 0; i < value.items.size(); ++i)
+    flatten(value.items[i], join_keys(key, value.is_map() ? value.items[i].key : std::to_string(i)), settings);
+}
+
+Json describe(const Entry& entry, bool from_recipe, size_t points) {
+  const RunLog log(entry.run, points);
+  Json settings = from_recipe ? Json::object() : entry.trial.settings;
+  if (from_recipe && fs::exists(entry.run / kRecipeFile)) flatten(read_yaml(entry.run / kRecipeFile), "", settings);
+  Json run = {{"name", entry.trial.name},    {"status", entry.trial.status},
+              {"error", entry.trial.error},  {"settings", settings},
+              {"metrics", log.metrics},      {"outcome", log.outcome},
+              {"times", log.time_split},     {"steps", log.steps.json()},
+              {"epochs", log.epochs.json()}, {"evaluations", log.evaluations.json()}};
+  if (fs::exists(entry.run / kReviewFile)) {
+    const Json review = Json::parse(read_file(entry.run / kReviewFile, 1'000'000'000), nullptr, false);
+    if (review.is_object()) run["review"] = review;
+  }
+  return run;
+}
+
+/// What to rank by where no sweep says: the task's first metric besides the loss.
+std::string main_metric(const std::vector<Json>& runs) {
+  for (const Json& run : runs) {
+    if (run["metrics"].size() > 1) return run["metrics"][1];
+  }
+  return "loss";
+}
+
+void rank(std::vector<Json>& runs, const std::string& metric, bool lower_is_better) {
+  std::ranges::stable_sort(runs, {}, [&](const Json& run) {
+    const double score = run["outcome"].value(metric, std::nan(""));
+    const bool is_ranked = !std::isnan(score) && (run["status"] == "finished" || run["status"] == "");
+    return is_ranked ? score * (lower_is_better ? 1 : -1) : HUGE_VAL;
+  });
+  for (size_t i = kMostPictured; i < runs.size(); ++i) runs[i].erase("review");
+}
+
+/// Users' text reaches the page only as JSON in which no tag can start, and leaves it only as text nodes.
+std::string render(const Json& data) {
+  const auto part = [](const std::string& name) { return embedded_files().at("stoker/report/page/" + name); };
+  return fmt::format(
+      fmt::runtime(part("page.html")), fmt::arg("style", part("page.css")),
+      fmt::arg("data", fmt::join(split(dump(data), '<'), "\\u003c")),
+      fmt::arg("script", fmt::join({part("dom.js"), part("chart.js"), part("review.js"), part("page.js")}, "\n")));
+}
+
+}  // namespace
+
+void write_page(const std::vector<fs::path>& folders, const fs::path& target) {
+  std::vector<Entry> entries;
+  std::optional<SweepLog> sweep;
+  const auto name_of = [](const fs::path& folder) { return resolve_path(folder.string()).filename().string(); };
+  for (const fs::path& folder : folders) {
+    const bool is_ambiguous = std::ranges::count(folders, name_of(folder), name_of) > 1;
+    const std::string name = is_ambiguous ? folder.string() : name_of(folder);
+    if (SweepLog::is_in(folder)) {
+      sweep = SweepLog::read(folder);
+      for (const SweepLog::Trial& trial : sweep->trials) {
+        entries.push_back({SweepLog::run_of(folder, trial), trial});
+        if (folders.size() > 1) entries.back().trial.name = name + "/" + trial.name;
+      }
+    } else if (fs::exists(folder / kMetricsFile)) {
+      entries.push_back({folder, {.name = name, .status = ""}});
+    } else {
+      throw InputError(
+          "{} is not a run or a sweep; give the folder that `stoker train` or `stoker sweep` printed first",
+          folder.string());
+    }
+  }
+
+  const size_t points = std::clamp<size_t>(kPointsOnThePage / (entries.size() + 1), 20, kMostPointsInACurve);
+  std::vector<Json> runs;
+  runs.reserve(entries.size());
+  for (const Entry& entry : entries) runs.push_back(describe(entry, !sweep || folders.size() > 1, points));
+  const std::string metric = sweep ? sweep->rank_by : main_metric(runs);
+  rank(runs, metric, sweep ? sweep->lower_is_better : usual_mode(metric) == Mode::kMin);
+  const std::string title = folders.size() == 1 ? name_of(folders.front()) : fmt::format("{} runs", runs.size());
+  write_file_atomically(target, render({{"title", title}, {"rank_by", metric}, {"runs", runs}}));
+}
+
+}  // namespace stoker::report

@@ -1,0 +1,138 @@
+#include "stoker/report/sweep_log.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "stoker/base/error.h"
+#include "stoker/base/table.h"
+#include "stoker/base/text.h"
+#include "stoker/report/run_log.h"
+
+namespace stoker::report {
+namespace {
+
+/// A leading apostrophe keeps a spreadsheet from taking text for a formula.
+std::string csv_cell(const Json& value) {
+  if (!value.is_string()) return value.is_null() ? "" : value.dump();
+  std::string text = value;
+  if (text.find_first_of("=+-@\t\r\n") == text.find_first_not_of(' ') && !text.empty() && !parse_number(text))
+    text.insert(0, "'");
+  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
+  return fmt::format("\"{}\"", fmt::join(split(text, '"'), "\"\""));
+}
+
+/// The trials of one line of the ranking.
+struct Peers {
+  std::vector<std::string> settings;
+  std::vector<Json> outcomes;  ///< Of those that finished.
+  std::map<std::string, int64_t> other_statuses;
+
+  double mean(const std::string& field) const {
+    double sum = 0;
+    for (const Json& outcome : outcomes) sum += outcome.value(field, std::nan(""));
+    return sum / static_cast<double>(outcomes.size());
+  }
+
+  /// "0.9131 ± 0.0012", by the sample standard deviation.
+  std::string score(const std::string& field) const {
+    double squares = 0;
+    for (const Json& outcome : outcomes) squares += std::pow(outcome.value(field, std::nan("")) - mean(field), 2);
+    const auto format = [&](double x) {
+      return field.ends_with("_bytes") ? format_bytes(x) : fmt::format("{:.4f}", x);
+    };
+    if (outcomes.size() == 1) return format(mean(field));
+    return format(mean(field)) + " ± " + format(std::sqrt(squares / static_cast<double>(outcomes.size() - 1)));
+  }
+
+  std::string status() const {
+    std::vector<std::string> parts;
+    if (!outcomes.empty()) parts.push_back(fmt::format("{} finished", outcomes.size()));
+    for (const auto& [status, count] : other_statuses) parts.push_back(fmt::format("{} {}", count, status));
+    return fmt::format("{}", fmt::join(parts, ", "));
+  }
+};
+
+}  // namespace
+
+SweepLog SweepLog::read(const fs::path& folder) {
+  const fs::path path = folder / kFile;
+  try {
+    const Json document = Json::parse(read_file(path, 100'000'000));
+    check_format_version(document, kFormatVersion, path);
+    return document;
+  } catch (const Json::exception&) {
+    throw InputError("{} is damaged; remove it, and the same `stoker sweep` will write it anew", path.string());
+  }
+}
+
+void SweepLog::write(const fs::path& folder) const { write_file_atomically(folder / kFile, dump(*this, 2) + "\n"); }
+
+std::string SweepLog::results_csv(const fs::path& folder) const {
+  std::vector<std::string> columns{"trial", "status"};
+  columns.insert(columns.end(), keys.begin(), keys.end());
+  std::vector<Json> rows;
+  for (const Trial& trial : trials) {
+    Json about = {{"trial", trial.name}, {"status", trial.status}, {"error", trial.error}};
+    about.update(trial.settings);
+    const size_t first = rows.size();
+    for_each_line(run_of(folder, trial), [&](const Json& line) {
+      if (line.value("scope", Json()) == "step") return;
+      rows.emplace_back(line).update(about);
+      for (const auto& [field, value] : line.items()) {
+        if (field != "scope" && std::ranges::find(columns, field) == columns.end()) columns.push_back(field);
+      }
+    });
+    if (rows.size() == first) rows.push_back(about);
+  }
+  columns.emplace_back("error");
+
+  std::string text;
+  const auto add_row = [&](const auto& cell_of) {
+    for (const std::string& column : columns)
+      text += csv_cell(cell_of(column)) + (&column == &columns.back() ? "\n" : ",");
+  };
+  add_row([](const std::string& column) { return column; });
+  for (const Json& row : rows) add_row([&](const std::string& column) { return row.value(column, Json()); });
+  return text;
+}
+
+std::string SweepLog::ranking(const fs::path& folder) const {
+  std::vector<std::string> shown = keys;
+  std::erase(shown, "seed");
+  std::vector<Peers> lines;
+  for (const Trial& trial : trials) {
+    std::vector<std::string> settings;
+    settings.reserve(shown.size());
+    for (const std::string& key : shown) settings.push_back(trial.settings.value(key, ""));
+    auto peers = std::ranges::find(lines, settings, &Peers::settings);
+    if (peers == lines.end()) peers = lines.insert(peers, {settings});
+    if (trial.status == "finished") {
+      peers->outcomes.push_back(RunLog(run_of(folder, trial), 1).outcome);
+    } else {
+      ++peers->other_statuses[trial.status];
+    }
+  }
+  std::ranges::stable_sort(lines, {}, [&](const Peers& peers) {
+    const double score = peers.mean(rank_by);
+    return std::isnan(score) ? HUGE_VAL : score * (lower_is_better ? 1 : -1);
+  });
+
+  std::vector<std::vector<std::string>> rows{{"#"}};
+  rows[0].insert(rows[0].end(), shown.begin(), shown.end());
+  rows[0].insert(rows[0].end(), {"trials", rank_by, "time", "memory"});
+  for (const Peers& peers : lines) {
+    auto& row = rows.emplace_back(1, peers.outcomes.empty() ? "" : std::to_string(rows.size()));
+    row.insert(row.end(), peers.settings.begin(), peers.settings.end());
+    row.push_back(peers.status());
+    if (peers.outcomes.empty()) continue;
+    row.insert(row.end(), {peers.score(rank_by), format_seconds(peers.mean("seconds")),
+                           format_bytes(peers.mean("peak_memory_bytes"))});
+  }
+  return format_table(rows, shown.size() + 2);
+}
+
+}  // namespace stoker::report

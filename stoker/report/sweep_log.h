@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "stoker/base/files.h"
+#include "stoker/base/json.h"
+
+namespace stoker::report {
+
+/// A sweep's `sweep.json`: its trials, and how each has fared.
+struct SweepLog {
+  static constexpr auto kFile = "sweep.json";
+  static constexpr auto kResultsFile = "results.csv";
+  static constexpr int64_t kFormatVersion = 1;
+
+  struct Trial {
+    std::string name;
+    Json settings;  ///< The text of each varied key.
+    std::string status = "pending";
+    std::string error;
+
+    NLOHMANN_DEFINE_TYPE_INTRUSIVE(Trial, name, settings, status, error)
+  };
+
+  int64_t format_version = kFormatVersion;
+  std::string name;
+  std::string rank_by;
+  bool lower_is_better = false;
+  std::vector<std::string> keys;  ///< The varied ones.
+  std::vector<Trial> trials;
+
+  static bool is_in(const fs::path& folder) { return fs::exists(folder / kFile); }
+  static fs::path run_of(const fs::path& folder, const Trial& trial) { return folder / "trials" / trial.name; }
+  static SweepLog read(const fs::path& folder);
+  void write(const fs::path& folder) const;
+
+  /// A row for each trial's epochs of training and its evaluations, or a single one if it has none.
+  std::string results_csv(const fs::path& folder) const;
+  /// For a terminal, best first. Trials that differ only in their seed share a line.
+  std::string ranking(const fs::path& folder) const;
+
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(SweepLog, format_version, name, rank_by, lower_is_better, keys, trials)
+};
+
+}  // namespace stoker::report

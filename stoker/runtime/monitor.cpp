@@ -1,0 +1,110 @@
+#include "stoker/runtime/monitor.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "stoker/runtime/threads.h"
+
+namespace stoker {
+namespace {
+
+double seconds_of(timeval time) { return static_cast<double>(time.tv_sec) + 1e-6 * static_cast<double>(time.tv_usec); }
+
+}  // namespace
+
+Readings& Readings::operator+=(const Readings& other) {
+  peak_resident_bytes = std::max(peak_resident_bytes, other.peak_resident_bytes);
+  cpu_seconds += other.cpu_seconds;
+  core_seconds += other.core_seconds;
+  if (device_name.empty()) device_name = other.device_name;
+  device_memory_used_bytes = std::max(device_memory_used_bytes, other.device_memory_used_bytes);
+  device_memory_total_bytes = std::max(device_memory_total_bytes, other.device_memory_total_bytes);
+  device_busy_seconds += other.device_busy_seconds;
+  device_seconds += other.device_seconds;
+  return *this;
+}
+
+Json Readings::fields() const {
+  Json fields = {{"peak_resident_bytes", peak_resident_bytes},
+                 {"cpu_utilization", std::min(1.0, cpu_seconds / core_seconds)}};
+  if (device_name.empty()) return fields;
+  fields.update({{"device_name", device_name},
+                 {"device_memory_used_bytes", device_memory_used_bytes},
+                 {"device_memory_total_bytes", device_memory_total_bytes},
+                 {"device_utilization", device_busy_seconds / device_seconds}});
+  return fields;
+}
+
+Monitor::Monitor(std::unique_ptr<Gpu> gpu) : gpu_(std::move(gpu)), cores_(static_cast<double>(available_cores())) {
+  sample();
+  take();
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    std::mutex sleeping;
+    std::unique_lock lock(sleeping);
+    std::condition_variable_any never;
+    while (!never.wait_for(lock, stop, std::chrono::milliseconds(100), [&] { return stop.stop_requested(); })) sample();
+  });
+}
+
+void Monitor::sample() {
+  Readings now{.peak_resident_bytes = resident_bytes()};
+  const std::optional<Gpu::State> state = gpu_ ? gpu_->read() : std::nullopt;
+  if (state) {
+    now.device_name = gpu_->name();
+    now.device_memory_used_bytes = state->used_bytes;
+    now.device_memory_total_bytes = state->total_bytes;
+  }
+  const std::scoped_lock lock(mutex_);
+  peaks_ += latest_ = now;
+  utilization_ = state ? state->utilization : 0;
+}
+
+Readings Monitor::take() {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  const double seconds = since_taken_.seconds();
+  since_taken_.restart();
+
+  const std::scoped_lock lock(mutex_);
+  // A new record of the whole process is exact, and may lie between two samples.
+  if (const int64_t most = usage.ru_maxrss * 1024; most > std::exchange(most_ever_resident_, most))
+    peaks_.peak_resident_bytes = most;
+  Readings readings = std::exchange(peaks_, latest_);
+  const double cpu_seconds = seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime);
+  readings.cpu_seconds = cpu_seconds - std::exchange(cpu_seconds_, cpu_seconds);
+  readings.core_seconds = seconds * cores_;
+  readings.device_seconds = seconds;
+  readings.device_busy_seconds = seconds * utilization_;
+  return readings;
+}
+
+int64_t resident_bytes() {
+  int64_t size = 0;
+  int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> size >> resident;
+  return resident * ::sysconf(_SC_PAGESIZE);
+}
+
+int64_t host_memory_bytes() {
+  int64_t least = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  // A limit may stand at any level above the process's own control group, as Slurm's do.
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool is_version_2 = line.starts_with("0::");
+    if (!is_version_2 && line.find(":memory:") == std::string::npos) continue;
+    const std::string root = is_version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
+    for (std::filesystem::path group = line.substr(line.rfind(':') + 1);; group = group.parent_path()) {
+      int64_t limit = 0;
+      std::ifstream(root + (group / (is_version_2 ? "memory.max" : "memory.limit_in_bytes")).string()) >> limit;
+      if (limit > 0) least = std::min(least, limit);
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return least;
+}
+
+}  // namespace stoker

@@ -1,0 +1,48 @@
+#include "stoker/runtime/nvml.h"
+
+#include <dlfcn.h>
+
+#include <array>
+
+namespace stoker {
+namespace {
+
+/// Whether the library has the function, and it succeeds. The arguments must have its parameters' very types.
+template <class... Args>
+bool call(void* library, const char* function, Args... args) {
+  void* address = library == nullptr ? nullptr : ::dlsym(library, function);
+  return address != nullptr && reinterpret_cast<int (*)(Args...)>(address)(args...) == 0;
+}
+
+}  // namespace
+
+std::unique_ptr<Gpu> Gpu::open(int index, const char* driver, const char* nvml) {
+  // CUDA and NVML number GPUs differently, but agree on their places on the bus.
+  void* cuda = ::dlopen(driver, RTLD_NOW);
+  auto gpu = std::make_unique<Gpu>();
+  gpu->library_ = ::dlopen(nvml, RTLD_NOW);
+  int device = 0;
+  std::array<char, 96> text{};
+  const bool is_found =
+      call(cuda, "cuInit", 0U) && call(cuda, "cuDeviceGet", &device, index) &&
+      call(cuda, "cuDeviceGetPCIBusId", text.data(), int{text.size()}, device) && call(gpu->library_, "nvmlInit_v2") &&
+      call(gpu->library_, "nvmlDeviceGetHandleByPciBusId_v2", static_cast<const char*>(text.data()), &gpu->handle_) &&
+      call(gpu->library_, "nvmlDeviceGetName", gpu->handle_, text.data(), unsigned{text.size()});
+  if (!is_found) return nullptr;
+  gpu->name_ = text.data();
+  return gpu;
+}
+
+std::optional<Gpu::State> Gpu::read() const {
+  struct {
+    uint64_t total, free, used;
+  } memory{};
+  struct {
+    unsigned gpu, memory;
+  } percent{};
+  if (!call(library_, "nvmlDeviceGetMemoryInfo", handle_, static_cast<void*>(&memory))) return std::nullopt;
+  call(library_, "nvmlDeviceGetUtilizationRates", handle_, static_cast<void*>(&percent));  // A MIG slice has none.
+  return State{static_cast<int64_t>(memory.used), static_cast<int64_t>(memory.total), percent.gpu / 100.0};
+}
+
+}  // namespace stoker

@@ -1,0 +1,40 @@
+#include "stoker/tasks/classes.h"
+
+#include <map>
+
+namespace stoker::classes {
+
+at::Tensor findings(const at::Tensor& logits, const at::Tensor& labels) {
+  const auto [probability, guess] = logits.softmax(1, at::kFloat).max(1);
+  return at::stack({labels.to(at::kFloat), guess.to(at::kFloat), probability.nan_to_num()}, 1);
+}
+
+Json review(const at::Tensor& findings, const std::vector<std::string>& names, const Dataset& dataset) {
+  constexpr size_t kMostMistakes = 24;
+  const auto rows = findings.accessor<float, 2>();
+  const auto label = [&](int64_t sample) { return static_cast<int64_t>(rows[sample][0]); };
+  const auto guess = [&](int64_t sample) { return static_cast<int64_t>(rows[sample][1]); };
+
+  std::map<std::pair<int64_t, int64_t>, int64_t> counts;
+  std::vector<int64_t> wrong;
+  for (int64_t sample = 0; sample < rows.size(0); ++sample) {
+    if (label(sample) < 0) continue;
+    ++counts[{label(sample), guess(sample)}];
+    if (label(sample) != guess(sample)) wrong.push_back(sample);
+  }
+  std::ranges::stable_sort(wrong, std::greater(), [&](int64_t sample) { return rows[sample][2]; });
+  wrong.resize(std::min(wrong.size(), kMostMistakes));
+
+  Json result = {{"classes", names}, {"confusion", Json::array()}, {"mistakes", Json::array()}};
+  for (const auto& [cell, count] : counts) result["confusion"].push_back({cell.first, cell.second, count});
+  for (const int64_t sample : wrong) {
+    result["mistakes"].push_back({{"sample", sample},
+                                  {"label", label(sample)},
+                                  {"guess", guess(sample)},
+                                  {"probability", rows[sample][2]},
+                                  {"preview", dataset.preview(sample)}});
+  }
+  return result;
+}
+
+}  // namespace stoker::classes

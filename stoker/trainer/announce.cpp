@@ -1,0 +1,52 @@
+#include "stoker/trainer/announce.h"
+
+#include "stoker/base/log.h"
+#include "stoker/base/text.h"
+
+namespace stoker {
+namespace {
+
+std::string describe_hardware(const Setup& setup) {
+  const Engine& engine = setup.engine;
+  const EngineOptions& options = setup.recipe.train.engine;
+  const Scoped policy(kernels::Policy{options.kernels});
+  const bool tuned = kernels::is_tuned_for(at::dtype(options.half_type().value_or(options.full_type())));
+  const int threads = at::get_num_threads();
+  std::string each = engine.device().is_cpu()
+                         ? fmt::format("{} CPU thread{} with {} kernels", threads, threads == 1 ? "" : "s",
+                                       tuned ? kernels::instruction_set() : "ATen's")
+                         : "a GPU";
+  if (engine.group().size() == 1) return each;
+  const int64_t zero = setup.recipe.parallel.zero;
+  return fmt::format("{} ranks{}, each {}", engine.group().size(), zero == 0 ? "" : fmt::format(" with ZeRO {}", zero),
+                     each);
+}
+
+void warn_of_slow_precision(Precision precision) {
+  if (precision == Precision::kBf16 && !kernels::has_bf16_instructions())
+    log::warn("this CPU has no bf16 instructions, so bf16 will be slower than fp32");
+  if (precision == Precision::kFp16) log::warn("fp16 on a CPU is for checking, and far slower than fp32; try bf16");
+}
+
+}  // namespace
+
+void announce(const Trainer& trainer) {
+  const Setup& setup = trainer.setup();
+  const Recipe& recipe = setup.recipe;
+  const Engine& engine = setup.engine;
+  const EngineOptions& options = recipe.train.engine;
+  const Duration& duration = recipe.train.duration;
+  log::info("data: {}, {} samples to train on and {} to evaluate", recipe.data.name(),
+            format_count(trainer.plan().samples), format_count(setup.data->for_evaluation(Split::kEval)->size()));
+  log::info("model: {}, {} parameters, on {}", recipe.model.name(), format_count(engine.parameters().count()),
+            describe_hardware(setup));
+  const bool counts_steps = !duration.is_time() && duration.unit != Duration::Unit::kSteps;
+  log::info("training: {}{} with {} at batch size {}, in {}", duration.str(),
+            counts_steps ? fmt::format(" ({} steps)", format_count(trainer.plan().steps_in(duration))) : "",
+            recipe.optimizer.name(), recipe.train.batch_size, Codec<Precision>::write(options.precision, {}).text);
+  if (options.micro_batch_size.is_auto)
+    log::info("memory: {} allows {}", engine.budget().str(), engine.describe_micro_batches());
+  if (engine.device().is_cpu()) warn_of_slow_precision(options.precision);
+}
+
+}  // namespace stoker

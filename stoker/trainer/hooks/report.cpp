@@ -1,0 +1,44 @@
+#include "stoker/report/page.h"
+#include "stoker/trainer/hooks/usual.h"
+#include "stoker/trainer/trainer.h"
+
+namespace stoker {
+namespace {
+
+class Report final : public Hook {
+ public:
+  explicit Report(fs::path folder) : folder_(std::move(folder)) {}
+
+  int priority() const override { return kReporting + 1; }  // It reads what the others write.
+
+  void on_record(Trainer& /*trainer*/, const Record& record) override {
+    if (!record.review.is_null()) {
+      Json review = record.review;
+      review["step"] = record.step;
+      write_file_atomically(folder_ / report::kReviewFile, dump(review));
+    }
+    if (since_written_.seconds() >= interval_) write();
+  }
+
+  void on_end(Trainer& /*trainer*/) override { write(); }
+
+ private:
+  void write() {
+    const Stopwatch writing;
+    report::write_page({folder_}, folder_ / report::kPageFile);
+    interval_ = std::max(interval_, 100 * writing.seconds());  // It reads the whole log, which grows.
+    since_written_.restart();
+  }
+
+  fs::path folder_;
+  double interval_ = 60;
+  Stopwatch since_written_;
+};
+
+}  // namespace
+
+std::unique_ptr<Hook> make_report_hook(const Hook::Context& context) {
+  return std::make_unique<Report>(context.folder);
+}
+
+}  // namespace stoker

@@ -1,0 +1,26 @@
+# What input size, micro-batch and accumulation do to accuracy, time and memory; about 10 minutes on 2 cores
+base:
+  task: image_classification
+  data:
+    type: fashion_mnist
+    limit: {train: 15360}
+    transforms:
+      train: [{type: resize, size: 28}, {type: normalize, mean: 0.286, std: 0.353}]
+  model: convnet
+  schedule: {type: cosine, warmup: 30 steps}
+  train: {duration: 3 epochs, batch_size: 128}
+  checkpoint: {keep: 1}
+
+# A batch is accumulated from batch_size / micro_batch_size parts.
+cases:
+  - {data.transforms.train.0.size: 28, train.micro_batch_size: 128, train.batch_size: 128}
+  - {data.transforms.train.0.size: 28, train.micro_batch_size: 32, train.batch_size: 128}
+  - {data.transforms.train.0.size: 28, train.micro_batch_size: 8, train.batch_size: 128}
+  - {data.transforms.train.0.size: 28, train.micro_batch_size: 32, train.batch_size: 512}
+  - {data.transforms.train.0.size: 42, train.micro_batch_size: 128, train.batch_size: 128}
+  - {data.transforms.train.0.size: 42, train.micro_batch_size: 32, train.batch_size: 128}
+grid:
+  optimizer: [{type: sgd, lr: 0.01, momentum: 0.9}, {type: adam, lr: 0.002}]
+  model.norm: [batch, group]
+  train.recompute: [off, all]
+rank_by: accuracy
