@@ -3,7 +3,7 @@ base:
   task: image_classification
   data:
     type: fashion_mnist
-    limit: {train: 15360}
+    limit: {train: 10240, eval: 5000}
     transforms:
       train: [{type: resize, size: 28}, {type: normalize, mean: 0.286, std: 0.353}]
   model: convnet
