@@ -8,6 +8,7 @@ from statistics import median
 
 import torch
 
+from bench.bert import BertContest
 from bench.measure import Contest, Sample, peak_flops
 from bench.workloads import WORKLOADS
 from peers import cifar, command
@@ -104,11 +105,13 @@ def print_table(rows: list[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    names = [*WORKLOADS, "scaling", "bf16", "recompute", "full-run"]
+    row_names = [*WORKLOADS, "bert"]
+    names = [*row_names, "scaling", "bf16", "recompute", "full-run"]
     parser.add_argument(
         "names", nargs="*", help=f"some of {', '.join(names)}; by default all but the last, which is long"
     )
     parser.add_argument("--data", type=Path, help="the folder of CIFAR-10's binary files; by default, generated ones")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
@@ -121,11 +124,14 @@ def main() -> None:
         data = arguments.data.resolve() if arguments.data else cifar.write_stand_in(Path(scratch, "data"), 10_000)
 
         def contest(name: str) -> Contest:
-            return Contest(WORKLOADS[name], data, arguments.threads, Path(scratch))
+            settings = arguments.threads, Path(scratch), arguments.precision
+            return BertContest(*settings) if name == "bert" else Contest(WORKLOADS[name], data, *settings)
 
         peak = peak_flops()
-        if rows := [measure_row(contest(name), rounds, peak) for name in chosen if name in WORKLOADS]:
-            print(f"One fp32 training step on {arguments.threads} threads, against PyTorch {torch.__version__}.")
+        if rows := [measure_row(contest(name), rounds, peak) for name in chosen if name in row_names]:
+            print(
+                f"One {arguments.precision} training step on {arguments.threads} threads, against PyTorch {torch.__version__}."
+            )
             print(f"Medians of {rounds} rounds, with the range. The measured peak is {peak / 1e9:.0f} GFLOP/s.")
             print("Memory is the peak resident size of the largest process, for Stoker / tuned PyTorch.\n")
             print_table([HEADINGS, *rows])

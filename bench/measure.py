@@ -63,30 +63,44 @@ def peak_flops() -> float:
 class Contest:
     """Both sides of one workload, from the same initial weights."""
 
-    def __init__(self, workload: Workload, data: Path, threads: int, scratch: Path) -> None:
-        self.workload, self.data, self.threads = workload, data, threads
-        self.recipe = workload.recipe(data, threads)
+    def __init__(self, workload: Workload, data: Path, threads: int, scratch: Path, precision: str) -> None:
+        self.workload, self.data, self.threads, self.precision = workload, data, threads, precision
+        self.recipe = self.make_recipe()
+        self.recipe["train"]["precision"] = precision
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         self.start = command.export_start(self.recipe, self.folder)
+
+    def make_recipe(self) -> command.Recipe:
+        return self.workload.recipe(self.data, self.threads)
+
+    def peer_arguments(self, style: str) -> list[object]:
+        return ["bench.pytorch_side", self.workload.name, style, self.start, self.data, self.threads]
 
     def new_run(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
-    def check_same_loss(self) -> float:
-        """Stops unless both sides get one loss from the first batch. Returns the step's floating-point operations."""
+    def first_loss_of_stoker(self, *overrides: str) -> float:
         folder = self.new_run()
-        plain = ["loader.shuffle=false", "parallel.data=1", f"data.transforms.train=[{json.dumps(cifar.NORMALIZE)}]"]
-        command.train(self.recipe, folder, *plain, "train.duration=1 step")
-        ours = command.metrics(folder)[0]["loss"]
+        plain = ["loader.shuffle=false", "parallel.data=1", "train={duration: 1 step, precision: fp32}"]
+        command.train(self.recipe, folder, *plain, *overrides)
+        return float(command.metrics(folder)[0]["loss"])
+
+    def first_losses(self) -> tuple[float, float, int]:
+        """Of both sides on the first batch, without anything random; and the step's floating-point operations."""
+        ours = self.first_loss_of_stoker(f"data.transforms.train=[{json.dumps(cifar.NORMALIZE)}]")
         images, labels = (part[: self.workload.batch_size] for part in cifar.read(self.data, cifar.TRAIN_FILES))
+        model = twin.load_export(self.start)[0].train()
         with FlopCounterMode(display=False) as counter:
-            theirs = torch.nn.functional.cross_entropy(
-                twin.load_export(self.start)[0].train()(cifar.normalized(images)), labels
-            )
-            theirs.backward()
-        if abs(ours - theirs.item()) > 1e-5 * ours:
-            sys.exit(f"{self.workload.name}: Stoker's first loss is {ours}, but PyTorch's is {theirs.item()}")
-        return float(counter.get_total_flops())
+            loss = torch.nn.functional.cross_entropy(model(cifar.normalized(images)), labels)
+            loss.backward()
+        return ours, loss.item(), counter.get_total_flops()
+
+    def check_same_loss(self) -> int:
+        """Stops unless both sides get one loss. Returns the step's floating-point operations."""
+        ours, theirs, flops = self.first_losses()
+        if abs(ours - theirs) > 1e-5 * ours:
+            sys.exit(f"{self.workload.name}: Stoker's first loss is {ours}, but PyTorch's is {theirs}")
+        return flops
 
     def startup_seconds(self) -> float:
         """The whole of a command that trains for one step."""
@@ -103,9 +117,9 @@ class Contest:
         return Sample(seconds, peak, last["peak_memory_bytes"] - last["held_memory_bytes"])
 
     def run_pytorch(self, style: str, *options: str) -> tuple[dict[str, float], int]:
-        arguments = [self.workload.name, style, self.start, self.data, self.threads, *options]
+        arguments = [*self.peer_arguments(style), "--precision", self.precision, *options]
         environment = {} if style == "as-written" else KEEP_FREED_MEMORY
-        output, peak = run([sys.executable, "-m", "bench.pytorch_side", *map(str, arguments)], environment)
+        output, peak = run([sys.executable, "-m", *map(str, arguments)], environment)
         return json.loads(output), peak
 
     def time_pytorch(self, style: str) -> Sample:

@@ -88,7 +88,8 @@ def train_rank(rank: int, arguments: argparse.Namespace, meeting_point: str) -> 
     batches = source(*cifar.read(arguments.data, cifar.TRAIN_FILES), workload, rank)
 
     def loss_of(images: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(trained(images), labels)
+        with torch.autocast("cpu", enabled=arguments.precision == "bf16"):
+            return nn.functional.cross_entropy(trained(images), labels)
 
     forward = torch.compile(loss_of) if arguments.style == "compiled" else loss_of
 
@@ -119,6 +120,7 @@ def main() -> None:
     parser.add_argument("start", type=Path, help="an export with the initial weights")
     parser.add_argument("data", type=Path)
     parser.add_argument("threads", type=int)
+    parser.add_argument("--precision", default="fp32")
     parser.add_argument("--steps", type=int, help="train this long, and report the test accuracy too")
     arguments = parser.parse_args()
     if (ranks := WORKLOADS[arguments.workload].ranks) == 1:

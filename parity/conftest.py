@@ -2,11 +2,27 @@ from pathlib import Path
 
 import pytest
 
-from peers import cifar
+from peers import bert, cifar
 
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="the folder of CIFAR-10's binary files; by default, generated ones")
+    parser.addoption(
+        "--text", type=Path, action="append", default=[], help="a folder of text files to tokenise as well"
+    )
+    parser.addoption("--records", type=Path, help="60 BERT pre-training records; by default, generated ones")
+
+
+@pytest.fixture(scope="session")
+def text_files(request):
+    return [file for folder in request.config.getoption("--text") for file in sorted(folder.iterdir())]
+
+
+@pytest.fixture(scope="session")
+def records(request, tmp_path_factory):
+    """Their file, and a vocabulary that is large enough."""
+    generated, vocabulary = bert.write_stand_in(tmp_path_factory.mktemp("records"), 60, padded=True)
+    return (request.config.getoption("--records") or generated).resolve(), vocabulary
 
 
 @pytest.fixture(scope="session")

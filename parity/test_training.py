@@ -6,14 +6,9 @@ from safetensors.torch import load_file
 from torch.optim import lr_scheduler
 
 from peers import cifar, command, twin
+from peers.twin import distance
 
 RESNET18 = {"type": "resnet18"}
-
-
-def distance(ours, theirs):
-    """Relative L2 over the whole model."""
-    ours, theirs = (torch.cat([state[name].double().flatten() for name in theirs]) for state in (ours, theirs))
-    return ((ours - theirs).norm() / theirs.norm()).item()
 
 
 def train_both(recipe, data, folder, group=lambda model: model.parameters()):

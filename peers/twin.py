@@ -19,3 +19,9 @@ def optimizer(options: dict[str, Any], parameters: Iterable[Any], **extra: objec
     """Stoker's options have PyTorch's names."""
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[options["type"]]
     return kind(parameters, **{key: value for key, value in options.items() if key not in ("type", "groups")}, **extra)
+
+
+def distance(ours: dict[str, torch.Tensor], theirs: dict[str, torch.Tensor]) -> float:
+    """Relative L2 over the whole model."""
+    a, b = (torch.cat([state[name].double().flatten() for name in theirs]) for state in (ours, theirs))
+    return float(((a - b).norm() / b.norm()).detach())

@@ -1,17 +1,18 @@
 # The layers that need no LibTorch.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp formats/*.cpp report/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp formats/*.cpp text/*.cpp report/*.cpp)
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.yaml ${PROJECT_SOURCE_DIR}/sweeps/*.yaml
      *.py report/page/*)
 stoker_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${embedded})
-add_library(stoker_core STATIC ${core_sources} formats/events.proto ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+add_library(stoker_core STATIC ${core_sources} formats/events.proto formats/example.proto
+                               ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 protobuf_generate(TARGET stoker_core IMPORT_DIRS formats)
 target_include_directories(stoker_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(stoker_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(
   stoker_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE Crc32c::crc32c CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto protobuf::libprotobuf spdlog::spdlog
-          yaml-cpp::yaml-cpp ZLIB::ZLIB)
+  PRIVATE Crc32c::crc32c CURL::libcurl ICU::uc LibArchive::LibArchive OpenSSL::Crypto protobuf::libprotobuf
+          spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB)
 
 # The inner loops, each compiled for AVX-512, AVX2 and the baseline. They keep vectors in arrays, which rules out
 # the scalable instruction sets.

@@ -1,4 +1,4 @@
-# What input size, micro-batch and accumulation do to accuracy, time and memory; about 10 minutes on 2 cores
+# What input size, micro-batch and accumulation do to accuracy, time and memory; about 12 minutes on 2 cores
 base:
   task: image_classification
   data:

@@ -8,6 +8,7 @@ from pathlib import Path
 LAYERS = [
     "base",
     "formats",
+    "text",
     "runtime",
     "comm",
     "kernels",
@@ -22,7 +23,7 @@ LAYERS = [
     "experiments",
     "cli",
 ]
-WITHOUT_LIBTORCH = {"base", "formats", "report"}
+WITHOUT_LIBTORCH = {"base", "formats", "text", "report"}
 INCLUDE = re.compile(r'#include [<"](\w+)/(\w+)')
 
 

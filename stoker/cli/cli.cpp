@@ -54,6 +54,16 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   eval_parser->add_option("--checkpoint", eval.checkpoint, kCheckpointHelp);
   eval_parser->add_flag("--json", eval.json, "Print one JSON object");
 
+  cli::PredictCommand predict;
+  CLI::App* predict_parser = app.add_subcommand("predict", "Classify lines of text");
+  predict_parser->add_option("run", predict.folder, kRunHelp)->required();
+  predict_parser->add_option("inputs", predict.inputs, "Files; by default, standard input");
+  predict_parser->add_option("--checkpoint", predict.checkpoint, kCheckpointHelp);
+  predict_parser->add_option("--top-k", predict.top_k, "Give this many guesses")
+      ->check(CLI::PositiveNumber)
+      ->type_name("K");
+  predict_parser->add_flag("--json", predict.json, "Print a JSON object for each line");
+
   cli::ExportCommand exporter;
   CLI::App* export_parser = app.add_subcommand("export", "Write the weights, and what Python needs to load them");
   export_parser->add_option("run", exporter.folder, kRunHelp)->required();
@@ -92,6 +102,7 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   if (train_parser->parsed()) return train.run(registry, group);
   if (eval_parser->parsed()) return eval.run(registry, group);
   if (!group.is_leader()) return 0;
+  if (predict_parser->parsed()) return predict.run(registry);
   if (export_parser->parsed()) return exporter.run(registry);
   if (summary_parser->parsed()) return summary.run(registry);
   if (sweep_parser->parsed()) return sweep.run(registry);

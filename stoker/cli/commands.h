@@ -6,6 +6,7 @@
 
 #include "stoker/base/registry.h"
 #include "stoker/comm/group.h"
+#include "stoker/trainer/checkpoint.h"
 
 /// The subcommands: their arguments as typed, and what they do. Each returns the exit status.
 namespace stoker::cli {
@@ -15,6 +16,9 @@ inline void print_line(const std::string& line) {
   std::puts(line.c_str());
   std::fflush(stdout);
 }
+
+/// `select_checkpoint`, and says which.
+Checkpoint pick_checkpoint(const std::string& run, const std::string& which);
 
 struct TrainCommand {
   std::string recipe;
@@ -39,6 +43,16 @@ struct EvalCommand {
   bool json = false;
 
   int run(const Registry& registry, const Group& group) const;
+};
+
+struct PredictCommand {
+  std::string folder;
+  std::vector<std::string> inputs;
+  std::string checkpoint;
+  int64_t top_k = 1;
+  bool json = false;
+
+  int run(const Registry& registry) const;
 };
 
 struct ExportCommand {

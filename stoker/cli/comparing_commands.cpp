@@ -17,6 +17,7 @@ int SweepCommand::run(const Registry& registry) const {
   const SignalCatcher signals;
   const report::SweepLog results = run_sweep(loaded, folder, fs::read_symlink("/proc/self/exe"));
   fmt::print("{}", results.ranking(folder));
+  std::fflush(stdout);
   log::info("see {} and {}", (folder / report::kPageFile).string(), (folder / report::SweepLog::kResultsFile).string());
   if (SignalCatcher::caught() != 0) {
     log::info("the same command continues the sweep");

@@ -5,20 +5,17 @@
 #include "stoker/trainer/saved_run.h"
 
 namespace stoker::cli {
-namespace {
 
-Checkpoint pick(const std::string& run, const std::string& which) {
+Checkpoint pick_checkpoint(const std::string& run, const std::string& which) {
   Checkpoint checkpoint = select_checkpoint(expand_home(run), which);
   log::info("using {}, from step {}", checkpoint.folder().string(), checkpoint.step());
   return checkpoint;
 }
 
-}  // namespace
-
 int EvalCommand::run(const Registry& registry, const Group& group) const {
   Split chosen = Split::kEval;
   Codec<Split>::read({Value::scalar(split), "--split"}, registry, chosen);
-  Json result = evaluate(pick(folder, checkpoint), chosen, overrides, registry, group);
+  Json result = evaluate(pick_checkpoint(folder, checkpoint), chosen, overrides, registry, group);
   if (!group.is_leader()) return 0;
   if (json) {
     fmt::println("{}", dump(result));
@@ -37,7 +34,7 @@ int EvalCommand::run(const Registry& registry, const Group& group) const {
 
 int ExportCommand::run(const Registry& registry) const {
   const fs::path destination = expand_home(target);
-  for (const std::string& name : export_model(pick(folder, checkpoint), destination, registry)) {
+  for (const std::string& name : export_model(pick_checkpoint(folder, checkpoint), destination, registry)) {
     fmt::println("{}", (destination / name).string());
   }
   return 0;

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -57,7 +58,10 @@ inline std::vector<std::string> names_of(Split /*unused*/) { return {"train", "e
 class DataSource {
  public:
   static constexpr std::string_view kKind = "data";
-  struct Context {};
+  struct Context {
+    /// The schema of the data that the run's initial weights were trained on, as far as it is known. May be empty.
+    std::function<Json()> origin;
+  };
 
   virtual ~DataSource() = default;
   /// What models and tasks need to know of the samples. Checkpoints keep it, so they work without the data.

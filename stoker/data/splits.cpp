@@ -19,12 +19,17 @@ void SplitOptions::describe(Fields& fields) {
       .below(1);
 }
 
-Subset SplitOptions::select(Split split, int64_t train_size, int64_t test_size) const {
+int64_t SplitOptions::held_out_of(int64_t train_size) const {
   const int64_t held_out = std::llround(holdout.value_or(0) * static_cast<double>(train_size));
   if (holdout && (held_out == 0 || held_out == train_size)) {
     throw OptionError("holdout", "must leave samples on both sides; {} of {} samples holds out {}", *holdout,
                       train_size, held_out);
   }
+  return held_out;
+}
+
+Subset SplitOptions::select(Split split, int64_t train_size, int64_t test_size) const {
+  const int64_t held_out = held_out_of(train_size);
   Subset subset{.from_test = split == Split::kTest || (split == Split::kEval && !holdout)};
   const int64_t size = subset.from_test ? test_size : train_size;
   const int64_t most = std::array{limit.train, limit.eval, limit.test}[static_cast<size_t>(split)].value_or(size);

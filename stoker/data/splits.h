@@ -30,6 +30,8 @@ struct SplitOptions {
 
   void describe(Fields& fields);
 
+  /// How many of the training part `holdout` takes.
+  int64_t held_out_of(int64_t train_size) const;
   /// The held-out samples do not depend on the run's seed, so that runs are compared on the same ones.
   Subset select(Split split, int64_t train_size, int64_t test_size) const;
 };

@@ -60,7 +60,7 @@ Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& op
                            return ParameterStore(model.parameters(), seed, tensor_options_,
                                                  layout.parallel.sharding(group_.rank(), group_.size()));
                          })),
-      optimizer_(optimizer.build({parameters_})),
+      optimizer_(optimizer.build({parameters_, group_})),
       passes_(model, task, options, parameters_),
       reducer_(parameters_, group_, layout.parallel),
       statistics_(move_buffers(model, tensor_options_)),

@@ -23,8 +23,9 @@ class Claims {
   void claim(const at::Tensor& tensor, Footprint::Layer& layer) {
     const auto found = names_.find(tensor.unsafeGetTensorImpl());
     if (found == names_.end()) return;
-    if (layer.name.empty()) layer.name = found->second.substr(0, found->second.rfind('.'));
-    if (claimed_.insert(found->first).second) layer.parameters += tensor.numel();
+    const bool is_first_use = claimed_.insert(found->first).second;
+    if (layer.parameters == 0) layer.name = found->second.substr(0, found->second.rfind('.'));
+    if (is_first_use) layer.parameters += tensor.numel();
   }
 
  private:
@@ -70,9 +71,18 @@ std::vector<Footprint::Layer> Footprint::layers(const Batch& batch) {
   }});
   const Scoped policy(kernels::Policy{});
   const at::NoGradGuard no_gradients;
-  Tensors values = task_.inputs(batch.to(options_));
+  const Batch moved = batch.to(options_);
+  Tensors values = task_.inputs(moved);
   for (const Model::Block& block : model_.blocks()) {
     values = block.forward(values);
+    if (&block == &model_.blocks().back()) {
+      // A loss may hold the last layer.
+      const auto first = std::ssize(layers);
+      task_.score(values, moved);
+      layers.erase(
+          std::remove_if(layers.begin() + first, layers.end(), [](const Layer& layer) { return layer.flops == 0; }),
+          layers.end());
+    }
     Layer rest{block.prefix.empty() ? block.module->name() : block.prefix, "", values.at(0).sizes().vec()};
     for (const at::Tensor& parameter : block.module->parameters()) claims.claim(parameter, rest);
     if (rest.parameters > 0) layers.push_back(rest);

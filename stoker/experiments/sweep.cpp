@@ -128,7 +128,7 @@ void check_rank_by(const Sweep& sweep, const Source& source) {
     std::vector<std::string> known;
     try {
       if (!trial.recipe) throw InputError("{}", trial.error);
-      known = trial.recipe->task.build({trial.recipe->data.build({})->schema()})->metric_names();
+      known = trial.recipe->task.build({trial.recipe->build_data()->schema()})->metric_names();
     } catch (const InputError& error) {
       if (first_error.empty()) first_error = error.what();
       continue;

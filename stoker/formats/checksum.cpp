@@ -33,4 +33,11 @@ std::string sha256_of(const fs::path& path) {
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
+std::string sha256_of_text(std::string_view bytes) {
+  std::array<unsigned char, 32> digest{};
+  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1)
+    throw Error("OpenSSL offers no SHA-256");
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
 }  // namespace stoker

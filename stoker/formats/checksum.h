@@ -22,5 +22,6 @@ Crc32c crc32c_of(const std::filesystem::path& path);
 
 /// In hexadecimal. For downloads, where the bytes may not be an accident.
 std::string sha256_of(const std::filesystem::path& path);
+std::string sha256_of_text(std::string_view bytes);
 
 }  // namespace stoker

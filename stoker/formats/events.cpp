@@ -1,31 +1,18 @@
 #include "stoker/formats/events.h"
 
-#include <bit>
 #include <chrono>
 
 #include "events.pb.h"
-#include "stoker/formats/checksum.h"
+#include "stoker/formats/tfrecord.h"
 
 namespace stoker::events {
 namespace {
-
-template <class T>
-std::string little_endian(T value) {
-  static_assert(std::endian::native == std::endian::little);
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-std::string with_checksum(const std::string& bytes) {
-  constexpr uint32_t kMaskDelta = 0xa282ead8;
-  return bytes + little_endian(std::rotr(Crc32c().add(bytes).value(), 15) + kMaskDelta);
-}
 
 /// Stamps the event and frames it as a TFRecord.
 std::string to_record(Event event, int64_t step) {
   event.set_wall_time(std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
   event.set_step(step);
-  const std::string payload = event.SerializeAsString();
-  return with_checksum(little_endian(uint64_t{payload.size()})) + with_checksum(payload);
+  return tfrecord::frame(event.SerializeAsString());
 }
 
 }  // namespace

@@ -4,22 +4,13 @@
 
 #include "stoker/base/error.h"
 #include "stoker/kernels/across_ranks.h"
+#include "stoker/kernels/checks.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/precision.h"
+#include "stoker/runtime/tensors.h"
 
 namespace stoker::kernels {
 namespace {
-
-/// The tuned kernels work on raw memory, so nothing of the wrong shape or type may reach them.
-void expect(std::string_view op, std::string_view name, const at::Tensor& tensor, at::IntArrayRef shape,
-            const at::TensorOptions& options) {
-  if (!tensor.defined()) return;
-  if (tensor.sizes() == shape && tensor.dtype() == options.dtype() && tensor.device() == options.device()) return;
-  throw Error("{}: {} must be {} {} on {}; got {} {} on {}", op, name, options.dtype().name(), shape.vec(),
-              options.device().str(), tensor.dtype().name(), tensor.sizes().vec(), tensor.device().str());
-}
-
-at::TensorOptions parameters_for(const at::Tensor& x) { return x.options().dtype(full_type(x)); }
 
 void expect_images(std::string_view op, const at::Tensor& x, Window window = {}) {
   if (x.dim() != 4) throw Error("{}: the input must be [N, C, H, W]; got {}", op, x.sizes().vec());
@@ -40,16 +31,10 @@ void expect_statistics(const at::Tensor& x, const RunningStatistics& running) {
   expect("batch_norm", "the running variance", running.variance, {x.size(1)}, parameters_for(x));
 }
 
-/// Checks the tail, and casts it as the policy wants. The gain and bias stay float32 tensors, if with rounded values.
-void prepare_tail(std::string_view op, const at::Tensor& x, NormTail& tail) {
-  if (tail.residual.defined()) tail.residual = tail.residual.to(x.dtype());
+void prepare_norm(std::string_view op, const at::Tensor& x, NormTail& tail) {
   expect_images(op, x);
-  expect(op, "the weight", tail.weight, {x.size(1)}, parameters_for(x));
-  expect(op, "the bias", tail.bias, {x.size(1)}, parameters_for(x));
-  expect(op, "the residual", tail.residual, x.sizes(), x.options());
-  if (Scoped<Policy>::current().fp32_norms) return;
-  tail.weight = widened(cast_parameter(tail.weight, x));
-  tail.bias = widened(cast_parameter(tail.bias, x));
+  if (tail.activation == Activation::kGelu) throw Error("{}: the activation must be ReLU or none", op);
+  prepare_tail(op, x, tail);
 }
 
 at::Tensor finish_norm(const at::Tensor& normalized, const at::Tensor& x, const NormTail& tail) {
@@ -81,11 +66,23 @@ at::Tensor conv2d_relu_pool(const at::Tensor& images, const at::Tensor& weight, 
 }
 
 at::Tensor linear(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& bias, Activation activation) {
+  return linear(rows, {{weight, bias}}, activation);
+}
+
+at::Tensor linear(const at::Tensor& rows, const std::vector<Affine>& layers, Activation activation) {
   const at::Tensor x = lowered(rows);
-  expect("linear", "the weight", weight, {weight.size(0), x.size(-1)}, parameters_for(x));
-  expect("linear", "the bias", bias, {weight.size(0)}, parameters_for(x));
-  if (runs_tuned(x)) return cpu::linear(x, weight, bias, activation);
-  return activate(at::linear(x, cast_parameter(weight, x), cast_parameter(bias, x)), activation);
+  for (const auto& [weight, bias] : layers) {
+    expect("linear", "the weight", weight, {weight.size(0), x.size(-1)}, parameters_for(x));
+    expect("linear", "the bias", bias, {weight.size(0)}, parameters_for(x));
+    if (layers.size() > 1 && !bias.defined()) throw Error("linear: each of several layers needs a bias");
+  }
+  if (runs_tuned(x)) return cpu::linear(x, layers, activation);
+  const auto joined = [&](at::Tensor Affine::* part) {
+    Tensors parts;
+    for (const Affine& layer : layers) parts.push_back(cast_parameter(layer.*part, x));
+    return parts.size() == 1 ? parts.front() : at::cat(parts);
+  };
+  return activate(at::linear(x, joined(&Affine::weight), joined(&Affine::bias)), activation);
 }
 
 at::Tensor max_pool2d(const at::Tensor& x, Window window) {
@@ -100,7 +97,7 @@ at::Tensor global_average_pool(const at::Tensor& x) {
 }
 
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, NormTail tail) {
-  prepare_tail("batch_norm", x, tail);
+  prepare_norm("batch_norm", x, tail);
   expect_statistics(x, running);
   if (runs_tuned(x)) return cpu::batch_norm(x, running, from_batch, tail);
   return finish_norm(at::batch_norm(x, tail.weight, tail.bias, running.mean, running.variance, from_batch,
@@ -110,7 +107,7 @@ at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, boo
 
 at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
                            NormTail tail) {
-  prepare_tail("batch_norm", x, tail);
+  prepare_norm("batch_norm", x, tail);
   expect_statistics(x, running);
   // The two forms send different messages, so a rank without samples must take the same one.
   if (is_tuned_for(x.options())) return cpu::sync_batch_norm(x, running, batch, tail);
@@ -118,7 +115,7 @@ at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running
 }
 
 at::Tensor group_norm(const at::Tensor& x, int64_t groups, NormTail tail) {
-  prepare_tail("group_norm", x, tail);
+  prepare_norm("group_norm", x, tail);
   if (groups < 1 || x.size(1) % groups != 0) {
     throw Error("group_norm: the groups must divide the {} channels; got {}", x.size(1), groups);
   }

@@ -21,6 +21,14 @@ at::Tensor conv2d_relu_pool(const at::Tensor& images, const at::Tensor& weight, 
 at::Tensor linear(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& bias,
                   Activation activation = Activation::kNone);
 
+struct Affine {
+  at::Tensor weight;
+  at::Tensor bias;
+};
+
+/// The results of several layers side by side, from one product.
+at::Tensor linear(const at::Tensor& rows, const std::vector<Affine>& layers, Activation activation = Activation::kNone);
+
 at::Tensor max_pool2d(const at::Tensor& x, Window window);
 
 /// [N, C, H, W] to [N, C].

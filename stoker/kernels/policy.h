@@ -36,9 +36,10 @@ std::string instruction_set();
 /// Without these, products in bfloat16 are computed in float32 and then rounded.
 bool has_bf16_instructions();
 
-enum class Activation : uint8_t { kNone, kRelu };
+enum class Activation : uint8_t { kNone, kRelu, kGelu };
 
 inline at::Tensor activate(const at::Tensor& x, Activation activation) {
+  if (activation == Activation::kGelu) return at::gelu(x);
   return activation == Activation::kRelu ? at::relu(x) : x;
 }
 

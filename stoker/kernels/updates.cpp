@@ -20,6 +20,16 @@ void for_each_chunk(int64_t size, const Body& body) {
                 [&](int64_t i) { body(i * kChunk, std::min(kChunk, size - i * kChunk)); });
 }
 
+/// Returns Adam's divisor.
+at::Tensor move_moments(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
+                        const at::Tensor& square_mean, const AdamRule& rule) {
+  const bool adds_decay = rule.weight_decay != 0 && !rule.decoupled;
+  const at::Tensor gradient = adds_decay ? gradients.add(values, rule.weight_decay) : gradients;
+  mean.lerp_(gradient, 1 - rule.beta1);
+  square_mean.mul_(rule.beta2).addcmul_(gradient, gradient, 1 - rule.beta2);
+  return square_mean.sqrt().div_(std::sqrt(rule.correction2)).add_(rule.epsilon);
+}
+
 }  // namespace
 
 void sgd_update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& velocity,
@@ -47,13 +57,22 @@ void adam_update(const at::Tensor& values, const at::Tensor& gradients, const at
     });
     return;
   }
-  const bool adds_decay = rule.weight_decay != 0 && !rule.decoupled;
-  const at::Tensor gradient = adds_decay ? gradients.add(values, rule.weight_decay) : gradients;
+  const at::Tensor spread = move_moments(values, gradients, mean, square_mean, rule);
   if (rule.decoupled) values.mul_(1 - rule.lr * rule.weight_decay);
-  mean.lerp_(gradient, 1 - rule.beta1);
-  square_mean.mul_(rule.beta2).addcmul_(gradient, gradient, 1 - rule.beta2);
-  const at::Tensor spread = square_mean.sqrt().div_(std::sqrt(rule.correction2)).add_(rule.epsilon);
   values.addcdiv_(mean, spread, -rule.lr / rule.correction1);
+}
+
+void adam_direction(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
+                    const at::Tensor& square_mean, const AdamRule& rule, const at::Tensor& direction) {
+  if (runs_tuned(values)) {
+    for_each_chunk(values.numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
+      simd.adam_direction(cpu::floats(values, at), cpu::floats(gradients, at), cpu::floats(mean, at),
+                          cpu::floats(square_mean, at), count, rule, cpu::floats(direction, at));
+    });
+    return;
+  }
+  const at::Tensor spread = move_moments(values, gradients, mean, square_mean, rule);
+  direction.copy_(values).mul_(rule.decoupled ? rule.weight_decay : 0).addcdiv_(mean, spread, 1 / rule.correction1);
 }
 
 at::Tensor sum_of_squares(const at::Tensor& x) {

@@ -13,6 +13,10 @@ void sgd_update(const at::Tensor& values, const at::Tensor& gradients, const at:
 void adam_update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
                  const at::Tensor& square_mean, const AdamRule& rule);
 
+/// Moves the moments as `adam_update` does, but leaves the values, and writes what it would subtract at a rate of 1.
+void adam_direction(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
+                    const at::Tensor& square_mean, const AdamRule& rule, const at::Tensor& direction);
+
 /// A float64 scalar on the input's device.
 at::Tensor sum_of_squares(const at::Tensor& x);
 

@@ -29,6 +29,16 @@ class Model {
     std::function<Tensors(const Tensors&)> forward;
   };
 
+  /// How weights that were trained elsewhere map onto this model.
+  struct ImportRules {
+    /// From a name in a file to ours, or to nothing for a tensor that means nothing here.
+    std::function<std::string(std::string)> rename = [](std::string name) { return name; };
+    /// Modules that serve one task. Those that the file has and we do not are dropped, and ours may start afresh.
+    std::vector<std::string> heads;
+  };
+
+  ImportRules import_rules;
+
   void add(Block block) { blocks_.push_back(std::move(block)); }
 
   /// Adds a module whose `forward` maps one tensor to another.

@@ -12,6 +12,9 @@ Initializer by_fan_in(int64_t fan_in) { return Initializer::uniform(1 / std::sqr
 Linear::Linear(int64_t in, int64_t out)
     : weight_(declare("weight", {out, in}, by_fan_in(in))), bias_(declare("bias", {out}, by_fan_in(in))) {}
 
+Linear::Linear(int64_t in, int64_t out, Initializer initializer)
+    : weight_(declare("weight", {out, in}, initializer)), bias_(declare("bias", {out}, Initializer::constant(0))) {}
+
 at::Tensor Linear::forward(const at::Tensor& x, Activation activation) const {
   return kernels::linear(x, weight_, bias_, activation);
 }

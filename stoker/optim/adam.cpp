@@ -9,26 +9,24 @@ namespace {
 
 class Adam final : public Optimizer {
  public:
-  Adam(const AdamOptions& options, const Context& context, bool decoupled)
-      : Optimizer(options, context), mean_(add_state("exp_avg")), square_mean_(add_state("exp_avg_sq")) {
-    if (options.betas.size() != 2)
-      throw OptionError("betas", "must be two numbers, such as [0.9, 0.999]; got {}", options.betas);
-    rule_ = {.decoupled = decoupled, .beta1 = options.betas[0], .beta2 = options.betas[1], .epsilon = options.eps};
-  }
+  Adam(const AdamOptions& options, const Context& context)
+      : Optimizer(options, context),
+        options_(options),
+        mean_(add_state("exp_avg")),
+        square_mean_(add_state("exp_avg_sq")) {}
 
  private:
-  void apply(const Update& update) override {
-    rule_.lr = update.lr;
-    rule_.weight_decay = update.weight_decay;
-    rule_.correction1 = 1 - std::pow(rule_.beta1, update.number);
-    rule_.correction2 = 1 - std::pow(rule_.beta2, update.number);
-    kernels::adam_update(update.values, update.gradients, slice(mean_, update.range), slice(square_mean_, update.range),
-                         rule_);
+  void apply(const std::vector<Update>& updates) override {
+    for (const Update& update : updates) {
+      kernels::adam_update(update.values, update.gradients, slice(mean_, update.range),
+                           slice(square_mean_, update.range),
+                           options_.rule(update.lr, update.weight_decay, update.number));
+    }
   }
 
+  AdamOptions options_;
   at::Tensor mean_;
   at::Tensor square_mean_;
-  kernels::AdamRule rule_;
 };
 
 }  // namespace
@@ -37,14 +35,21 @@ void AdamOptions::describe(Fields& fields) {
   OptimizerOptions::describe(fields);
   fields.add("betas", betas, "How slowly the means of the gradient and of its square forget").at_least(0).below(1);
   fields.add("eps", eps, "Added to the divisor").at_least(1e-30);
+  fields.add("bias_correction", bias_correction,
+             "Make up for the means' start at zero; BERT's original optimizer does not");
+}
+
+void AdamOptions::complete() const {
+  if (betas.size() != 2) throw OptionError("betas", "must be two numbers, such as [0.9, 0.999]; got {}", betas);
+}
+
+kernels::AdamRule AdamOptions::rule(double rate, double decay, int64_t number) const {
+  const auto correction = [&](double beta) { return bias_correction ? 1 - std::pow(beta, number) : 1; };
+  return {rate, decay, decouples_decay, betas.at(0), betas.at(1), eps, correction(betas[0]), correction(betas[1])};
 }
 
 std::unique_ptr<Optimizer> AdamOptions::build(const Optimizer::Context& context) const {
-  return std::make_unique<Adam>(*this, context, /*decoupled=*/false);
-}
-
-std::unique_ptr<Optimizer> AdamWOptions::build(const Optimizer::Context& context) const {
-  return std::make_unique<Adam>(*this, context, /*decoupled=*/true);
+  return std::make_unique<Adam>(*this, context);
 }
 
 }  // namespace stoker

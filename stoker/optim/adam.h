@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "stoker/kernels/update_rules.h"
 #include "stoker/optim/optimizer.h"
 
 namespace stoker {
@@ -13,8 +14,13 @@ struct AdamOptions : OptimizerOptions {
 
   std::vector<double> betas{0.9, 0.999};
   double eps = 1e-8;
+  bool bias_correction = true;
+  bool decouples_decay = false;  ///< Not an option: it is what tells AdamW from Adam.
 
   void describe(Fields& fields);
+  void complete() const;
+  /// For update `number`, counted from 1.
+  kernels::AdamRule rule(double rate, double decay, int64_t number) const;
   std::unique_ptr<Optimizer> build(const Optimizer::Context& context) const;
 };
 
@@ -22,8 +28,10 @@ struct AdamWOptions : AdamOptions {
   static constexpr auto kName = "adamw";
   static constexpr auto kHelp = "AdamW, as in PyTorch: weight decay shrinks the weights directly";
 
-  AdamWOptions() { weight_decay = 0.01; }
-  std::unique_ptr<Optimizer> build(const Optimizer::Context& context) const;
+  AdamWOptions() {
+    weight_decay = 0.01;
+    decouples_decay = true;
+  }
 };
 
 }  // namespace stoker

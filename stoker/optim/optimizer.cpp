@@ -51,23 +51,26 @@ void OptimizerOptions::describe(Fields& fields) {
   fields.add("groups", groups, "Other settings for some parameters; the first group that matches applies");
 }
 
-Optimizer::Optimizer(const OptimizerOptions& options, const Context& context)
+Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Granularity granularity)
     : parameters_(context.parameters), base_lr_(options.lr) {
   refuse_idle_patterns(options.groups, parameters_);
   for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
     for (const ParameterStore::Entry& entry : bucket.entries) {
       const ParameterGroup group = group_of(entry.name, options.groups);
       const Range range = entry.range.overlap(bucket.owned).shifted(-bucket.owned.begin);
-      if (!range.empty()) append({&bucket, range, group.lr_scale, group.weight_decay.value_or(options.weight_decay)});
+      if (!range.empty())
+        append({&bucket, range, group.lr_scale, group.weight_decay.value_or(options.weight_decay),
+                &entry - parameters_.entries().data()},
+               granularity);
     }
   }
 }
 
-void Optimizer::append(const Segment& next) {
+void Optimizer::append(const Segment& next, Granularity granularity) {
   const auto settings = [](const Segment& segment) {
     return std::tie(segment.bucket, segment.lr_scale, segment.weight_decay);
   };
-  if (!segments_.empty() && settings(segments_.back()) == settings(next)) {
+  if (granularity == Granularity::kElements && !segments_.empty() && settings(segments_.back()) == settings(next)) {
     segments_.back().range.end = next.range.end;
   } else {
     segments_.push_back(next);
@@ -75,11 +78,14 @@ void Optimizer::append(const Segment& next) {
 }
 
 void Optimizer::update(double lr, int64_t number) {
-  for (const auto& [bucket, range, lr_scale, weight_decay] : segments_) {
-    apply({slice(parameters_.values(), range.shifted(bucket->owned.begin)),
-           slice(parameters_.owned_gradients(*bucket), range), range.shifted(bucket->local.begin), lr * lr_scale,
-           weight_decay, number});
+  std::vector<Update> updates;
+  updates.reserve(segments_.size());
+  for (const auto& [bucket, range, lr_scale, weight_decay, tensor] : segments_) {
+    updates.push_back({slice(parameters_.values(), range.shifted(bucket->owned.begin)),
+                       slice(parameters_.owned_gradients(*bucket), range), range.shifted(bucket->local.begin),
+                       lr * lr_scale, weight_decay, number, tensor});
   }
+  apply(updates);
 }
 
 at::Tensor Optimizer::add_state(const std::string& name) {

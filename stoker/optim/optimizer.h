@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "stoker/base/options.h"
+#include "stoker/comm/group.h"
 #include "stoker/optim/parameter_store.h"
 #include "stoker/runtime/tensors.h"
 
@@ -33,12 +34,13 @@ struct OptimizerOptions {
 };
 
 /// Updates the values that this rank owns from their gradients. The base class resolves the parameter groups; a
-/// subclass says how a run of elements with the same settings moves.
+/// subclass says how runs of elements with the same settings move.
 class Optimizer {
  public:
   static constexpr std::string_view kKind = "optimizer";
   struct Context {
     const ParameterStore& parameters;
+    Group group;  ///< The ranks that share them.
   };
 
   virtual ~Optimizer() = default;
@@ -60,9 +62,13 @@ class Optimizer {
     double lr;
     double weight_decay;
     int64_t number;
+    int64_t tensor;  ///< The index of the store's entry at which it starts.
   };
 
-  Optimizer(const OptimizerOptions& options, const Context& context);
+  /// With `kTensors`, no update spans two parameters. Under ZeRO it may still be only a part of one.
+  enum class Granularity : uint8_t { kElements, kTensors };
+
+  Optimizer(const OptimizerOptions& options, const Context& context, Granularity granularity = Granularity::kElements);
 
   /// A buffer of zeros with an element for each value that this rank owns. It is checkpointed under `name`.
   at::Tensor add_state(const std::string& name);
@@ -73,10 +79,12 @@ class Optimizer {
     Range range;  ///< Within the bucket's owned part.
     double lr_scale;
     double weight_decay;
+    int64_t tensor;
   };
 
-  virtual void apply(const Update& update) = 0;
-  void append(const Segment& next);
+  /// Called on every rank, also one that owns nothing.
+  virtual void apply(const std::vector<Update>& updates) = 0;
+  void append(const Segment& next, Granularity granularity);
 
   const ParameterStore& parameters_;
   double base_lr_;

@@ -13,9 +13,11 @@ class Sgd final : public Optimizer {
         velocity_(options.momentum > 0 ? add_state("momentum_buffer") : at::Tensor()) {}
 
  private:
-  void apply(const Update& update) override {
-    kernels::sgd_update(update.values, update.gradients, slice(velocity_, update.range),
-                        {update.lr, update.weight_decay, options_.momentum, options_.nesterov});
+  void apply(const std::vector<Update>& updates) override {
+    for (const Update& update : updates) {
+      kernels::sgd_update(update.values, update.gradients, slice(velocity_, update.range),
+                          {update.lr, update.weight_decay, options_.momentum, options_.nesterov});
+    }
   }
 
   SgdOptions options_;

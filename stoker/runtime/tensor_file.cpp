@@ -36,14 +36,14 @@ void list_names(std::vector<std::string>& problems, std::string_view what, std::
   problems.push_back(fmt::format("{}: {}{}", what, fmt::join(names.first(std::min(kShown, names.size())), ", "), rest));
 }
 
-void check_fit(const SafetensorsReader& file, const NamedTensors& targets) {
+void check_fit(const SafetensorsReader& file, const TensorSources& sources, const NamedTensors& targets) {
   std::vector<std::string> missing;
   std::vector<std::string> misshapen;
   std::set<std::string> unused;
-  for (const TensorEntry& entry : file.entries()) unused.insert(entry.name);
+  for (const auto& [name, entry] : sources) unused.insert(name);
   for (const auto& [name, target] : targets) {
     unused.erase(name);
-    const TensorEntry* entry = file.find(name);
+    const TensorEntry* entry = sources.contains(name) ? sources.at(name) : nullptr;
     if (entry == nullptr) {
       missing.push_back(name);
     } else if (target.sizes() != entry->shape) {
@@ -101,8 +101,14 @@ at::Tensor load_tensor(const SafetensorsReader& file, const TensorEntry& entry) 
 }
 
 void load_tensors(const SafetensorsReader& file, const NamedTensors& targets) {
-  check_fit(file, targets);
-  for (const auto& [name, target] : targets) target.detach().copy_(load_tensor(file, *file.find(name)));
+  TensorSources sources;
+  for (const TensorEntry& entry : file.entries()) sources[entry.name] = &entry;
+  load_tensors(file, sources, targets);
+}
+
+void load_tensors(const SafetensorsReader& file, const TensorSources& sources, const NamedTensors& targets) {
+  check_fit(file, sources, targets);
+  for (const auto& [name, target] : targets) target.detach().copy_(load_tensor(file, *sources.at(name)));
 }
 
 }  // namespace stoker

@@ -37,4 +37,19 @@ Json review(const at::Tensor& findings, const std::vector<std::string>& names, c
   return result;
 }
 
+std::vector<Json> predictions(const at::Tensor& logits, const std::vector<std::string>& names, int64_t top_k) {
+  const auto [probabilities, guesses] = logits.softmax(1, at::kDouble).topk(std::min(top_k, logits.size(1)), 1);
+  std::vector<Json> results;
+  for (int64_t sample = 0; sample < guesses.size(0); ++sample) {
+    Json top = Json::array();
+    for (int64_t k = 0; k < guesses.size(1); ++k) {
+      top.push_back({{"label", names.at(static_cast<size_t>(guesses[sample][k].item<int64_t>()))},
+                     {"probability", probabilities[sample][k].item<double>()}});
+    }
+    results.push_back(top.front());
+    if (top_k > 1) results.back()["top"] = top;
+  }
+  return results;
+}
+
 }  // namespace stoker::classes

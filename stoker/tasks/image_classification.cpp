@@ -29,11 +29,10 @@ class ImageClassification final : public Task {
   }
 
   Metrics metrics(const Totals& totals) const override {
-    const double labelled = totals.denominators.empty() ? 1 : std::max(1.0, totals.denominators[0]);
     Metrics metrics = Task::metrics(totals);
     for (const ClassMetric metric : options_.metrics) {
       const auto index = static_cast<size_t>(metric);
-      metrics[names_of(metric)[index]] = totals.statistic(index) / labelled;
+      metrics[names_of(metric)[index]] = totals.mean_of(totals.statistic(index), 0);
       if (metric == ClassMetric::kAccuracy) metrics["correct"] = std::llround(totals.statistic(index));
     }
     return metrics;

@@ -20,11 +20,13 @@ Totals& Totals::operator+=(const Totals& other) {
   return *this;
 }
 
+double Totals::mean_of(double sum, size_t term) const {
+  return term < denominators.size() && denominators[term] > 0 ? sum / denominators[term] : 0;
+}
+
 double Totals::loss() const {
   double total = 0;
-  for (size_t i = 0; i < losses.size(); ++i) {
-    if (denominators[i] > 0) total += losses[i] / denominators[i];
-  }
+  for (size_t i = 0; i < losses.size(); ++i) total += term(i);
   return total;
 }
 
@@ -33,6 +35,10 @@ std::vector<std::string> Task::metric_names() const {
   std::vector<std::string> names;
   for (const auto& [name, value] : empty.items()) names.push_back(name);
   return names;
+}
+
+std::vector<Json> Task::predict(const Model& /*model*/, std::span<const Query> /*queries*/, int64_t /*top_k*/) const {
+  throw InputError("this run's task makes no predictions from lines of text; use a run of text_classification");
 }
 
 }  // namespace stoker

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "stoker/base/json.h"
 #include "stoker/base/watch.h"
 #include "stoker/data/dataset.h"
+#include "stoker/models/model.h"
 
 namespace stoker {
 
@@ -27,6 +29,9 @@ struct Totals {
   std::vector<double> statistics;
 
   Totals& operator+=(const Totals& other);
+  /// `sum` over a loss term's denominator; 0 if that is.
+  double mean_of(double sum, size_t term) const;
+  double term(size_t index) const { return mean_of(index < losses.size() ? losses[index] : 0, index); }
   /// The sum of the terms' means. A term with nothing to divide by adds nothing.
   double loss() const;
   /// 0 before anything was added.
@@ -58,6 +63,14 @@ class Task {
   virtual at::Tensor findings(const Tensors& /*outputs*/, const Batch& /*batch*/) const { return {}; }
   /// What the report shows besides the metrics, from the findings for all of `dataset`, in its order.
   virtual Json review(const at::Tensor& /*findings*/, const Dataset& /*dataset*/) const { return nullptr; }
+
+  struct Query {
+    std::string text;
+    std::string place;  ///< "FILE:LINE", for messages.
+  };
+
+  /// An object for each query, with `label` and `probability`; and if `top_k` is above 1, as many under `top`.
+  virtual std::vector<Json> predict(const Model& model, std::span<const Query> queries, int64_t top_k) const;
 
   /// What Python needs beside the weights, by file name. `recipe` has every option of the run.
   virtual std::map<std::string, std::string> export_files(const Json& /*recipe*/) const { return {}; }

@@ -2,10 +2,14 @@
 
 #include <set>
 
+#include "stoker/trainer/origin.h"
+
 namespace stoker {
 
 void InitOptions::describe(Fields& fields) {
-  fields.add("from", from, "Start from these weights: a safetensors file, an export, a checkpoint or a run")
+  fields
+      .add("from", from,
+           "Start from these weights: a safetensors file, an export, a checkpoint, a run or hf://ORG/NAME")
       .or_word("none");
 }
 
@@ -62,11 +66,19 @@ void Recipe::describe(Fields& fields) {
 Recipe Recipe::read(const Value& value, const Registry& registry) {
   Recipe recipe;
   recipe.source = {value, ""};
+  origin::inherit_architecture(recipe.source.value, registry);
   Codec<Recipe>::read(recipe.source, registry, recipe);
   return recipe;
 }
 
 Value Recipe::write(Selection selection) const { return Codec<Recipe>::write(*this, selection); }
+
+std::unique_ptr<DataSource> Recipe::build_data(const Json& saved_schema) const {
+  return data.build({[&] {
+    if (!saved_schema.is_null() || !init.from) return saved_schema;
+    return source.at("init.from").blame([&] { return origin::schema(*init.from); });
+  }});
+}
 
 BatchPlan Recipe::plan(int64_t samples) const {
   const BatchPlan result{samples, train.batch_size, loader.shuffle, loader.drop_last, static_cast<uint64_t>(seed)};

@@ -8,13 +8,14 @@
 #include "stoker/base/registry.h"
 #include "stoker/data/loader.h"
 #include "stoker/engine/engine.h"
+#include "stoker/formats/location.h"
 #include "stoker/optim/schedules.h"
 #include "stoker/trainer/hook.h"
 
 namespace stoker {
 
 struct InitOptions {
-  std::optional<fs::path> from;
+  std::optional<Location> from;
 
   void describe(Fields& fields);
 };
@@ -63,6 +64,8 @@ struct Recipe {
   static Recipe read(const Value& value, const Registry& registry);
   Value write(Selection selection = Selection::kAll) const;
 
+  /// What `init.from` would bring along comes from `saved_schema` instead, if that is a checkpoint's.
+  std::unique_ptr<DataSource> build_data(const Json& saved_schema = {}) const;
   /// The steps over a training set of this size.
   BatchPlan plan(int64_t samples) const;
 };

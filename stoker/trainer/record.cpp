@@ -43,6 +43,7 @@ Json Record::json() const {
                {"seconds", stretch.seconds},
                {"samples_per_second", samples_per_second()},
                {"peak_memory_bytes", stretch.peak_memory_bytes}});
+  if (metrics.contains("tokens")) line["tokens_per_second"] = metrics["tokens"].get<double>() / stretch.seconds;
   if (!is_evaluation()) line["held_memory_bytes"] = stretch.held_memory_bytes;
   if (stretch.bucket_memory_bytes > 0) line["bucket_memory_bytes"] = stretch.bucket_memory_bytes;
   line.update(stretch.readings.fields());

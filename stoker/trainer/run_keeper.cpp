@@ -3,7 +3,7 @@
 #include "stoker/formats/yaml.h"
 #include "stoker/trainer/announce.h"
 #include "stoker/trainer/continuation.h"
-#include "stoker/trainer/saved_run.h"
+#include "stoker/trainer/origin.h"
 
 namespace stoker {
 
@@ -31,6 +31,11 @@ RunKeeper::RunKeeper(const Recipe& recipe, const Registry& registry, const RunOp
   check_resumable(*earlier_recipe_, recipe, folder_.path());
 }
 
+Json RunKeeper::saved_schema() const {
+  const std::optional<Checkpoint>& checkpoint = checkpoint_ ? checkpoint_ : options_.from;
+  return checkpoint ? checkpoint->state().at("schema") : Json();
+}
+
 StartingPoint RunKeeper::starting_point(const BatchPlan& plan) const {
   if (earlier_recipe_) check_duration(*earlier_recipe_, recipe_, plan, folder_.path());
   if (checkpoint_) return {checkpoint_};
@@ -40,7 +45,7 @@ StartingPoint RunKeeper::starting_point(const BatchPlan& plan) const {
                      folder_.path().string());
   }
   if (const auto& from = recipe_.init.from)
-    return {.weights = recipe_.source.at("init.from").blame([&] { return find_weights(*from); })};
+    return {.weights = recipe_.source.at("init.from").blame([&] { return origin::weights(*from); })};
   return {};
 }
 

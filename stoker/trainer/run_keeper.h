@@ -15,6 +15,8 @@ class RunKeeper {
   /// The arguments must outlive the keeper.
   RunKeeper(const Recipe& recipe, const Registry& registry, const RunOptions& options);
 
+  /// Of the checkpoint that the run goes on from; null if there is none.
+  Json saved_schema() const;
   StartingPoint starting_point(const BatchPlan& plan) const;
   /// How the run ended, if it has. The trainer is at its starting point.
   std::optional<Outcome> earlier_outcome(const Trainer& trainer) const;

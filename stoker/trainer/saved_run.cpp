@@ -67,18 +67,11 @@ Checkpoint select_checkpoint(const fs::path& run, const std::string& which) {
   return *found;
 }
 
-fs::path find_weights(const fs::path& path) {
-  if (!fs::exists(path)) throw OptionError("", "must be a file or folder that exists; got {}", path.string());
-  if (!fs::is_directory(path)) return path;
-  const bool is_export = fs::exists(path / Checkpoint::kModelFile) && !is_checkpoint(path);
-  return (is_export ? path : select_checkpoint(path).folder()) / Checkpoint::kModelFile;
-}
-
 Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::string>& overrides,
               const Registry& registry, const Group& group) {
   Value recipe = recipe_of(checkpoint, registry).source.value;
   for (const std::string& assignment : overrides) merge(recipe, parse_override(assignment));
-  Setup setup(Recipe::read(recipe, registry), group);
+  Setup setup(Recipe::read(recipe, registry), group, checkpoint.state().at("schema"));
   setup.load_weights(checkpoint.folder() / Checkpoint::kModelFile);
   const Totals totals = setup.evaluate(split).value_or(Evaluation()).totals;
   Json result = {

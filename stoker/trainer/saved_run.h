@@ -14,9 +14,6 @@ namespace stoker {
 /// checkpoint's name or a path; if it is empty, the first best checkpoint is taken, or else the newest.
 Checkpoint select_checkpoint(const fs::path& run, const std::string& which = "");
 
-/// The safetensors file that `init.from` means: the path itself, or the one of an export, checkpoint or run.
-fs::path find_weights(const fs::path& path);
-
 /// The checkpoint's metrics on a split, with `split`, `step`, `samples` and `checkpoint`. `overrides` change its
 /// recipe.
 Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::string>& overrides,

@@ -4,6 +4,7 @@
 
 #include "stoker/base/stopwatch.h"
 #include "stoker/base/trace.h"
+#include "stoker/models/import.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/tensor_file.h"
 
@@ -42,16 +43,18 @@ at::Tensor gather_findings(const std::vector<Tally>& tallies, const BatchPlan& p
 
 }  // namespace
 
-Setup::Setup(Recipe from, const Group& group)
+Setup::Setup(Recipe from, const Group& group, const Json& saved_schema)
     : recipe(std::move(from)),
-      data(recipe.data.build({})),
+      data(recipe.build_data(saved_schema)),
       schema(data->schema()),
       task(recipe.task.build({schema})),
       model(build_model(recipe, schema)),
       engine(recipe.source.blame([&] {
         return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed, {group, recipe.parallel});
       })),
-      monitor(engine.device().is_cpu() ? nullptr : Gpu::open(engine.device().index())) {}
+      monitor(engine.device().is_cpu() ? nullptr : Gpu::open(engine.device().index())) {
+  if (data->for_evaluation(Split::kEval)->size() == 0) recipe.train.eval_every.reset();
+}
 
 std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool()>& should_stop) {
   const trace::Span span("evaluation");
@@ -60,6 +63,8 @@ std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool(
   reset_peak_memory(engine.device());
   const Group& group = engine.group();
   const auto dataset = data->for_evaluation(split);
+  if (const std::string name = names_of(split)[static_cast<size_t>(split)]; dataset->size() == 0)
+    throw InputError("the data has no {0} split; give its files as data.{0}", name);
   const int64_t as_in_training = Partition{0, group.size(), engine.partition().micro_batch_size}
                                      .rounds(recipe.train.batch_size)
                                      .front()
@@ -87,6 +92,11 @@ std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool(
 
 void Setup::load_weights(const fs::path& file) {
   load_tensors(SafetensorsReader(file), model->state());
+  engine.note_new_weights();
+}
+
+void Setup::import_weights(const fs::path& file) {
+  stoker::import_weights(*model, file);
   engine.note_new_weights();
 }
 

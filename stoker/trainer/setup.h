@@ -15,13 +15,16 @@ struct Evaluation : Stretch {
 
 /// A recipe's data, task, model and engine, built and fitted to each other. Training and evaluation start here.
 struct Setup {
-  /// Collective, as is `evaluate`.
-  explicit Setup(Recipe from, const Group& group = {});
+  /// Collective, as is `evaluate`. For `saved_schema`, see `Recipe::build_data`.
+  explicit Setup(Recipe from, const Group& group = {}, const Json& saved_schema = {});
 
   /// One pass over a split, with each sample counted once. Empty if `should_stop` cut it short on any rank.
   std::optional<Evaluation> evaluate(Split split, const std::function<bool()>& should_stop = [] { return false; });
 
+  /// Those of a checkpoint of this very model.
   void load_weights(const fs::path& file);
+  /// See `stoker::import_weights`.
+  void import_weights(const fs::path& file);
 
   Recipe recipe;
   std::unique_ptr<DataSource> data;

@@ -66,7 +66,7 @@ Summary summarize(const Recipe& recipe) {
   share_cores(ranks, ranks);
   at::set_num_threads(static_cast<int>(recipe.train.engine.threads.value_or(available_cores())));
 
-  const auto data = recipe.data.build({});
+  const auto data = recipe.build_data();
   const auto dataset = data->for_training();
   const Batch share = dataset->load(recipe.plan(dataset->size()).slots(0, {0, ranks}));
   try {

@@ -41,7 +41,7 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
         .fail(fmt::format("must be auto, or the number of ranks that were launched, {}; got {}", group.size(), *asked));
   }
   const auto keeper = group.is_leader() ? std::make_unique<RunKeeper>(recipe, registry, options) : nullptr;
-  Setup setup(recipe, group);
+  Setup setup(recipe, group, group.share(keeper ? keeper->saved_schema() : Json()));
   Trainer trainer(setup, options.folder);
   StartingPoint start = keeper ? keeper->starting_point(trainer.plan()) : StartingPoint();
   if (keeper) start.shortage = keeper->shortage();

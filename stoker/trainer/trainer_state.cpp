@@ -73,16 +73,17 @@ void Trainer::start_from(const StartingPoint& start) {
   expect_same_on_all_ranks(group(), "data", data_fingerprint_);
   expect_same_on_all_ranks(group(), "settings", setup_.recipe.write().str());
   if (start.checkpoint && start.checkpoint->state().at("data") != data_fingerprint_) {
-    setup_.recipe.source.at("data.root")
+    const Source data = setup_.recipe.source.at("data");
+    data.at(data.value.find("train") == nullptr ? "root" : "train")
         .fail(
             fmt::format("leads to other samples than {} was trained on; point it at the same data, or start anew with "
                         "--fresh or another --out",
                         start.checkpoint->folder().string()));
   }
 
-  const auto weights = start.checkpoint ? start.checkpoint->folder() / Checkpoint::kModelFile : start.weights;
-  if (weights) setup_.load_weights(*weights);
-  const Json shared = group().share({{"has_weights", weights.has_value()},
+  if (start.checkpoint) setup_.load_weights(start.checkpoint->folder() / Checkpoint::kModelFile);
+  if (start.weights) setup_.import_weights(*start.weights);
+  const Json shared = group().share({{"has_weights", start.checkpoint || start.weights},
                                      {"is_branch", start.is_branch},
                                      {"shortage", start.shortage},
                                      {"state", start.checkpoint ? start.checkpoint->state() : Json()}});

@@ -9,11 +9,16 @@ namespace {
 using Memory = WithRecipes;
 using Summaries = WithRecipes;
 
-int64_t peak_of(const Words& overrides) {
+int64_t peak_of(Recipe measured) {
   fs::remove_all("measured");
-  run("measured", overrides + Words{"train={duration: 1 step, eval_every: never}", "checkpoint.every=never"});
+  measured.train.duration = Duration::steps(1);
+  measured.train.eval_every = measured.checkpoint.every = std::nullopt;
+  run("measured", measured);
   return metrics("measured").front()["peak_memory_bytes"];
 }
+
+int64_t peak_of(std::initializer_list<std::string> overrides) { return peak_of(recipe(overrides)); }
+int64_t peak_of(const Words& overrides) { return peak_of(recipe(overrides)); }
 
 std::string limit(int64_t bytes) { return fmt::format("train.memory_limit={} B", bytes); }
 
@@ -97,13 +102,12 @@ TEST_F(Summaries, PredictEveryModelsPeak) {
   for (const std::string& name : builtin_components().names("model")) {
     for (const Words& layout :
          {Words{"optimizer=adam"}, Words{"train={precision: bf16, micro_batch_size: 9, recompute: all}"}}) {
-      const Words settings =
-          Words{"model=" + name, "data.transforms.train=[{type: resize, size: 48}]", "loader.workers=0"} + layout;
+      const Recipe settings = recipe_for_model(name, 48, Words{"loader.workers=0"} + layout);
       const auto measured = static_cast<double>(peak_of(settings));
-      const Summary summary = summarize(recipe(settings));
+      const Summary summary = summarize(settings);
       EXPECT_TRUE(summary.is_rehearsed) << name;
       EXPECT_NEAR(static_cast<double>(summary.memory.total()), measured, 0.15 * measured)
-          << fmt::format("{}", settings);
+          << name << " " << layout.front();
     }
   }
 }

@@ -54,8 +54,9 @@ void expect_matches_aten(const Operation& operation, const Tensors& inputs, doub
   EXPECT_TRUE(operation(tuned).equal(actual));
 }
 
-void expect_bf16_matches_aten(const Operation& operation, Tensors inputs, const std::vector<size_t>& activations) {
-  constexpr double kTolerance = 0x1p-8;  // Half a unit in the last place.
+void expect_bf16_matches_aten(const Operation& operation, Tensors inputs, const std::vector<size_t>& activations,
+                              int roundings) {
+  const double tolerance = roundings * 0x1p-8;  // Each is off by at most half a unit in the last place.
   for (at::Tensor& input : inputs) {
     if (input.defined()) input = input.to(at::kBFloat16);
   }
@@ -68,9 +69,9 @@ void expect_bf16_matches_aten(const Operation& operation, Tensors inputs, const 
   for (const size_t i : activations) mixed[i] = leaves({inputs[i]}, at::kBFloat16)[0];
   const at::Tensor actual = operation(mixed);
   EXPECT_EQ(actual.scalar_type(), at::kBFloat16);
-  EXPECT_LT(distance(actual, expected), kTolerance);
+  EXPECT_LT(distance(actual, expected), tolerance);
   actual.backward(upstream);
-  expect_same_gradients(mixed, exact, 1, kTolerance);
+  expect_same_gradients(mixed, exact, 1, tolerance);
 }
 
 }  // namespace stoker::test

@@ -29,6 +29,8 @@ using Operation = std::function<at::Tensor(const Tensors&)>;
 void expect_matches_aten(const Operation& operation, const Tensors& inputs, double tolerance = 2e-5);
 
 /// The same with the inputs numbered in `activations` as bfloat16. Both sides start from values that it can hold.
-void expect_bf16_matches_aten(const Operation& operation, Tensors inputs, const std::vector<size_t>& activations);
+/// `roundings` is how often a value is stored as bfloat16 on its way through.
+void expect_bf16_matches_aten(const Operation& operation, Tensors inputs, const std::vector<size_t>& activations,
+                              int roundings = 1);
 
 }  // namespace stoker::test

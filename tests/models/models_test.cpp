@@ -47,8 +47,7 @@ TEST_F(Models, EachTrainsEveryParameterAndComputesTheSameOnBothBackends) {
     SCOPED_TRACE(name);
     std::map<std::string, double> losses;
     for (const std::string kernels : {"tuned", "aten"}) {
-      stoker::Setup setup(recipe(
-          {"model=" + name, "train.kernels=" + kernels, "data.transforms.train=[{type: resize, size: [40, 36]}]"}));
+      stoker::Setup setup(recipe_for_model(name, 40, {"train.kernels=" + kernels}));
       const Batch batch = setup.data->for_training()->load(BatchPlan{16, 16}.slots(0));
       losses[kernels] = setup.engine.train(batch, 0, 0.01).read().loss();
       for (const auto& entry : setup.engine.parameters().entries())

@@ -39,6 +39,14 @@ optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
 schedule: {type: cosine, warmup: 2 steps}
 train: {duration: 3 epochs, batch_size: 16, log_every: 3 steps, threads: 2, device: cpu}
 )");
+  write("vocab.txt", vocabulary_file());
+  write("corpus.txt", corpus_file(12));
+  write("bert.yaml", R"(task: bert_pretraining
+data: {type: text_corpus, vocab: vocab.txt, train: corpus.txt, eval: corpus.txt, max_length: 24}
+model: {type: bert, layers: 2, hidden: 32, heads: 2, feed_forward: 48, max_positions: 64, initializer_range: 0.1}
+optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
+train: {duration: 3 epochs, batch_size: 16, log_every: 3 steps, threads: 1, device: cpu}
+)");
   write("tokens.yaml", R"(task: tagging
 data: {type: sequences, lengths: [2, 3, 20, 30]}
 loader: {shuffle: false}
@@ -50,6 +58,13 @@ train: {duration: 3 epochs, batch_size: 4, log_every: 1 step, threads: 1, device
 
 Recipe recipe(const Words& overrides, const std::string& file) {
   return load_recipe(file, overrides, toy_components());
+}
+
+Recipe recipe_for_model(const std::string& name, int64_t size, const Words& overrides) {
+  if (name == "bert") return recipe(Words{fmt::format("data.max_length={}", size)} + overrides, "bert.yaml");
+  return recipe(
+      Words{"model=" + name, fmt::format("data.transforms.train=[{{type: resize, size: [{}, {}]}}]", size, size - 4)} +
+      overrides);
 }
 
 Outcome run(const fs::path& folder, const Words& overrides, const std::string& stop_at) {

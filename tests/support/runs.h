@@ -15,14 +15,17 @@ using Words = std::vector<std::string>;
 
 Words operator+(Words first, const Words& second);
 
-/// A scratch folder with 50 + 20 small images in `data`, and two recipes: `images.yaml`, which trains on them for
-/// 12 steps of which 4 make an epoch, and `tokens.yaml`, which uses the toy components.
+/// A scratch folder with 50 + 20 small images in `data`, and three recipes: `images.yaml`, which trains on them for
+/// 12 steps of which 4 make an epoch, `bert.yaml`, which pre-trains on `corpus.txt` with `vocab.txt`, and
+/// `tokens.yaml`, which uses the toy components.
 class WithRecipes : public InScratchFolder {
  protected:
   WithRecipes();
 };
 
 Recipe recipe(const Words& overrides = {}, const std::string& file = "images.yaml");
+/// `images.yaml` or `bert.yaml` with a registered model, whichever it is for, and samples of about this size.
+Recipe recipe_for_model(const std::string& name, int64_t size, const Words& overrides = {});
 /// Trains in this process.
 Outcome run(const fs::path& folder, const Words& overrides = {}, const std::string& stop_at = "");
 Outcome run(const fs::path& folder, const Recipe& recipe, const std::string& stop_at = "");

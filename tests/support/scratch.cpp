@@ -119,4 +119,20 @@ FileSet cifar_files(int64_t classes, int64_t records_per_file) {
   return files;
 }
 
+std::string vocabulary_file() {
+  std::string text = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n.\n";
+  for (int word = 0; word < 40; ++word) text += fmt::format("w{}\n", word);
+  return text;
+}
+
+std::string corpus_file(int64_t documents) {
+  std::string text;
+  for (int64_t sentence = 0; sentence < 9 * documents; ++sentence) {
+    const Random random = Random(0).fork(sentence);
+    for (int64_t i = 0; i < 3 + random.below(0, 8); ++i) text += fmt::format("w{} ", (random.below(1, 40) + i) % 40);
+    text += sentence % 9 == 8 ? ".\n\n" : ".\n";
+  }
+  return text;
+}
+
 }  // namespace stoker::test

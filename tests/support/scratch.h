@@ -39,4 +39,9 @@ std::string tar(const FileSet& files);
 FileSet mnist_files(int64_t train, int64_t test, int64_t side = 16);
 FileSet cifar_files(int64_t classes, int64_t records_per_file);
 
+/// The special tokens, a full stop, and the words w0 to w39.
+std::string vocabulary_file();
+/// Seeded documents of those words. Each sentence counts upwards.
+std::string corpus_file(int64_t documents);
+
 }  // namespace stoker::test

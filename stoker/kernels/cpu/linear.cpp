@@ -1,6 +1,7 @@
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/cpu/simd/rows.h"
 #include "stoker/kernels/op.h"
 #include "stoker/kernels/precision.h"
 #include "stoker/runtime/gradients.h"
@@ -8,52 +9,90 @@
 namespace stoker::kernels::cpu {
 namespace {
 
+/// Its inputs are the rows, and then the weight and the bias of each layer.
 class Linear final : public Op {
  public:
-  explicit Linear(Activation activation) : Op("linear"), relu_(activation == Activation::kRelu) {}
+  explicit Linear(Activation activation) : Op("linear"), activation_(activation) {}
 
-  int64_t flops(const Tensors& inputs) const override { return 2 * inputs[0].size(0) * inputs[1].numel(); }
+  int64_t flops(const Tensors& inputs) const override {
+    int64_t weights = 0;
+    for (size_t i = 1; i < inputs.size(); i += 2) weights += inputs[i].numel();
+    return 2 * inputs[0].size(0) * weights;
+  }
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
-    const auto& [weight, bias] = std::tie(inputs[1], inputs[2]);
     const at::Tensor x = onednn::multipliable(inputs[0]);
-    const at::Tensor factor = rounded(weight, x);
-    at::Tensor y = x.new_empty({x.size(0), weight.size(0)});
-    onednn::matmul(y, x, factor.t(), bias);
-    if (relu_) y.clamp_min_(0);
-    y = y.to(inputs[0].dtype());
-    saved = {inputs[0], weight, bias, relu_ ? y : at::Tensor(), factor};
+    const at::Tensor weight = stacked(inputs, 1, x);
+    at::Tensor z = x.new_empty({x.size(0), weight.size(0)});
+    onednn::matmul(z, x, weight.t(), stacked(inputs, 2, inputs[1]));
+    z = z.to(inputs[0].dtype());
+    if (activation_ == Activation::kRelu) z.clamp_min_(0);
+    saved = inputs;
+    saved.push_back(activation_ == Activation::kNone ? at::Tensor() : z);
+    if (activation_ != Activation::kGelu) return z;
+
+    const at::Tensor y = at::empty_like(z);
+    for_each_row(z, [&](int64_t row) { simd_.gelu(numbers(z, row), z.size(1), numbers(y, row)); });
     return y;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
-    const auto& [x, weight, bias, y, factor] = std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
-    const at::Tensor dy = onednn::multipliable(relu_ ? at::threshold_backward(gradient, y, 0) : gradient).contiguous();
-    const GradientSink dweight(weight);
-    const GradientSink dbias(bias);
-    at::Tensor dx;
-    if (wants_gradient(0)) {
-      dx = dy.new_empty(x.sizes());
-      onednn::matmul(dx, dy, factor);
+    const Tensors inputs(saved.begin(), saved.end() - 1);
+    const at::Tensor dz = onednn::multipliable(before_activation(gradient.contiguous(), saved.back()));
+    const at::Tensor x = onednn::multipliable(inputs[0]);
+    Tensors gradients{wants_gradient(0) ? at::empty_like(x) : at::Tensor()};
+    if (wants_gradient(0)) onednn::matmul(gradients[0], dz, stacked(inputs, 1, x));
+    int64_t first = 0;
+    for (size_t i = 1; i < inputs.size(); i += 2) {
+      const at::Tensor own = dz.narrow(1, first, inputs[i].size(0));
+      const GradientSink dweight(inputs[i]);
+      const GradientSink dbias(inputs[i + 1]);
+      if (dweight.is_wanted()) onednn::matmul(dweight.buffer(), own.t(), x, {}, /*accumulate=*/true);
+      if (dbias.is_wanted()) dbias.buffer().add_(own.sum(0, false, at::kFloat));
+      gradients.insert(gradients.end(), {dweight.result(), dbias.result()});
+      first += own.size(1);
     }
-    if (dweight.is_wanted()) onednn::matmul(dweight.buffer(), dy.t(), onednn::multipliable(x), {}, /*accumulate=*/true);
-    if (dbias.is_wanted()) dbias.buffer().add_(dy.sum(0, false, at::kFloat));
-    return {dx, dweight.result(), dbias.result()};
+    return gradients;
   }
 
  private:
-  bool relu_;
+  /// All weights or all biases, in the type of `like`.
+  static at::Tensor stacked(const Tensors& inputs, size_t first, const at::Tensor& like) {
+    Tensors parts;
+    for (size_t i = first; i < inputs.size(); i += 2) parts.push_back(rounded(inputs[i], like));
+    return parts.size() == 1 ? parts.front() : at::cat(parts);
+  }
+
+  /// Calls `body` with each row's offset.
+  template <class Body>
+  static void for_each_row(const at::Tensor& z, const Body& body) {
+    compute(z.device(), z.size(0), 4 * z.size(1), [&](int64_t row) { body(row * z.size(1)); });
+  }
+
+  at::Tensor before_activation(const at::Tensor& dy, const at::Tensor& z) const {
+    if (activation_ == Activation::kNone) return dy;
+    if (activation_ == Activation::kRelu) return at::threshold_backward(dy, z, 0);
+    const at::Tensor dz = at::empty_like(dy);
+    for_each_row(
+        z, [&](int64_t row) { simd_.gelu_gradient(numbers(z, row), numbers(dy, row), z.size(1), numbers(dz, row)); });
+    return dz;
+  }
+
+  const simd::RowKernels& simd_ = simd::row_kernels();
+  Activation activation_;
 };
 
 }  // namespace
 
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Activation activation) {
+at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation) {
   if (x.dim() != 2) {
     std::vector<int64_t> shape = x.sizes().vec();
-    shape.back() = weight.size(0);
-    return cpu::linear(x.reshape({-1, x.size(-1)}), weight, bias, activation).view(shape);
+    shape.back() = -1;
+    return cpu::linear(x.reshape({-1, x.size(-1)}), layers, activation).view(shape);
   }
-  return apply(c10::make_intrusive<Linear>(activation), {x.contiguous(), weight.contiguous(), contiguous(bias)});
+  Tensors inputs{x.contiguous()};
+  for (const auto& [weight, bias] : layers) inputs.insert(inputs.end(), {weight.contiguous(), contiguous(bias)});
+  return kernels::apply(c10::make_intrusive<Linear>(activation), inputs);
 }
 
 }  // namespace stoker::kernels::cpu

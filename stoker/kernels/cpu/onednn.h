@@ -55,7 +55,7 @@ std::vector<int64_t> key_of(std::initializer_list<std::reference_wrapper<const a
 /// small one, and oneDNN's own cache spares only the compilation.
 template <class Make>
 auto cached(std::vector<int64_t> key, const Make& make) {
-  constexpr size_t kCapacity = 1024;
+  constexpr size_t kCapacity = 4096;
   thread_local std::map<std::vector<int64_t>, decltype(make())> cache;
   key.push_back(at::get_num_threads());
   if (const auto found = cache.find(key); found != cache.end()) return found->second;

@@ -17,7 +17,7 @@ at::Tensor narrow_conv2d(const at::Tensor& x, const at::Tensor& weight, const at
 bool has_tiny_maps(const at::Tensor& x, const at::Tensor& weight, Window window);
 at::Tensor tiny_map_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Activation activation);
+at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation);
 
 bool can_max_pool(Window window);
 at::Tensor max_pool2d(const at::Tensor& x, Window window);

@@ -1,6 +1,6 @@
 // Line and scatter charts in SVG.
 
-const WIDTH = 440, HEIGHT = 230, LEFT = 58, RIGHT = 24, TOP = 8, BOTTOM = 22;
+const WIDTH = 440, HEIGHT = 230, LEFT = 58, RIGHT = 34, TOP = 8, BOTTOM = 22;
 
 /** A linear scale onto [from, to] that covers [low, high], with round ticks. */
 function scale(field, low, high, from, to) {

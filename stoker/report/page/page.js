@@ -20,11 +20,13 @@ const view = {
   chosen: runs[0],
 };
 
+const settingColumns = varied.map((key) => ({ title: key.replaceAll(".", ".\u200b"), value: (run) => settingOf(run, key) }));
+const resultColumns = results.map((field) => ({ title: titleOf(field), field, value: (run) => run.outcome[field] }));
 const columns = [
   { title: "run", value: (run) => run.name },
   ...(runs.some((run) => run.status && run.status !== "finished") ? [{ title: "status", value: (run) => run.status }] : []),
-  ...varied.map((key) => ({ title: key.replaceAll(".", ".\u200b"), value: (run) => settingOf(run, key) })),
-  ...results.map((field) => ({ title: titleOf(field), field, value: (run) => run.outcome[field] })),
+  // Many settings would push the results out of sight.
+  ...(varied.length > 6 ? [...resultColumns, ...settingColumns] : [...settingColumns, ...resultColumns]),
 ];
 
 function compare(a, b) {
@@ -116,6 +118,7 @@ function draw() {
   fill(content, {}, [
     table(shown, toneOf),
     html("div", { class: "legend" },
+      view.colourBy && html("b", {}, view.colourBy),
       view.colourBy ? values.map((value, i) => html("span", {}, chip(colour(i)), value || "unset")) : [],
       html("span", { class: "dim" }, "Where a chart has both, thin lines are training and thick ones evaluation.")),
     charts(shown, toneOf),
@@ -130,7 +133,7 @@ fill(document.body, {}, [
     ? html("p", {}, `${runs.length} runs, best ${titleOf(rankBy)} first. `,
         html("label", {}, "Filter", html("input", {
           value: view.filter,
-          placeholder: varied.length ? `${varied[0]}=${settingOf(runs[0], varied[0])}` : "",
+          placeholder: varied.length ? `such as ${varied[0]}=${settingOf(runs[0], varied[0])}` : "",
           oninput: (event) => change({ filter: event.target.value }),
         })),
         html("label", {}, "Colour by", html("select", { onchange: (event) => change({ colourBy: event.target.value }) },

@@ -15,7 +15,8 @@ namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
 RowScore cross_entropy(const float* logits, int64_t classes, int64_t label, float smoothing, float* gradient) {
-  const Vector own = splat(logits[label]);
+  const float own_logit = logits[label];
+  const Vector own = splat(own_logit);
   Vector highest = own;
   int64_t beaten = 0;
   for_each_span(classes, [&](auto span) HWY_ATTR {
@@ -45,7 +46,7 @@ RowScore cross_entropy(const float* logits, int64_t classes, int64_t label, floa
   gradient[label] -= 1 - smoothing;
   // The last term stays even without smoothing: it is what carries a NaN in any logit into the loss.
   const float loss =
-      std::log(total) - (1 - smoothing) * (logits[label] - peak) - share * hn::ReduceSum(Floats(), shifted_logits);
+      std::log(total) - (1 - smoothing) * (own_logit - peak) - share * hn::ReduceSum(Floats(), shifted_logits);
   return {loss, classes - 1 - beaten};
 }
 

@@ -10,7 +10,7 @@ struct RowScore {
 };
 
 struct SoftmaxKernels {
-  /// Scores one row of logits and writes the loss's gradient.
+  /// Scores one row of logits and writes the loss's gradient, which may overwrite them.
   RowScore (*cross_entropy)(const float* logits, int64_t classes, int64_t label, float smoothing, float* gradient);
 };
 

@@ -30,10 +30,11 @@ void sgd(float* values, const float* gradients, float* velocity, int64_t count, 
   });
 }
 
-void adam(float* values, const float* gradients, float* mean, float* square_mean, int64_t count, const AdamRule& rule) {
-  const Vector rate = constant(-rule.lr / rule.correction1);
+/// Calls `finish(span, value, step)`, where step is m / (√v + eps) after the moments have moved.
+template <class Finish>
+HWY_INLINE void adam_steps(const float* values, const float* gradients, float* mean, float* square_mean, int64_t count,
+                           const AdamRule& rule, const Finish& finish) {
   const Vector decay = constant(rule.decoupled ? 0 : rule.weight_decay);
-  const Vector shrink = constant(rule.decoupled ? 1 - rule.lr * rule.weight_decay : 1);
   const Vector forget1 = constant(1 - rule.beta1);
   const Vector keep2 = constant(rule.beta2);
   const Vector forget2 = constant(1 - rule.beta2);
@@ -47,7 +48,24 @@ void adam(float* values, const float* gradients, float* mean, float* square_mean
     const Vector v = hn::MulAdd(forget2 * gradient, gradient, keep2 * span.load(square_mean));
     span.store(m, mean);
     span.store(v, square_mean);
-    span.store(hn::MulAdd(rate, m / hn::MulAdd(hn::Sqrt(v), correction, epsilon), shrink * value), values);
+    finish(span, value, m / hn::MulAdd(hn::Sqrt(v), correction, epsilon));
+  });
+}
+
+void adam(float* values, const float* gradients, float* mean, float* square_mean, int64_t count, const AdamRule& rule) {
+  const Vector rate = constant(-rule.lr / rule.correction1);
+  const Vector shrink = constant(rule.decoupled ? 1 - rule.lr * rule.weight_decay : 1);
+  adam_steps(values, gradients, mean, square_mean, count, rule, [&](auto span, Vector value, Vector step) HWY_ATTR {
+    span.store(hn::MulAdd(rate, step, shrink * value), values);
+  });
+}
+
+void adam_direction(const float* values, const float* gradients, float* mean, float* square_mean, int64_t count,
+                    const AdamRule& rule, float* direction) {
+  const Vector correction = constant(1 / rule.correction1);
+  const Vector decay = constant(rule.decoupled ? rule.weight_decay : 0);
+  adam_steps(values, gradients, mean, square_mean, count, rule, [&](auto span, Vector value, Vector step) HWY_ATTR {
+    span.store(hn::MulAdd(correction, step, decay * value), direction);
   });
 }
 
@@ -58,7 +76,7 @@ double sum_of_squares(const float* x, int64_t count) {
 }
 
 const UpdateKernels& table() {
-  static constexpr UpdateKernels kTable{sgd, adam, sum_of_squares};
+  static constexpr UpdateKernels kTable{sgd, adam, adam_direction, sum_of_squares};
   return kTable;
 }
 

@@ -11,6 +11,8 @@ struct UpdateKernels {
   void (*sgd)(float* values, const float* gradients, float* velocity, int64_t count, const SgdRule& rule);
   void (*adam)(float* values, const float* gradients, float* mean, float* square_mean, int64_t count,
                const AdamRule& rule);
+  void (*adam_direction)(const float* values, const float* gradients, float* mean, float* square_mean, int64_t count,
+                         const AdamRule& rule, float* direction);
   double (*sum_of_squares)(const float* x, int64_t count);
 };
 

@@ -1,0 +1,11 @@
+# Fine-tunes bert-base-uncased on labelled sentences; as written, on SST-2's train.tsv and test.tsv in ./sst2
+task: text_classification
+init: {from: hf://google-bert/bert-base-uncased}
+data: {type: text_table, train: sst2/train.tsv, eval: sst2/test.tsv, text: sentence, label: label}
+model: bert
+optimizer:
+  type: adamw
+  lr: 4e-5
+  groups: [{match: ["*.bias", "*LayerNorm*"], weight_decay: 0}]
+schedule: {type: polynomial, warmup: 30 steps}
+train: {duration: 1 epoch, batch_size: 32, clip_norm: 1}

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+
+#include "stoker/base/files.h"
+
+namespace stoker {
+
+/// A file as read-only memory, which the system pages in and out as it is used.
+class MappedFile {
+ public:
+  explicit MappedFile(const fs::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  template <class T>
+  std::span<const T> as() const {
+    return {static_cast<const T*>(data_), size_ / sizeof(T)};
+  }
+
+ private:
+  void* data_ = nullptr;
+  size_t size_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,115 @@
+#include "stoker/data/text/row_cache.h"
+
+#include "stoker/base/log.h"
+#include "stoker/base/text.h"
+#include "stoker/formats/checksum.h"
+#include "stoker/formats/location.h"
+
+namespace stoker {
+namespace {
+
+/// Raise it whenever the same files and settings would give other rows.
+constexpr int kCacheVersion = 1;
+constexpr auto kValuesFile = "values.bin";
+constexpr auto kEndsFile = "ends.bin";
+constexpr auto kAboutFile = "about.json";
+
+class BufferedFile {
+ public:
+  explicit BufferedFile(const fs::path& path) : file_(File::create(path)) {}
+
+  template <class T>
+  void write(std::span<const T> values) {
+    buffer_.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+    if (buffer_.size() > (1 << 20)) flush();
+  }
+
+  /// Returns the checksum.
+  std::string finish() {
+    flush();
+    file_.sync();
+    return checksum_.hex();
+  }
+
+ private:
+  void flush() {
+    checksum_.add(buffer_);
+    file_.write(buffer_);
+    buffer_.clear();
+  }
+
+  File file_;
+  std::string buffer_;
+  Crc32c checksum_;
+};
+
+void build(const fs::path& folder, const std::string& key, const RowCache::Fill& fill) {
+  Staged staged(folder);
+  make_folder(staged.path());
+  BufferedFile values(staged.path() / kValuesFile);
+  BufferedFile ends(staged.path() / kEndsFile);
+  int64_t count = 0;
+  int64_t rows = 0;
+  const Json facts = fill([&](std::span<const int32_t> row) {
+    values.write(row);
+    count += std::ssize(row);
+    ends.write(std::span<const int64_t>(&count, 1));
+    ++rows;
+  });
+  std::string checksum = values.finish();
+  checksum += ends.finish();
+  write_file_atomically(
+      staged.path() / kAboutFile,
+      dump({{"key", key}, {"values", count}, {"rows", rows}, {"checksum", checksum}, {"facts", facts}}));
+  staged.publish();
+}
+
+bool holds(const fs::path& folder, const std::string& key) {
+  if (!fs::exists(folder / kAboutFile)) return false;
+  const Json about = Json::parse(read_file(folder / kAboutFile, 1'000'000), nullptr, /*allow_exceptions=*/false);
+  std::error_code absent;
+  return about.is_object() && about.value("key", "") == key &&
+         about.value("values", Json()) == fs::file_size(folder / kValuesFile, absent) / 4 &&
+         about.value("rows", Json()) == fs::file_size(folder / kEndsFile, absent) / 8;
+}
+
+/// The folder is named by the files' paths and the key covers their state, so a changed file replaces its old rows.
+fs::path provide(const std::vector<fs::path>& files, const std::string& settings, const RowCache::Fill& fill) {
+  std::string names = fmt::format("{} {}", kCacheVersion, settings);
+  std::string states;
+  for (const fs::path& file : files) {
+    names += '\0' + file.string();
+    states += fmt::format("{} {} ", fs::file_size(file), fs::last_write_time(file).time_since_epoch().count());
+  }
+  const fs::path home = cache_folder() / "rows" / sha256_of_text(names).substr(0, 24);
+  const std::string key = sha256_of_text(states);
+  fs::path folder = home / "rows";
+  if (holds(folder, key)) return folder;
+
+  // Ranks start together. One of them does the work.
+  make_folder(home);
+  const File lock = File::append(home / ".lock", 0);
+  while (!lock.lock(/*seconds=*/60)) log::info("waiting for another process to read {}", files.front().string());
+  if (holds(folder, key)) return folder;
+  Staged::recover(home);
+  log::info("reading {}{} into {}; this happens once", files.front().string(),
+            files.size() == 1 ? "" : fmt::format(" and {} more", files.size() - 1), home.parent_path().string());
+  build(folder, key, fill);
+  return folder;
+}
+
+}  // namespace
+
+RowCache::RowCache(const std::vector<fs::path>& files, const std::string& settings, const Fill& fill)
+    : folder_(provide(files, settings, fill)),
+      about_(read_json_object(folder_ / kAboutFile)),
+      values_(folder_ / kValuesFile),
+      ends_(folder_ / kEndsFile) {}
+
+std::span<const int32_t> RowCache::operator[](int64_t row) const {
+  const auto ends = ends_.as<size_t>();
+  const size_t begin = row == 0 ? 0 : ends[static_cast<size_t>(row) - 1];
+  return values_.as<int32_t>().subspan(begin, ends[static_cast<size_t>(row)] - begin);
+}
+
+}  // namespace stoker

@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <cmath>
+
+#include "stoker/base/text.h"
+#include "stoker/data/text/row_cache.h"
+#include "stoker/data/text/text_sets.h"
+#include "stoker/formats/text_file.h"
+
+// A corpus is cut into passages: runs of whole sentences from one document, as long as a sample has room for.
+// A passage's row is its document's number, and then its tokens.
+namespace stoker {
+namespace {
+
+/// Marks the last token of a sentence.
+constexpr int32_t kEndsSentence = 1 << 30;
+
+bool ends_sentence(int32_t token) { return (token & kEndsSentence) != 0; }
+
+class PassageCutter {
+ public:
+  PassageCutter(const WordPiece& tokenizer, int64_t room, const RowCache::Add& add)
+      : tokenizer_(tokenizer), stops_(tokenizer.encode(". ! ? 。")), room_(static_cast<size_t>(room)), add_(add) {
+    std::erase(stops_, tokenizer.special().unknown);
+  }
+
+  void add_line(const std::string& line) {
+    if (trim(line).empty()) end_document();
+    const std::vector<int32_t> ids = tokenizer_.encode(line);
+    for (const int32_t& id : ids) {
+      if (tokens_.size() == room_) cut();
+      tokens_.push_back(&id == &ids.back() || std::ranges::count(stops_, id) > 0 ? id | kEndsSentence : id);
+    }
+  }
+
+  void end_document() {
+    if (tokens_.empty()) return;
+    emit(tokens_.size());
+    document_ = (document_ + 1) % kEndsSentence;
+  }
+
+ private:
+  void cut() {
+    const auto last = std::ranges::find_if(tokens_.rbegin(), tokens_.rend() - 1, ends_sentence);
+    emit(last == tokens_.rend() - 1 ? room_ : static_cast<size_t>(tokens_.rend() - last));
+  }
+
+  void emit(size_t count) {
+    std::vector<int32_t> row{document_};
+    std::copy_n(tokens_.begin(), count, std::back_inserter(row));
+    tokens_.erase(tokens_.begin(), tokens_.begin() + static_cast<ptrdiff_t>(count));
+    if (count >= 2) add_(row);  // One token makes no pair.
+  }
+
+  const WordPiece& tokenizer_;
+  std::vector<int32_t> stops_;
+  size_t room_;
+  const RowCache::Add& add_;
+  std::vector<int32_t> tokens_;
+  int32_t document_ = 0;
+};
+
+/// Where a passage's second part starts: after a random sentence, or if it has just one, anywhere.
+size_t split_point(std::span<const int32_t> tokens, Random random) {
+  std::vector<size_t> starts;
+  for (size_t i = 1; i < tokens.size(); ++i) {
+    if (ends_sentence(tokens[i - 1])) starts.push_back(i);
+  }
+  if (starts.empty()) return static_cast<size_t>(1 + random.below(0, std::ssize(tokens) - 1));
+  return starts[static_cast<size_t>(random.below(0, std::ssize(starts)))];
+}
+
+class Corpus final : public TextSamples {
+ public:
+  Corpus(const std::vector<fs::path>& files, TextSchema schema, double masked_share)
+      : schema_(std::move(schema)),
+        masked_share_(masked_share),
+        passages_(files, fmt::format("corpus {} {}", fingerprint_of(tokenizer()), schema_.max_length),
+                  [&](const RowCache::Add& add) {
+                    PassageCutter cutter(tokenizer(), schema_.max_length - 3, add);
+                    for (const fs::path& file : files) {
+                      for (LineReader lines(file); const auto line = lines.next();) cutter.add_line(*line);
+                      cutter.end_document();
+                    }
+                    return Json();
+                  }) {}
+
+  int64_t size() const override { return passages_.size(); }
+  std::string fingerprint() const override { return passages_.fingerprint(); }
+
+  TokenSample get(const Slot& slot) const override {
+    const auto own = passages_[slot.index].subspan(1);
+    const size_t split = split_point(own, slot.random.fork("split"));
+    const int64_t partner =
+        slot.random.uniform(0) < 0.5 ? slot.index : stranger_to(slot.index, slot.random.fork("partner"));
+    auto second = own.subspan(split);
+    if (partner != slot.index) {
+      // Also the end of a passage, so that neither its start nor its length gives it away.
+      const auto other = passages_[partner].subspan(1);
+      second = other.subspan(split_point(other, slot.random.fork("partner's split")));
+      second = second.first(std::min(second.size(), static_cast<size_t>(schema_.max_length) - 3 - split));
+    }
+    TokenSample sample = TokenSample::of({ids_of(own.first(split)), ids_of(second)}, tokenizer(), schema_.max_length);
+    sample.label = partner == slot.index ? 0 : 1;
+    mask(sample, slot.random.fork("mask"));
+    return sample;
+  }
+
+ private:
+  const WordPiece& tokenizer() const { return *schema_.tokenizer; }
+
+  static std::vector<int32_t> ids_of(std::span<const int32_t> tokens) {
+    std::vector<int32_t> ids(tokens.begin(), tokens.end());
+    for (int32_t& id : ids) id &= ~kEndsSentence;
+    return ids;
+  }
+
+  /// A passage of another document, if a few draws find one.
+  int64_t stranger_to(int64_t index, Random random) const {
+    int64_t other = index;
+    for (int64_t draw = 0; draw < 10 && passages_[other][0] == passages_[index][0]; ++draw)
+      other = random.below(draw, size());
+    return other;
+  }
+
+  /// Of the chosen tokens, 80% become [MASK], 10% a random one, and 10% stay.
+  void mask(TokenSample& sample, Random random) const {
+    std::vector<int32_t> candidates;
+    for (int32_t position = 0; const int32_t id : sample.ids) {
+      if (!tokenizer().is_special(id)) candidates.push_back(position);
+      ++position;
+    }
+    const int64_t count = std::ssize(candidates);
+    const int64_t chosen =
+        std::min(count, std::max<int64_t>(1, std::llround(masked_share_ * static_cast<double>(count))));
+    for (int64_t i = 0; i < chosen; ++i) {
+      const int32_t position = candidates[static_cast<size_t>(random.permute(i, count))];
+      int32_t& id = sample.ids[static_cast<size_t>(position)];
+      sample.masked.push_back({position, id, 1});
+      const Random draws = random.fork(position);
+      const auto other = static_cast<int32_t>(draws.below(1, tokenizer().size()));
+      if (draws.uniform(0) < 0.8) {
+        id = tokenizer().special().mask;
+      } else if (draws.uniform(0) < 0.9 && !tokenizer().is_special(other)) {
+        id = other;
+      }
+    }
+  }
+
+  TextSchema schema_;
+  double masked_share_;
+  RowCache passages_;
+};
+
+}  // namespace
+
+void TextCorpusOptions::describe(Fields& fields) {
+  TextSetOptions::describe(fields);
+  fields.add("max_length", max_length, "Tokens in a sample, with [CLS] and [SEP]").at_least(8).at_most(kMaxTokens);
+  fields.add("masked_share", masked_share, "The share of tokens to predict").above(0).at_most(1);
+}
+
+std::unique_ptr<DataSource> TextCorpusOptions::build(const DataSource::Context& context) const {
+  const TextSchema schema{tokenizer(context), max_length, 2};
+  return make_source(schema, [&](const std::vector<fs::path>& files) {
+    return std::make_shared<Corpus>(files, schema, masked_share);
+  });
+}
+
+}  // namespace stoker

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "stoker/data/text/text_source.h"
+
+namespace stoker {
+
+inline constexpr int64_t kMaxTokens = 65536;
+
+struct BertRecordsOptions : TextSetOptions {
+  static constexpr auto kName = "bert_records";
+  static constexpr auto kHelp = "TFRecord files of masked sentence pairs, as BERT's own scripts write them";
+
+  std::optional<fs::path> schema;
+
+  void describe(Fields& fields);
+  std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
+};
+
+struct TextCorpusOptions : TextSetOptions {
+  static constexpr auto kName = "text_corpus";
+  static constexpr auto kHelp = "Raw text, with blank lines between documents; paired and masked anew in each epoch";
+
+  int64_t max_length = 128;
+  double masked_share = 0.15;
+
+  void describe(Fields& fields);
+  std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
+};
+
+struct TextTableOptions : TextSetOptions {
+  static constexpr auto kName = "text_table";
+  static constexpr auto kHelp = "Labelled sentences, or pairs of them, in CSV, TSV or JSON Lines";
+
+  std::vector<std::string> text{"text"};
+  std::string label = "label";
+  int64_t max_length = 128;
+
+  void describe(Fields& fields);
+  std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
+};
+
+}  // namespace stoker

@@ -1,0 +1,133 @@
+#include "stoker/formats/hub.h"
+
+#include <fmt/ranges.h>
+
+#include "stoker/base/error.h"
+#include "stoker/base/log.h"
+#include "stoker/base/process.h"
+#include "stoker/base/text.h"
+#include "stoker/formats/checksum.h"
+#include "stoker/formats/download.h"
+
+namespace stoker {
+namespace {
+
+/// The first of some variables that is set.
+std::string setting(std::initializer_list<const char*> names, const std::string& fallback) {
+  for (const char* name : names) {
+    if (std::string value = environment_variable(name); !value.empty()) return value;
+  }
+  return fallback;
+}
+
+bool is_switched_on(std::initializer_list<const char*> names) {
+  const std::string value = lowercase(setting(names, ""));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+fs::path hub_home() {
+  return expand_home(setting({"HF_HOME"}, setting({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface"));
+}
+
+std::string first_word_in(const fs::path& file) {
+  return fs::exists(file) ? std::string(trim(read_file(file, 10'000))) : "";
+}
+
+std::string token() {
+  if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
+  const fs::path file = expand_home(setting({"HF_TOKEN_PATH"}, hub_home() / "token"));
+  return std::string(trim(setting({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}, first_word_in(file))));
+}
+
+/// A hash from a header, which goes into a file's name. Empty if it is anything else.
+std::string hash_in(const Response& response, const std::string& header) {
+  const auto found = response.headers.find(header);
+  std::string value = found == response.headers.end() ? "" : found->second;
+  if (value.starts_with("W/")) value.erase(0, 2);
+  std::erase(value, '"');
+  return value.size() <= 64 && value.find_first_not_of("0123456789abcdef") == std::string::npos ? value : "";
+}
+
+/// One model's folder in the cache.
+class CachedModel {
+ public:
+  CachedModel(const std::string& model, const std::string& revision)
+      : model_(model),
+        revision_(revision),
+        folder_(expand_home(setting({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home() / "hub")) /
+                fmt::format("models--{}", fmt::join(split(model, '/'), "--"))),
+        commit_(revision.size() == 40 ? revision : first_word_in(folder_ / "refs" / revision)) {}
+
+  std::optional<fs::path> file(const std::string& name) {
+    if (commit_.empty() || (!fs::exists(snapshot(name)) && !fs::exists(absence(name)))) {
+      if (!is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})) {
+        download(name);
+      } else if (commit_.empty()) {
+        throw InputError("hf://{} is not in {}, and HF_HUB_OFFLINE is set; unset it once", model_,
+                         folder_.parent_path().string());
+      }
+    }
+    return fs::exists(snapshot(name)) ? std::optional(snapshot(name)) : std::nullopt;
+  }
+
+ private:
+  fs::path snapshot(const std::string& name) const { return folder_ / "snapshots" / commit_ / name; }
+  fs::path absence(const std::string& name) const { return folder_ / ".no_exist" / commit_ / name; }
+
+  static void write(const fs::path& path, const std::string& text) {
+    make_folder(path.parent_path());
+    write_file_atomically(path, text);
+  }
+
+  void download(const std::string& name) {
+    std::string endpoint = setting({"HF_ENDPOINT"}, "https://huggingface.co");
+    while (endpoint.ends_with('/')) endpoint.pop_back();
+    const auto url = [&] {
+      return fmt::format("{}/{}/resolve/{}/{}", endpoint, model_, commit_.empty() ? revision_ : commit_, name);
+    };
+    const auto refusal = [&](long status) {
+      return InputError("cannot get hf://{}: {} answers with status {}. Check the name; a private model needs HF_TOKEN",
+                        model_, url(), status);
+    };
+    const Response about = fetch_headers(url(), token());
+    const std::string commit = commit_.empty() ? hash_in(about, "x-repo-commit") : commit_;
+    if (commit.empty() || (about.status != 200 && about.status != 404)) throw refusal(about.status);
+    if (commit_.empty()) write(folder_ / "refs" / revision_, commit_ = commit);
+    if (about.status == 404) {
+      write(absence(name), "");
+      return;
+    }
+    make_folder(folder_ / "blobs");
+    const Staged staged(folder_ / "blobs" / name);
+    log::info("downloading {} of hf://{}", name, model_);
+    if (const long status = fetch(url(), staged.path(), name, token()).status; status != 200) throw refusal(status);
+    keep(staged.path(), name, about);
+  }
+
+  /// Large files are named by their SHA-256, and so can be checked.
+  void keep(const fs::path& download, const std::string& name, const Response& response) const {
+    const std::string actual = sha256_of(download);
+    std::string tag = hash_in(response, response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
+    if (tag.size() == actual.size() && tag != actual)
+      throw InputError("the download of {} from hf://{} fails its checksum; try again", name, model_);
+    if (tag.empty()) tag = actual;
+    make_folder(snapshot(name).parent_path());
+    fs::rename(download, folder_ / "blobs" / tag);
+    std::error_code unlinkable;
+    fs::create_symlink("../../blobs/" + tag, snapshot(name), unlinkable);
+    if (!fs::exists(snapshot(name))) fs::rename(folder_ / "blobs" / tag, snapshot(name));
+  }
+
+  std::string model_;
+  std::string revision_;
+  fs::path folder_;
+  std::string commit_;
+};
+
+}  // namespace
+
+std::optional<fs::path> hub_file(const std::string& model, const std::string& revision, const std::string& name) {
+  return CachedModel(model, revision).file(name);
+}
+
+}  // namespace stoker

@@ -1,0 +1,30 @@
+#include "stoker/kernels/checks.h"
+
+#include <fmt/ranges.h>
+
+#include "stoker/base/error.h"
+#include "stoker/kernels/precision.h"
+
+namespace stoker::kernels {
+
+void expect(std::string_view op, std::string_view name, const at::Tensor& tensor, at::IntArrayRef shape,
+            const at::TensorOptions& options) {
+  if (!tensor.defined()) return;
+  if (tensor.sizes() == shape && tensor.dtype() == options.dtype() && tensor.device() == options.device()) return;
+  throw Error("{}: {} must be {} {} on {}; got {} {} on {}", op, name, options.dtype().name(), shape.vec(),
+              options.device().str(), tensor.dtype().name(), tensor.sizes().vec(), tensor.device().str());
+}
+
+at::TensorOptions parameters_for(const at::Tensor& x) { return x.options().dtype(full_type(x)); }
+
+void prepare_tail(std::string_view op, const at::Tensor& x, NormTail& tail) {
+  if (tail.residual.defined()) tail.residual = tail.residual.to(x.dtype());
+  expect(op, "the weight", tail.weight, {x.size(1)}, parameters_for(x));
+  expect(op, "the bias", tail.bias, {x.size(1)}, parameters_for(x));
+  expect(op, "the residual", tail.residual, x.sizes(), x.options());
+  if (Scoped<Policy>::current().fp32_norms) return;
+  tail.weight = widened(cast_parameter(tail.weight, x));
+  tail.bias = widened(cast_parameter(tail.bias, x));
+}
+
+}  // namespace stoker::kernels

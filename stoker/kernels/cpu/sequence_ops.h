@@ -1,0 +1,35 @@
+#pragma once
+
+#include "stoker/kernels/row_mask.h"
+#include "stoker/kernels/sequence_ops.h"
+
+/// The tuned forms of the operations in `kernels/sequence_ops.h`, which has checked their arguments.
+namespace stoker::kernels::cpu {
+
+at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
+at::Tensor take_rows(const at::Tensor& table, const at::Tensor& rows);
+at::Tensor layer_norm(const at::Tensor& x, const NormTail& tail, double epsilon, const Dropout& dropout);
+at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention);
+Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
+                                       const at::Tensor& shares, double smoothing);
+
+/// A dropout's masks, row by row.
+class RowMasks {
+ public:
+  explicit RowMasks(const Dropout& dropout) : rate_(dropout.rate) {
+    if (rate_ == 0) return;
+    const at::Tensor keys = dropout.keys.contiguous();
+    keys_.assign(keys.data_ptr<int64_t>(), keys.data_ptr<int64_t>() + keys.numel());
+  }
+
+  bool is_on() const { return rate_ > 0; }
+  RowMask operator[](int64_t row) const {
+    return RowMask::at_rate(rate_, is_on() ? keys_[static_cast<size_t>(row)] : 0);
+  }
+
+ private:
+  double rate_;
+  std::vector<uint32_t> keys_;
+};
+
+}  // namespace stoker::kernels::cpu

@@ -1,0 +1,140 @@
+// As in ops.cpp: checks, the hand-over to the tuned form, and the definition in plain ATen.
+#include "stoker/kernels/sequence_ops.h"
+
+#include <cmath>
+
+#include "stoker/base/error.h"
+#include "stoker/kernels/checks.h"
+#include "stoker/kernels/cpu/sequence_ops.h"
+#include "stoker/kernels/precision.h"
+#include "stoker/kernels/row_mask.h"
+#include "stoker/runtime/tensors.h"
+
+namespace stoker::kernels {
+namespace {
+
+void expect_rows(std::string_view op, const at::Tensor& x, const Dropout& dropout = {}) {
+  if (x.dim() != 2) throw Error("{}: the input must be a matrix; got {}", op, x.sizes().vec());
+  if (dropout.rate == 0) return;
+  if (dropout.rate < 0 || dropout.rate >= 1 || !dropout.keys.defined())
+    throw Error("{}: dropout needs keys, and a rate from 0 to below 1; got {}", op, dropout.rate);
+  expect(op, "the dropout's keys", dropout.keys, {x.size(0)}, at::kLong);
+}
+
+void expect_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
+  const auto& [offsets, heads, dropout] = attention;
+  expect_rows("self_attention", qkv, dropout);
+  if (heads < 1 || qkv.size(1) % (3 * heads) != 0)
+    throw Error("self_attention: 3 × {} heads must divide the columns; got {}", heads, qkv.size(1));
+  expect("self_attention", "the offsets", offsets, {std::max<int64_t>(1, offsets.numel())}, at::kLong);
+  if (offsets[0].item<int64_t>() != 0 || offsets[-1].item<int64_t>() != qkv.size(0) ||
+      offsets.diff().lt(1).any().item<bool>())
+    throw Error("self_attention: the offsets must increase from 0 to the {} rows", qkv.size(0));
+  if (relative.defined())
+    expect("self_attention", "the positions", relative, {relative.size(0) | 1, qkv.size(1) / 3 / heads},
+           parameters_for(qkv));
+}
+
+/// Dropout of `x`, for whose elements `keys` and `columns` broadcast to `RowMask`'s.
+at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys, const at::Tensor& columns) {
+  if (!x.is_cpu()) return at::dropout(x, rate, /*train=*/true);
+  // In halves, so that no product overflows int64.
+  const auto times = [](const at::Tensor& h, int64_t factor) {
+    return (h * (factor & 0xffff) + (h * (factor >> 16) & 0xffff) * 0x10000) & int64_t{0xffffffff};
+  };
+  at::Tensor h = (keys + times(columns, RowMask::kStride)) & int64_t{0xffffffff};
+  h = times(h ^ at::bitwise_right_shift(h, 16), RowMask::kMixers[0]);
+  h = times(h ^ at::bitwise_right_shift(h, 15), RowMask::kMixers[1]);
+  return x * at::bitwise_right_shift(h, 8).ge(RowMask::at_rate(rate).threshold) / (1 - rate);
+}
+
+/// Attention on sequences padded to [N, heads, L, size]. `is_token` and `keys` are [N, L].
+at::Tensor attend_padded(const Tensors& qkv, const at::Tensor& relative, const at::Tensor& is_token, double rate,
+                         const at::Tensor& keys) {
+  const auto& [q, k, v] = std::tie(qkv[0], qkv[1], qkv[2]);
+  const at::Tensor visible = is_token.view({q.size(0), 1, 1, -1});
+  if (!q.is_cpu() && !relative.defined()) return at::scaled_dot_product_attention(q, k, v, visible, rate);
+
+  const at::Tensor place = at::arange(q.size(2), q.options().dtype(at::kLong));
+  at::Tensor scores = at::matmul(q, k.transpose(2, 3));
+  at::Tensor distances;
+  if (relative.defined()) {
+    const int64_t reach = relative.size(0) / 2;
+    distances = ((place - place.unsqueeze(1)).clamp(-reach, reach) + reach).expand(scores.sizes());
+    scores = scores + at::matmul(q, relative.t()).gather(3, distances);
+  }
+  at::Tensor p = (widened(scores) / std::sqrt(q.size(3))).masked_fill(~visible, -HUGE_VAL).softmax(3).to(q.dtype());
+  if (rate > 0) {
+    const at::Tensor heads = at::arange(q.size(1), place.options()).view({-1, 1, 1});
+    p = drop(p, rate, keys.view({q.size(0), 1, -1, 1}), heads * int64_t{RowMask::kColumnsOfAHead} + place);
+  }
+  if (!relative.defined()) return at::matmul(p, v);
+  const at::Tensor by_distance =
+      p.new_zeros({p.size(0), p.size(1), p.size(2), relative.size(0)}).scatter_add(3, distances, p);
+  return at::matmul(p, v) + at::matmul(by_distance, relative);
+}
+
+}  // namespace
+
+at::Tensor dropout(const at::Tensor& x, const Dropout& dropout) {
+  expect_rows("dropout", x, dropout);
+  if (dropout.rate == 0) return x;
+  if (runs_tuned(x)) return cpu::dropout(x, dropout);
+  return drop(x, dropout.rate, dropout.keys.unsqueeze(1), at::arange(x.size(1), at::kLong));
+}
+
+at::Tensor take_rows(const at::Tensor& table, const at::Tensor& rows) {
+  expect_rows("take_rows", table);
+  expect("take_rows", "the rows", rows, {rows.numel()}, at::kLong);
+  if (rows.numel() > 0 && (rows.min().item<int64_t>() < 0 || rows.max().item<int64_t>() >= table.size(0)))
+    throw Error("take_rows: the rows must be from 0 to {}; got up to {}", table.size(0) - 1,
+                rows.max().item<int64_t>());
+  return runs_tuned(table) ? cpu::take_rows(table, rows)
+                           : at::embedding(table, rows.to(table.device(), /*non_blocking=*/true));
+}
+
+at::Tensor layer_norm(const at::Tensor& x, NormTail tail, double epsilon, const Dropout& dropout) {
+  expect_rows("layer_norm", x, dropout);
+  prepare_tail("layer_norm", x, tail);
+  if (runs_tuned(x)) return cpu::layer_norm(x, tail, epsilon, dropout);
+  at::Tensor sum = kernels::dropout(Scoped<Policy>::current().fp32_norms ? widened(x) : x, dropout);
+  if (tail.residual.defined()) sum = sum + tail.residual;
+  return at::layer_norm(sum, {x.size(1)}, tail.weight.to(sum.dtype()), tail.bias.to(sum.dtype()), epsilon)
+      .to(x.dtype());
+}
+
+at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
+  expect_attention(qkv, relative, attention);
+  if (runs_tuned(qkv)) return cpu::self_attention(qkv, relative, attention);
+
+  const auto& [offsets, heads, dropout] = attention;
+  const at::Tensor lengths = offsets.diff().unsqueeze(1);
+  const at::Tensor place = at::arange(lengths.max().item<int64_t>(), at::kLong);
+  const at::Tensor is_token = place < lengths;
+  const at::Tensor rows = (offsets.slice(0, 0, -1).unsqueeze(1) + place) * is_token;
+  const auto moved = [&](const at::Tensor& tensor) { return tensor.to(qkv.device(), /*non_blocking=*/true); };
+
+  const at::Tensor padded = at::embedding(qkv, moved(rows)).view({rows.size(0), rows.size(1), 3, heads, -1});
+  const at::Tensor y =
+      attend_padded(padded.permute({2, 0, 3, 1, 4}).unbind(), cast_parameter(relative, qkv), moved(is_token),
+                    dropout.rate, dropout.rate > 0 ? dropout.keys.take(rows) : at::Tensor());
+  return at::embedding(y.transpose(1, 2).reshape({rows.numel(), -1}), moved(is_token.flatten().nonzero().flatten()));
+}
+
+Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
+                                       const at::Tensor& shares, double smoothing) {
+  constexpr auto kOp = "projected_cross_entropy";
+  expect_rows(kOp, x);
+  const int64_t classes = projection.weight.size(0);
+  expect(kOp, "the weight", projection.weight, {classes, x.size(1)}, parameters_for(x));
+  expect(kOp, "the bias", projection.bias, {classes}, parameters_for(x));
+  expect(kOp, "the labels", labels, {x.size(0)}, x.options().dtype(at::kLong));
+  expect(kOp, "the shares", shares, {x.size(0)}, parameters_for(x));
+  if (runs_tuned(lowered(x))) return cpu::projected_cross_entropy(lowered(x), projection, labels, shares, smoothing);
+
+  const at::Tensor logits = widened(kernels::linear(x, projection.weight, projection.bias));
+  return {(at::cross_entropy_loss(logits, labels, {}, at::Reduction::None, kNoLabel, smoothing) * shares).sum(),
+          kernels::cross_entropy(logits.detach(), labels, 0).ranks};
+}
+
+}  // namespace stoker::kernels

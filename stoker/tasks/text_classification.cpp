@@ -1,0 +1,98 @@
+#include "stoker/base/log.h"
+#include "stoker/data/text/token_batch.h"
+#include "stoker/kernels/ops.h"
+#include "stoker/models/bert_options.h"
+#include "stoker/tasks/classes.h"
+#include "stoker/tasks/text_tasks.h"
+
+namespace stoker {
+namespace {
+
+/// Its statistics are the tokens, and then three counts for each class: hits, guesses and labels.
+class TextClassification final : public Task {
+ public:
+  TextClassification(TextSchema text, double smoothing) : text_(std::move(text)), smoothing_(smoothing) {}
+
+  std::vector<double> denominators(const Batch& batch) const override { return {static_cast<double>(batch.size())}; }
+
+  Tensors inputs(const Batch& batch) const override { return PackedTokens::from(batch).tensors(); }
+
+  Scores score(const Tensors& outputs, const Batch& batch) const override {
+    const at::Tensor& labels = batch["labels"];
+    const at::Tensor all = at::arange(std::ssize(text_.classes), at::kLong).to(labels.device(), /*non_blocking=*/true);
+    const at::Tensor is_guess = outputs.at(0).detach().argmax(1, /*keepdim=*/true) == all;
+    const at::Tensor is_label = labels.unsqueeze(1) == all;
+    const at::Tensor counts = at::stack({is_guess & is_label, is_guess, is_label}, 2).sum(0);
+    return {{kernels::cross_entropy(outputs.at(0), labels, smoothing_).loss_sum},
+            at::cat({batch["lengths"].sum(0, /*keepdim=*/true), counts.flatten()})};
+  }
+
+  /// As in scikit-learn, macro-F1 is the mean over the classes that occur as a label or as a guess.
+  Metrics metrics(const Totals& totals) const override {
+    double hits = 0;
+    double f1_sum = 0;
+    double occurring = 0;
+    for (size_t i = 1; i < totals.statistics.size(); i += 3) {
+      hits += totals.statistic(i);
+      const double mentions = totals.statistic(i + 1) + totals.statistic(i + 2);
+      if (mentions == 0) continue;
+      f1_sum += 2 * totals.statistic(i) / mentions;
+      ++occurring;
+    }
+    return {{"loss", totals.loss()},
+            {"accuracy", totals.mean_of(hits, 0)},
+            {"correct", std::llround(hits)},
+            {"macro_f1", f1_sum / std::max(1.0, occurring)},
+            {"tokens", std::llround(totals.statistic(0))}};
+  }
+
+  at::Tensor findings(const Tensors& outputs, const Batch& batch) const override {
+    return classes::findings(outputs.at(0), batch["labels"]);
+  }
+
+  Json review(const at::Tensor& findings, const Dataset& dataset) const override {
+    return classes::review(findings, text_.classes, dataset);
+  }
+
+  std::vector<Json> predict(const Model& model, std::span<const Query> queries, int64_t top_k) const override {
+    std::vector<TokenSample> samples;
+    for (const Query& query : queries) samples.push_back(encode(query));
+    return classes::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, top_k);
+  }
+
+  std::map<std::string, std::string> export_files(const Json& recipe) const override {
+    return hugging_face_files(recipe.at("model"), text_);
+  }
+
+ private:
+  TokenSample encode(const Query& query) const {
+    const std::string_view line = query.text;
+    const size_t tab = text_.segments == 2 ? line.find('\t') : std::string_view::npos;
+    if (text_.segments == 2 && tab == std::string_view::npos && !line.empty())
+      throw InputError("{}: the model takes two texts; put a tab between them", query.place);
+    std::vector<std::vector<int32_t>> texts{text_.tokenizer->encode(line.substr(0, tab))};
+    if (text_.segments == 2) texts.push_back(text_.tokenizer->encode(line.substr(tab + 1)));
+    TokenSample sample = TokenSample::of(texts, *text_.tokenizer, text_.max_length);
+    if (sample.is_cut) log::warn("{}: cut to {} tokens, as in training", query.place, text_.max_length);
+    return sample;
+  }
+
+  TextSchema text_;
+  double smoothing_;
+};
+
+}  // namespace
+
+void TextClassificationOptions::describe(Fields& fields) {
+  fields.add("label_smoothing", label_smoothing, "The share of each label that is spread over all classes")
+      .at_least(0)
+      .below(1);
+}
+
+std::unique_ptr<Task> TextClassificationOptions::build(const Task::Context& context) const {
+  TextSchema text = TextSchema::from(context.schema);
+  if (text.classes.empty()) throw OptionError("", "needs labels, from text_table; masked text is for bert_pretraining");
+  return std::make_unique<TextClassification>(std::move(text), label_smoothing);
+}
+
+}  // namespace stoker

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "stoker/base/options.h"
+#include "stoker/tasks/task.h"
+
+namespace stoker {
+
+struct BertPretrainingOptions {
+  using Kind = Task;
+  static constexpr auto kName = "bert_pretraining";
+  static constexpr auto kHelp = "Predict masked tokens, and whether the second text follows the first";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Task> build(const Task::Context& context);
+};
+
+struct TextClassificationOptions {
+  using Kind = Task;
+  static constexpr auto kName = "text_classification";
+  static constexpr auto kHelp = "One label for each text or pair of texts, learned by cross-entropy";
+
+  double label_smoothing = 0;
+
+  void describe(Fields& fields);
+  std::unique_ptr<Task> build(const Task::Context& context) const;
+};
+
+}  // namespace stoker

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "stoker/base/value.h"
+#include "stoker/formats/location.h"
+
+/// What `init.from` brings along. It names a safetensors file, an export, a checkpoint, a run or a model on the hub.
+namespace stoker::origin {
+
+/// The safetensors file.
+fs::path weights(const Location& from);
+
+/// As much of its data's schema as is known, such as the vocabulary. May be null.
+Json schema(const Location& from);
+
+/// Lays the architecture of `init.from` beneath a recipe's `model`, if that is a BERT of no stated `size`.
+void inherit_architecture(Value& recipe, const Registry& registry);
+
+}  // namespace stoker::origin
