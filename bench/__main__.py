@@ -57,8 +57,8 @@ def measure_recompute(contest: Contest, rounds: int) -> str:
     kept, redone = map(list, zip(*pairs, strict=True))
     sizes = [samples[0].activation_bytes / 1e6 for samples in (redone, kept)]
     return (
-        f"resnet50 with recomputation: {sizes[0] / sizes[1]:.2f}× the activations ({sizes[0]:.0f} of {sizes[1]:.0f} MB), "
-        f"{ratio(redone, kept)} the time"
+        f"resnet50 with recomputation: {sizes[0] / sizes[1]:.2f}× the activations "
+        f"({sizes[0]:.0f} of {sizes[1]:.0f} MB), {ratio(redone, kept)} the time"
     )
 
 

@@ -50,6 +50,16 @@ bool was_asked_to_stop(int status) {
   return status == kSignalled + SIGINT || status == kSignalled + SIGTERM || status == kSignalled + SIGUSR1;
 }
 
+/// For the ways of ending in which the job had no chance to say why.
+void explain_silent_failure(int status, int64_t ranks) {
+  if (status > kSignalled && status < kSignalled + NSIG) {
+    log::info("error: {} died: {}{}", ranks > 1 ? "a rank" : "the run", ::strsignal(status - kSignalled),
+              status == kSignalled + SIGKILL ? ". If nobody killed it, the host may have run out of memory" : "");
+  } else if (status != kFailure && status != kLastingFailure && status != kPassingShortage) {
+    log::info("error: the job ended with status {}; a host may be down or out of reach", status);
+  }
+}
+
 }  // namespace
 
 int Launcher::run() const {
@@ -69,12 +79,7 @@ int Launcher::run() const {
     if (status == 0 || status == kBadInput) return status;
     if (status == kPassingShortage && SignalCatcher::caught() == 0)
       continue;  // Each halves the micro-batches, so this ends.
-    if (status > kSignalled && status < kSignalled + NSIG) {
-      log::info("error: {} died: {}{}", ranks > 1 ? "a rank" : "the run", ::strsignal(status - kSignalled),
-                status == kSignalled + SIGKILL ? ". If nobody killed it, the host may have run out of memory" : "");
-    } else if (status != kFailure && status != kLastingFailure && status != kPassingShortage) {
-      log::info("error: the job ended with status {}; a host may be down or out of reach", status);
-    }
+    explain_silent_failure(status, ranks);
     if (status == kLastingFailure || restarts == max_restarts || SignalCatcher::caught() != 0) return kFailure;
     log::info("restart {} of {}", ++restarts, max_restarts);
   }

@@ -30,36 +30,53 @@ bool has_more_input_ready() {
   return std::cin.rdbuf()->in_avail() > 0 || ::poll(&input, 1, /*timeout=*/0) == 1;
 }
 
-}  // namespace
+/// Gathers lines, and answers them in batches.
+class Answerer {
+ public:
+  Answerer(const PredictCommand& command, const Registry& registry)
+      : command_(command), predictor_(pick_checkpoint(command.folder, command.checkpoint), registry) {}
 
-int PredictCommand::run(const Registry& registry) const {
-  const Predictor predictor(pick_checkpoint(folder, checkpoint), registry);
-  std::vector<Task::Query> queries;
-  const auto answer = [&] {
-    if (queries.empty()) return;
-    for (const Json& one : predictor.predict(std::exchange(queries, {}), top_k))
-      print_line(json ? dump(one) : plain_line(one));
-  };
-  const auto ask = [&](std::string line, const std::string& name, int64_t number) {
-    queries.push_back({std::move(line), fmt::format("{}:{}", name, number)});
-    if (queries.size() == kLinesAtOnce) answer();
-  };
-
-  std::ios::sync_with_stdio(false);  // So that the stream says what it has buffered.
-  for (const std::string& input : inputs.empty() ? std::vector<std::string>{"-"} : inputs) {
+  void read_file(const std::string& name) {
     int64_t number = 0;
-    if (input != "-") {
-      for (LineReader lines(expand_home(input)); const auto line = lines.next();) ask(*line, input, ++number);
-      continue;
-    }
+    for (LineReader lines(expand_home(name)); const auto line = lines.next();) ask(*line, name, ++number);
+    answer();
+  }
+
+  /// Never keeps an answer back to wait for more lines.
+  void read_standard_input() {
+    std::ios::sync_with_stdio(false);  // So that the stream says what it has buffered.
+    int64_t number = 0;
     for (std::string line; std::getline(std::cin, line);) {
       if (line.ends_with('\r')) line.pop_back();
       if (!is_utf8(line)) throw InputError("standard input:{}: this line is not UTF-8 text; convert it", number + 1);
       ask(line, "standard input", ++number);
       if (!has_more_input_ready()) answer();
     }
+    answer();
   }
-  answer();
+
+ private:
+  void ask(const std::string& line, const std::string& name, int64_t number) {
+    queries_.push_back({line, fmt::format("{}:{}", name, number)});
+    if (queries_.size() == kLinesAtOnce) answer();
+  }
+
+  void answer() {
+    for (const Json& one : predictor_.predict(std::exchange(queries_, {}), command_.top_k))
+      print_line(command_.json ? dump(one) : plain_line(one));
+  }
+
+  const PredictCommand& command_;
+  Predictor predictor_;
+  std::vector<Task::Query> queries_;
+};
+
+}  // namespace
+
+int PredictCommand::run(const Registry& registry) const {
+  Answerer answerer(*this, registry);
+  if (inputs.empty()) answerer.read_standard_input();
+  for (const std::string& input : inputs) input == "-" ? answerer.read_standard_input() : answerer.read_file(input);
   return 0;
 }
 

@@ -5,7 +5,7 @@
 
 #include "stoker/base/files.h"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
 namespace stoker {
 

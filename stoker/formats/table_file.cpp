@@ -15,8 +15,8 @@ bool is_blank(const std::string& cell) { return trim(cell).empty(); }
 /// Cuts text into rows and cells, by RFC 4180 if it honours quotes.
 class Splitter {
  public:
-  Splitter(std::string_view text, char separator, bool honours_quotes)
-      : text_(text), ends_{separator, '\n'}, honours_quotes_(honours_quotes) {}
+  Splitter(std::string_view text, char separator, bool honours_quotes, int64_t first_line = 1)
+      : text_(text), ends_{separator, '\n'}, honours_quotes_(honours_quotes), line_(first_line) {}
 
   std::vector<TableRow> rows() {
     std::vector<TableRow> rows;
@@ -69,30 +69,54 @@ class Splitter {
   std::string_view text_;
   std::string ends_;
   bool honours_quotes_;
-  int64_t line_ = 1;
+  int64_t line_;
   int64_t broken_line_ = 0;
   bool has_bare_quotes_ = false;
 };
 
-/// The separator that the heading has most of outside quotes. Excel's `sep=;` line stands in for the heading here.
-char separator_of(std::string_view text) {
-  const std::string_view heading = trim(text).substr(0, trim(text).find('\n'));
-  return std::ranges::max(std::string_view(",\t;"), {},
-                          [&](char separator) { return Splitter(heading, separator, true).rows().at(0).cells.size(); });
+/// A table from its heading on.
+struct Body {
+  std::string_view text;
+  char separator = ',';
+  int64_t line = 1;
+};
+
+/// The heading is the early line that names most of the columns, which passes over titles and Excel's `sep=;`.
+Body find_heading(std::string_view text, const std::vector<std::string>& columns) {
+  constexpr int64_t kMostTitleLines = 50;
+  Body best{text};
+  std::pair<int64_t, size_t> best_fit;
+  for (int64_t line = 1; line <= kMostTitleLines && !text.empty(); ++line) {
+    const std::string_view first = text.substr(0, text.find('\n'));
+    for (const char separator : {',', '\t', ';'}) {
+      for (const TableRow& row : Splitter(first, separator, true).rows()) {
+        const auto is_named = [&](const std::string& column) {
+          return std::ranges::any_of(
+              row.cells, [&](const std::string& cell) { return lowercase(trim(cell)) == lowercase(column); });
+        };
+        // Within one line, the separator that gives most cells wins.
+        const std::pair<int64_t, size_t> fit{std::ranges::count_if(columns, is_named), row.cells.size()};
+        if (fit.first <= best_fit.first && (fit <= best_fit || (best_fit.second > 0 && line != best.line))) continue;
+        best = {text, separator, line};
+        best_fit = fit;
+      }
+    }
+    text.remove_prefix(std::min(text.size(), first.size() + 1));
+  }
+  return best;
 }
 
-std::vector<TableRow> split_rows(std::string_view text, const fs::path& path) {
-  const char separator = separator_of(text);
-  Splitter splitter(text, separator, /*honours_quotes=*/true);
+std::vector<TableRow> split_rows(const Body& body, const fs::path& path) {
+  const auto& [text, separator, line] = body;
+  Splitter splitter(text, separator, /*honours_quotes=*/true, line);
   std::vector<TableRow> rows = splitter.rows();
   // Spreadsheets quote every cell that has a quote, and most other writers of tabs none.
   if (separator == '\t' && (splitter.broken_line() > 0 || splitter.has_bare_quotes()))
-    return Splitter(text, separator, false).rows();
+    return Splitter(text, separator, false, line).rows();
   if (splitter.broken_line() > 0) {
     throw InputError("{}:{}: a quoted cell does not end at its closing quote; write a quote inside it as \"\"",
                      path.string(), splitter.broken_line());
   }
-  if (!rows.empty() && lowercase(rows.front().cells.front()).starts_with("sep=")) rows.erase(rows.begin());
   return rows;
 }
 
@@ -111,7 +135,7 @@ size_t find_column(const TableRow& heading, const std::string& column, const fs:
 
 std::vector<TableRow> read_separated(std::string_view text, const std::vector<std::string>& columns,
                                      const fs::path& path) {
-  const std::vector<TableRow> all = split_rows(text, path);
+  const std::vector<TableRow> all = split_rows(find_heading(text, columns), path);
   if (all.empty()) throw InputError("{} is empty; a table needs a heading and rows", path.string());
   std::vector<size_t> places;
   places.reserve(columns.size());
@@ -162,13 +186,8 @@ std::vector<TableRow> read_json_lines(std::string_view text, const std::vector<s
 }  // namespace
 
 std::vector<TableRow> read_table(const fs::path& path, const std::vector<std::string>& columns) {
-  std::string text = read_text(path);
-  // Blank rows before the heading would hide its separator. As many empty lines keep the others' numbers.
-  const size_t first = text.find_first_not_of(" \t\n,;\"");
-  if (first == std::string::npos) throw InputError("{} is empty; a table needs a heading and rows", path.string());
-  const size_t heading = text.rfind('\n', first) + 1;
-  std::replace_if(text.begin(), text.begin() + static_cast<ptrdiff_t>(heading), [](char c) { return c != '\n'; }, ' ');
-  const bool is_json = text[first] == '{' || text[first] == '[';
+  const std::string text = read_text(path);
+  const bool is_json = trim(text).starts_with('{') || trim(text).starts_with('[');
   return is_json ? read_json_lines(text, columns, path) : read_separated(text, columns, path);
 }
 

@@ -136,7 +136,9 @@ struct Recomputed : torch::autograd::Function<Recomputed> {
 Tensors recompute(const torch::nn::Module& module, const std::function<Tensors(const Tensors&)>& function,
                   const Tensors& inputs) {
   if (!at::GradMode::is_enabled() || inputs.empty()) return function(inputs);
-  Recomputed::Call call{c10::make_intrusive<Replay>(module, function, inputs.front().device()), inputs};
+  const Tensors own = module.parameters();  // The inputs may be indices on the CPU.
+  const at::Device device = (own.empty() ? inputs : own).front().device();
+  Recomputed::Call call{c10::make_intrusive<Replay>(module, function, device), inputs};
   // The first call builds a graph too, which shows what parameters it uses, and goes when we return.
   const Tensors leaves = as_leaves(inputs);
   const uint64_t first_node = at::sequence_number::peek();

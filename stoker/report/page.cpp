@@ -62,7 +62,8 @@ std::string main_metric(const std::vector<Json>& runs) {
 void rank(std::vector<Json>& runs, const std::string& metric, bool lower_is_better) {
   std::ranges::stable_sort(runs, {}, [&](const Json& run) {
     const double score = run["outcome"].value(metric, std::nan(""));
-    const bool is_ranked = !std::isnan(score) && (run["status"] == "finished" || run["status"] == "");
+    const std::string status = run["status"];
+    const bool is_ranked = !std::isnan(score) && (status == "finished" || status.empty());
     return is_ranked ? score * (lower_is_better ? 1 : -1) : HUGE_VAL;
   });
   for (size_t i = kMostPictured; i < runs.size(); ++i) runs[i].erase("review");

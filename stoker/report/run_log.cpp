@@ -17,9 +17,11 @@ double number(const Json& line, const std::string& field) {
 /// The task's fields stand between the line's position and the trainer's own. Counts make no curve.
 std::vector<std::string> metrics_of(const Json& line) {
   std::vector<std::string> names;
-  auto field = line.find("epoch");
-  while (field != line.end() && ++field != line.end() && field.key() != "lr" && field.key() != "elapsed") {
-    if (!field->is_number_integer()) names.push_back(field.key());
+  bool has_begun = false;
+  for (const auto& [field, value] : line.items()) {
+    if (field == "lr" || field == "elapsed") break;
+    if (has_begun && !value.is_number_integer()) names.push_back(field);
+    has_begun = has_begun || field == "epoch";
   }
   return names;
 }

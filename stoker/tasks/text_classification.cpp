@@ -55,7 +55,9 @@ class TextClassification final : public Task {
   }
 
   std::vector<Json> predict(const Model& model, std::span<const Query> queries, int64_t top_k) const override {
+    if (queries.empty()) return {};
     std::vector<TokenSample> samples;
+    samples.reserve(queries.size());
     for (const Query& query : queries) samples.push_back(encode(query));
     return classes::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, top_k);
   }

@@ -11,6 +11,7 @@ Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry)
     : recipe_(recipe_of(checkpoint, registry)),
       task_(recipe_.task.build({checkpoint.state().at("schema")})),
       model_(recipe_.model.build({checkpoint.state().at("schema")})) {
+  predict({});  // A task that cannot says so before any input is read.
   install_caching_allocator();
   at::set_num_threads(static_cast<int>(available_cores()));
   for (const auto& [name, tensor] : model_->state()) tensor.set_data(at::empty(tensor.sizes(), tensor.options()));

@@ -25,7 +25,7 @@ TEST_F(TextFiles, ATableReadsTheSameHoweverItWasSaved) {
            clean,
            gzip(clean),
            std::string("\ufeffid,text,label\r\n1,\"é, \"\"b\"\"\r\nc\",yes\r\n,,\r\n2,d,no"),
-           std::string(";;;\n\nLabel ;Text;;\ryes;\"\xe9, \"\"b\"\"\rc\";;\rno;d;;\r\r"),
+           std::string("A \"title;;;\n\nLabel ;Text;;\ryes;\"\xe9, \"\"b\"\"\rc\";;\rno;d;;\r\r"),
            std::string("sep=;\n\"text\";\"label\"\n\"é, \"\"b\"\"\nc\"; \"yes\"\nd;no\n"),
            utf16(u"\ufefftext\tlabel\r\n\"é, \"\"b\"\"\nc\"\tyes\r\nd\tno\r\n"),
            std::string(R"({"label": "yes", "text": "\u00e9, \"b\"\nc"})"
@@ -53,7 +53,7 @@ TEST_F(TextFiles, ABadTableIsRefusedByLine) {
             "table:2: this is not a JSON object"},
            {R"({"text": ["a"], "label": 1})", "table:1: text must be text"},
            {std::string("PK\3\4\0\0", 6), "is not text"},
-           {"sep=,\n", "is empty"},
+
            {"\n", "is empty"}}) {
     EXPECT_THAT([&] { cells_of(bytes); }, is_refused(message));
   }

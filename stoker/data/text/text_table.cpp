@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <map>
 
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
@@ -70,12 +70,18 @@ class Table final : public TextSamples {
  private:
   /// Numbers by value, and then other names by their bytes.
   std::vector<std::string> classes(const std::string& column) const {
-    std::set<std::string> seen;
-    for (const TableRow& row : rows_) seen.insert(row.cells.back());
+    std::map<std::string, int64_t> seen;
+    for (const TableRow& row : rows_) ++seen[row.cells.back()];
     if (seen.size() < 2 || seen.size() > kMostClasses)
       throw OptionError("label", "must be a column with 2 to {} different values; {} has {}", kMostClasses, column,
                         seen.size());
-    std::vector<std::string> names(seen.begin(), seen.end());
+    std::vector<std::string> names;
+    std::vector<std::string> lone;
+    for (const auto& [name, count] : seen) {
+      names.push_back(name);
+      if (count == 1 && lone.size() < 5) lone.push_back(name);
+    }
+    if (!lone.empty()) log::warn("some labels have just one row; is each a class? {}", fmt::join(lone, ", "));
     std::ranges::stable_sort(names, {}, [](const std::string& name) { return parse_number(name).value_or(HUGE_VAL); });
     return names;
   }
