@@ -34,59 +34,50 @@ def train_both(recipe, data, folder, group=lambda model: model.parameters()):
     return load_file(start / "model.safetensors"), ours, model
 
 
-class Kinks:
-    """Stands in for a model's ReLUs and max-pools. It notes by what margin each of their choices is made, and takes
-    the other side for chosen ones."""
+class Gate(torch.nn.Module):
+    """Stands in for all of a model's ReLUs. It notes their inputs, and sends chosen ones to the other side of zero."""
 
     def __init__(self):
-        self.margins, self.flipped = [], []
+        super().__init__()
+        self.inputs, self.flipped = [], []
 
-    def choose(self, margin):
-        """Whether each choice is flipped."""
-        first = sum(map(len, self.margins))
-        self.margins.append(margin.detach().abs().flatten())
-        flips = torch.zeros(margin.numel(), dtype=torch.bool)
-        flips[[unit - first for unit in self.flipped if first <= unit < first + len(flips)]] = True
-        return flips.view(margin.shape)
-
-    def relu(self, x):
-        return x * ((x > 0) ^ self.choose(x))
-
-    def max_pool(self, x):
-        windows = torch.nn.functional.pad(x, [1, 1, 1, 1], value=-1).unfold(2, 3, 2).unfold(3, 3, 2).flatten(-2)
-        best, second = windows.sort(stable=True, descending=True).values[..., :2].unbind(-1)
-        return torch.where(self.choose(torch.where(best > 0, best - second, torch.inf)), second, best)
+    def forward(self, x):
+        first = sum(map(len, self.inputs))
+        self.inputs.append(x.detach().flatten())
+        passes = self.inputs[-1] > 0
+        passes[[unit - first for unit in self.flipped if first <= unit < first + len(passes)]] ^= True
+        return x * passes.view(x.shape)
 
 
 @pytest.mark.parametrize("model", [{"type": "lenet"}, RESNET18, RESNET18 | {"norm": "group"}], ids=str)
 def test_one_update_in_fp32(recipe, data, tmp_path, model):
-    """A ReLU's input that is zero within rounding may land on either side, as may a near tie in a max-pool, and a
-    single one moves a ResNet's update by up to 1e-3. So PyTorch may take the other side for those, and no others."""
+    """An input to a ReLU that is zero within rounding may land on either side, and a single one moves a ResNet's
+    update by about 1e-3. So PyTorch may take the other side for such units, and for no others. It computes the
+    update in float64, so that the margins are exact and all rounding is ours."""
     recipe |= {"model": model, "optimizer": {"type": "sgd", "lr": 1}}
     recipe["train"]["duration"] = "1 step"
     start, ours, theirs = train_both(recipe, data, tmp_path)
     for name, buffer in theirs.named_buffers():
         torch.testing.assert_close(ours[name], buffer, rtol=1e-4, atol=1e-6)
 
-    theirs.load_state_dict(start)
-    weights, kinks = dict(theirs.named_parameters()), Kinks()
-    for module in theirs.modules():
-        if isinstance(module, torch.nn.ReLU | torch.nn.MaxPool2d):
-            module.forward = kinks.relu if isinstance(module, torch.nn.ReLU) else kinks.max_pool
+    theirs.double().load_state_dict(start)
+    weights, gate = dict(theirs.named_parameters()), Gate()
+    for module in [module for module in theirs.modules() if hasattr(module, "relu")]:
+        module.relu = gate
     images, labels = (part[:32] for part in cifar.read(data, cifar.TRAIN_FILES))
 
     def error_with(flipped):
-        kinks.margins, kinks.flipped = [], flipped
-        loss = torch.nn.functional.cross_entropy(theirs(cifar.normalized(images)), labels)
+        gate.inputs, gate.flipped = [], flipped
+        loss = torch.nn.functional.cross_entropy(theirs(cifar.normalized(images).double()), labels)
         gradients = dict(zip(weights, torch.autograd.grad(loss, list(weights.values())), strict=True))
         return distance({name: start[name] - ours[name] for name in weights}, gradients)
 
     flipped, error = [], error_with([])
-    margins = torch.cat([*kinks.margins, torch.empty(0)])
+    margins = torch.cat([*gate.inputs, torch.empty(0)]).abs()
     for unit in sorted((margins < 1e-5).nonzero().flatten().tolist(), key=lambda unit: margins[unit]):
         if error >= 1e-4 and (other := error_with([*flipped, unit])) < error:
             flipped, error = [*flipped, unit], other
-    print(f"update: {error:.1e}, with the other side taken at margins of {margins[flipped].tolist()}")
+    print(f"update: {error:.1e}, with units at {margins[flipped].tolist()} on the other side of zero")
     assert error < 1e-4
 
 

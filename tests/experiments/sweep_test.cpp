@@ -50,7 +50,7 @@ TEST_F(Sweeps, MistakesAreRefusedBeforeTheFirstTrial) {
            {"cases: [3]", "must be a map"},
            {"rank_by: acuracy", "did you mean accuracy?"},
            {fmt::format("grid: {{a: {0}, b: {0}, c: {0}}}", hundred), "more than 10,000 trials"}}) {
-    EXPECT_THAT([&] { sweep(text); }, is_refused(message));
+    EXPECT_THAT([file = text] { sweep(file); }, is_refused(message));
   }
 }
 

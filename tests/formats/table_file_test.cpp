@@ -55,7 +55,7 @@ TEST_F(TextFiles, ABadTableIsRefusedByLine) {
            {std::string("PK\3\4\0\0", 6), "is not text"},
 
            {"\n", "is empty"}}) {
-    EXPECT_THAT([&] { cells_of(bytes); }, is_refused(message));
+    EXPECT_THAT([file = bytes] { cells_of(file); }, is_refused(message));
   }
 }
 
