@@ -130,7 +130,7 @@ def main() -> None:
         peak = peak_flops()
         if rows := [measure_row(contest(name), rounds, peak) for name in chosen if name in row_names]:
             print(
-                f"One {arguments.precision} training step on {arguments.threads} threads, against PyTorch {torch.__version__}."
+                f"One {arguments.precision} step on {arguments.threads} threads, against PyTorch {torch.__version__}."
             )
             print(f"Medians of {rounds} rounds, with the range. The measured peak is {peak / 1e9:.0f} GFLOP/s.")
             print("Memory is the peak resident size of the largest process, for Stoker / tuned PyTorch.\n")

@@ -5,7 +5,7 @@ data: {type: text_table, train: sst2/train.tsv, eval: sst2/test.tsv, text: sente
 model: bert
 optimizer:
   type: adamw
-  lr: 4e-5
+  lr: 5e-5
   groups: [{match: ["*.bias", "*LayerNorm*"], weight_decay: 0}]
 schedule: {type: polynomial, warmup: 30 steps}
-train: {duration: 1 epoch, batch_size: 32, clip_norm: 1}
+train: {duration: 400 steps, batch_size: 32, clip_norm: 1}   # Enough for a laptop; 2 or 3 epochs are usual.
