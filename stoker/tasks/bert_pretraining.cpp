@@ -20,7 +20,8 @@ class BertPretraining final : public Task {
     const auto& [slots, weight, bias, next_logits] =
         std::tie(outputs.at(0), outputs.at(1), outputs.at(2), outputs.at(3));
     const auto of_slots = [&](const char* name) {
-      return move_to(batch.on_host(name).masked_select(batch.on_host("masked_weights") > 0), weight.options());
+      const at::Tensor used = batch.on_host(name).masked_select(batch.on_host("masked_weights") > 0);
+      return move_to(at::constant_pad_nd(used, {0, slots.size(0) - used.numel()}), weight.options());
     };
     const at::Tensor shares = of_slots("masked_weights");
     const auto words = kernels::projected_cross_entropy(slots, {weight, bias}, of_slots("masked_ids"), shares);

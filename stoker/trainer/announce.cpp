@@ -24,7 +24,7 @@ std::string describe_hardware(const Setup& setup) {
 
 void warn_of_slow_precision(Precision precision) {
   if (precision == Precision::kBf16 && !kernels::has_bf16_instructions())
-    log::warn("this CPU has no bf16 instructions, so bf16 will be slower than fp32");
+    log::warn("this CPU has no bf16 instructions, so products are computed in fp32 and then rounded, which is slower");
   if (precision == Precision::kFp16) log::warn("fp16 on a CPU is for checking, and far slower than fp32; try bf16");
 }
 

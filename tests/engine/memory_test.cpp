@@ -17,7 +17,6 @@ int64_t peak_of(Recipe measured) {
   return metrics("measured").front()["peak_memory_bytes"];
 }
 
-int64_t peak_of(std::initializer_list<std::string> overrides) { return peak_of(recipe(overrides)); }
 int64_t peak_of(const Words& overrides) { return peak_of(recipe(overrides)); }
 
 std::string limit(int64_t bytes) { return fmt::format("train.memory_limit={} B", bytes); }
@@ -25,16 +24,18 @@ std::string limit(int64_t bytes) { return fmt::format("train.memory_limit={} B",
 Json sizes_in(const fs::path& folder) { return column(folder, "micro_batch_size", {{"scope", "step"}}); }
 
 TEST_F(Memory, AutoTakesTheLargestSizeThatFitsAndLeavesNoTrace) {
-  const int64_t between = (peak_of({"train.micro_batch_size=5"}) + peak_of({"train.micro_batch_size=6"})) / 2;
-  const Words automatic{"train.micro_batch_size=auto", limit(between), "loader.workers=0"};
-  run("auto", automatic);
-  EXPECT_THAT(sizes_in("auto"), ::testing::Each(5));
-  EXPECT_THAT(read("auto/train.log"), mentions("micro-batches of 5", "statistics change"));
-  run("five", {"train.micro_batch_size=5"});
-  EXPECT_TRUE(flatten(saved("auto")).equal(flatten(saved("five"))));
+  // Parts this large take the same kernels on any instruction set, so memory grows with their size.
+  const auto with = [](const std::string& size) {
+    return Words{"data.limit.train=48", "train.batch_size=48", "loader.workers=0", "train.micro_batch_size=" + size};
+  };
+  run("auto", with("auto") + Words{limit((peak_of(with("25")) + peak_of(with("26"))) / 2)});
+  EXPECT_THAT(sizes_in("auto"), ElementsAre(25));
+  EXPECT_THAT(read("auto/train.log"), mentions("micro-batches of 25", "statistics change"));
+  run("by-hand", with("25"));
+  EXPECT_TRUE(flatten(saved("auto")).equal(flatten(saved("by-hand"))));
 
-  run("roomy", {"train.micro_batch_size=auto"});
-  EXPECT_THAT(sizes_in("roomy"), ::testing::Each(16));
+  run("roomy", with("auto"));
+  EXPECT_THAT(sizes_in("roomy"), ElementsAre(48));
 }
 
 TEST_F(Memory, WhatCannotFitSaysWhatWouldHelp) {
@@ -55,10 +56,11 @@ Words squeezed(const Words& model, int64_t share) {
 }
 
 TEST_F(Memory, AShortageRepeatsTheSameBatchInSmallerParts) {
-  const Words model{"model={type: convnet, widths: [16, 32], norm: group}", "train.log_every=1 step"};
+  const Words model{"model={type: convnet, widths: [16, 32], norm: group}", "train.log_every=1 step",
+                    "data.limit.train=48"};
   run("squeezed", squeezed(model, 16));
   run("roomy", model);
-  EXPECT_THAT(sizes_in("squeezed"), ElementsAre(16, 16, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8));
+  EXPECT_THAT(sizes_in("squeezed"), ElementsAre(16, 16, 8, 8, 8, 8, 8, 8, 8));
   EXPECT_THAT(read("squeezed/train.log"), HasSubstr("out of memory at step 3"));
   for (const char* field : {"step", "lr", "samples"})
     EXPECT_EQ(column("squeezed", field, {{"split", "train"}}), column("roomy", field, {{"split", "train"}}));
@@ -66,7 +68,7 @@ TEST_F(Memory, AShortageRepeatsTheSameBatchInSmallerParts) {
 }
 
 TEST_F(Memory, AShortageLeavesNoTraceInTheStatisticsAndItsSizeIsSaved) {
-  const Words model{"model.widths=[16, 32]"};
+  const Words model{"model.widths=[16, 32]", "data.limit.train=48"};
   const Words settings = squeezed(model, 16);
   run("squeezed", settings, "5 steps");
   run("squeezed", settings + Words{"hooks=[]"});
@@ -90,7 +92,8 @@ TEST_F(Memory, RanksRestartWithSmallerParts) {
 }
 
 TEST_F(Memory, AnEvaluationThatDoesNotFitIsDoneInParts) {
-  const Words small{"train={micro_batch_size: 2, eval_batch_size: 20, duration: 2 steps}", "model.widths=[32]"};
+  const Words small{"train={micro_batch_size: 2, eval_batch_size: 20, duration: 2 steps}", "model.widths=[32]",
+                    "data.transforms.train=[{type: resize, size: 64}]"};
   run("tight", small + Words{limit(peak_of(small) + 50'000)});
   run("roomy", small);
   const auto last = [](const char* folder, const char* field) { return metrics(folder).back()[field].get<double>(); };
@@ -138,7 +141,7 @@ TEST_F(Summaries, ListEachLayer) {
   // Stock modules are really run.
   const Summary stock = summarize(recipe({"model=dropout_net"}));
   EXPECT_EQ(stock.parameters, 40 + 8 + 650);
-  const auto measured = static_cast<double>(peak_of({"model=dropout_net", "loader.workers=0"}));
+  const auto measured = static_cast<double>(peak_of(Words{"model=dropout_net", "loader.workers=0"}));
   EXPECT_NEAR(static_cast<double>(stock.memory.total()), measured, 0.15 * measured);
 }
 

@@ -19,8 +19,8 @@ TEST_F(Training, Learns) {
 
 TEST_F(Training, WritesTheRunFolderAsDocumented) {
   run("run", {"train.duration=10 steps", "checkpoint={every: 3 steps, keep: 2, best: accuracy}"});
-  EXPECT_THAT(names_in("run"),
-              ElementsAre("checkpoints", "metrics.jsonl", "recipe.yaml", "run.json", "tensorboard", "train.log"));
+  EXPECT_THAT(names_in("run"), ElementsAre("checkpoints", "metrics.jsonl", "recipe.yaml", "report.html", "review.json",
+                                           "run.json", "tensorboard", "train.log"));
   EXPECT_THAT(names_in("run/checkpoints", /*hidden=*/true), ElementsAre("best-accuracy", "step-10", "step-9"));
   EXPECT_EQ(column("run", "step", {{"scope", "step"}}), Json({3, 6, 9, 10}));
   EXPECT_EQ(column("run", "samples", {{"scope", "step"}}), Json({48, 34, 34, 16}));

@@ -32,8 +32,8 @@ Batch collate(std::span<const TokenSample> samples);
 
 /// Such a batch without its padding, as a model's inputs. All are int64 on the CPU.
 ///
-/// One more sequence, which nothing reads, may round the tokens up by at most 3%. That leaves few different counts,
-/// and each new one costs the compilation of every product.
+/// One more sequence may round the tokens up by 3%, and rows that count for nothing the masked ones by 6%. That leaves
+/// few different counts. Each new one costs the compilation of every product, and memory to keep it in.
 struct PackedTokens {
   at::Tensor ids;
   at::Tensor segments;
