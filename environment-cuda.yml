@@ -16,7 +16,7 @@ dependencies:
   - libcurl=8.*
   - openssl=3.*
   - libcrc32c=1.1.*
-  - libutf8proc=2.11.*
+  - icu=78.*
   - libprotobuf=6.33.*
   - zlib=1.3.*
   - openmpi=5.0.*
