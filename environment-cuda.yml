@@ -17,6 +17,7 @@ dependencies:
   - openssl=3.*
   - libcrc32c=1.1.*
   - icu=78.*
+  - libsentencepiece=0.2.*
   - libprotobuf=6.33.*
   - zlib=1.3.*
   - openmpi=5.0.*

@@ -18,6 +18,7 @@ dependencies:
   - openssl=3.*
   - libcrc32c=1.1.*
   - icu=78.*
+  - libsentencepiece=0.2.*
   - libprotobuf=7.35.*
   - zlib=1.3.*
   # Build

@@ -10,6 +10,7 @@ import torch
 
 from bench.bert import BertContest
 from bench.measure import Contest, Sample, peak_flops
+from bench.translation import TranslationContest
 from bench.workloads import WORKLOADS
 from peers import cifar, command
 
@@ -105,12 +106,13 @@ def print_table(rows: list[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    row_names = [*WORKLOADS, "bert"]
+    row_names = [*WORKLOADS, "bert", "translation"]
     names = [*row_names, "scaling", "bf16", "recompute", "full-run"]
     parser.add_argument(
         "names", nargs="*", help=f"some of {', '.join(names)}; by default all but the last, which is long"
     )
     parser.add_argument("--data", type=Path, help="the folder of CIFAR-10's binary files; by default, generated ones")
+    parser.add_argument("--multi30k", type=Path, help="the folder of Multi30k's files; by default, generated ones")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -125,6 +127,8 @@ def main() -> None:
 
         def contest(name: str) -> Contest:
             settings = arguments.threads, Path(scratch), arguments.precision
+            if name == "translation":
+                return TranslationContest(arguments.multi30k, *settings)
             return BertContest(*settings) if name == "bert" else Contest(WORKLOADS[name], data, *settings)
 
         peak = peak_flops()

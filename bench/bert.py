@@ -1,19 +1,15 @@
 """The BERT row: 4 layers of 256, 32 samples of 128 tokens, dropout 0.1 and AdamW, against transformers' model."""
 
-import argparse
-import json
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-import torch
 import transformers
 from torch.utils.flop_counter import FlopCounterMode
 
+from bench import text_side
 from bench.measure import Contest
 from bench.workloads import ADAMW, Workload
-from peers import bert, command, twin
+from peers import bert, command
 
 WORKLOAD = Workload("bert", {"type": "bert", "size": "mini"}, ADAMW, 32, 2, 4)
 
@@ -44,33 +40,12 @@ class BertContest(Contest):
 
 def main() -> None:
     """PyTorch's side, in a process of its own."""
-    parser = argparse.ArgumentParser()
-    parser.add_argument("style", choices=["as-written", "eager", "compiled"])
-    parser.add_argument("start", type=Path)
-    parser.add_argument("records", type=Path)
-    parser.add_argument("threads", type=int)
-    parser.add_argument("--precision", default="fp32")
-    arguments = parser.parse_args()
-    tuned = arguments.style != "as-written"
-
-    torch.set_num_threads(arguments.threads)
+    arguments = text_side.parse_arguments()
     model = transformers.BertForPreTraining.from_pretrained(arguments.start).train()
-    optimizer = twin.optimizer(WORKLOAD.optimizer, model.parameters(), **({"fused": True} if tuned else {}))
-    loss_of = bert.loss_on_slots if tuned else bert.loss_as_written
-    forward = torch.compile(loss_of) if arguments.style == "compiled" else loss_of
-    data = {name: values.split(WORKLOAD.batch_size) for name, values in bert.read(arguments.records).items()}
-
-    times = []
-    for step in range(WORKLOAD.warmup_steps + WORKLOAD.timed_steps):
-        start = time.perf_counter()
-        optimizer.zero_grad()
-        with torch.autocast("cpu", enabled=arguments.precision == "bf16"):
-            loss = forward(model, {name: batches[step] for name, batches in data.items()})
-        loss.backward()
-        optimizer.step()
-        times.append(time.perf_counter() - start)
-    json.dump({"step_seconds": sum(times[WORKLOAD.warmup_steps :]) / WORKLOAD.timed_steps}, sys.stdout)
-    print()
+    loss_of = bert.loss_as_written if arguments.style == "as-written" else bert.loss_on_slots
+    data = {name: values.split(WORKLOAD.batch_size) for name, values in bert.read(arguments.data).items()}
+    batches = [dict(zip(data, values, strict=True)) for values in zip(*data.values(), strict=True)]
+    text_side.time_steps(arguments, WORKLOAD, model, loss_of, batches)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from peers import bert, cifar
+from peers import bert, cifar, translation
 
 
 def pytest_addoption(parser):
@@ -10,6 +10,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--text", type=Path, action="append", default=[], help="a folder of text files to tokenise as well"
     )
+    parser.addoption("--multi30k", type=Path, help="the folder of Multi30k's files; by default, generated ones")
     parser.addoption("--records", type=Path, help="60 BERT pre-training records; by default, generated ones")
 
 
@@ -23,6 +24,12 @@ def records(request, tmp_path_factory):
     """Their file, and a vocabulary that is large enough."""
     generated, vocabulary = bert.write_stand_in(tmp_path_factory.mktemp("records"), 60, padded=True)
     return (request.config.getoption("--records") or generated).resolve(), vocabulary
+
+
+@pytest.fixture(scope="session")
+def corpus(request, tmp_path_factory):
+    given = request.config.getoption("--multi30k")
+    return given.resolve() if given else translation.write_stand_in(tmp_path_factory.mktemp("corpus"))
 
 
 @pytest.fixture(scope="session")

@@ -12,15 +12,9 @@ import transformers
 from safetensors.torch import load_file
 
 from peers import bert, command, twin
-from peers.twin import distance
+from peers.twin import distance, loaded_strictly
 
 UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
-
-
-def loaded_strictly(kind, folder):
-    model, notes = kind.from_pretrained(folder, output_loading_info=True)
-    assert not any(notes.values()), notes
-    return model
 
 
 def every_character():

@@ -15,6 +15,14 @@ def load_export(folder: Path) -> tuple[nn.Module, Any, list[str]]:
     return loaded
 
 
+def loaded_strictly(kind: Any, folder: Path) -> Any:
+    """By one of transformers' classes, with no key missing or left over."""
+    model, notes = kind.from_pretrained(folder, output_loading_info=True)
+    if any(notes.values()):
+        raise ValueError(notes)
+    return model
+
+
 def optimizer(options: dict[str, Any], parameters: Iterable[Any], **extra: object) -> torch.optim.Optimizer:
     """Stoker's options have PyTorch's names."""
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[options["type"]]

@@ -12,7 +12,7 @@ target_link_libraries(
   stoker_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE Crc32c::crc32c CURL::libcurl ICU::uc LibArchive::LibArchive OpenSSL::Crypto protobuf::libprotobuf
-          spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB)
+          sentencepiece sentencepiece_train spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB)
 
 # The inner loops, each compiled for AVX-512, AVX2 and the baseline. They keep vectors in arrays, which rules out
 # the scalable instruction sets.

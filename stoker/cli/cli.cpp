@@ -12,6 +12,7 @@
 #include "stoker/cli/launcher.h"
 #include "stoker/comm/job.h"
 #include "stoker/engine/memory_budget.h"
+#include "stoker/tasks/beam_search.h"
 #include "stoker/trainer/trainer.h"
 
 namespace stoker {
@@ -20,7 +21,8 @@ namespace {
 constexpr auto kOverridesHelp = "Changes to the recipe, each as key.path=value";
 constexpr auto kRecipeHelp = "A file, a built-in's name or a run's folder";
 constexpr auto kRunHelp = "A run's folder";
-constexpr auto kCheckpointHelp = "last, best:METRIC or a path; by default the first best one, else the newest";
+constexpr auto kCheckpointHelp =
+    "last, best:METRIC, average:N or a path; by default the first best one, else the newest";
 
 int dispatch(int argc, const char* const* argv, const Registry& registry, const Group& group) {
   CLI::App app("Trains neural networks from a recipe. To begin: stoker train quickstart", "stoker");
@@ -55,13 +57,19 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   eval_parser->add_flag("--json", eval.json, "Print one JSON object");
 
   cli::PredictCommand predict;
-  CLI::App* predict_parser = app.add_subcommand("predict", "Classify lines of text");
+  CLI::App* predict_parser = app.add_subcommand("predict", "Classify or translate lines of text");
   predict_parser->add_option("run", predict.folder, kRunHelp)->required();
   predict_parser->add_option("inputs", predict.inputs, "Files; by default, standard input");
   predict_parser->add_option("--checkpoint", predict.checkpoint, kCheckpointHelp);
-  predict_parser->add_option("--top-k", predict.top_k, "Give this many guesses")
+  predict_parser->add_option("--top-k", predict.asking.top_k, "Give this many guesses")
       ->check(CLI::PositiveNumber)
       ->type_name("K");
+  predict_parser->add_option("--beam", predict.asking.beam, "Hypotheses to follow; 1 is greedy. By default, task.beam")
+      ->check(CLI::Range(int64_t{1}, Search::kWidestBeam))
+      ->type_name("N");
+  predict_parser->add_option("--length-penalty", predict.asking.length_penalty, "By default, task.length_penalty")
+      ->check(CLI::Range(0.0, 10.0))
+      ->type_name("POWER");
   predict_parser->add_flag("--json", predict.json, "Print a JSON object for each line");
 
   cli::ExportCommand exporter;

@@ -6,6 +6,7 @@
 
 #include "stoker/base/registry.h"
 #include "stoker/comm/group.h"
+#include "stoker/tasks/task.h"
 #include "stoker/trainer/checkpoint.h"
 
 /// The subcommands: their arguments as typed, and what they do. Each returns the exit status.
@@ -49,7 +50,7 @@ struct PredictCommand {
   std::string folder;
   std::vector<std::string> inputs;
   std::string checkpoint;
-  int64_t top_k = 1;
+  Task::Asking asking;
   bool json = false;
 
   int run(const Registry& registry) const;

@@ -12,10 +12,11 @@
 namespace stoker::cli {
 namespace {
 
-constexpr size_t kLinesAtOnce = 64;
+constexpr size_t kLinesAtOnce = 128;
 
-/// "positive<TAB>0.9931", for each of the best guesses.
+/// A translation, or "positive<TAB>0.9931" for each of the best guesses.
 std::string plain_line(const Json& prediction) {
+  if (prediction.contains("text")) return prediction["text"];
   std::vector<std::string> cells;
   for (const Json& guess : prediction.value("top", Json::array({prediction}))) {
     std::string label = guess.at("label");
@@ -34,7 +35,7 @@ bool has_more_input_ready() {
 class Answerer {
  public:
   Answerer(const PredictCommand& command, const Registry& registry)
-      : command_(command), predictor_(pick_checkpoint(command.folder, command.checkpoint), registry) {}
+      : command_(command), predictor_(pick_checkpoint(command.folder, command.checkpoint), registry, command.asking) {}
 
   void read_file(const std::string& name) {
     int64_t number = 0;
@@ -48,7 +49,10 @@ class Answerer {
     int64_t number = 0;
     for (std::string line; std::getline(std::cin, line);) {
       if (line.ends_with('\r')) line.pop_back();
-      if (!is_utf8(line)) throw InputError("standard input:{}: this line is not UTF-8 text; convert it", number + 1);
+      if (!is_utf8(line) || line.find('\0') != std::string::npos) {
+        answer();
+        throw InputError("standard input:{}: this line is not UTF-8 text; convert it", number + 1);
+      }
       ask(line, "standard input", ++number);
       if (!has_more_input_ready()) answer();
     }
@@ -62,7 +66,7 @@ class Answerer {
   }
 
   void answer() {
-    for (const Json& one : predictor_.predict(std::exchange(queries_, {}), command_.top_k))
+    for (const Json& one : predictor_.predict(std::exchange(queries_, {})))
       print_line(command_.json ? dump(one) : plain_line(one));
   }
 

@@ -7,34 +7,79 @@
 
 namespace stoker {
 
-int64_t BatchPlan::steps_per_epoch() const { return drop_last ? samples / batch_size : ceil_div(samples, batch_size); }
+void BatchPlan::group_by_length(const Dataset& dataset, BatchSize size) {
+  drop_last = drop_last && !size.in_tokens;
+  const int64_t count = samples_per_epoch();
+  groups = std::make_shared<LengthGroups>(dataset, count, size);
+  batch_size = std::ranges::max(groups->batches(), {}, &Range::size).size();
+}
+
+int64_t BatchPlan::samples_per_epoch() const {
+  const int64_t all = epoch_size.value_or(samples);
+  return drop_last ? all / batch_size * batch_size : all;
+}
+
+int64_t BatchPlan::steps_per_epoch() const {
+  return groups ? std::ssize(groups->batches()) : ceil_div(samples_per_epoch(), batch_size);
+}
+
+Range BatchPlan::places(int64_t step) const {
+  const int64_t steps = steps_per_epoch();
+  const int64_t turn = step % steps;
+  if (!groups) return {turn * batch_size, std::min((turn + 1) * batch_size, samples_per_epoch())};
+  const int64_t batch = shuffle ? Random(seed).fork("batches").fork(step / steps).permute(turn, steps) : turn;
+  return groups->batches()[static_cast<size_t>(batch)];
+}
 
 std::vector<Slot> BatchPlan::slots(int64_t step, const Partition& partition) const {
-  const int64_t pass = step / steps_per_epoch();
-  const int64_t begin = step % steps_per_epoch() * batch_size;
-  const Random order = Random(seed).fork("shuffle").fork(pass);
-  const Random draws = Random(seed).fork("sample").fork(pass);
+  const Random orders = Random(seed).fork("shuffle");
+  const Random draws = Random(seed).fork("sample");
+  const auto slot_at = [&, epoch = step / steps_per_epoch()](int64_t place) {
+    const auto [members, places] =
+        groups ? groups->stratum_at(place) : LengthGroups::Stratum{{0, samples}, {0, samples_per_epoch()}};
+    // Each stratum is an endless series of passes over its members.
+    const int64_t turn = epoch * (epoch_size ? places : members).size() + place - places.begin;
+    const int64_t pass = turn / members.size();
+    const Random order = groups ? orders.fork(pass).fork(members.begin) : orders.fork(pass);
+    const int64_t rank = shuffle ? order.permute(turn % members.size(), members.size()) : turn % members.size();
+    const int64_t index = groups ? groups->member(members.begin + rank) : rank;
+    return Slot{index, draws.fork(pass).fork(index)};
+  };
+
+  const Range all = places(step);
   std::vector<Slot> slots;
-  for (const Partition::Round& round : partition.rounds(std::min(batch_size, samples - begin))) {
-    for (int64_t i = begin + round.own.begin; i < begin + round.own.end; ++i) {
-      const int64_t index = shuffle ? order.permute(i, samples) : i;
-      slots.push_back({index, draws.fork(index)});
-    }
+  for (const Partition::Round& round : partition.rounds(all.size())) {
+    for (int64_t i = round.own.begin; i < round.own.end; ++i) slots.push_back(slot_at(all.begin + i));
   }
   return slots;
 }
 
+int64_t BatchPlan::heaviest_step() const {
+  int64_t step = 0;
+  while (places(step).begin > 0) ++step;
+  return step;
+}
+
 Position BatchPlan::position(int64_t steps) const {
-  const int64_t per_epoch = steps_per_epoch();
-  return {.steps = steps,
-          .samples = steps / per_epoch * std::min(samples, per_epoch * batch_size) + steps % per_epoch * batch_size,
-          .epochs = static_cast<double>(steps) / static_cast<double>(per_epoch)};
+  const int64_t in_epoch = steps % steps_per_epoch();
+  int64_t done = steps / steps_per_epoch() * samples_per_epoch();
+  if (!groups) return at(steps, done + in_epoch * batch_size);
+  for (int64_t step = steps - in_epoch; step < steps; ++step) done += samples_in(step);
+  return at(steps, done);
+}
+
+Position BatchPlan::after(const Position& before) const {
+  return at(before.steps + 1, before.samples + samples_in(before.steps));
+}
+
+Position BatchPlan::at(int64_t steps, int64_t samples_done) const {
+  return {steps, samples_done, static_cast<double>(steps) / static_cast<double>(steps_per_epoch())};
 }
 
 int64_t BatchPlan::epoch(int64_t steps) const { return std::max<int64_t>(1, ceil_div(steps, steps_per_epoch())); }
 
 int64_t BatchPlan::steps_in(const Duration& duration) const {
-  const int64_t most = (int64_t{1} << 60) / std::min(batch_size, samples);
+  const int64_t most = (int64_t{1} << 60) / std::min(batch_size, samples_per_epoch());
   const auto short_of_it = [&](int64_t steps) { return !duration.reached(position(steps)); };
   return *std::ranges::partition_point(std::views::iota(int64_t{0}, most), short_of_it);
 }

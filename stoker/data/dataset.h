@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,8 +46,11 @@ class Dataset {
   virtual int64_t size() const = 0;
   /// A pure function of the slots, of which there may be none. Several threads may call it at once.
   virtual Batch load(std::span<const Slot> slots) const = 0;
-  /// A sample as people would look at it: `{text}`, or `{height, width, planes}` with a plane of bytes for each
-  /// channel, in base64. May be null.
+  /// In tokens, for a set that is to be batched by length; else 0.
+  virtual int64_t length(int64_t /*index*/) const { return 0; }
+
+  /// A sample as people would look at it: `{text}`, `{source, reference}`, or `{height, width, planes}` with a plane of
+  /// bytes for each channel, in base64. May be null.
   virtual Json preview(int64_t /*index*/) const { return nullptr; }
 };
 
@@ -68,6 +72,9 @@ class DataSource {
   virtual Json schema() const = 0;
   /// Tells whether a resumed run has the same samples, wherever they now lie.
   virtual std::string fingerprint() const = 0;
+  /// See `BatchPlan::epoch_size`.
+  virtual std::optional<int64_t> epoch_size() const { return std::nullopt; }
+
   /// The training split, augmented.
   virtual std::shared_ptr<const Dataset> for_training() const = 0;
   virtual std::shared_ptr<const Dataset> for_evaluation(Split split) const = 0;

@@ -17,6 +17,10 @@ void SplitOptions::describe(Fields& fields) {
       .or_word("none")
       .above(0)
       .below(1);
+  fields.add("epoch_size", epoch_size, "Samples in an epoch; each goes on through the set where the last one stopped")
+      .or_word("all")
+      .at_least(1)
+      .at_most(2e9);
 }
 
 int64_t SplitOptions::held_out_of(int64_t train_size) const {

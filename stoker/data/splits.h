@@ -27,6 +27,7 @@ struct SplitOptions {
 
   Limit limit;
   std::optional<double> holdout;
+  std::optional<int64_t> epoch_size;
 
   void describe(Fields& fields);
 

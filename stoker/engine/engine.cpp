@@ -69,6 +69,7 @@ Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& op
                                              [](const Model::Block& block) { return nn::joins_ranks(*block.module); })),
       micro_batch_size_(options.micro_batch_size.samples) {
   broadcast_model(model, group_);  // A user's own initialisation may differ between processes.
+  if (options.ema) average_.emplace(parameters_, model.buffers(), *options.ema);
 }
 
 Tally Engine::train(const Batch& batch, int64_t step, double lr) {
@@ -80,9 +81,11 @@ Tally Engine::train(const Batch& batch, int64_t step, double lr) {
   const auto averaging =
       statistics_.average(group_, static_cast<double>(batch.size()) / static_cast<double>(whole.samples));
   update(lr, tally.times);
-  const trace::Span span("communication", tally.times.communication);
-  if (parameters_.shards_updates() && !has_skipped_) share_updated_values(parameters_, group_);
-  averaging->wait();
+  trace::timed("communication", tally.times.communication, [&] {
+    if (parameters_.shards_updates() && !has_skipped_) share_updated_values(parameters_, group_);
+    averaging->wait();
+  });
+  if (average_ && !has_skipped_) trace::timed("optimizer", tally.times.optimizer, [&] { average_->take_in(updates_); });
   return tally;
 }
 

@@ -11,7 +11,9 @@
 #include "stoker/engine/passes.h"
 #include "stoker/engine/reducer.h"
 #include "stoker/engine/running_statistics.h"
+#include "stoker/engine/state.h"
 #include "stoker/engine/tally.h"
+#include "stoker/engine/weight_average.h"
 #include "stoker/optim/optimizer.h"
 
 namespace stoker {
@@ -36,6 +38,13 @@ class Engine {
   Tally train(const Batch& batch, int64_t step, double lr);
   /// In smaller parts, if the batch does not fit.
   Tally evaluate(const Batch& batch);
+  /// Calls `work` while the model has the weights to evaluate and save: with `ema`, the average. Collective.
+  void with_final_weights(const std::function<void()>& work);
+  /// All else that training goes on from; see `stoker::gather_state`. Call it within `with_final_weights`.
+  NamedTensors gather_state() const;
+  /// The reverse, once the model has the weights that were saved with it.
+  void restore_state(int64_t updates, const StateReader& read);
+
   /// Call this after changing the model's parameters yourself.
   void note_new_weights() { passes_.note_new_weights(); }
 
@@ -53,7 +62,6 @@ class Engine {
 
   /// How many updates have been applied. It drives the schedule and the optimizer's bias correction.
   int64_t updates() const { return updates_; }
-  void set_updates(int64_t updates) { updates_ = updates; }
   LossScale& loss_scale() { return loss_scale_; }
 
   const Group& group() const { return group_; }
@@ -70,6 +78,10 @@ class Engine {
   void update(double lr, Times& times);
   const at::Tensor& measure_gradient();
 
+  // engine_state.cpp
+  void swap_with_average();
+  TrainingState training_state() const;
+
   // engine_shortage.cpp
   Tally accumulate_within_budget(const Batch& batch, int64_t step, const Totals& whole, const Tally& blank);
 
@@ -85,6 +97,7 @@ class Engine {
   Passes passes_;
   Reducer reducer_;
   RunningStatistics statistics_;
+  std::optional<WeightAverage> average_;
   LossScale loss_scale_;
   bool model_joins_ranks_;
 

@@ -47,6 +47,10 @@ void EngineOptions::describe(Fields& fields) {
       .at_least(1)
       .may_change();
   fields.add("clip_norm", clip_norm, "Scale the gradient down to at most this L2 norm").or_word("none").above(0);
+  fields.add("ema", ema, "Evaluate and save a moving average of the weights, which keeps this share at each update")
+      .or_word("none")
+      .above(0)
+      .below(1);
   fields.add("precision", precision, "bf16 and fp16 keep fp32 master weights; fp64 is for checking results");
   fields.add("fp32_norms", fp32_norms, "Under bf16 or fp16, keep the norms' gains and biases in fp32");
   fields.add("loss_scale", loss_scale, "auto is dynamic for fp16, and none otherwise").or_word("auto");

@@ -48,6 +48,7 @@ struct Codec<Recomputation> {
 struct EngineOptions {
   MicroBatchSize micro_batch_size;
   std::optional<double> clip_norm;
+  std::optional<double> ema;
   Precision precision = Precision::kFp32;
   bool fp32_norms = true;
   std::optional<LossScaleOptions> loss_scale;

@@ -38,7 +38,7 @@ Passes::Passes(const Model& model, const Task& task, const EngineOptions& option
 Scores Passes::forward(const Batch& batch, bool for_review) {
   if (policy_.half && !std::exchange(is_rounded_, true)) policy_.rounded_masters.copy_(policy_.masters);
   const Scoped policy(policy_);
-  const Autocast autocast(policy_.masters.device(), policy_.half);
+  auto autocast = std::make_optional<Autocast>(policy_.masters.device(), policy_.half);
   const std::vector<Model::Block>& blocks = model_.blocks();
   Tensors values = task_.inputs(batch);
   for (size_t i = 0; i < blocks.size(); ++i) {
@@ -46,7 +46,8 @@ Scores Passes::forward(const Batch& batch, bool for_review) {
                                                      : blocks[i].forward(values);
   }
   Scores scores = task_.score(values, batch);
-  if (for_review) scores.findings = task_.findings(values, batch);
+  autocast.reset();
+  if (for_review) task_.examine(model_, values, batch, scores);
   return scores;
 }
 

@@ -18,7 +18,7 @@ class Passes {
   /// Under mixed precision, the weights are rounded once for all passes until the next call of this.
   void note_new_weights() { is_rounded_ = false; }
 
-  /// Scores for the loss, or with `for_review`, its findings too.
+  /// Scores for the loss, or with `for_review`, all that `Task::examine` adds too.
   Scores forward(const Batch& batch, bool for_review = false);
   /// Adds the gradient of `scale` × Σ loss / denominator. Each term is divided by the whole batch's count, so the
   /// gradients of the batch's parts add up to its own.

@@ -17,11 +17,20 @@ void broadcast_model(const Model& model, const Group& group);
 /// After a sharded update, gives every rank the parts that the others own.
 void share_updated_values(const ParameterStore& parameters, const Group& group);
 
-/// Copies on the host, named like "fc.weight.exp_avg". Empty except on the leader.
-NamedTensors gather_optimizer_state(const Optimizer& optimizer, const Group& group);
+/// What training goes on from, besides the model.
+struct TrainingState {
+  NamedTensors by_element;  ///< See `Optimizer::state`.
+  NamedTensors whole;       ///< The same on every rank.
+};
 
-/// `fill` is called on the leader alone, with each tensor of zeros and its name.
-void scatter_optimizer_state(const Optimizer& optimizer, const Group& group,
-                             const std::function<void(const std::string&, const at::Tensor&)>& fill);
+/// Copies on the host, named like "fc.weight.exp_avg". Empty except on the leader.
+NamedTensors gather_state(const TrainingState& state, const ParameterStore& parameters, const Group& group);
+
+/// Fills a tensor with the state of that name.
+using StateReader = std::function<void(const std::string& name, const at::Tensor& tensor)>;
+
+/// `read` is called on the leader alone.
+void scatter_state(const TrainingState& state, const ParameterStore& parameters, const Group& group,
+                   const StateReader& read);
 
 }  // namespace stoker

@@ -1,5 +1,6 @@
 #include "stoker/formats/events.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "events.pb.h"
@@ -32,6 +33,21 @@ std::string scalars(int64_t step, const std::vector<std::pair<std::string, doubl
     value->set_tag(tag);
     value->set_simple_value(static_cast<float>(number));
   }
+  return to_record(std::move(event), step);
+}
+
+std::string text(int64_t step, const std::string& tag, const std::vector<std::string>& lines) {
+  std::string code_block;
+  for (std::string line : lines) {
+    std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
+    code_block += "    " + line + "\n";
+  }
+  Event event;
+  Summary::Value* value = event.mutable_summary()->add_value();
+  value->set_tag(tag);
+  value->mutable_metadata()->mutable_plugin_data()->set_plugin_name("text");
+  value->mutable_tensor()->set_dtype(Tensor::STRING);
+  value->mutable_tensor()->add_string_val(code_block);
   return to_record(std::move(event), step);
 }
 

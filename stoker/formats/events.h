@@ -13,4 +13,7 @@ std::string header(int64_t first_step);
 
 std::string scalars(int64_t step, const std::vector<std::pair<std::string, double>>& values);
 
+/// The lines are shown as they are, not as Markdown.
+std::string text(int64_t step, const std::string& tag, const std::vector<std::string>& lines);
+
 }  // namespace stoker::events

@@ -62,22 +62,27 @@ std::string read_text(const fs::path& path) {
 LineReader::LineReader(const fs::path& path) : stream_(path), buffer_(stream_.read(kPiece)) {
   if (is_utf16(buffer_)) buffer_ = decode(read_rest(stream_, buffer_), "UTF-16");
   if (buffer_.starts_with(kMark)) start_ = kMark.size();
+  for (size_t seen = 0; buffer_.find_first_of("\r\n", seen) == std::string::npos;) {
+    seen = buffer_.size();
+    if (!read_more(stream_, buffer_)) return;
+  }
+  if (buffer_.find('\n') == std::string::npos) read_more(stream_, buffer_);
+  if (buffer_.find('\n') == std::string::npos) ending_ = '\r';
 }
 
 std::optional<std::string> LineReader::next() {
-  size_t end = buffer_.find_first_of("\r\n", start_);
-  // With a byte to spare, to see whether a line feed follows a carriage return.
-  while (end == std::string::npos || end + 1 == buffer_.size()) {
-    const size_t searched = std::min(end, buffer_.size()) - start_;
+  size_t end = buffer_.find(ending_, start_);
+  while (end == std::string::npos) {
     buffer_.erase(0, std::exchange(start_, 0));
-    const bool has_more = read_more(stream_, buffer_);
-    end = buffer_.find_first_of("\r\n", searched);
-    if (!has_more) break;
+    const size_t searched = buffer_.size();
+    if (!read_more(stream_, buffer_)) break;
+    end = buffer_.find(ending_, searched);
   }
   if (start_ >= buffer_.size()) return std::nullopt;
   end = std::min(end, buffer_.size());
   std::string line = buffer_.substr(start_, end - start_);
-  start_ = std::min(buffer_.size(), end + (buffer_.compare(end, 2, "\r\n") == 0 ? 2 : 1));
+  line.erase(line.find_last_not_of('\r') + 1);
+  start_ = std::min(buffer_.size(), end + 1);
   ++number_;
   if (!is_utf8(line) || line.find('\0') != std::string::npos)
     throw InputError("{}:{}: this line is not UTF-8 text; save the file as UTF-8", stream_.path().string(), number_);

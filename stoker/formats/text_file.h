@@ -15,6 +15,9 @@ inline constexpr int64_t kMaxTextBytes = 1'000'000'000;
 std::string read_text(const fs::path& path);
 
 /// A file of any size, a line at a time. A line that is not Unicode is refused by number.
+///
+/// Only line feeds end lines, so that a carriage return or U+2028 inside a sentence does not split it. The exception
+/// is a file with no line feed for 64 kB after its first carriage return.
 class LineReader {
  public:
   explicit LineReader(const fs::path& path);
@@ -25,6 +28,7 @@ class LineReader {
   ByteStream stream_;
   std::string buffer_;
   size_t start_ = 0;
+  char ending_ = '\n';
   int64_t number_ = 0;
 };
 

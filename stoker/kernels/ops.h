@@ -73,6 +73,8 @@ struct Classification {
   /// For each row, how many classes beat the labelled one: 0 is a hit. Ties go to the lower class, and a row
   /// without a label gets the number of classes.
   at::Tensor ranks;
+  /// For each row, the loss without smoothing or a gradient. Only `projected_cross_entropy` gives these.
+  at::Tensor plain_losses;
 };
 
 /// Softmax cross-entropy of `logits` [N, K] with `labels` [N]. Smoothing is spread over all K classes.

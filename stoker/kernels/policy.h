@@ -24,6 +24,10 @@ struct Policy {
   /// A flat buffer that parameters view, and an up-to-date copy of it in `half`. Other weights are cast at each use.
   at::Tensor masters;
   at::Tensor rounded_masters;
+
+  /// Tuned dense layers sum in an order that does not depend on the number of rows, as all other forward passes of a
+  /// transformer do. Nothing is compiled for a new number either.
+  bool isolates_rows = false;
 };
 
 /// Whether a kernel takes its tuned path for an input of this type and device.

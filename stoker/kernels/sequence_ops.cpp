@@ -21,18 +21,16 @@ void expect_rows(std::string_view op, const at::Tensor& x, const Dropout& dropou
   expect(op, "the dropout's keys", dropout.keys, {x.size(0)}, at::kLong);
 }
 
-void expect_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-  const auto& [offsets, heads, dropout] = attention;
-  expect_rows("self_attention", qkv, dropout);
-  if (heads < 1 || qkv.size(1) % (3 * heads) != 0)
-    throw Error("self_attention: 3 × {} heads must divide the columns; got {}", heads, qkv.size(1));
-  expect("self_attention", "the offsets", offsets, {std::max<int64_t>(1, offsets.numel())}, at::kLong);
-  if (offsets[0].item<int64_t>() != 0 || offsets[-1].item<int64_t>() != qkv.size(0) ||
-      offsets.diff().lt(1).any().item<bool>())
-    throw Error("self_attention: the offsets must increase from 0 to the {} rows", qkv.size(0));
-  if (relative.defined())
-    expect("self_attention", "the positions", relative, {relative.size(0) | 1, qkv.size(1) / 3 / heads},
-           parameters_for(qkv));
+/// `x` has `parts` blocks of columns, each divided among the heads.
+void expect_sequences(std::string_view op, const at::Tensor& x, int64_t parts, int64_t heads, const at::Tensor& offsets,
+                      int64_t shortest) {
+  expect_rows(op, x);
+  if (heads < 1 || x.size(1) % (parts * heads) != 0)
+    throw Error("{}: {} × {} heads must divide the columns; got {}", op, parts, heads, x.size(1));
+  expect(op, "the offsets", offsets, {std::max<int64_t>(1, offsets.numel())}, at::kLong);
+  if (offsets[0].item<int64_t>() != 0 || offsets[-1].item<int64_t>() != x.size(0) ||
+      offsets.diff().lt(shortest).any().item<bool>())
+    throw Error("{}: the offsets must increase from 0 to the {} rows", op, x.size(0));
 }
 
 /// Dropout of `x`, for whose elements `keys` and `columns` broadcast to `RowMask`'s.
@@ -48,14 +46,40 @@ at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys, const 
   return x * at::bitwise_right_shift(h, 8).ge(RowMask::at_rate(rate).threshold) / (1 - rate);
 }
 
-/// Attention on sequences padded to [N, heads, L, size]. `is_token` and `keys` are [N, L].
-at::Tensor attend_padded(const Tensors& qkv, const at::Tensor& relative, const at::Tensor& is_token, double rate,
-                         const at::Tensor& keys) {
+/// Packed sequences as N of one length L, and back.
+class Padding {
+ public:
+  explicit Padding(const at::Tensor& offsets) {
+    const at::Tensor lengths = offsets.diff().unsqueeze(1);
+    const at::Tensor place = at::arange(lengths.max().item<int64_t>(), at::kLong);
+    is_token = place < lengths;
+    rows = (offsets.slice(0, 0, -1).unsqueeze(1) + place) * is_token;
+  }
+
+  /// Each of the blocks of columns as [N, heads, L, size].
+  Tensors pad(const at::Tensor& x, int64_t parts, int64_t heads) const {
+    const at::Tensor padded = at::embedding(x, rows.to(x.device(), /*non_blocking=*/true));
+    return padded.view({rows.size(0), rows.size(1), parts, heads, -1}).permute({2, 0, 3, 1, 4}).unbind();
+  }
+
+  at::Tensor pack(const at::Tensor& y) const {
+    return at::embedding(y.transpose(1, 2).reshape({rows.numel(), -1}),
+                         is_token.flatten().nonzero().flatten().to(y.device(), /*non_blocking=*/true));
+  }
+
+  at::Tensor is_token;  ///< Both are [N, L], on the CPU.
+  at::Tensor rows;
+};
+
+at::Tensor attend_padded(const Tensors& qkv, const at::Tensor& relative, const Attention& attention,
+                         const Padding& queries, const Padding& keys) {
   const auto& [q, k, v] = std::tie(qkv[0], qkv[1], qkv[2]);
-  const at::Tensor visible = is_token.view({q.size(0), 1, 1, -1});
+  const double rate = attention.dropout.rate;
+  const at::Tensor place = at::arange(k.size(2), q.options().dtype(at::kLong));
+  at::Tensor visible = keys.is_token.to(q.device(), /*non_blocking=*/true).view({q.size(0), 1, 1, -1});
+  if (attention.causal) visible = visible & (place <= at::arange(q.size(2), place.options()).unsqueeze(1));
   if (!q.is_cpu() && !relative.defined()) return at::scaled_dot_product_attention(q, k, v, visible, rate);
 
-  const at::Tensor place = at::arange(q.size(2), q.options().dtype(at::kLong));
   at::Tensor scores = at::matmul(q, k.transpose(2, 3));
   at::Tensor distances;
   if (relative.defined()) {
@@ -66,7 +90,8 @@ at::Tensor attend_padded(const Tensors& qkv, const at::Tensor& relative, const a
   at::Tensor p = (widened(scores) / std::sqrt(q.size(3))).masked_fill(~visible, -HUGE_VAL).softmax(3).to(q.dtype());
   if (rate > 0) {
     const at::Tensor heads = at::arange(q.size(1), place.options()).view({-1, 1, 1});
-    p = drop(p, rate, keys.view({q.size(0), 1, -1, 1}), heads * int64_t{RowMask::kColumnsOfAHead} + place);
+    p = drop(p, rate, attention.dropout.keys.take(queries.rows).view({q.size(0), 1, -1, 1}),
+             heads * int64_t{RowMask::kColumnsOfAHead} + place);
   }
   if (!relative.defined()) return at::matmul(p, v);
   const at::Tensor by_distance =
@@ -104,21 +129,35 @@ at::Tensor layer_norm(const at::Tensor& x, NormTail tail, double epsilon, const 
 }
 
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-  expect_attention(qkv, relative, attention);
+  constexpr auto kOp = "self_attention";
+  expect_rows(kOp, qkv, attention.dropout);
+  expect_sequences(kOp, qkv, 3, attention.heads, attention.offsets, 1);
+  if (relative.defined())
+    expect(kOp, "the positions", relative, {relative.size(0) | 1, qkv.size(1) / 3 / attention.heads},
+           parameters_for(qkv));
   if (runs_tuned(qkv)) return cpu::self_attention(qkv, relative, attention);
 
-  const auto& [offsets, heads, dropout] = attention;
-  const at::Tensor lengths = offsets.diff().unsqueeze(1);
-  const at::Tensor place = at::arange(lengths.max().item<int64_t>(), at::kLong);
-  const at::Tensor is_token = place < lengths;
-  const at::Tensor rows = (offsets.slice(0, 0, -1).unsqueeze(1) + place) * is_token;
-  const auto moved = [&](const at::Tensor& tensor) { return tensor.to(qkv.device(), /*non_blocking=*/true); };
+  const Padding padding(attention.offsets);
+  return padding.pack(
+      attend_padded(padding.pad(qkv, 3, attention.heads), cast_parameter(relative, qkv), attention, padding, padding));
+}
 
-  const at::Tensor padded = at::embedding(qkv, moved(rows)).view({rows.size(0), rows.size(1), 3, heads, -1});
-  const at::Tensor y =
-      attend_padded(padded.permute({2, 0, 3, 1, 4}).unbind(), cast_parameter(relative, qkv), moved(is_token),
-                    dropout.rate, dropout.rate > 0 ? dropout.keys.take(rows) : at::Tensor());
-  return at::embedding(y.transpose(1, 2).reshape({rows.numel(), -1}), moved(is_token.flatten().nonzero().flatten()));
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+                           const Attention& attention) {
+  constexpr auto kOp = "cross_attention";
+  expect_rows(kOp, queries, attention.dropout);
+  expect_sequences(kOp, queries, 1, attention.heads, attention.offsets, 0);
+  expect_sequences(kOp, keys_and_values, 2, attention.heads, key_offsets, 1);
+  expect(kOp, "the keys and values", keys_and_values, {keys_and_values.size(0), 2 * queries.size(1)},
+         queries.options());
+  expect(kOp, "the keys' offsets", key_offsets, attention.offsets.sizes(), at::kLong);
+  if (runs_tuned(queries)) return cpu::cross_attention(queries, keys_and_values, key_offsets, attention);
+
+  const Padding padding(attention.offsets);
+  const Padding key_padding(key_offsets);
+  Tensors qkv = key_padding.pad(keys_and_values, 2, attention.heads);
+  qkv.insert(qkv.begin(), padding.pad(queries, 1, attention.heads).front());
+  return padding.pack(attend_padded(qkv, {}, attention, padding, key_padding));
 }
 
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
@@ -134,7 +173,8 @@ Classification projected_cross_entropy(const at::Tensor& x, const Affine& projec
 
   const at::Tensor logits = widened(kernels::linear(x, projection.weight, projection.bias));
   return {(at::cross_entropy_loss(logits, labels, {}, at::Reduction::None, kNoLabel, smoothing) * shares).sum(),
-          kernels::cross_entropy(logits.detach(), labels, 0).ranks};
+          kernels::cross_entropy(logits.detach(), labels, 0).ranks,
+          at::cross_entropy_loss(logits.detach(), labels, {}, at::Reduction::None, kNoLabel)};
 }
 
 }  // namespace stoker::kernels

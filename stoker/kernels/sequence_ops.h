@@ -25,12 +25,18 @@ at::Tensor layer_norm(const at::Tensor& x, NormTail tail, double epsilon, const 
 struct Attention {
   at::Tensor offsets;
   int64_t heads = 1;
-  Dropout dropout;  ///< Of the probabilities, with a key for each query.
+  Dropout dropout;      ///< Of the probabilities, with a key for each query.
+  bool causal = false;  ///< A query sees no key that stands later in its sequence.
 };
 
 /// Each token attends to those of its own sequence. `qkv` is [T, 3·H], with queries, keys and values side by side.
 /// `relative` may be undefined, or [2k + 1, H / heads]: row clip(j - i, -k, k) + k joins key and value j for query i.
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention);
+
+/// The queries [T, H] of each sequence, of which there may be none, attend to the same sequence of another packing.
+/// `keys_and_values` is [S, 2·H].
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+                           const Attention& attention);
 
 /// The cross-entropy of `x · weightᵀ + bias`, with each row's loss times its entry in `shares`.
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "stoker/base/json.h"
+#include "stoker/models/decoding.h"
 #include "stoker/nn/layer.h"
 #include "stoker/runtime/tensors.h"
 
@@ -38,6 +39,9 @@ class Model {
   };
 
   ImportRules import_rules;
+
+  /// Set by a model that writes sentences. It takes the packed sources; see `kernels/sequence_ops.h`.
+  std::function<std::unique_ptr<Decoding>(const at::Tensor& ids, const at::Tensor& offsets)> start_decoding;
 
   void add(Block block) { blocks_.push_back(std::move(block)); }
 

@@ -8,7 +8,7 @@
 /// What the tasks that give each sample one class share.
 namespace stoker::classes {
 
-/// For `Task::findings`: a row of label, guess and the guess's probability for each sample.
+/// For `Scores::findings`: a row of label, guess and the guess's probability for each sample.
 at::Tensor findings(const at::Tensor& logits, const at::Tensor& labels);
 
 /// For `Task::review`: the confusion matrix, and the wrong guesses that the model was surest of.

@@ -23,9 +23,9 @@ class ImageClassification final : public Task {
   Tensors inputs(const Batch& batch) const override { return {batch["images"]}; }
 
   Scores score(const Tensors& outputs, const Batch& batch) const override {
-    const auto [loss, ranks] = kernels::cross_entropy(outputs.at(0), batch["labels"], options_.label_smoothing);
+    const auto scored = kernels::cross_entropy(outputs.at(0), batch["labels"], options_.label_smoothing);
     const int64_t top = std::min<int64_t>(5, std::ssize(images_.classes));
-    return {{loss}, at::stack({ranks.lt(1), ranks.lt(top)}).sum(1)};
+    return {{scored.loss_sum}, at::stack({scored.ranks.lt(1), scored.ranks.lt(top)}).sum(1)};
   }
 
   Metrics metrics(const Totals& totals) const override {
@@ -38,8 +38,8 @@ class ImageClassification final : public Task {
     return metrics;
   }
 
-  at::Tensor findings(const Tensors& outputs, const Batch& batch) const override {
-    return classes::findings(outputs.at(0), batch["labels"]);
+  void examine(const Model& /*model*/, const Tensors& outputs, const Batch& batch, Scores& scores) const override {
+    scores.findings = classes::findings(outputs.at(0), batch["labels"]);
   }
 
   Json review(const at::Tensor& findings, const Dataset& dataset) const override {

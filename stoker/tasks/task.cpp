@@ -31,14 +31,16 @@ double Totals::loss() const {
 }
 
 std::vector<std::string> Task::metric_names() const {
-  const Metrics empty = metrics({});
+  const Metrics empty = metrics(empty_evaluation());
   std::vector<std::string> names;
   for (const auto& [name, value] : empty.items()) names.push_back(name);
   return names;
 }
 
-std::vector<Json> Task::predict(const Model& /*model*/, std::span<const Query> /*queries*/, int64_t /*top_k*/) const {
-  throw InputError("this run's task makes no predictions from lines of text; use a run of text_classification");
+std::vector<Json> Task::predict(const Model& /*model*/, std::span<const Query> /*queries*/,
+                                const Asking& /*asking*/) const {
+  throw InputError(
+      "this run's task makes no predictions from lines of text; use a run of text_classification or translation");
 }
 
 }  // namespace stoker

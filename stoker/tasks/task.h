@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,7 +19,7 @@ namespace stoker {
 struct Scores {
   Tensors losses;         ///< A scalar for each loss term.
   at::Tensor statistics;  ///< A vector for the task's metrics, such as hits. May be undefined.
-  at::Tensor findings;    ///< See `Task::findings`.
+  at::Tensor findings;    ///< In an evaluation, a row of float32 numbers for each sample. May be undefined.
 };
 
 /// Scores added up over any number of batches.
@@ -55,12 +56,16 @@ class Task {
   virtual Tensors inputs(const Batch& batch) const = 0;
   virtual Scores score(const Tensors& outputs, const Batch& batch) const = 0;
 
-  /// The same names for any totals, empty ones too.
   virtual Metrics metrics(const Totals& totals) const { return {{"loss", totals.loss()}}; }
+  /// Those that an evaluation reports.
   std::vector<std::string> metric_names() const;
 
-  /// In an evaluation, a row of float32 numbers for each sample. May be undefined.
-  virtual at::Tensor findings(const Tensors& /*outputs*/, const Batch& /*batch*/) const { return {}; }
+  /// In an evaluation, adds to `scores` what training has no time for: findings, and more statistics.
+  virtual void examine(const Model& /*model*/, const Tensors& /*outputs*/, const Batch& /*batch*/,
+                       Scores& /*scores*/) const {}
+  /// The totals of an evaluation of nothing, for which `metrics` gives every name.
+  virtual Totals empty_evaluation() const { return {}; }
+
   /// What the report shows besides the metrics, from the findings for all of `dataset`, in its order.
   virtual Json review(const at::Tensor& /*findings*/, const Dataset& /*dataset*/) const { return nullptr; }
 
@@ -69,8 +74,15 @@ class Task {
     std::string place;  ///< "FILE:LINE", for messages.
   };
 
-  /// An object for each query, with `label` and `probability`; and if `top_k` is above 1, as many under `top`.
-  virtual std::vector<Json> predict(const Model& model, std::span<const Query> queries, int64_t top_k) const;
+  struct Asking {
+    int64_t top_k = 1;
+    std::optional<int64_t> beam;
+    std::optional<double> length_penalty;
+  };
+
+  /// An object for each query. A classifier's has `label` and `probability`, and if `top_k` is above 1, as many under
+  /// `top`. A translation has `text` and `score`.
+  virtual std::vector<Json> predict(const Model& model, std::span<const Query> queries, const Asking& asking) const;
 
   /// What Python needs beside the weights, by file name. `recipe` has every option of the run.
   virtual std::map<std::string, std::string> export_files(const Json& /*recipe*/) const { return {}; }

@@ -46,20 +46,22 @@ class TextClassification final : public Task {
             {"tokens", std::llround(totals.statistic(0))}};
   }
 
-  at::Tensor findings(const Tensors& outputs, const Batch& batch) const override {
-    return classes::findings(outputs.at(0), batch["labels"]);
+  void examine(const Model& /*model*/, const Tensors& outputs, const Batch& batch, Scores& scores) const override {
+    scores.findings = classes::findings(outputs.at(0), batch["labels"]);
   }
 
   Json review(const at::Tensor& findings, const Dataset& dataset) const override {
     return classes::review(findings, text_.classes, dataset);
   }
 
-  std::vector<Json> predict(const Model& model, std::span<const Query> queries, int64_t top_k) const override {
+  std::vector<Json> predict(const Model& model, std::span<const Query> queries, const Asking& asking) const override {
+    if (asking.beam || asking.length_penalty)
+      throw InputError("--beam and --length-penalty are for translation; a classifier has --top-k instead");
     if (queries.empty()) return {};
     std::vector<TokenSample> samples;
     samples.reserve(queries.size());
     for (const Query& query : queries) samples.push_back(encode(query));
-    return classes::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, top_k);
+    return classes::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, asking.top_k);
   }
 
   std::map<std::string, std::string> export_files(const Json& recipe) const override {

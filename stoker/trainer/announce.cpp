@@ -43,7 +43,8 @@ void announce(const Trainer& trainer) {
   const bool counts_steps = !duration.is_time() && duration.unit != Duration::Unit::kSteps;
   log::info("training: {}{} with {} at batch size {}, in {}", duration.str(),
             counts_steps ? fmt::format(" ({} steps)", format_count(trainer.plan().steps_in(duration))) : "",
-            recipe.optimizer.name(), recipe.train.batch_size, Codec<Precision>::write(options.precision, {}).text);
+            recipe.optimizer.name(), recipe.train.batch_size.str(),
+            Codec<Precision>::write(options.precision, {}).text);
   if (options.micro_batch_size.is_auto)
     log::info("memory: {} allows {}", engine.budget().str(), engine.describe_micro_batches());
   if (engine.device().is_cpu()) warn_of_slow_precision(options.precision);

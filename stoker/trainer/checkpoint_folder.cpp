@@ -22,15 +22,21 @@ std::map<int64_t, fs::path, std::greater<>> CheckpointFolder::steps() const {
 }
 
 std::optional<Checkpoint> CheckpointFolder::newest() const {
+  const std::vector<Checkpoint> found = newest(1);
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+std::vector<Checkpoint> CheckpointFolder::newest(int64_t count) const {
   const auto candidates = steps();
+  std::vector<Checkpoint> found;
   for (const auto& [step, path] : candidates) {
     try {
-      return Checkpoint(path);
+      if (std::ssize(found) < count) found.emplace_back(path);
     } catch (const DamagedCheckpoint& damage) {
       log::warn("skipping the damaged checkpoint {}: {}", step_name(step), damage.what());
     }
   }
-  if (candidates.empty()) return std::nullopt;
+  if (candidates.empty() || !found.empty()) return found;
   throw InputError("every checkpoint in {} is damaged; restore one from a copy, or train anew with --fresh",
                    path_.string());
 }

@@ -23,6 +23,8 @@ class CheckpointFolder {
   /// The newest whole checkpoint of a step, with a warning for each damaged one that is newer. Empty if there
   /// are none at all; if there are only damaged ones, this throws, so that no run silently starts over.
   std::optional<Checkpoint> newest() const;
+  /// The same for up to `count` of them, the newest first.
+  std::vector<Checkpoint> newest(int64_t count) const;
 
   /// Readies the folder for a run that goes on from `step`: removes unfinished writes, and sets later
   /// checkpoints, which must be damaged, aside.

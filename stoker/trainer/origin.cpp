@@ -2,6 +2,7 @@
 
 #include "stoker/formats/yaml.h"
 #include "stoker/models/bert_options.h"
+#include "stoker/models/transformer.h"
 #include "stoker/trainer/saved_run.h"
 
 namespace stoker::origin {
@@ -35,6 +36,7 @@ fs::path weights(const Location& from) {
 Json schema(const Location& from) {
   if (const auto checkpoint = checkpoint_of(from)) return checkpoint->state().at("schema");
   const Location folder = folder_of(from);
+  if (const auto file = folder.file(PairSchema::kVocabularyFile)) return PairSchema{load_sentence_piece(*file)}.json();
   return folder.file("vocab.txt") ? TextSchema{load_tokenizer(folder)}.json() : Json();
 }
 
@@ -46,12 +48,13 @@ void inherit_architecture(Value& recipe, const Registry& registry) {
   std::optional<Location> from;
   if (given.value.is_scalar() && given.value.text != "none")
     Codec<std::optional<Location>>::read(given, registry, from);
-  if (!from || type != BertOptions::kName || !source.at("model.size").value.is_null()) return;
+  const bool is_bert = type == BertOptions::kName;
+  if (!from || (!is_bert && type != TransformerOptions::kName) || !source.at("model.size").value.is_null()) return;
 
   Value inherited = given.blame([&] {
     if (const auto checkpoint = checkpoint_of(*from))
       return Source{parse_yaml(checkpoint->state().at("recipe"), checkpoint->folder()), ""}.at("model").value;
-    const auto config = folder_of(*from).file("config.json");
+    const auto config = is_bert ? folder_of(*from).file("config.json") : std::nullopt;
     return config ? bert_options_in(read_json_object(*config), *config) : Value::map();
   });
   merge(inherited, model.is_scalar() ? nest("type", model) : model);

@@ -12,7 +12,8 @@ fs::path weights(const Location& from);
 /// As much of its data's schema as is known, such as the vocabulary. May be null.
 Json schema(const Location& from);
 
-/// Lays the architecture of `init.from` beneath a recipe's `model`, if that is a BERT of no stated `size`.
+/// Lays the architecture of `init.from` beneath a recipe's `model`, if that is a BERT of no stated `size`, or a
+/// transformer that starts from a run.
 void inherit_architecture(Value& recipe, const Registry& registry);
 
 }  // namespace stoker::origin

@@ -7,8 +7,9 @@
 
 namespace stoker {
 
-Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry)
-    : recipe_(recipe_of(checkpoint, registry)),
+Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry, const Task::Asking& asking)
+    : asking_(asking),
+      recipe_(recipe_of(checkpoint, registry)),
       task_(recipe_.task.build({checkpoint.state().at("schema")})),
       model_(recipe_.model.build({checkpoint.state().at("schema")})) {
   predict({});  // A task that cannot says so before any input is read.
@@ -19,9 +20,9 @@ Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry)
   model_->set_training(false);
 }
 
-std::vector<Json> Predictor::predict(std::span<const Task::Query> queries, int64_t top_k) const {
+std::vector<Json> Predictor::predict(std::span<const Task::Query> queries) const {
   const at::NoGradGuard no_gradients;
-  return task_->predict(*model_, queries, top_k);
+  return task_->predict(*model_, queries, asking_);
 }
 
 }  // namespace stoker

@@ -9,12 +9,13 @@ namespace stoker {
 /// A checkpoint's model, ready to answer on the CPU in full precision. It needs no data.
 class Predictor {
  public:
-  Predictor(const Checkpoint& checkpoint, const Registry& registry);
+  Predictor(const Checkpoint& checkpoint, const Registry& registry, const Task::Asking& asking = {});
 
   /// See `Task::predict`.
-  std::vector<Json> predict(std::span<const Task::Query> queries, int64_t top_k = 1) const;
+  std::vector<Json> predict(std::span<const Task::Query> queries) const;
 
  private:
+  Task::Asking asking_;
   Recipe recipe_;
   std::unique_ptr<Task> task_;
   std::unique_ptr<Model> model_;

@@ -15,7 +15,7 @@ void InitOptions::describe(Fields& fields) {
 
 void TrainOptions::describe(Fields& fields) {
   fields.add("duration", duration, "How long to train").required().above(0).may_change();
-  fields.add("batch_size", batch_size, "Samples in one optimizer step").required().at_least(1);
+  fields.add("batch_size", batch_size, "Samples, or tokens, in one optimizer step").required().at_least(1);
   fields.add("eval_batch_size", eval_batch_size, "Samples in one forward pass of an evaluation; auto is as in training")
       .or_word("auto")
       .at_least(1)
@@ -80,13 +80,20 @@ std::unique_ptr<DataSource> Recipe::build_data(const Json& saved_schema) const {
   }});
 }
 
-BatchPlan Recipe::plan(int64_t samples) const {
-  const BatchPlan result{samples, train.batch_size, loader.shuffle, loader.drop_last, static_cast<uint64_t>(seed)};
-  if (result.steps_per_epoch() == 0) {
+BatchPlan Recipe::plan(const DataSource& built_data) const {
+  const auto dataset = built_data.for_training();
+  const BatchSize& size = train.batch_size;
+  BatchPlan result{dataset->size(),        size.count, loader.shuffle, loader.drop_last, static_cast<uint64_t>(seed),
+                   built_data.epoch_size()};
+  const bool has_lengths = dataset->length(0) > 0;
+  if (size.in_tokens && !has_lengths)
+    source.at("train.batch_size").fail(fmt::format("must be in samples for {}; got {}", data.name(), size.str()));
+  if (!size.in_tokens && result.steps_per_epoch() == 0) {
     source.at("train.batch_size")
-        .fail(fmt::format("must be at most the {} training samples while loader.drop_last is on; got {}", samples,
-                          result.batch_size));
+        .fail(fmt::format("must be at most the {} training samples while loader.drop_last is on; got {}",
+                          result.epoch_size.value_or(result.samples), size.count));
   }
+  if (has_lengths && (size.in_tokens || loader.shuffle)) result.group_by_length(*dataset, size);
   return result;
 }
 

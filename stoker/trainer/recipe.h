@@ -22,7 +22,7 @@ struct InitOptions {
 
 struct TrainOptions {
   Duration duration;
-  int64_t batch_size = 0;
+  BatchSize batch_size;
   std::optional<int64_t> eval_batch_size;
   EngineOptions engine;
   std::optional<Duration> eval_every = Duration::epochs(1);
@@ -66,8 +66,8 @@ struct Recipe {
 
   /// What `init.from` would bring along comes from `saved_schema` instead, if that is a checkpoint's.
   std::unique_ptr<DataSource> build_data(const Json& saved_schema = {}) const;
-  /// The steps over a training set of this size.
-  BatchPlan plan(int64_t samples) const;
+  /// The steps over its training split.
+  BatchPlan plan(const DataSource& built_data) const;
 };
 
 }  // namespace stoker

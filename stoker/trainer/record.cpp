@@ -31,6 +31,14 @@ std::vector<Stretch> join_ranks(const std::vector<Stretch>& own, const Group& gr
 
 double Record::samples_per_second() const { return static_cast<double>(stretch.totals.samples) / stretch.seconds; }
 
+Json Record::text_rates() const {
+  Json rates = Json::object();
+  for (const std::string unit : {"tokens", "words"}) {
+    if (metrics.contains(unit)) rates[unit + "_per_second"] = metrics[unit].get<double>() / stretch.seconds;
+  }
+  return rates;
+}
+
 Json Record::json() const {
   Json line = {{"split", is_evaluation() ? "eval" : "train"}};
   if (!is_evaluation()) line["scope"] = kind == Kind::kEpoch ? "epoch" : "step";
@@ -43,7 +51,7 @@ Json Record::json() const {
                {"seconds", stretch.seconds},
                {"samples_per_second", samples_per_second()},
                {"peak_memory_bytes", stretch.peak_memory_bytes}});
-  if (metrics.contains("tokens")) line["tokens_per_second"] = metrics["tokens"].get<double>() / stretch.seconds;
+  line.update(text_rates());
   if (!is_evaluation()) line["held_memory_bytes"] = stretch.held_memory_bytes;
   if (stretch.bucket_memory_bytes > 0) line["bucket_memory_bytes"] = stretch.bucket_memory_bytes;
   line.update(stretch.readings.fields());

@@ -50,6 +50,8 @@ struct Record {
 
   bool is_evaluation() const { return kind == Kind::kEvaluation; }
   double samples_per_second() const;
+  /// `tokens_per_second` and `words_per_second`, where the task counts those.
+  Json text_rates() const;
   Json json() const;
 };
 

@@ -1,8 +1,11 @@
 #include "stoker/trainer/saved_run.h"
 
+#include <cmath>
+
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/formats/yaml.h"
+#include "stoker/trainer/checkpoint_average.h"
 #include "stoker/trainer/checkpoint_folder.h"
 #include "stoker/trainer/continuation.h"
 #include "stoker/trainer/run_folder.h"
@@ -12,6 +15,7 @@ namespace stoker {
 namespace {
 
 constexpr std::string_view kBestPrefix = "best:";
+constexpr std::string_view kAveragePrefix = "average:";
 
 bool is_checkpoint(const fs::path& path) { return fs::exists(path / Checkpoint::kStateFile); }
 
@@ -41,7 +45,7 @@ Checkpoint named_checkpoint(const fs::path& folder, const std::string& which) {
       folder / (which.starts_with(kBestPrefix) ? CheckpointFolder::best_name(which.substr(kBestPrefix.size())) : which);
   if (fs::is_directory(inside)) return open_checkpoint(inside);
   if (fs::is_directory(resolve_path(which))) return select_checkpoint(resolve_path(which));
-  std::vector<std::string> names{"last"};
+  std::vector<std::string> names{"last", "average:N"};
   std::error_code absent;
   for (const fs::path& path : fs::directory_iterator(folder, absent)) {
     std::string name = path.filename();
@@ -55,6 +59,12 @@ Checkpoint named_checkpoint(const fs::path& folder, const std::string& which) {
 
 Checkpoint select_checkpoint(const fs::path& run, const std::string& which) {
   const CheckpointFolder folder(run);
+  if (which.starts_with(kAveragePrefix)) {
+    const double count = parse_number(which.substr(kAveragePrefix.size())).value_or(0);
+    if (count < 1 || count > 1e6 || count != std::floor(count))
+      throw InputError("--checkpoint {} must end in a number of checkpoints, as average:5 does", which);
+    return average_checkpoints(folder, static_cast<int64_t>(count));
+  }
   if (!which.empty() && which != "last") return named_checkpoint(folder.path(), which);
   if (is_checkpoint(run)) return open_checkpoint(run);
   if (!RunFolder::holds_run(run) && !fs::is_directory(folder.path())) {

@@ -10,8 +10,8 @@
 /// Using what a run has saved.
 namespace stoker {
 
-/// Picks a checkpoint of `run`, which may itself be a checkpoint's folder. `which` is `last`, `best:METRIC`, a
-/// checkpoint's name or a path; if it is empty, the first best checkpoint is taken, or else the newest.
+/// Picks a checkpoint of `run`, which may itself be a checkpoint's folder. `which` is `last`, `best:METRIC`,
+/// `average:N`, a checkpoint's name or a path; if it is empty, the first best checkpoint is taken, or else the newest.
 Checkpoint select_checkpoint(const fs::path& run, const std::string& which = "");
 
 /// The checkpoint's metrics on a split, with `split`, `step`, `samples` and `checkpoint`. `overrides` change its

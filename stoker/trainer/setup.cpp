@@ -16,6 +16,14 @@ std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema) {
   return recipe.model.build({schema});
 }
 
+/// The mean length of some samples from all over the set, and at least 1.
+int64_t usual_length(const Dataset& dataset) {
+  constexpr int64_t kProbes = 100;
+  int64_t total = 0;
+  for (int64_t i = 0; i < kProbes; ++i) total += dataset.length(i * dataset.size() / kProbes);
+  return std::max<int64_t>(1, total / kProbes);
+}
+
 /// The findings of all ranks on the leader, in the order of the samples. Collective.
 at::Tensor gather_findings(const std::vector<Tally>& tallies, const BatchPlan& plan, const Group& group) {
   Tensors parts;
@@ -66,7 +74,7 @@ std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool(
   if (const std::string name = names_of(split)[static_cast<size_t>(split)]; dataset->size() == 0)
     throw InputError("the data has no {0} split; give its files as data.{0}", name);
   const int64_t as_in_training = Partition{0, group.size(), engine.partition().micro_batch_size}
-                                     .rounds(recipe.train.batch_size)
+                                     .rounds(recipe.train.batch_size.samples_of_length(usual_length(*dataset)))
                                      .front()
                                      .own.size();
   const int64_t on_each_rank = std::min(recipe.train.eval_batch_size.value_or(as_in_training), dataset->size());

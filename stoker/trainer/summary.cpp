@@ -67,8 +67,8 @@ Summary summarize(const Recipe& recipe) {
   at::set_num_threads(static_cast<int>(recipe.train.engine.threads.value_or(available_cores())));
 
   const auto data = recipe.build_data();
-  const auto dataset = data->for_training();
-  const Batch share = dataset->load(recipe.plan(dataset->size()).slots(0, {0, ranks}));
+  const BatchPlan plan = recipe.plan(*data);
+  const Batch share = data->for_training()->load(plan.slots(plan.heaviest_step(), {0, ranks}));
   try {
     const Rehearsal rehearsal;
     return measure(recipe, data->schema(), share);

@@ -24,7 +24,7 @@ std::vector<std::string> evaluation_metrics(const Setup& setup) {
 Trainer::Trainer(Setup& setup, const fs::path& folder)
     : setup_(setup),
       dataset_(setup.data->for_training()),
-      plan_(setup.recipe.plan(dataset_->size())),
+      plan_(setup.recipe.plan(*setup.data)),
       schedule_(setup.recipe.schedule.build(
           {setup.engine.optimizer().base_lr(), plan_, setup.recipe.train.duration, evaluation_metrics(setup)})),
       hooks_(group().is_leader() ? HookList(setup.recipe, {folder, evaluation_metrics(setup)}) : HookList()),
@@ -74,7 +74,7 @@ void Trainer::step(Loader& loader) {
   stretch +=
       {{}, watch.seconds(), tally.times, setup_.monitor.take(), memory.peak, memory.live, engine.take_bucket_bytes()};
   uncollected_.emplace_back(std::move(tally), stretch);
-  progress_.now = plan_.position(position().steps + 1);
+  progress_.now = plan_.after(position());
   progress_.now.seconds = elapsed();
   has_unsaved_work_ = true;
   if (uncollected_.size() == kMostUncollectedSteps) collect();
@@ -168,7 +168,9 @@ void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim, Js
 
 void Trainer::evaluate(bool interim) {
   collect();
-  const std::optional<Evaluation> stretch = setup_.evaluate(Split::kEval, [] { return SignalCatcher::caught() != 0; });
+  std::optional<Evaluation> stretch;
+  setup_.engine.with_final_weights(
+      [&] { stretch = setup_.evaluate(Split::kEval, [] { return SignalCatcher::caught() != 0; }); });
   if (!stretch) {
     agree();
     return;

@@ -24,10 +24,10 @@ void expect_same_on_all_ranks(const Group& group, const std::string& what, const
     throw InputError("rank {} has read other {} than rank 0; give every host the same files", odd - all.begin(), what);
 }
 
-void restore_optimizer(const Engine& engine, const std::optional<Checkpoint>& checkpoint, bool is_branch) {
+void restore_engine(Engine& engine, int64_t updates, const std::optional<Checkpoint>& checkpoint, bool is_branch) {
   std::optional<SafetensorsReader> file;
   if (checkpoint) file.emplace(checkpoint->folder() / Checkpoint::kOptimizerFile);
-  scatter_optimizer_state(engine.optimizer(), engine.group(), [&](const std::string& name, const at::Tensor& tensor) {
+  engine.restore_state(updates, [&](const std::string& name, const at::Tensor& tensor) {
     if (const TensorEntry* entry = file ? file->find(name) : nullptr) {
       tensor.copy_(load_tensor(*file, *entry));
     } else if (!is_branch) {  // A branch may ask for state that its origin had no use for, such as momentum.
@@ -44,7 +44,11 @@ void Trainer::save(bool as_step) {
   const trace::Span span("checkpoint");
   const Scoped accounting(Accounting{.counts = false});
   checkpoints_.wait();  // Before copying, so that there is never more than one snapshot in memory.
-  Snapshot snapshot{.optimizer = gather_optimizer_state(setup_.engine.optimizer(), group())};
+  Snapshot snapshot;
+  setup_.engine.with_final_weights([&] {
+    snapshot.optimizer = setup_.engine.gather_state();
+    if (group().is_leader()) snapshot.model = copy_to_host(setup_.model->state());
+  });
   agreed_.hook_saves = false;
   if (as_step) {
     progress_.saved = position();
@@ -52,7 +56,6 @@ void Trainer::save(bool as_step) {
   }
   if (!group().is_leader()) return;
 
-  snapshot.model = copy_to_host(setup_.model->state());
   for (const auto& [name, tensor] : snapshot.model) expect_finite(tensor.sum().item<double>(), name, position().steps);
   snapshot.state = {{"step", position().steps},
                     {"updates", setup_.engine.updates()},
@@ -89,7 +92,7 @@ void Trainer::start_from(const StartingPoint& start) {
                                      {"state", start.checkpoint ? start.checkpoint->state() : Json()}});
   if (shared["has_weights"]) broadcast_model(*setup_.model, group());
   if (!shared["state"].is_null()) {
-    restore_optimizer(setup_.engine, start.checkpoint, shared["is_branch"]);
+    restore_engine(setup_.engine, shared["state"].at("updates"), start.checkpoint, shared["is_branch"]);
     restore(shared["state"], shared["is_branch"]);
   }
   if (setup_.recipe.train.engine.micro_batch_size.is_auto)
@@ -101,7 +104,6 @@ void Trainer::start_from(const StartingPoint& start) {
 }
 
 void Trainer::restore(const Json& state, bool is_branch) {
-  setup_.engine.set_updates(state.at("updates"));
   setup_.engine.loss_scale().restore(state.at("loss_scale"));
   progress_ = state.at("progress");
   if (is_branch) {
@@ -136,9 +138,12 @@ void Trainer::settle_micro_batch_size(const std::vector<Json>& notes) {
     engine.set_micro_batch_size(*sizes.begin());
     return;
   }
-  const Batch share = dataset_->load(plan_.slots(0, {0, group().size()}));
+  const Batch share = dataset_->load(plan_.slots(plan_.heaviest_step(), {0, group().size()}));
   setup_.recipe.source.at("train").blame(
       [&] { engine.probe(share, setup_.recipe.loader.depth(engine.device()) * share.bytes()); });
+  // Then a batch of more samples with no more tokens fits too.
+  if (setup_.recipe.train.batch_size.in_tokens && engine.partition().micro_batch_size == share.size())
+    engine.set_micro_batch_size(plan_.batch_size);
 }
 
 }  // namespace stoker

@@ -27,6 +27,68 @@ TEST(BatchPlan, EachEpochHasEverySampleOnceInANewOrder) {
   }
 }
 
+TEST(BatchPlan, EpochsOfAFixedSizeGoOnThroughTheSet) {
+  Dice dice(3);
+  for (int trial = 0; trial < 50; ++trial) {
+    const BatchPlan plan{dice(5, 60), dice(1, 20), dice.flip(), false, 0, /*epoch_size=*/dice(1, 90)};
+    std::vector<int64_t> seen;
+    for (int64_t step = 0; std::ssize(seen) < 2 * plan.samples; ++step) {
+      for (const Slot& slot : plan.slots(step)) seen.push_back(slot.index);
+      EXPECT_EQ(plan.position(step + 1).samples, std::ssize(seen));
+    }
+    EXPECT_EQ(plan.position(3 * plan.steps_per_epoch()).samples, 3 * plan.epoch_size.value_or(0));
+    for (const auto pass : {seen.begin(), seen.begin() + plan.samples})
+      EXPECT_EQ(std::ssize(std::set(pass, pass + plan.samples)), plan.samples);
+  }
+}
+
+class Lengths final : public Dataset {
+ public:
+  explicit Lengths(int64_t size) : size_(size) {}
+  int64_t size() const override { return size_; }
+  Batch load(std::span<const Slot> /*slots*/) const override { return {}; }
+  int64_t length(int64_t index) const override { return 1 + Random(7).below(index, 6) * Random(8).below(index, 6); }
+
+ private:
+  int64_t size_;
+};
+
+/// The samples of one epoch. No batch may be over its size, or have lengths between those of another.
+std::vector<int64_t> grouped_epoch(const BatchPlan& plan, const Lengths& set, BatchSize size, int64_t epoch) {
+  std::vector<int64_t> seen;
+  std::vector<std::pair<int64_t, int64_t>> spans;
+  for (int64_t step = epoch * plan.steps_per_epoch(); step < (epoch + 1) * plan.steps_per_epoch(); ++step) {
+    std::vector<int64_t> lengths;
+    for (const Slot& slot : plan.slots(step)) lengths.push_back(set.length(seen.emplace_back(slot.index)));
+    const auto& [shortest, longest] = spans.emplace_back(std::ranges::min(lengths), std::ranges::max(lengths));
+    EXPECT_LE(std::ssize(lengths) * (size.in_tokens ? longest : 1), size.count);
+    EXPECT_EQ(plan.position(step + 1).samples, epoch * plan.samples_per_epoch() + std::ssize(seen));
+    EXPECT_EQ(plan.after(plan.position(step)).samples, plan.position(step + 1).samples);
+  }
+  std::ranges::sort(spans);
+  for (size_t i = 1; i < spans.size(); ++i) EXPECT_LE(spans[i - 1].second, spans[i].first);
+  return seen;
+}
+
+TEST(BatchPlan, GroupsByLengthWithinItsSize) {
+  Dice dice(4);
+  for (int trial = 0; trial < 40; ++trial) {
+    const Lengths set(dice(100, 300));
+    const BatchSize size = dice.flip() ? BatchSize{dice(26, 200), true} : BatchSize{dice(1, 20)};
+    BatchPlan plan{set.size(), size.count, /*shuffle=*/true, false, static_cast<uint64_t>(trial)};
+    if (trial % 2 == 0) plan.epoch_size = dice(10, 400);
+    plan.group_by_length(set, size);
+
+    const std::vector<int64_t> first = grouped_epoch(plan, set, size, 0);
+    EXPECT_EQ(std::ssize(first), plan.epoch_size.value_or(set.size()));
+    EXPECT_NE(first, grouped_epoch(plan, set, size, 1));
+    std::set<int64_t> all(first.begin(), first.end());
+    for (int64_t epoch = 1; plan.epoch_size && epoch <= 2 * set.size() / *plan.epoch_size + 1; ++epoch)
+      std::ranges::copy(grouped_epoch(plan, set, size, epoch), std::inserter(all, all.end()));
+    EXPECT_EQ(std::ssize(all), set.size());
+  }
+}
+
 TEST(BatchPlan, RanksShareEachRoundEvenlyAndInOrder) {
   Dice dice(2);
   for (int trial = 0; trial < 200; ++trial) {

@@ -1,5 +1,6 @@
 #include "stoker/kernels/sequence_ops.h"
 
+#include "stoker/base/scoped.h"
 #include "tests/kernels/oracle.h"
 
 namespace stoker::test {
@@ -66,12 +67,49 @@ TEST(Kernels, Attention) {
     for (int trial = 0; trial < 12; ++trial) {
       const at::Tensor offsets = at::tensor({int64_t{0}, dice(2, 110), int64_t{1}, dice(2, 60)}).cumsum(0);
       const auto rows = offsets[-1].item<int64_t>();
-      const kernels::Attention attention{offsets, dice(1, 3), dropout_for(dice, rows)};
+      const kernels::Attention attention{offsets, dice(1, 3), dropout_for(dice, rows), trial % 3 == 0};
       const int64_t size = dice(2, 70);
       check([&](const Tensors& t) { return kernels::self_attention(t[0], t[1], attention); },
             {at::randn({rows, 3 * attention.heads * size}),
              trial % 2 == 0 ? at::randn({2 * dice(1, 16) + 1, size}) : at::Tensor()},
             {0});
+    }
+  });
+}
+
+TEST(Kernels, CrossAttention) {
+  on_each_instruction_set([] {
+    Dice dice(15);
+    for (int trial = 0; trial < 8; ++trial) {
+      const at::Tensor offsets = at::tensor({int64_t{0}, dice(2, 110), dice(0, 1), dice(1, 9)}).cumsum(0);
+      const at::Tensor key_offsets = at::tensor({int64_t{0}, dice(2, 30), dice(1, 5), dice(1, 90)}).cumsum(0);
+      const auto rows = offsets[-1].item<int64_t>();
+      const kernels::Attention attention{offsets, dice(1, 3), dropout_for(dice, rows)};
+      const int64_t hidden = attention.heads * dice(2, 70);
+      check([&](const Tensors& t) { return kernels::cross_attention(t[0], t[1], key_offsets, attention); },
+            {at::randn({rows, hidden}), at::randn({key_offsets[-1].item<int64_t>(), 2 * hidden})}, {0, 1});
+    }
+  });
+}
+
+TEST(Kernels, CausalAttentionIsLibTorchs) {
+  at::manual_seed(0);
+  const at::Tensor qkv = at::randn({60, 3, 2, 5});
+  const Tensors parts = qkv.to(at::kDouble).permute({1, 2, 0, 3}).unbind();
+  const at::Tensor expected = at::scaled_dot_product_attention(parts[0], parts[1], parts[2], {}, 0, /*is_causal=*/true);
+  const at::Tensor actual = kernels::self_attention(qkv.flatten(1), {}, {at::tensor({0, 60}, at::kLong), 2, {}, true});
+  EXPECT_LT(distance(actual, expected.transpose(0, 1).flatten(1)), 1e-6);
+}
+
+TEST(Kernels, IsolatedRowsGiveTheSameBitsInAnyCompany) {
+  const Scoped policy(kernels::Policy{.isolates_rows = true});
+  on_each_instruction_set([] {
+    Dice dice(16);
+    for (int trial = 0; trial < 6; ++trial) {
+      const std::array size{dice(2, 90), dice(1, 700), dice(1, 200)};
+      const Tensors t{at::randn({size[0], size[1]}), at::randn({size[2], size[1]}), at::randn({size[2]})};
+      expect_matches_aten([](const Tensors& x) { return kernels::linear(x[0], x[1], x[2]); }, t);
+      EXPECT_TRUE(kernels::linear(t[0], t[1], t[2]).slice(0, -1).equal(kernels::linear(t[0].slice(0, -1), t[1], t[2])));
     }
   });
 }

@@ -96,10 +96,7 @@ TEST_F(Bert, FineTunesFromARunAndPredictsWithoutItsData) {
   fs::remove("vocab.txt");
   const Result start = stoker({"train", "tune.yaml", "--out", "tuned", "--stop-at", "0 steps"});
   EXPECT_THAT(start.errors, mentions("dropped the heads of another task: cls", "new weights in: classifier\n"));
-  const auto table = [](const char* folder) {
-    const NamedTensors all = saved(folder);
-    return std::map(all.begin(), all.end()).at("bert.embeddings.word_embeddings.weight");
-  };
+  const auto table = [](const char* folder) { return saved_tensor(folder, "bert.embeddings.word_embeddings.weight"); };
   EXPECT_TRUE(table("tuned").equal(table("pretrained")));
 
   fs::remove_all("pretrained");

@@ -137,10 +137,7 @@ TEST_F(Ranks, BatchNormSeesOneRanksPartAndItsStatisticsAreAveraged) {
   launch("ranks", base + layout(2));
   launch("parts", base + Words{"train.micro_batch_size=8"});
   launch("whole", base);
-  const auto tensor = [](const char* folder, const char* name) {
-    const NamedTensors state = saved(folder);
-    return std::map(state.begin(), state.end()).at(name);
-  };
+  const auto tensor = [](const char* folder, const char* name) { return saved_tensor(folder, name); };
   EXPECT_LT(distance(tensor("ranks", "stages.1.conv.weight"), tensor("parts", "stages.1.conv.weight")), 1e-6);
   EXPECT_LT(distance(tensor("ranks", "stages.0.norm.running_mean"), tensor("whole", "stages.0.norm.running_mean")),
             1e-5);

@@ -47,6 +47,18 @@ model: {type: bert, layers: 2, hidden: 32, heads: 2, feed_forward: 48, max_posit
 optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
 train: {duration: 3 epochs, batch_size: 16, log_every: 3 steps, threads: 1, device: cpu}
 )");
+  write_all("pairs", parallel_files(80));
+  write("pairs.yaml", R"(task: {type: translation, label_smoothing: 0.1}
+data:
+  type: parallel_text
+  train: {source: pairs/source, target: pairs/target}
+  eval: {source: pairs/source, target: pairs/target}
+  limit: {eval: 11}
+  vocab_size: 200
+model: {type: transformer, layers: 2, hidden: 32, heads: 2, feed_forward: 48}
+optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
+train: {duration: 2 epochs, batch_size: 96 tokens, log_every: 3 steps, threads: 1, device: cpu}
+)");
   write("tokens.yaml", R"(task: tagging
 data: {type: sequences, lengths: [2, 3, 20, 30]}
 loader: {shuffle: false}
@@ -62,6 +74,8 @@ Recipe recipe(const Words& overrides, const std::string& file) {
 
 Recipe recipe_for_model(const std::string& name, int64_t size, const Words& overrides) {
   if (name == "bert") return recipe(Words{fmt::format("data.max_length={}", size)} + overrides, "bert.yaml");
+  if (name == "transformer")
+    return recipe(Words{fmt::format("train.batch_size={} tokens", 8 * size)} + overrides, "pairs.yaml");
   return recipe(
       Words{"model=" + name, fmt::format("data.transforms.train=[{{type: resize, size: [{}, {}]}}]", size, size - 4)} +
       overrides);
@@ -110,6 +124,11 @@ NamedTensors saved(const fs::path& folder, const char* file) {
   NamedTensors tensors;
   for (const TensorEntry& entry : reader.entries()) tensors.emplace_back(entry.name, load_tensor(reader, entry));
   return tensors;
+}
+
+at::Tensor saved_tensor(const fs::path& folder, const std::string& name, const char* file) {
+  const NamedTensors all = saved(folder, file);
+  return std::map(all.begin(), all.end()).at(name);
 }
 
 void expect_identical_runs(const fs::path& a, const fs::path& b) {

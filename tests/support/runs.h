@@ -15,16 +15,17 @@ using Words = std::vector<std::string>;
 
 Words operator+(Words first, const Words& second);
 
-/// A scratch folder with 50 + 20 small images in `data`, and three recipes: `images.yaml`, which trains on them for
-/// 12 steps of which 4 make an epoch, `bert.yaml`, which pre-trains on `corpus.txt` with `vocab.txt`, and
-/// `tokens.yaml`, which uses the toy components.
+/// A scratch folder with 50 + 20 small images in `data`, and four recipes: `images.yaml`, which trains on them for
+/// 12 steps of which 4 make an epoch; `bert.yaml`, which pre-trains on `corpus.txt` with `vocab.txt`; `pairs.yaml`,
+/// which translates the 80 lines of `pairs/source` into `pairs/target`; and `tokens.yaml`, which uses the toy
+/// components.
 class WithRecipes : public InScratchFolder {
  protected:
   WithRecipes();
 };
 
 Recipe recipe(const Words& overrides = {}, const std::string& file = "images.yaml");
-/// `images.yaml` or `bert.yaml` with a registered model, whichever it is for, and samples of about this size.
+/// Whichever of those a registered model is for, with that model and samples of about this size.
 Recipe recipe_for_model(const std::string& name, int64_t size, const Words& overrides = {});
 /// Trains in this process.
 Outcome run(const fs::path& folder, const Words& overrides = {}, const std::string& stop_at = "");
@@ -38,6 +39,9 @@ Json column(const fs::path& folder, const std::string& field, const Json& filter
 std::vector<Json> results(const fs::path& folder);
 /// A file of the run's newest checkpoint.
 NamedTensors saved(const fs::path& folder, const char* file = Checkpoint::kModelFile);
+/// One tensor of a checkpoint, or of a run's newest.
+at::Tensor saved_tensor(const fs::path& folder, const std::string& name, const char* file = Checkpoint::kModelFile);
+
 /// The same weights, buffers, optimizer state and results, bit for bit.
 void expect_identical_runs(const fs::path& a, const fs::path& b);
 

@@ -135,4 +135,19 @@ std::string corpus_file(int64_t documents) {
   return text;
 }
 
+FileSet parallel_files(int64_t pairs) {
+  const std::array sources{"an", "bee", "cat", "dog", "eel", "fox"};
+  const std::array targets{"AN", "BEE", "CAT", "DOG", "EEL", "FOX"};
+  FileSet files;
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    const Random random = Random(1).fork(pair);
+    for (int64_t left = random.below(0, 8); left >= 0; --left) {
+      const auto word = static_cast<size_t>(random.below(1 + left, 6));
+      files["source"] += fmt::format("{}{}", sources.at(word), left == 0 ? "\n" : " ");
+      files["target"] += fmt::format("{}{}", targets.at(word), left == 0 ? ".\n" : " ");
+    }
+  }
+  return files;
+}
+
 }  // namespace stoker::test

@@ -44,4 +44,7 @@ std::string vocabulary_file();
 /// Seeded documents of those words. Each sentence counts upwards.
 std::string corpus_file(int64_t documents);
 
+/// Seeded sentences of 1 to 8 words in `source`, and in `target` the same ones in capitals, with a full stop.
+FileSet parallel_files(int64_t pairs);
+
 }  // namespace stoker::test

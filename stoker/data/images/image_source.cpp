@@ -63,7 +63,8 @@ class ImageSource final : public DataSource {
   ImageSource(ImageRecords records, const SplitOptions& splits, const TransformOptions& transforms)
       : records_(std::make_shared<const ImageRecords>(std::move(records))),
         training_(transforms.train, records_->channels, records_->size),
-        evaluation_(transforms.for_evaluation(), records_->channels, records_->size) {
+        evaluation_(transforms.for_evaluation(), records_->channels, records_->size),
+        epoch_size_(splits.epoch_size) {
     for (const Split split : {Split::kTrain, Split::kEval, Split::kTest}) {
       subsets_.push_back(splits.select(split, std::ssize(records_->train), std::ssize(records_->test)));
     }
@@ -80,6 +81,8 @@ class ImageSource final : public DataSource {
     return checksum.hex();
   }
 
+  std::optional<int64_t> epoch_size() const override { return epoch_size_; }
+
   std::shared_ptr<const Dataset> for_training() const override {
     return std::make_shared<ImageDataset>(records_, subsets_.front(), training_);
   }
@@ -92,6 +95,7 @@ class ImageSource final : public DataSource {
   std::shared_ptr<const ImageRecords> records_;
   Pipeline training_;
   Pipeline evaluation_;
+  std::optional<int64_t> epoch_size_;
   std::vector<Subset> subsets_;
 };
 

@@ -4,22 +4,17 @@
 #include <memory>
 #include <vector>
 
-#include "stoker/data/splits.h"
+#include "stoker/data/split_source.h"
 #include "stoker/data/text/text_schema.h"
 #include "stoker/data/text/token_batch.h"
 
-/// What the sets of text share.
+/// What the sets of text for BERT share.
 namespace stoker {
 
-/// The samples in the files of one split.
-class TextSamples {
+class TextSamples : public SplitPart {
  public:
-  virtual ~TextSamples() = default;
-
-  virtual int64_t size() const = 0;
   virtual TokenSample get(const Slot& slot) const = 0;
-  virtual std::string fingerprint() const = 0;
-  virtual Json preview(int64_t /*index*/) const { return nullptr; }
+  Batch load(std::span<const Slot> slots) const final;
 };
 
 struct TextSetOptions {
@@ -37,8 +32,7 @@ struct TextSetOptions {
 
   /// That of `vocab`, or else of the weights that the run starts from.
   std::shared_ptr<const WordPiece> tokenizer(const DataSource::Context& context) const;
-  /// Calls `read` for each split that has files, `train` first, and only then looks at `schema`. Batches are
-  /// `collate`'s.
+  /// Calls `read` for each split that has files, `train` first, and only then looks at `schema`.
   std::unique_ptr<DataSource> make_source(const TextSchema& schema, const Reader& read) const;
 };
 

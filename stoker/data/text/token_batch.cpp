@@ -4,16 +4,12 @@
 #include <bit>
 
 namespace stoker {
-namespace {
 
-/// What takes `count` up to the next of `steps` sizes between two powers of two.
-int64_t shortfall(int64_t count, int64_t steps) {
+int64_t filler_rows(int64_t count, int64_t steps) {
   const int64_t granule =
       std::max<int64_t>(1, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))) / steps);
   return (granule - count % granule) % granule;
 }
-
-}  // namespace
 
 TokenSample TokenSample::of(const std::vector<std::vector<int32_t>>& texts, const WordPiece& tokenizer,
                             int64_t max_length) {
@@ -75,7 +71,7 @@ PackedTokens PackedTokens::from(const Batch& batch) {
   const at::Tensor masked =
       (batch.on_host("masked_positions") + starts.unsqueeze(1)).masked_select(batch.on_host("masked_weights") > 0);
   const auto tokens = offsets[-1].item<int64_t>();
-  const int64_t filler = shortfall(tokens, 32);
+  const int64_t filler = filler_rows(tokens);
   const auto packed = [&](const at::Tensor& padded) {
     return at::constant_pad_nd(padded.masked_select(is_token), {0, filler});
   };
@@ -84,7 +80,7 @@ PackedTokens PackedTokens::from(const Batch& batch) {
           packed(places),
           at::constant_pad_nd(offsets, {0, filler > 0 ? 1 : 0}, tokens + filler),
           starts,
-          at::cat({starts, at::constant_pad_nd(masked, {0, shortfall(masked.numel(), 16)})})};
+          at::cat({starts, at::constant_pad_nd(masked, {0, filler_rows(masked.numel(), 16)})})};
 }
 
 }  // namespace stoker

@@ -30,10 +30,12 @@ struct TokenSample {
 /// and `masked_weights` [N, M], with a weight of 0 in unused slots.
 Batch collate(std::span<const TokenSample> samples);
 
-/// Such a batch without its padding, as a model's inputs. All are int64 on the CPU.
-///
-/// One more sequence may round the tokens up by 3%, and rows that count for nothing the masked ones by 6%. That leaves
-/// few different counts. Each new one costs the compilation of every product, and memory to keep it in.
+/// What takes `count` up to the next of `steps` sizes between two powers of two. Each new count of rows costs the
+/// compilation of every product, and memory to keep it in, so there should be few.
+int64_t filler_rows(int64_t count, int64_t steps = 32);
+
+/// Such a batch without its padding, as a model's inputs. All are int64 on the CPU. One more sequence may round the
+/// tokens up by 3%, and rows that count for nothing the masked ones by 6%.
 struct PackedTokens {
   at::Tensor ids;
   at::Tensor segments;

@@ -1,12 +1,12 @@
-// Self-attention, one head of one sequence at a time. Scores exist only for a block of queries, in the processor's
+// Attention, one head of one sequence at a time. Scores exist only for a block of queries, in the processor's
 // cache, and the backward pass computes them again. Nothing is saved but the input.
 #include <atomic>
 #include <cmath>
 
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/sequence_ops.h"
-#include "stoker/kernels/cpu/simd/panels.h"
 #include "stoker/kernels/cpu/simd/rows.h"
+#include "stoker/kernels/cpu/small_products.h"
 #include "stoker/kernels/op.h"
 #include "stoker/runtime/gradients.h"
 
@@ -14,61 +14,6 @@ namespace stoker::kernels::cpu {
 namespace {
 
 constexpr int64_t kQueriesAtOnce = 48;
-
-/// Small, dense and reused.
-class Scratch {
- public:
-  void reset(int64_t rows, int64_t columns) {
-    rows_ = rows;
-    columns_ = columns;
-    values_.assign(static_cast<size_t>(rows * columns), 0);
-  }
-
-  int64_t rows() const { return rows_; }
-  int64_t columns() const { return columns_; }
-  float* operator[](int64_t row) { return values_.data() + row * columns_; }
-  simd::Strided from(int64_t row) { return {(*this)[row], columns_, 1}; }
-  simd::Strided transposed() { return {values_.data(), 1, columns_}; }
-
- private:
-  int64_t rows_ = 0;
-  int64_t columns_ = 0;
-  std::vector<float> values_;
-};
-
-/// The right-hand side of products, packed once.
-class Factor {
- public:
-  void pack(simd::Strided b, int64_t depth, int64_t width) {
-    depth_ = depth;
-    width_ = width;
-    panels_.resize(static_cast<size_t>(ceil_div(width, simd_.width) * simd_.width * depth));
-    for (int64_t first = 0; first < width; first += simd_.width) {
-      simd_.pack({b.data + first * b.column_stride, b.row_stride, b.column_stride}, depth,
-                 std::min(simd_.width, width - first), panels_.data() + first * depth);
-    }
-  }
-  void pack(Scratch& b) { pack(b.from(0), b.rows(), b.columns()); }
-  void pack_transposed(Scratch& b) { pack(b.transposed(), b.columns(), b.rows()); }
-
-  /// c += a · this, where `c` is dense.
-  void add_product(simd::Strided a, int64_t rows, float* c) const {
-    for (int64_t first = 0; first < width_; first += simd_.width) {
-      simd_.multiply(a, rows, depth_, panels_.data() + first * depth_, std::min(simd_.width, width_ - first), c + first,
-                     width_);
-    }
-  }
-  void multiply(simd::Strided a, int64_t rows, Scratch& c) const {
-    c.reset(rows, width_);
-    add_product(a, rows, c[0]);
-  }
-
- private:
-  const simd::PanelKernels& simd_ = simd::panel_kernels();
-  int64_t depth_ = 0;
-  int64_t width_ = 0;
-  std::vector<float> panels_;
-};
 
 /// The table of relative positions, which joins both the keys and the values. Without one, this does nothing.
 class Relative {
@@ -110,23 +55,38 @@ class Relative {
   Scratch by_distance_;
 };
 
+/// The rows of one sequence's queries, and of the keys and values that they see.
+struct Sequence {
+  Range queries;
+  Range keys;
+};
+
+/// The queries are the first columns of one matrix, and the keys and values the last of another, or of the same.
+struct Operands {
+  at::Tensor queries;
+  at::Tensor keys_and_values;
+};
+
 /// One thread's work on head after head.
 class Head {
  public:
-  Head(const at::Tensor& qkv, const at::Tensor& relative, int64_t heads, const RowMasks& masks)
-      : qkv_(qkv),
+  Head(const Operands& x, const at::Tensor& relative, int64_t hidden, const Attention& attention, const RowMasks& masks)
+      : x_(x),
         masks_(masks),
         relative_(relative),
-        hidden_(qkv.size(1) / 3),
-        size_(hidden_ / heads),
+        causal_(attention.causal),
+        hidden_(hidden),
+        size_(hidden / attention.heads),
+        key_part_(x.keys_and_values.size(1) / hidden - 2),
         scale_(1 / std::sqrt(static_cast<float>(size_))) {}
 
-  void select(Range rows, int64_t head) {
-    rows_ = rows;
+  void select(const Sequence& sequence, int64_t head) {
+    rows_ = sequence.queries;
+    key_rows_ = sequence.keys;
     head_ = head;
-    load(qkv_, 0, q_);
-    load(qkv_, 1, k_);
-    load(qkv_, 2, v_);
+    load(x_.queries, rows_, 0, q_);
+    load(x_.keys_and_values, key_rows_, key_part_, k_);
+    load(x_.keys_and_values, key_rows_, key_part_ + 1, v_);
     keys_transposed_.pack_transposed(k_);
   }
 
@@ -139,14 +99,15 @@ class Head {
       values_.add_product(p_.from(0), p_.rows(), out_[first]);
       relative_.add_sums(p_, first, out_[first]);
     }
-    store(out_, y, 0);
+    store(out_, y, rows_, 0);
   }
 
-  void backward(const at::Tensor& dy, const at::Tensor& dqkv, float* drelative) {
-    load(dy, 0, out_);
+  void backward(const at::Tensor& dy, const Operands& dx, float* drelative) {
+    load(dy, rows_, 0, out_);
     keys_.pack(k_);
     values_.pack_transposed(v_);
-    for (Scratch* gradient : {&dq_, &dk_, &dv_}) gradient->reset(rows_.size(), size_);
+    dq_.reset(rows_.size(), size_);
+    for (Scratch* gradient : {&dk_, &dv_}) gradient->reset(key_rows_.size(), size_);
     for (int64_t first = 0; first < rows_.size(); first += kQueriesAtOnce) {
       find_probabilities(first);
       values_.multiply(out_.from(first), p_.rows(), dscores_);
@@ -155,112 +116,154 @@ class Head {
         simd_.softmax_gradient(p_[i], dscores_[i], p_.columns(), scale_, mask(first + i));
 
       block_.pack(out_.from(first), p_.rows(), size_);
-      block_.add_product(p_.transposed(), rows_.size(), dv_[0]);
+      block_.add_product(p_.transposed(), key_rows_.size(), dv_[0]);
       relative_.add_sums(p_, first, nullptr, &block_, drelative);
       block_.pack(q_.from(first), p_.rows(), size_);
-      block_.add_product(dscores_.transposed(), rows_.size(), dk_[0]);
+      block_.add_product(dscores_.transposed(), key_rows_.size(), dk_[0]);
       keys_.add_product(dscores_.from(0), p_.rows(), dq_[first]);
       relative_.add_sums(dscores_, first, dq_[first], &block_, drelative);
     }
-    store(dq_, dqkv, 0);
-    store(dk_, dqkv, 1);
-    store(dv_, dqkv, 2);
+    store(dq_, dx.queries, rows_, 0);
+    store(dk_, dx.keys_and_values, key_rows_, key_part_);
+    store(dv_, dx.keys_and_values, key_rows_, key_part_ + 1);
   }
 
  private:
   void find_probabilities(int64_t first) {
     keys_transposed_.multiply(q_.from(first), std::min(kQueriesAtOnce, rows_.size() - first), p_);
     relative_.add_scores(q_.from(first), first, p_);
-    for (int64_t i = 0; i < p_.rows(); ++i) simd_.softmax(p_[i], p_.columns(), scale_);
+    for (int64_t i = 0; i < p_.rows(); ++i) {
+      const int64_t seen = causal_ ? std::min(first + i + 1, p_.columns()) : p_.columns();
+      simd_.softmax(p_[i], seen, scale_);
+      std::fill(p_[i] + seen, p_[i] + p_.columns(), 0.0F);
+    }
   }
 
   RowMask mask(int64_t query) const { return masks_[rows_.begin + query].for_head(head_); }
 
-  /// This head's columns of the queries (part 0), the keys (1) or the values (2).
-  simd::Numbers corner(const at::Tensor& matrix, int64_t part) const {
-    return numbers(matrix, rows_.begin * matrix.size(1) + part * hidden_ + head_ * size_);
+  /// This head's columns of one of the matrix's blocks.
+  simd::Numbers corner(const at::Tensor& matrix, Range rows, int64_t part) const {
+    return numbers(matrix, rows.begin * matrix.size(1) + part * hidden_ + head_ * size_);
   }
-  void load(const at::Tensor& matrix, int64_t part, Scratch& to) const {
-    to.reset(rows_.size(), size_);
-    const simd::Numbers from = corner(matrix, part);
-    for (int64_t i = 0, stride = matrix.size(1); i < rows_.size(); ++i) simd_.copy(from + i * stride, size_, to[i]);
+
+  void load(const at::Tensor& matrix, Range rows, int64_t part, Scratch& to) const {
+    to.reset(rows.size(), size_);
+    const simd::Numbers from = corner(matrix, rows, part);
+    for (int64_t i = 0, stride = matrix.size(1); i < rows.size(); ++i) simd_.copy(from + i * stride, size_, to[i]);
   }
-  void store(Scratch& from, const at::Tensor& matrix, int64_t part) const {
-    const simd::Numbers to = corner(matrix, part);
-    for (int64_t i = 0, stride = matrix.size(1); i < rows_.size(); ++i) simd_.copy(from[i], size_, to + i * stride);
+
+  void store(Scratch& from, const at::Tensor& matrix, Range rows, int64_t part) const {
+    const simd::Numbers to = corner(matrix, rows, part);
+    for (int64_t i = 0, stride = matrix.size(1); i < rows.size(); ++i) simd_.copy(from[i], size_, to + i * stride);
   }
 
   const simd::RowKernels& simd_ = simd::row_kernels();
-  const at::Tensor& qkv_;
+  const Operands& x_;
   const RowMasks& masks_;
   Relative relative_;
+  bool causal_;
   int64_t hidden_;
   int64_t size_;
+  int64_t key_part_;
   float scale_;
+
   Range rows_;
+  Range key_rows_;
   int64_t head_ = 0;
   Scratch q_, k_, v_, out_, p_, dscores_, dq_, dk_, dv_;  // In the backward pass, `out_` is the result's gradient.
   Factor keys_transposed_, keys_, values_, block_;
 };
 
-class SelfAttention final : public Op {
+/// Its inputs are the queries, the relative positions, and the keys and values unless those stand beside the queries.
+class Attend final : public Op {
  public:
-  explicit SelfAttention(const Attention& attention)
-      : Op("attention"), heads_(attention.heads), masks_(attention.dropout) {
-    const auto offsets = attention.offsets.accessor<int64_t, 1>();
-    for (int64_t i = 1; i < offsets.size(0); ++i) sequences_.push_back({offsets[i - 1], offsets[i]});
+  Attend(const Attention& attention, const at::Tensor& key_offsets, int64_t hidden)
+      : Op("attention"),
+        attention_{.heads = attention.heads, .causal = attention.causal},
+        masks_(attention.dropout),
+        hidden_(hidden) {
+    const auto queries = attention.offsets.accessor<int64_t, 1>();
+    const auto keys = key_offsets.accessor<int64_t, 1>();
+    for (int64_t i = 1; i < queries.size(0); ++i) {
+      if (queries[i] > queries[i - 1]) sequences_.push_back({{queries[i - 1], queries[i]}, {keys[i - 1], keys[i]}});
+    }
+    uses_all_keys_ = std::ssize(sequences_) == queries.size(0) - 1;
   }
 
-  int64_t flops(const Tensors& inputs) const override {
+  int64_t flops(const Tensors& /*inputs*/) const override {
     int64_t pairs = 0;
-    for (const Range rows : sequences_) pairs += rows.size() * rows.size();
-    return 4 * pairs * inputs[0].size(1) / 3;
+    for (const auto& [queries, keys] : sequences_) pairs += queries.size() * keys.size();
+    return 4 * pairs * hidden_;
   }
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
-    const at::Tensor y = inputs[0].new_empty({inputs[0].size(0), inputs[0].size(1) / 3});
+    const at::Tensor y = inputs[0].new_empty({inputs[0].size(0), hidden_});
     for_each_head(inputs, [&](Head& head, int64_t /*number*/) { head.forward(y); });
     saved = inputs;
     return y;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
-    const auto& [qkv, relative] = std::tie(saved[0], saved[1]);
+    const auto& [queries, relative, apart] = std::tie(saved[0], saved[1], saved[2]);
     const at::Tensor dy = gradient.contiguous();
-    const at::Tensor dqkv = at::empty_like(qkv);
-    const at::Tensor parts =
-        relative.defined() ? relative.new_zeros({std::ssize(sequences_) * heads_, relative.numel()}) : at::Tensor();
+    const at::Tensor dqueries = at::empty_like(queries);
+    const at::Tensor dapart = apart.defined() ? at::empty_like(apart) : apart;
+    if (!uses_all_keys_) dapart.zero_();
+    const Operands dx = operands(dqueries, dapart);
+    const at::Tensor parts = relative.defined()
+                                 ? relative.new_zeros({std::ssize(sequences_) * attention_.heads, relative.numel()})
+                                 : at::Tensor();
     for_each_head(saved, [&](Head& head, int64_t number) {
-      head.backward(dy, dqkv, parts.defined() ? floats(parts, number * parts.size(1)) : nullptr);
+      head.backward(dy, dx, parts.defined() ? floats(parts, number * parts.size(1)) : nullptr);
     });
     const GradientSink drelative(relative);
     if (drelative.is_wanted()) drelative.buffer().add_(parts.sum(0).view_as(relative));
-    return {dqkv, drelative.result()};
+    return {dqueries, drelative.result(), dapart};
   }
 
  private:
+  static Operands operands(const at::Tensor& queries, const at::Tensor& apart) {
+    return {queries, apart.defined() ? apart : queries};
+  }
+
   /// Sequences differ in length, so threads take heads as they come free. Each has its own part of every result.
   template <class Body>
   void for_each_head(const Tensors& inputs, const Body& body) const {
+    const Operands x = operands(inputs[0], inputs[2]);
+    const int64_t heads = attention_.heads;
+    const int64_t count = std::ssize(sequences_) * heads;
+    // If there are enough sequences, all heads of one, whose rows they share.
+    const int64_t run = std::ssize(sequences_) >= int64_t{8} * at::get_num_threads() ? heads : 1;
     std::atomic<int64_t> next = 0;
     compute(inputs[0].device(), at::get_num_threads(), kHeavy, [&](int64_t /*thread*/) {
-      Head head(inputs[0], inputs[1], heads_, masks_);
-      for (int64_t number = next++; number < std::ssize(sequences_) * heads_; number = next++) {
-        head.select(sequences_[static_cast<size_t>(number / heads_)], number % heads_);
-        body(head, number);
+      Head head(x, inputs[1], hidden_, attention_, masks_);
+      for (int64_t end = next += run; end <= count; end = next += run) {
+        for (int64_t number = end - run; number < end; ++number) {
+          head.select(sequences_[static_cast<size_t>(number / heads)], number % heads);
+          body(head, number);
+        }
       }
     });
   }
 
-  int64_t heads_;
+  Attention attention_;  // Without its tensors.
   RowMasks masks_;
-  std::vector<Range> sequences_;
+  int64_t hidden_;
+  std::vector<Sequence> sequences_;
+  bool uses_all_keys_;
 };
 
 }  // namespace
 
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-  return apply(c10::make_intrusive<SelfAttention>(attention), {qkv.contiguous(), contiguous(relative)});
+  return apply(c10::make_intrusive<Attend>(attention, attention.offsets, qkv.size(1) / 3),
+               {qkv.contiguous(), contiguous(relative), {}});
+}
+
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+                           const Attention& attention) {
+  return apply(c10::make_intrusive<Attend>(attention, key_offsets, queries.size(1)),
+               {queries.contiguous(), {}, keys_and_values.contiguous()});
 }
 
 }  // namespace stoker::kernels::cpu

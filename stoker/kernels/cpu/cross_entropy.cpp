@@ -14,13 +14,14 @@ namespace {
 /// One pass over each row of logits gives its loss, its gradient and the label's rank.
 class Loss : public Op {
  public:
-  const at::Tensor& ranks() const { return ranks_; }
+  Classification with(at::Tensor loss_sum) const { return {std::move(loss_sum), ranks_, plain_losses_}; }
 
  protected:
   Loss(std::string_view name, const at::Tensor& labels, double smoothing)
       : Op(name),
         labels_(labels.contiguous()),
         ranks_(at::empty_like(labels_)),
+        plain_losses_(at::empty_like(labels_, at::kFloat)),
         smoothing_(static_cast<float>(smoothing)) {}
 
   /// Each row's loss. `gradient` may be `logits` itself.
@@ -29,7 +30,7 @@ class Loss : public Op {
     const at::Tensor losses = logits.new_empty({logits.size(0)});
     compute(logits.device(), logits.size(0), 4 * classes, [&, &simd = simd::softmax_kernels()](int64_t row) {
       const int64_t label = labels_.data_ptr<int64_t>()[row];
-      simd::RowScore result{.loss = 0, .rank = classes};
+      simd::RowScore result{.loss = 0, .plain_loss = 0, .rank = classes};
       if (label == kNoLabel) {
         std::fill_n(floats(gradient, row * classes), classes, 0.0F);
       } else if (label >= 0 && label < classes) {
@@ -39,6 +40,7 @@ class Loss : public Op {
         throw Error("cross_entropy: labels must be from 0 to {}; got {}", classes - 1, label);
       }
       *floats(losses, row) = result.loss;
+      *floats(plain_losses_, row) = result.plain_loss;
       ranks_.data_ptr<int64_t>()[row] = result.rank;
     });
     return losses;
@@ -47,6 +49,7 @@ class Loss : public Op {
  private:
   at::Tensor labels_;
   at::Tensor ranks_;
+  at::Tensor plain_losses_;
   float smoothing_;
 };
 
@@ -100,14 +103,14 @@ class ProjectedCrossEntropy final : public Loss {
 
 Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing) {
   const auto op = c10::make_intrusive<CrossEntropy>(labels, smoothing);
-  return {apply(op, {logits.contiguous()}), op->ranks()};
+  return op->with(apply(op, {logits.contiguous()}));
 }
 
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                        const at::Tensor& shares, double smoothing) {
   const auto op = c10::make_intrusive<ProjectedCrossEntropy>(labels, smoothing);
-  return {apply(op, {x.contiguous(), projection.weight.contiguous(), contiguous(projection.bias), shares.detach()}),
-          op->ranks()};
+  return op->with(
+      apply(op, {x.contiguous(), projection.weight.contiguous(), contiguous(projection.bias), shares.detach()}));
 }
 
 }  // namespace stoker::kernels::cpu

@@ -1,6 +1,7 @@
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/cpu/simd/panels.h"
 #include "stoker/kernels/cpu/simd/rows.h"
 #include "stoker/kernels/op.h"
 #include "stoker/kernels/precision.h"
@@ -8,6 +9,22 @@
 
 namespace stoker::kernels::cpu {
 namespace {
+
+/// `z = x · weightᵀ + bias`, a panel of the weight at a time.
+void multiply_in_fixed_order(const at::Tensor& z, const at::Tensor& x, const at::Tensor& weight,
+                             const at::Tensor& bias) {
+  const simd::PanelKernels& simd = simd::panel_kernels();
+  const int64_t depth = x.size(1);
+  bias.defined() ? z.copy_(bias) : z.zero_();
+  compute(z.device(), ceil_div(z.size(1), simd.width), depth * simd.width, [&](int64_t number) {
+    const int64_t first = number * simd.width;
+    const int64_t width = std::min(simd.width, z.size(1) - first);
+    thread_local std::vector<float> panel;
+    panel.resize(static_cast<size_t>(depth * simd.width));
+    simd.pack({floats(weight, first * depth), 1, depth}, depth, width, panel.data());
+    simd.multiply({floats(x), depth, 1}, x.size(0), depth, panel.data(), width, floats(z, first), z.size(1));
+  });
+}
 
 /// Its inputs are the rows, and then the weight and the bias of each layer.
 class Linear final : public Op {
@@ -24,7 +41,12 @@ class Linear final : public Op {
     const at::Tensor x = onednn::multipliable(inputs[0]);
     const at::Tensor weight = stacked(inputs, 1, x);
     at::Tensor z = x.new_empty({x.size(0), weight.size(0)});
-    onednn::matmul(z, x, weight.t(), stacked(inputs, 2, inputs[1]));
+    const at::Tensor bias = stacked(inputs, 2, inputs[1]);
+    if (Scoped<Policy>::current().isolates_rows && x.scalar_type() == at::kFloat) {
+      multiply_in_fixed_order(z, x, weight, bias);
+    } else {
+      onednn::matmul(z, x, weight.t(), bias);
+    }
     z = z.to(inputs[0].dtype());
     if (activation_ == Activation::kRelu) z.clamp_min_(0);
     saved = inputs;

@@ -10,6 +10,8 @@ at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
 at::Tensor take_rows(const at::Tensor& table, const at::Tensor& rows);
 at::Tensor layer_norm(const at::Tensor& x, const NormTail& tail, double epsilon, const Dropout& dropout);
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention);
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+                           const Attention& attention);
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                        const at::Tensor& shares, double smoothing);
 

@@ -1,4 +1,4 @@
-// A classifier's confusion matrix and its worst mistakes.
+// A classifier's confusion matrix and its worst mistakes, and a translator's first sentences.
 
 const MOST_CLASSES = 20;
 
@@ -50,4 +50,13 @@ function worstMistakes({ classes, mistakes }) {
     html("h3", {}, "worst mistakes"),
     html("p", {}, mistakes.length ? "The label, and the wrong guess that the model was surest of." : "There are none."),
     html("div", { class: "mistakes" }, mistakes.map(figure)));
+}
+
+function sampleTranslations({ examples }) {
+  const columns = ["source", "translation", "reference"];
+  return html("div", { class: "card" },
+    html("h3", {}, "sample translations"),
+    html("table", { class: "examples" },
+      html("thead", {}, html("tr", {}, columns.map((column) => html("th", {}, column)))),
+      html("tbody", {}, examples.map((example) => html("tr", {}, columns.map((column) => html("td", { dir: "auto" }, example[column])))))));
 }

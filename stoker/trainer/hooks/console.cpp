@@ -18,7 +18,7 @@ class Console final : public Hook {
   }
 
   void on_record(Trainer& trainer, const Record& record) override {
-    const std::string rate = format_count(std::llround(record.samples_per_second())) + " samples/s";
+    const std::string rate = describe_rate(record);
     const std::string line = fmt::format("epoch {}  step {}  {:5}  {}", record.epoch, record.step, label(record),
                                          format_metrics(record.metrics));
     if (record.kind != Record::Kind::kSteps) {
@@ -41,6 +41,13 @@ class Console final : public Hook {
   static std::string_view label(const Record& record) {
     if (record.is_evaluation()) return "eval";
     return record.kind == Record::Kind::kEpoch ? "train" : "";
+  }
+
+  static std::string describe_rate(const Record& record) {
+    const std::string samples = format_count(std::llround(record.samples_per_second()));
+    const Json words = record.text_rates().value("words_per_second", Json());
+    if (words.is_null()) return samples + " samples/s";
+    return fmt::format("{} sentences/s  {} words/s", samples, format_count(std::llround(words.get<double>())));
   }
 
   /// The loss and one more, since the bar has one line.

@@ -10,6 +10,16 @@ namespace {
 
 constexpr std::string_view kFilePrefix = "events.out.tfevents.";
 
+std::vector<std::string> lines_of(const Json& examples) {
+  std::vector<std::string> lines;
+  for (const Json& example : examples) {
+    for (const auto& [name, text] : example.items())
+      lines.push_back(fmt::format("{:12} {}", name, text.get<std::string>()));
+    lines.emplace_back();
+  }
+  return lines;
+}
+
 /// Each start writes new files, which a running TensorBoard notices, and cuts the earlier ones back to the sizes
 /// that the checkpoint remembers. So every reader sees one value for each step.
 class TensorBoard final : public Hook {
@@ -37,13 +47,17 @@ class TensorBoard final : public Hook {
     values.update(record.state);
     values.update(
         {{"samples_per_second", record.samples_per_second()}, {"peak_memory_bytes", record.stretch.peak_memory_bytes}});
+    values.update(record.text_rates());
     values.update(record.stretch.readings.fields());
     std::vector<std::pair<std::string, double>> scalars;
     for (const auto& [name, value] : values.items()) {
       if (value.is_number())
         scalars.emplace_back(record.kind == Record::Kind::kEpoch ? "epoch/" + name : name, value.get<double>());
     }
-    files_.at(record.is_evaluation() ? "eval" : "train").write(events::scalars(record.step, scalars));
+    File& file = files_.at(record.is_evaluation() ? "eval" : "train");
+    file.write(events::scalars(record.step, scalars));
+    if (record.review.contains("examples"))
+      file.write(events::text(record.step, "examples", lines_of(record.review["examples"])));
   }
 
   std::string state_key() const override { return "tensorboard"; }

@@ -47,7 +47,7 @@ RowScore cross_entropy(const float* logits, int64_t classes, int64_t label, floa
   // The last term stays even without smoothing: it is what carries a NaN in any logit into the loss.
   const float loss =
       std::log(total) - (1 - smoothing) * (own_logit - peak) - share * hn::ReduceSum(Floats(), shifted_logits);
-  return {loss, classes - 1 - beaten};
+  return {loss, std::log(total) - (own_logit - peak), classes - 1 - beaten};
 }
 
 const SoftmaxKernels& table() {

@@ -6,6 +6,7 @@ namespace stoker::kernels::simd {
 
 struct RowScore {
   float loss;
+  float plain_loss;  ///< Without smoothing.
   int64_t rank;
 };
 

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "stoker/base/files.h"
+#include "stoker/base/options.h"
+#include "stoker/data/dataset.h"
+#include "stoker/data/splits.h"
+
+namespace stoker {
+
+/// The files of one split: the two sides, or one table. A bare path is the table.
+struct PairFiles {
+  static constexpr auto kShorthand = "tsv";
+
+  std::vector<fs::path> source;
+  std::vector<fs::path> target;
+  std::vector<fs::path> tsv;
+
+  void describe(Fields& fields);
+};
+
+struct ParallelTextOptions {
+  using Kind = DataSource;
+  static constexpr auto kName = "parallel_text";
+  static constexpr auto kHelp = "Sentences and their translations: two files with a sentence a line, or one TSV";
+
+  PairFiles train;
+  std::optional<PairFiles> eval;
+  std::optional<PairFiles> test;
+  std::vector<std::string> columns{"1", "2"};
+  std::optional<fs::path> vocab;
+  int64_t vocab_size = 8000;
+  int64_t min_length = 1;
+  int64_t max_length = 256;
+  std::optional<double> max_ratio;
+  SplitOptions splits;
+
+  void describe(Fields& fields);
+  void complete() const;
+  std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
+};
+
+}  // namespace stoker

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "stoker/kernels/cpu/simd/panels.h"
+#include "stoker/runtime/threads.h"
+
+/// Matrix products for one thread, on operands that fit its cache. Each element of a result is summed in one order,
+/// whatever the other rows and columns.
+namespace stoker::kernels::cpu {
+
+/// Small, dense and reused.
+class Scratch {
+ public:
+  void reset(int64_t rows, int64_t columns) {
+    rows_ = rows;
+    columns_ = columns;
+    values_.assign(static_cast<size_t>(rows * columns), 0);
+  }
+
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  float* operator[](int64_t row) { return values_.data() + row * columns_; }
+  simd::Strided from(int64_t row) { return {(*this)[row], columns_, 1}; }
+  simd::Strided transposed() { return {values_.data(), 1, columns_}; }
+
+ private:
+  int64_t rows_ = 0;
+  int64_t columns_ = 0;
+  std::vector<float> values_;
+};
+
+/// The right-hand side of products, packed once.
+class Factor {
+ public:
+  void pack(simd::Strided b, int64_t depth, int64_t width) {
+    depth_ = depth;
+    width_ = width;
+    panels_.resize(static_cast<size_t>(ceil_div(width, simd_.width) * simd_.width * depth));
+    for (int64_t first = 0; first < width; first += simd_.width) {
+      simd_.pack({b.data + first * b.column_stride, b.row_stride, b.column_stride}, depth,
+                 std::min(simd_.width, width - first), panels_.data() + first * depth);
+    }
+  }
+  void pack(Scratch& b) { pack(b.from(0), b.rows(), b.columns()); }
+  void pack_transposed(Scratch& b) { pack(b.transposed(), b.columns(), b.rows()); }
+
+  /// c += a · this, where `c` is dense.
+  void add_product(simd::Strided a, int64_t rows, float* c) const {
+    for (int64_t first = 0; first < width_; first += simd_.width) {
+      simd_.multiply(a, rows, depth_, panels_.data() + first * depth_, std::min(simd_.width, width_ - first), c + first,
+                     width_);
+    }
+  }
+  void multiply(simd::Strided a, int64_t rows, Scratch& c) const {
+    c.reset(rows, width_);
+    add_product(a, rows, c[0]);
+  }
+
+ private:
+  const simd::PanelKernels& simd_ = simd::panel_kernels();
+  int64_t depth_ = 0;
+  int64_t width_ = 0;
+  std::vector<float> panels_;
+};
+
+}  // namespace stoker::kernels::cpu

@@ -1,0 +1,158 @@
+#include "stoker/tasks/translation.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "stoker/base/log.h"
+#include "stoker/kernels/sequence_ops.h"
+#include "stoker/models/transformer.h"
+#include "stoker/tasks/translator.h"
+#include "stoker/text/scores.h"
+
+namespace stoker {
+namespace {
+
+/// Where each statistic stands. Only evaluations have those from `kBleuCounts` on.
+constexpr size_t kPlainLoss = 0;
+constexpr size_t kHits = 1;
+constexpr size_t kWords = 2;
+constexpr size_t kBleuCounts = 3;
+constexpr size_t kChrfCounts = kBleuCounts + Bleu::kCounts;
+constexpr size_t kStatistics = kChrfCounts + Chrf::kCounts;
+
+/// A review shows the start of the first few translations.
+constexpr int64_t kExamples = 8;
+constexpr int64_t kShownTokens = 128;
+
+/// Without their ends.
+std::vector<std::vector<int32_t>> sources_of(const Batch& batch) {
+  const auto ids = batch.on_host("source").accessor<int64_t, 2>();
+  const auto lengths = batch.on_host("source_lengths").accessor<int64_t, 1>();
+  std::vector<std::vector<int32_t>> sources;
+  sources.reserve(static_cast<size_t>(batch.size()));
+  for (int64_t i = 0; i < batch.size(); ++i) sources.emplace_back(ids[i].data(), ids[i].data() + lengths[i] - 1);
+  return sources;
+}
+
+std::string_view reference_of(const Batch& batch, int64_t sample) {
+  const at::Tensor bytes = batch.on_host("references")[sample];
+  const std::string_view padded(static_cast<const char*>(bytes.data_ptr()), static_cast<size_t>(bytes.numel()));
+  return padded.substr(0, padded.find('\0'));
+}
+
+class TranslationTask final : public Task {
+ public:
+  TranslationTask(TranslationOptions options, PairSchema schema)
+      : options_(std::move(options)), schema_(std::move(schema)) {}
+
+  std::vector<double> denominators(const Batch& batch) const override {
+    return {batch.on_host("target_lengths").sum().item<double>()};
+  }
+
+  Tensors inputs(const Batch& batch) const override { return PackedPairs::from(batch).tensors(); }
+
+  Scores score(const Tensors& outputs, const Batch& batch) const override {
+    const auto& [rows, weight] = std::tie(outputs.at(0), outputs.at(1));
+    const at::Tensor target = unpadded(batch, "target");
+    const at::Tensor labels = at::constant_pad_nd(target, {0, rows.size(0) - target.numel()}, kernels::kNoLabel);
+    const auto tokens = kernels::projected_cross_entropy(rows, {weight}, move_to(labels, weight.options()),
+                                                         weight.new_ones({rows.size(0)}), options_.label_smoothing);
+    const auto total = [](const at::Tensor& values) { return values.sum(0, false, at::kDouble); };
+    return {{tokens.loss_sum},
+            at::stack({total(tokens.plain_losses), total(tokens.ranks.lt(1)), total(batch["words"])})};
+  }
+
+  /// The findings are each translation's first tokens, and then ends.
+  void examine(const Model& model, const Tensors& /*outputs*/, const Batch& batch, Scores& scores) const override {
+    if (options_.metrics.empty()) return;
+    std::vector<double> counts(kStatistics - kBleuCounts);
+    scores.findings = at::full({batch.size(), kShownTokens}, schema_.vocabulary->end(), at::kFloat);
+    const auto translations = translate(model, schema_, sources_of(batch), options_.beam, options_.length_penalty);
+    for (int64_t i = 0; const Translation& translation : translations) {
+      const std::string text = schema_.vocabulary->decode(translation.tokens);
+      auto sum = counts.begin();
+      for (const double count : Bleu::count(text, reference_of(batch, i))) *sum++ += count;
+      for (const double count : Chrf::count(text, reference_of(batch, i))) *sum++ += count;
+      std::copy_n(translation.tokens.begin(), std::min(kShownTokens, std::ssize(translation.tokens)),
+                  scores.findings[i++].data_ptr<float>());
+    }
+    scores.statistics = at::cat({scores.statistics.cpu(), at::tensor(counts, at::kDouble)});
+  }
+
+  Metrics metrics(const Totals& totals) const override {
+    Metrics metrics = {{"loss", totals.loss()},
+                       {"perplexity", std::exp(totals.mean_of(totals.statistic(kPlainLoss), 0))},
+                       {"accuracy", totals.mean_of(totals.statistic(kHits), 0)}};
+    const std::span<const double> statistics = totals.statistics;
+    if (statistics.size() == kStatistics) {
+      if (reports(TranslationMetric::kBleu)) metrics["bleu"] = Bleu::score(statistics.subspan(kBleuCounts));
+      if (reports(TranslationMetric::kChrf)) metrics["chrf"] = Chrf::score(statistics.subspan(kChrfCounts));
+    }
+    metrics["tokens"] = std::llround(totals.denominators.empty() ? 0 : totals.denominators[0]);
+    metrics["words"] = std::llround(totals.statistic(kWords));
+    return metrics;
+  }
+
+  Totals empty_evaluation() const override { return {.statistics = std::vector<double>(kStatistics)}; }
+
+  Json review(const at::Tensor& findings, const Dataset& dataset) const override {
+    Json examples = Json::array();
+    for (int64_t i = 0; i < std::min(kExamples, dataset.size()); ++i) {
+      const at::Tensor ids = findings[i].to(at::kInt);
+      const bool is_whole = ids[-1].item<int32_t>() == schema_.vocabulary->end();
+      examples.push_back(dataset.preview(i));
+      examples.back()["translation"] =
+          schema_.vocabulary->decode({ids.data_ptr<int32_t>(), kShownTokens}) + (is_whole ? "" : " …");
+    }
+    return {{"examples", examples}};
+  }
+
+  std::vector<Json> predict(const Model& model, std::span<const Query> queries, const Asking& asking) const override {
+    if (asking.top_k > 1) throw InputError("--top-k is for classifiers; a translation has --beam instead");
+    std::vector<std::vector<int32_t>> sources;
+    for (const Query& query : queries) sources.push_back(schema_.vocabulary->encode(query.text));
+    std::vector<Json> results;
+    for (const Translation& translation : translate(model, schema_, sources, asking.beam.value_or(options_.beam),
+                                                    asking.length_penalty.value_or(options_.length_penalty))) {
+      const std::string& place = queries[results.size()].place;
+      if (translation.parts > 1) {
+        log::warn("{}: longer than the {} tokens of data.max_length, so it is translated in {} parts", place,
+                  schema_.max_length, translation.parts);
+      }
+      if (translation.ran_on) log::warn("{}: the translation did not end by itself, and was stopped", place);
+      results.push_back({{"text", schema_.vocabulary->decode(translation.tokens)}, {"score", translation.score}});
+    }
+    return results;
+  }
+
+  std::map<std::string, std::string> export_files(const Json& recipe) const override {
+    return hugging_face_files(recipe.at("model"), schema_);
+  }
+
+ private:
+  bool reports(TranslationMetric metric) const { return std::ranges::count(options_.metrics, metric) > 0; }
+
+  TranslationOptions options_;
+  PairSchema schema_;
+};
+
+}  // namespace
+
+void TranslationOptions::describe(Fields& fields) {
+  fields.add("label_smoothing", label_smoothing, "The share of each token's label that is spread over the vocabulary")
+      .at_least(0)
+      .below(1);
+  fields.add("metrics", metrics, "What evaluations score their translations by; with [] they do not translate");
+  fields.add("beam", beam, "Hypotheses to follow, in evaluations and by default in predict; 1 is greedy")
+      .at_least(1)
+      .at_most(Search::kWidestBeam);
+  fields.add("length_penalty", length_penalty, "A hypothesis scores its log-probability over its length to this power")
+      .at_least(0)
+      .at_most(10);
+}
+
+std::unique_ptr<Task> TranslationOptions::build(const Task::Context& context) const {
+  return std::make_unique<TranslationTask>(*this, PairSchema::from(context.schema));
+}
+
+}  // namespace stoker

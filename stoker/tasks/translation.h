@@ -1,0 +1,25 @@
+#pragma once
+
+#include "stoker/base/options.h"
+#include "stoker/tasks/task.h"
+
+namespace stoker {
+
+enum class TranslationMetric : uint8_t { kBleu, kChrf };
+inline std::vector<std::string> names_of(TranslationMetric /*unused*/) { return {"bleu", "chrf"}; }
+
+struct TranslationOptions {
+  using Kind = Task;
+  static constexpr auto kName = "translation";
+  static constexpr auto kHelp = "Write a sentence's translation token by token, learned by cross-entropy";
+
+  double label_smoothing = 0;
+  std::vector<TranslationMetric> metrics{TranslationMetric::kBleu, TranslationMetric::kChrf};
+  int64_t beam = 4;
+  double length_penalty = 1;
+
+  void describe(Fields& fields);
+  std::unique_ptr<Task> build(const Task::Context& context) const;
+};
+
+}  // namespace stoker

@@ -1,0 +1,33 @@
+#include "stoker/text/scores.h"
+
+#include <gtest/gtest.h>
+
+namespace stoker::test {
+namespace {
+
+/// The figures are sacreBLEU's.
+TEST(Scores, AreSacreBleus) {
+  struct Case {
+    const char* translation;
+    const char* reference;
+    double bleu;
+    double chrf;
+  };
+  const std::vector<Case> cases{
+      {"A dog runs over the green field.", "A dog runs across the green field.", 50.0000000, 68.3198385},
+      {"It costs 1,500.50 (net), 3-4 days &amp; more...", "It costs 1,500.50 ( net ) , 3 - 4 days & more.", 86.1173530,
+       88.3811172},
+      {"Zwei M\u00e4nner\u00a0stehen, dort.", "Zwei Frauen sitzen dort, am Meer.", 8.2248796, 21.0729030},
+      {"the the the the the", "the cat", 10.6821752, 16.3600866},
+      {"one two", "one two", 0.0000000, 100.0000000},
+      {"", "nothing", 0.0000000, 0.0000000},
+      {"a b c d e", "ab", 0.0000000, 70.6521739},
+  };
+  for (const auto& [translation, reference, bleu, chrf] : cases) {
+    EXPECT_NEAR(Bleu::score(Bleu::count(translation, reference)), bleu, 1e-6) << translation;
+    EXPECT_NEAR(Chrf::score(Chrf::count(translation, reference)), chrf, 1e-6) << translation;
+  }
+}
+
+}  // namespace
+}  // namespace stoker::test
