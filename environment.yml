@@ -15,6 +15,9 @@ dependencies:
   - fmt=12.1.*
   - libarchive=3.8.*
   - libcurl=8.*
+  - libjpeg-turbo=3.*
+  - libpng=1.6.*
+  - libwebp-base=1.*
   - openssl=3.*
   - libcrc32c=1.1.*
   - icu=78.*

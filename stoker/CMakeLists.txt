@@ -11,8 +11,8 @@ target_include_directories(stoker_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR
 target_link_libraries(
   stoker_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE Crc32c::crc32c CURL::libcurl ICU::uc LibArchive::LibArchive OpenSSL::Crypto protobuf::libprotobuf
-          sentencepiece sentencepiece_train spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB)
+  PRIVATE Crc32c::crc32c CURL::libcurl ICU::uc LibArchive::LibArchive libjpeg-turbo::turbojpeg OpenSSL::Crypto PNG::PNG
+          protobuf::libprotobuf sentencepiece sentencepiece_train spdlog::spdlog WebP::webp yaml-cpp::yaml-cpp ZLIB::ZLIB)
 
 # The inner loops, each compiled for AVX-512, AVX2 and the baseline. They keep vectors in arrays, which rules out
 # the scalable instruction sets.

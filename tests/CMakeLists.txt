@@ -14,7 +14,8 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "support/(toy|fake)[a-z_]*.cpp$")
 add_executable(stoker_tests ${test_sources})
 target_precompile_headers(stoker_tests PRIVATE ../stoker/precompiled.h <gmock/gmock.h>)
-target_link_libraries(stoker_tests PRIVATE stoker_toys stoker_simd GTest::gmock_main httplib::httplib LibArchive::LibArchive)
+target_link_libraries(stoker_tests PRIVATE stoker_toys stoker_simd GTest::gmock_main httplib::httplib LibArchive::LibArchive
+                                           libjpeg-turbo::turbojpeg PNG::PNG WebP::webp)
 target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(stoker_tests stoker_command toy_stoker fake_nvml)
 

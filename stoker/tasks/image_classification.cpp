@@ -35,6 +35,8 @@ class ImageClassification final : public Task {
       metrics[names_of(metric)[index]] = totals.mean_of(totals.statistic(index), 0);
       if (metric == ClassMetric::kAccuracy) metrics["correct"] = std::llround(totals.statistic(index));
     }
+    const int64_t skipped = totals.denominators.empty() ? 0 : totals.samples - std::llround(totals.denominators[0]);
+    if (skipped > 0) metrics["skipped_samples"] = skipped;
     return metrics;
   }
 

@@ -1,5 +1,6 @@
 #include "stoker/trainer/builtins.h"
 
+#include "stoker/data/images/image_folder.h"
 #include "stoker/data/images/published_sets.h"
 #include "stoker/data/images/transforms.h"
 #include "stoker/data/text/parallel_text.h"
@@ -23,7 +24,7 @@ namespace stoker {
 Registry builtin_components() {
   Registry registry;
   registry.add<ImageClassificationOptions, BertPretrainingOptions, TextClassificationOptions, TranslationOptions>();
-  registry.add<MnistOptions, FashionMnistOptions, Cifar10Options, Cifar100Options>();
+  registry.add<MnistOptions, FashionMnistOptions, Cifar10Options, Cifar100Options, ImageFolderOptions>();
   registry.add<BertRecordsOptions, TextCorpusOptions, TextTableOptions, ParallelTextOptions>();
   registry.add<Resize, RandomCrop, CenterCrop, RandomResizedCrop, HorizontalFlip, Normalize, Cutout>();
   registry.add<LeNetOptions, ConvNetOptions, ResNet8Options, ResNet18Options, ResNet34Options, ResNet50Options,

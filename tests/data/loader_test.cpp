@@ -65,6 +65,7 @@ std::vector<int64_t> grouped_epoch(const BatchPlan& plan, const Lengths& set, Ba
     EXPECT_EQ(plan.position(step + 1).samples, epoch * plan.samples_per_epoch() + std::ssize(seen));
     EXPECT_EQ(plan.after(plan.position(step)).samples, plan.position(step + 1).samples);
   }
+  if (plan.samples_per_epoch() < set.size()) return seen;  // Rare lengths then share their places.
   std::ranges::sort(spans);
   for (size_t i = 1; i < spans.size(); ++i) EXPECT_LE(spans[i - 1].second, spans[i].first);
   return seen;

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "stoker/data/images/image_source.h"
+#include "stoker/data/images/image_records.h"
 #include "stoker/data/loader.h"
 #include "tests/kernels/oracle.h"
 

@@ -2,7 +2,7 @@
 
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
-#include "stoker/data/images/image_source.h"
+#include "stoker/data/images/image_records.h"
 #include "stoker/data/images/published_sets.h"
 #include "stoker/data/images/transforms.h"
 #include "stoker/data/published_files.h"

@@ -13,9 +13,6 @@ struct Box {
 /// Keeps what is in the box. Where it reaches outside the image, the result is zero.
 void crop(Image& image, const Box& box);
 
-/// Bilinear, and antialiased when it shrinks, as torchvision's resize is.
-void resize(Image& image, Size size);
-
 void flip_horizontally(Image& image);
 
 /// Zeroes the part of the box that lies on the image.

@@ -1,33 +1,40 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "stoker/data/dataset.h"
 #include "stoker/data/images/transform.h"
-#include "stoker/data/splits.h"
 
 namespace stoker {
 
-/// Labelled images of one size, held in memory.
-struct ImageRecords {
-  struct Record {
-    int64_t label;
-    std::string_view planes;  ///< A plane of bytes for each channel.
+/// Labelled images, wherever they lie. Several threads may use it at once.
+class ImageStore {
+ public:
+  virtual ~ImageStore() = default;
+  /// Takes an image through the pipeline. Returns its label, or nothing for one that is to be skipped.
+  virtual std::optional<int64_t> fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const = 0;
+  /// See `Dataset::preview`.
+  virtual Json preview(int64_t index) const = 0;
+};
+
+struct ImageSet {
+  struct Part {
+    std::shared_ptr<const ImageStore> store;
+    std::vector<int64_t> indices;
   };
 
   int64_t channels = 0;
-  Size size;
+  std::vector<Size> sizes;  ///< Some that occur. The transforms must make them all one.
   std::vector<std::string> classes;
-  std::vector<Record> train;
-  std::vector<Record> test;
-  std::vector<std::shared_ptr<const std::string>> files;  ///< What the records view.
+  std::string fingerprint;
+  std::optional<int64_t> epoch_size;
+  std::array<Part, 3> splits;  ///< By `Split`.
 };
 
 /// Its batches have `images`, float32 [N, C, H, W] and channels-last, and `labels`, int64 [N].
-std::unique_ptr<DataSource> make_image_source(ImageRecords records, const SplitOptions& splits,
-                                              const TransformOptions& transforms);
+std::unique_ptr<DataSource> make_image_source(ImageSet set, const TransformOptions& transforms);
 
 }  // namespace stoker

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "stoker/data/images/image_source.h"
+#include "stoker/data/images/image_records.h"
 #include "stoker/data/images/published_sets.h"
 #include "stoker/data/images/transforms.h"
 #include "stoker/data/published_files.h"

@@ -52,6 +52,10 @@ Size Resize::output_size(int64_t /*channels*/, Size input) const {
 
 void Resize::apply(Image& image, Random /*random*/) const { resize(image, output_size(image.channels, image.size)); }
 
+std::optional<View> Resize::as_view(Size input, Random /*random*/) const {
+  return View::of({.size = input}, output_size(0, input));
+}
+
 void CenterCrop::describe(Fields& fields) { fields.add("size", size, "Of the result").required(); }
 
 void CenterCrop::apply(Image& image, Random /*random*/) const {
@@ -86,26 +90,31 @@ void RandomResizedCrop::complete() const {
   expect_range("ratio", ratio);
 }
 
-void RandomResizedCrop::apply(Image& image, Random random) const {
+Box RandomResizedCrop::choose_box(Size input, Random random) const {
   constexpr int64_t kAttempts = 10;
-  const auto height = static_cast<double>(image.size.height);
-  const auto width = static_cast<double>(image.size.width);
-  // If no attempt fits: the middle of the image, in the nearest shape allowed.
-  Box box = centred({std::max<int64_t>(1, round_to_even(std::min(height, width / ratio[0]))),
-                     std::max<int64_t>(1, round_to_even(std::min(width, height * ratio[1])))},
-                    image.size);
+  const auto height = static_cast<double>(input.height);
+  const auto width = static_cast<double>(input.width);
   for (int64_t attempt = 0; attempt < kAttempts; ++attempt) {
     const Random draws = random.fork(attempt);
     const double area = height * width * draws.uniform(0, scale[0], scale[1]);
     const double aspect = std::exp(draws.uniform(1, std::log(ratio[0]), std::log(ratio[1])));
     const Size tried{round_to_even(std::sqrt(area / aspect)), round_to_even(std::sqrt(area * aspect))};
-    if (tried.area() > 0 && tried.height <= image.size.height && tried.width <= image.size.width) {
-      box = placed_at_random(tried, image.size, 0, random);
-      break;
-    }
+    if (tried.area() > 0 && tried.height <= input.height && tried.width <= input.width)
+      return placed_at_random(tried, input, 0, random);
   }
-  crop(image, box);
+  // The middle of the image, in the nearest shape allowed.
+  return centred({std::max<int64_t>(1, round_to_even(std::min(height, width / ratio[0]))),
+                  std::max<int64_t>(1, round_to_even(std::min(width, height * ratio[1])))},
+                 input);
+}
+
+void RandomResizedCrop::apply(Image& image, Random random) const {
+  crop(image, choose_box(image.size, random));
   resize(image, size);
+}
+
+std::optional<View> RandomResizedCrop::as_view(Size input, Random random) const {
+  return View::of(choose_box(input, random), size);
 }
 
 TransformList RandomResizedCrop::for_evaluation() const {

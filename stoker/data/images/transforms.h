@@ -18,6 +18,7 @@ struct Resize : SimpleTransform<Resize> {
   void complete() const;
   Size output_size(int64_t channels, Size input) const override;
   void apply(Image& image, Random random) const override;
+  std::optional<View> as_view(Size input, Random random) const override;
   TransformList for_evaluation() const override { return {*this}; }
 };
 
@@ -61,7 +62,11 @@ struct RandomResizedCrop : SimpleTransform<RandomResizedCrop> {
   void complete() const;
   Size output_size(int64_t /*channels*/, Size /*input*/) const override { return size; }
   void apply(Image& image, Random random) const override;
+  std::optional<View> as_view(Size input, Random random) const override;
   TransformList for_evaluation() const override;
+
+ private:
+  Box choose_box(Size input, Random random) const;
 };
 
 struct HorizontalFlip : SimpleTransform<HorizontalFlip> {

@@ -44,8 +44,33 @@ void standardize(float* x, int64_t pixels, int64_t channels, const float* mean, 
   });
 }
 
+template <class Value>
+void blend_rows(const Value* rows, int64_t stride, Taps taps, int64_t values, float* out) {
+  for_each_span(values, [&](auto span) HWY_ATTR {
+    Vector sum = zeros();
+    for (int64_t i = 0; i < taps.count; ++i)
+      sum = hn::MulAdd(splat(taps.weights[i]), span.load(rows + (taps.firsts[0] + i) * stride), sum);
+    span.store(std::is_same_v<Value, float> ? sum : sum / splat(255), out);
+  });
+}
+
+void blend_pixels(const float* row, int64_t channels, Taps taps, int64_t outputs, float* out) {
+  const hn::FixedTag<float, 4> pixel;
+  for (int64_t x = 0; x < outputs; ++x, taps.weights += taps.count) {
+    auto sum = hn::Zero(pixel);
+    for (int64_t i = 0; i < taps.count; ++i)
+      sum = hn::MulAdd(hn::Set(pixel, taps.weights[i]), hn::LoadU(pixel, row + (taps.firsts[x] + i) * channels), sum);
+    // The spare lanes land where the next pixels will.
+    if ((outputs - x) * channels >= 4) {
+      hn::StoreU(sum, pixel, out + x * channels);
+    } else {
+      hn::StoreN(sum, pixel, out + x * channels, static_cast<size_t>(channels));
+    }
+  }
+}
+
 const PixelKernels& table() {
-  static constexpr PixelKernels kTable{from_planes, standardize};
+  static constexpr PixelKernels kTable{from_planes, standardize, blend_rows<float>, blend_rows<uint8_t>, blend_pixels};
   return kTable;
 }
 

@@ -1,0 +1,115 @@
+#include "stoker/data/images/image_files.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "stoker/base/log.h"
+#include "stoker/data/images/resample.h"
+#include "stoker/formats/base64.h"
+
+namespace stoker {
+namespace {
+
+/// Decodes no more finely than the view needs.
+Picture decode_for(const ImageFile& file, const View& view) {
+  return file.decode(
+      std::min(view.height / static_cast<double>(view.size.height), view.width / static_cast<double>(view.size.width)));
+}
+
+void render_whole(const ImageFile& file, Size size, Image& image) {
+  const Size full{file.height(), file.width()};
+  const View view = View::of({.size = full}, size);
+  render(decode_for(file, view), full, view, image);
+}
+
+Size shrunk_to(Size size, int64_t side, int64_t most) {
+  if (side <= most) return size;
+  return {std::max<int64_t>(1, size.height * most / side), std::max<int64_t>(1, size.width * most / side)};
+}
+
+uint8_t to_byte(float value) { return static_cast<uint8_t>(std::lrint(255 * value)); }
+
+}  // namespace
+
+ImageFiles::ImageFiles(fs::path root, std::vector<Item> items, Handling handling)
+    : root_(std::move(root)),
+      items_(std::move(items)),
+      handling_(handling),
+      cache_(handling.cached_side ? items_.size() : 0) {}
+
+Size ImageFiles::size_of(const ImageFile& file) const {
+  const int64_t side = std::min(file.height(), file.width());
+  return shrunk_to({file.height(), file.width()}, side, handling_.cached_side.value_or(side));
+}
+
+std::vector<Size> ImageFiles::sample_sizes() const {
+  const int64_t count = std::min<int64_t>(16, std::ssize(items_));
+  std::vector<Size> sizes;
+  for (int64_t i = 0; i < count; ++i)
+    with_file(i * std::ssize(items_) / count, [&](const ImageFile& file) { sizes.push_back(size_of(file)); });
+  return sizes;
+}
+
+bool ImageFiles::with_file(int64_t index, const std::function<void(const ImageFile&)>& read) const {
+  const fs::path path = path_of(index);
+  try {
+    const std::string bytes = read_file(path, kMaxImageFileBytes);
+    read(ImageFile(bytes, path.string()));
+    return true;
+  } catch (const UnfitImage&) {
+    throw;
+  } catch (const InputError& error) {
+    if (!handling_.skips_unreadable)
+      throw InputError("{}. Replace the file, or set data.skip_unreadable=true", error.what());
+    const std::scoped_lock lock(mutex_);
+    if (reported_.insert(index).second) log::warn("{}; skipping it", error.what());
+    return false;
+  }
+}
+
+const Picture* ImageFiles::cached(int64_t index) const {
+  Cached& entry = cache_[static_cast<size_t>(index)];
+  const std::scoped_lock lock(entry.mutex);
+  const auto fill = [&](const ImageFile& file) {
+    Image image;
+    render_whole(file, size_of(file), image);
+    entry.picture = {image.size.height, image.size.width, std::vector<uint8_t>(image.values.size())};
+    std::ranges::transform(image.values, entry.picture.rgb.begin(), to_byte);
+  };
+  return !entry.picture.rgb.empty() || with_file(index, fill) ? &entry.picture : nullptr;
+}
+
+std::optional<int64_t> ImageFiles::fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const {
+  const int64_t label = items_[static_cast<size_t>(index)].label;
+  const auto transform = [&](Size size, const auto& picture_for) {
+    try {
+      pipeline.apply(size, [&](const View& view) { render(picture_for(view), size, view, image); }, image, random);
+    } catch (const UnfitImage& error) {
+      throw UnfitImage("{} {}", path_of(index).string(), error.what());
+    }
+  };
+  if (cache_.empty()) {
+    const auto decode = [&](const ImageFile& file) {
+      transform(size_of(file), [&](const View& view) { return decode_for(file, view); });
+    };
+    return with_file(index, decode) ? std::optional(label) : std::nullopt;
+  }
+  const Picture* picture = cached(index);
+  if (picture == nullptr) return std::nullopt;
+  transform({picture->height, picture->width}, [&](const View&) -> const Picture& { return *picture; });
+  return label;
+}
+
+Json ImageFiles::preview(int64_t index) const {
+  Image image;
+  with_file(index, [&](const ImageFile& file) {
+    render_whole(file, shrunk_to({file.height(), file.width()}, std::max(file.height(), file.width()), 64), image);
+  });
+  const auto pixels = static_cast<size_t>(image.size.area());
+  std::string planes(3 * pixels, '\0');
+  for (size_t i = 0; i < planes.size(); ++i)
+    planes[i % 3 * pixels + i / 3] = static_cast<char>(to_byte(image.values[i]));
+  return {{"height", image.size.height}, {"width", image.size.width}, {"planes", to_base64(planes)}};
+}
+
+}  // namespace stoker

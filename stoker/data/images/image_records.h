@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "stoker/data/images/image_source.h"
+#include "stoker/data/splits.h"
+
+namespace stoker {
+
+/// Labelled images of one size, held in memory.
+struct ImageRecords {
+  struct Record {
+    int64_t label;
+    std::string_view planes;  ///< A plane of bytes for each channel.
+  };
+
+  int64_t channels = 0;
+  Size size;
+  std::vector<std::string> classes;
+  std::vector<Record> train;
+  std::vector<Record> test;
+  std::vector<std::shared_ptr<const std::string>> files;  ///< What the records view.
+};
+
+std::unique_ptr<DataSource> make_image_source(ImageRecords records, const SplitOptions& splits,
+                                              const TransformOptions& transforms);
+
+}  // namespace stoker

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <algorithm>
+
+#include "stoker/base/error.h"
+#include "stoker/formats/images/image_file.h"
+
+namespace stoker {
+
+/// As stored, before any turning.
+struct ImageHeader {
+  int64_t height = 0;
+  int64_t width = 0;
+  std::string_view exif;
+};
+
+/// One format. Its functions throw an `InputError` that just says what is wrong.
+struct ImageCodec {
+  const char* name;
+  bool (*recognizes)(std::string_view start);
+  ImageHeader (*read_header)(std::string_view bytes);
+  Picture (*decode)(std::string_view bytes, double shrink);
+};
+
+extern const ImageCodec kJpegCodec;
+extern const ImageCodec kPngCodec;
+extern const ImageCodec kWebpCodec;
+extern const ImageCodec kBmpCodec;
+
+/// Reads unsigned numbers of up to four bytes. Whatever lies outside the bytes is nothing.
+struct Numbers {
+  std::string_view bytes;
+  bool big_endian = false;
+
+  std::string_view part(int64_t offset, int64_t size) const {
+    return offset < 0 || size < 0 || offset > std::ssize(bytes)
+               ? std::string_view()
+               : bytes.substr(static_cast<size_t>(offset), static_cast<size_t>(size));
+  }
+
+  int64_t at(int64_t offset, int64_t size) const {
+    const std::string_view digits = part(offset, size);
+    int64_t number = 0;
+    for (size_t i = 0; i < digits.size(); ++i)
+      number = number << 8 | static_cast<uint8_t>(digits[big_endian ? i : digits.size() - 1 - i]);
+    return number;
+  }
+};
+
+/// Turns a picture that was decoded with four bytes a pixel into one with three, each `convert(pixel, channel)`.
+template <class Convert>
+void drop_fourth_channel(Picture& picture, const Convert& convert) {
+  const size_t pixels = picture.rgb.size() / 4;
+  for (size_t i = 0; i < pixels; ++i) {
+    for (size_t c = 0; c < 3; ++c) picture.rgb[3 * i + c] = static_cast<uint8_t>(convert(&picture.rgb[4 * i], c));
+  }
+  picture.rgb.resize(3 * pixels);
+}
+
+inline Picture blank_picture(int64_t height, int64_t width, int64_t channels = 3) {
+  return {height, width, std::vector<uint8_t>(static_cast<size_t>(height * width * channels))};
+}
+
+}  // namespace stoker

@@ -1,0 +1,86 @@
+#include "stoker/formats/images/image_file.h"
+
+#include <algorithm>
+
+#include "stoker/base/text.h"
+#include "stoker/formats/images/codec.h"
+
+namespace stoker {
+namespace {
+
+const ImageCodec* codec_for(std::string_view bytes) {
+  for (const ImageCodec* codec : {&kJpegCodec, &kPngCodec, &kWebpCodec, &kBmpCodec}) {
+    if (codec->recognizes(bytes)) return codec;
+  }
+  return nullptr;
+}
+
+/// From 1 to 8. EXIF is a small TIFF file, and often a broken one, which then says nothing.
+int orientation_in(std::string_view exif) {
+  constexpr int64_t kOrientationTag = 0x112;
+  if (exif.starts_with("Exif")) exif.remove_prefix(std::min<size_t>(6, exif.size()));
+  const Numbers tiff{exif, exif.starts_with("MM")};
+  const int64_t directory = tiff.at(4, 4);
+  for (int64_t i = 0; i < tiff.at(directory, 2); ++i) {
+    const int64_t entry = directory + 2 + 12 * i;
+    const int64_t value = tiff.at(entry + 8, 2);
+    if (tiff.at(entry, 2) == kOrientationTag && value >= 1 && value <= 8) return static_cast<int>(value);
+  }
+  return 1;
+}
+
+bool swaps_sides(int orientation) { return orientation >= 5; }
+
+Picture turn_upright(Picture stored, int orientation) {
+  if (orientation == 1) return stored;
+  const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const uint8_t* corner = stored.rgb.data() + 3 * ((from_bottom ? stored.height - 1 : 0) * stored.width +
+                                                   (from_right ? stored.width - 1 : 0));
+  int64_t across = from_right ? -3 : 3;
+  int64_t down = (from_bottom ? -3 : 3) * stored.width;
+  Picture upright{stored.height, stored.width, std::vector<uint8_t>(stored.rgb.size())};
+  if (swaps_sides(orientation)) {
+    std::swap(across, down);
+    std::swap(upright.height, upright.width);
+  }
+  uint8_t* out = upright.rgb.data();
+  for (int64_t row = 0; row < upright.height; ++row) {
+    for (int64_t column = 0; column < upright.width; ++column)
+      out = std::copy_n(corner + row * down + column * across, 3, out);
+  }
+  return upright;
+}
+
+template <class Function>
+auto naming(const std::string& name, const ImageCodec& codec, const Function& function) {
+  try {
+    return function();
+  } catch (const InputError& error) {
+    throw InputError("{} cannot be read as {}: {}", name, codec.name, error.what());
+  }
+}
+
+}  // namespace
+
+bool ImageFile::recognizes(std::string_view start) { return codec_for(start) != nullptr; }
+
+ImageFile::ImageFile(std::string_view bytes, std::string name)
+    : bytes_(bytes), name_(std::move(name)), codec_(codec_for(bytes)) {
+  if (codec_ == nullptr)
+    throw InputError("{} is {}", name_, bytes.empty() ? "empty" : "no JPEG, PNG, WebP or BMP image");
+  const ImageHeader header = naming(name_, *codec_, [&] { return codec_->read_header(bytes); });
+  if (header.height < 1 || header.width < 1 || header.height > kMaxImagePixels / header.width) {
+    throw InputError("{} claims {}×{} pixels, and an image may have from 1 to {}", name_, header.height, header.width,
+                     format_count(kMaxImagePixels));
+  }
+  orientation_ = orientation_in(header.exif);
+  height_ = swaps_sides(orientation_) ? header.width : header.height;
+  width_ = swaps_sides(orientation_) ? header.height : header.width;
+}
+
+Picture ImageFile::decode(double shrink) const {
+  return turn_upright(naming(name_, *codec_, [&] { return codec_->decode(bytes_, shrink); }), orientation_);
+}
+
+}  // namespace stoker

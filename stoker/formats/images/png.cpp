@@ -1,0 +1,61 @@
+#include <png.h>
+
+#include "stoker/formats/images/codec.h"
+
+namespace stoker {
+namespace {
+
+ImageHeader read_header(std::string_view bytes) {
+  const Numbers file{bytes, /*big_endian=*/true};
+  if (file.part(12, 4) != "IHDR") throw InputError("it has no header");
+  ImageHeader header{file.at(20, 4), file.at(16, 4)};
+  for (int64_t chunk = 8; chunk < std::ssize(bytes); chunk += 12 + file.at(chunk, 4)) {
+    if (file.part(chunk + 4, 4) == "eXIf") header.exif = file.part(chunk + 8, file.at(chunk, 4));
+  }
+  return header;
+}
+
+/// Colour profiles and gamma are left aside, as they are by the tools that most weights were trained with.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view bytes) : rest_(bytes) {
+    if (info_ == nullptr) throw std::bad_alloc();
+    png_set_read_fn(png_, &rest_, [](png_structp png, png_bytep out, size_t count) {
+      auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
+      if (count > rest.size()) png_error(png, "it is cut short");
+      rest.remove_prefix(rest.copy(reinterpret_cast<char*>(out), count));
+    });
+  }
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  Picture decode() const {
+    png_read_info(png_, info_);
+    png_set_expand(png_);
+    png_set_scale_16(png_);
+    png_set_strip_alpha(png_);
+    png_set_gray_to_rgb(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    Picture picture = blank_picture(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
+    for (int64_t i = 0; i < passes * picture.height; ++i)
+      png_read_row(png_, picture.rgb.data() + i % picture.height * picture.width * 3, nullptr);
+    return picture;
+  }
+
+ private:
+  std::string_view rest_;
+  // libpng asks only that the handler never return. Its frames own nothing, so an exception may pass through them.
+  png_structp png_ = png_create_read_struct(
+      PNG_LIBPNG_VER_STRING, nullptr, [](png_structp, png_const_charp problem) { throw InputError("{}", problem); },
+      [](png_structp, png_const_charp) {});
+  png_infop info_ = png_create_info_struct(png_);
+};
+
+}  // namespace
+
+const ImageCodec kPngCodec{"PNG", [](std::string_view start) { return start.starts_with("\x89PNG\r\n\x1a\n"); },
+                           read_header, [](std::string_view bytes, double) { return Decoder(bytes).decode(); }};
+
+}  // namespace stoker

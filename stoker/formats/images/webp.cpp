@@ -1,0 +1,38 @@
+#include <webp/decode.h>
+
+#include "stoker/formats/images/codec.h"
+
+namespace stoker {
+namespace {
+
+const uint8_t* data_of(std::string_view bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); }
+
+bool recognizes(std::string_view start) { return start.starts_with("RIFF") && Numbers{start}.part(8, 4) == "WEBP"; }
+
+ImageHeader read_header(std::string_view bytes) {
+  WebPBitstreamFeatures features;
+  if (WebPGetFeatures(data_of(bytes), bytes.size(), &features) != VP8_STATUS_OK)
+    throw InputError("its header is damaged");
+  if (features.has_animation != 0) throw InputError("it is an animation");
+  ImageHeader header{features.height, features.width};
+  const Numbers file{bytes};
+  for (int64_t chunk = 12; chunk < std::ssize(bytes); chunk += 8 + (file.at(chunk + 4, 4) + 1) / 2 * 2) {
+    if (file.part(chunk, 4) == "EXIF") header.exif = file.part(chunk + 8, file.at(chunk + 4, 4));
+  }
+  return header;
+}
+
+Picture decode(std::string_view bytes, double /*shrink*/) {
+  const ImageHeader header = read_header(bytes);
+  Picture picture = blank_picture(header.height, header.width);
+  if (WebPDecodeRGBInto(data_of(bytes), bytes.size(), picture.rgb.data(), picture.rgb.size(),
+                        static_cast<int>(3 * picture.width)) == nullptr)
+    throw InputError("it is damaged or cut short");
+  return picture;
+}
+
+}  // namespace
+
+const ImageCodec kWebpCodec{"WebP", recognizes, read_header, decode};
+
+}  // namespace stoker
