@@ -63,6 +63,19 @@ def measure_recompute(contest: Contest, rounds: int) -> str:
     )
 
 
+def measure_thor(contest: Contest, rounds: int) -> str:
+    """Of every 100 steps, one rebuilds all layers. The two kinds are timed apart."""
+    thor = "optimizer={type: thor, first_stage_steps: 0, dynamic_frequency: false, refresh_threshold: 0, frequency: "
+    kinds = ["optimizer={type: sgd, momentum: 0.9}", thor + "100}", thor + "1}"]
+    triples = [[contest.time_stoker(kind, "optimizer.lr=1e-3") for kind in kinds] for _ in range(rounds)]
+    momentum, usual, refreshing = map(list, zip(*triples, strict=True))
+    means = [Sample(0.99 * a.step_seconds + 0.01 * b.step_seconds, 0) for a, b in zip(usual, refreshing, strict=True)]
+    return (
+        f"{contest.workload.name} with THOR at frequency 100, over momentum: {ratio(means, momentum)} the time; "
+        f"a refresh takes {ratio(refreshing, momentum)}"
+    )
+
+
 def compare_full_run(contest: Contest) -> str:
     """The built-in cifar10-resnet18, and its twin in PyTorch's DDP."""
     run = contest.new_run()
@@ -107,7 +120,7 @@ def print_table(rows: list[list[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     row_names = [*WORKLOADS, "bert", "translation"]
-    names = [*row_names, "scaling", "bf16", "recompute", "full-run"]
+    names = [*row_names, "scaling", "bf16", "recompute", "thor", "full-run"]
     parser.add_argument(
         "names", nargs="*", help=f"some of {', '.join(names)}; by default all but the last, which is long"
     )
@@ -145,6 +158,8 @@ def main() -> None:
             print(measure_bf16(contest("resnet18-cifar"), rounds))
         if "recompute" in chosen:
             print(measure_recompute(contest("resnet18-cifar"), rounds))
+        if "thor" in chosen:
+            print(measure_thor(contest("resnet18-cifar"), rounds))
         if "full-run" in chosen:
             print(compare_full_run(contest("resnet18-2-ranks")))
 

@@ -103,6 +103,7 @@ Totals Engine::count_over_ranks(Tally& own) const {
 /// Leaves the whole batch's gradient, times the loss scale, in the store.
 Tally Engine::accumulate(const Batch& batch, int64_t step, const Totals& whole, Tally tally) {
   trace::timed("optimizer", tally.times.optimizer, [&] { parameters_.gradients().zero_(); });
+  passes_.set_tap(optimizer_->begin_step({updates_ + 1, whole.samples, loss_scale_.value()}));
   const Batch on_device = batch.to(tensor_options_);
   const Random random = Random(seed_).fork("forward").fork(step);
   int64_t done = 0;

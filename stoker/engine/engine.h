@@ -69,7 +69,7 @@ class Engine {
   Partition partition() const { return {group_.rank(), group_.size(), micro_batch_size_}; }
   const MemoryBudget& budget() const { return budget_; }
   const ParameterStore& parameters() const { return parameters_; }
-  const Optimizer& optimizer() const { return *optimizer_; }
+  Optimizer& optimizer() const { return *optimizer_; }
 
  private:
   // engine.cpp

@@ -61,6 +61,8 @@ void EngineOptions::describe(Fields& fields) {
       .or_word("auto")
       .may_change();
   fields.add("kernels", kernels, "Stoker's CPU kernels, or LibTorch's own").may_change();
+  fields.add("winograd", winograd, "Faster 3×3 convolutions on a CPU, with a few times the rounding error")
+      .may_change();
   fields.add("device", device, "auto takes a GPU for each rank if there is any").may_change();
   fields.add("threads", threads, "For computing, on each rank; auto divides the cores among a host's ranks")
       .or_word("auto")

@@ -55,6 +55,7 @@ struct EngineOptions {
   Recomputation recompute;
   std::optional<ByteSize> memory_limit;
   kernels::Backend kernels = kernels::Backend::kTuned;
+  bool winograd = true;
   DeviceChoice device;
   std::optional<int64_t> threads;
 

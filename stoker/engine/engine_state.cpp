@@ -21,10 +21,10 @@ void Engine::swap_with_average() {
 }
 
 TrainingState Engine::training_state() const {
-  TrainingState state{optimizer_->state()};
+  TrainingState state{optimizer_->state(), optimizer_->whole_state()};
   if (average_) {
     state.by_element.emplace_back(WeightAverage::kState, average_->values());
-    state.whole = average_->buffers();
+    std::ranges::copy(average_->buffers(), std::back_inserter(state.whole));
   }
   return state;
 }

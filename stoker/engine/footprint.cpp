@@ -55,6 +55,7 @@ Footprint::Footprint(const Model& model, const Task& task, const Choice<Optimize
   lasting_.weights += bytes_of(parameters_.values());
   const std::unique_ptr<Optimizer> built = optimizer.build({parameters_});
   for (const auto& [kind, state] : built->state()) lasting_.optimizer += bytes_of(state);
+  for (const auto& [name, state] : built->whole_state()) lasting_.optimizer += bytes_of(state);
   if (options.ema) lasting_.optimizer += parameters_.owned_size() * parameters_.values().element_size();
   for (const ParameterStore::Entry& entry : parameters_.entries()) {
     // Under ZeRO 2 these live in the buckets, which are counted apart.

@@ -32,6 +32,7 @@ Passes::Passes(const Model& model, const Task& task, const EngineOptions& option
       task_(task),
       recomputation_(options.recompute),
       policy_{options.kernels, options.half_type(), options.fp32_norms, parameters.values()} {
+  policy_.winograd = options.winograd;
   if (policy_.half) policy_.rounded_masters = at::empty_like(policy_.masters, *policy_.half);
 }
 

@@ -18,6 +18,9 @@ class Passes {
   /// Under mixed precision, the weights are rounded once for all passes until the next call of this.
   void note_new_weights() { is_rounded_ = false; }
 
+  /// For the passes that follow; null for none.
+  void set_tap(kernels::Tap* tap) { policy_.tap = tap; }
+
   /// Scores for the loss, or with `for_review`, all that `Task::examine` adds too.
   Scores forward(const Batch& batch, bool for_review = false);
   /// Adds the gradient of `scale` × Σ loss / denominator. Each term is divided by the whole batch's count, so the

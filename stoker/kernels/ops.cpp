@@ -7,6 +7,7 @@
 #include "stoker/kernels/checks.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/precision.h"
+#include "stoker/kernels/tap.h"
 #include "stoker/runtime/tensors.h"
 
 namespace stoker::kernels {
@@ -20,9 +21,13 @@ void expect_images(std::string_view op, const at::Tensor& x, Window window = {})
   }
 }
 
-void expect_convolution(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+void expect_convolution(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window,
+                        int64_t groups = 1) {
   expect_images("conv2d", x, window);
-  expect("conv2d", "the weight", weight, {weight.size(0), x.size(1), window.size, window.size}, parameters_for(x));
+  if (groups < 1 || x.size(1) % groups != 0 || weight.size(0) % groups != 0)
+    throw Error("conv2d: the groups must divide the {} and {} channels; got {}", x.size(1), weight.size(0), groups);
+  expect("conv2d", "the weight", weight, {weight.size(0), x.size(1) / groups, window.size, window.size},
+         parameters_for(x));
   expect("conv2d", "the bias", bias, {weight.size(0)}, parameters_for(x));
 }
 
@@ -42,23 +47,44 @@ at::Tensor finish_norm(const at::Tensor& normalized, const at::Tensor& x, const 
   return activate(tail.residual.defined() ? y + tail.residual : y, tail.activation);
 }
 
-}  // namespace
-
-at::Tensor conv2d(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window) {
-  const at::Tensor x = lowered(images);
-  expect_convolution(x, weight, bias, window);
-  if (!runs_tuned(x))
-    return at::conv2d(x, cast_parameter(weight, x), cast_parameter(bias, x), window.stride, window.padding);
+at::Tensor convolve(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window,
+                    int64_t groups) {
+  if (!runs_tuned(x) || groups > 1 || window.dilation > 1) {
+    return at::conv2d(x, cast_parameter(weight, x), cast_parameter(bias, x), window.stride, window.padding,
+                      window.dilation, groups);
+  }
   if (cpu::is_narrow(x, weight, window)) return cpu::narrow_conv2d(x, weight, bias, window, /*pool=*/false);
+  if (Scoped<Policy>::current().winograd && cpu::suits_winograd(x, weight, window))
+    return cpu::winograd_conv2d(x, weight, bias, window);
   if (cpu::has_tiny_maps(x, weight, window)) return cpu::tiny_map_conv2d(x, weight, bias, window);
   return cpu::conv2d(x, weight, bias, window);
+}
+
+at::Tensor multiply(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation) {
+  if (runs_tuned(x)) return cpu::linear(x, layers, activation);
+  const auto joined = [&](at::Tensor Affine::* part) {
+    Tensors parts;
+    for (const Affine& layer : layers) parts.push_back(cast_parameter(layer.*part, x));
+    return parts.size() == 1 ? parts.front() : at::cat(parts);
+  };
+  return activate(at::linear(x, joined(&Affine::weight), joined(&Affine::bias)), activation);
+}
+
+}  // namespace
+
+at::Tensor conv2d(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window,
+                  int64_t groups) {
+  const at::Tensor x = lowered(images);
+  expect_convolution(x, weight, bias, window, groups);
+  return tapped(convolve(x, weight, bias, window, groups), {Role::kConvolution, weight, x, window});
 }
 
 at::Tensor conv2d_relu_pool(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window) {
   const at::Tensor x = lowered(images);
   expect_convolution(x, weight, bias, window);
-  const bool can_pool = window.positions(std::min(x.size(2), x.size(3))) >= 2;
-  if (runs_tuned(x) && can_pool && cpu::is_narrow(x, weight, window)) {
+  const bool can_fuse = window.positions(std::min(x.size(2), x.size(3))) >= 2 && window.dilation == 1 &&
+                        !is_tapped(weight, Role::kConvolution);
+  if (runs_tuned(x) && can_fuse && cpu::is_narrow(x, weight, window)) {
     return cpu::narrow_conv2d(x, weight, bias, window, /*pool=*/true);
   }
   // The two commute, and the pooled map is the smaller.
@@ -76,19 +102,22 @@ at::Tensor linear(const at::Tensor& rows, const std::vector<Affine>& layers, Act
     expect("linear", "the bias", bias, {weight.size(0)}, parameters_for(x));
     if (layers.size() > 1 && !bias.defined()) throw Error("linear: each of several layers needs a bias");
   }
-  if (runs_tuned(x)) return cpu::linear(x, layers, activation);
-  const auto joined = [&](at::Tensor Affine::* part) {
-    Tensors parts;
-    for (const Affine& layer : layers) parts.push_back(cast_parameter(layer.*part, x));
-    return parts.size() == 1 ? parts.front() : at::cat(parts);
-  };
-  return activate(at::linear(x, joined(&Affine::weight), joined(&Affine::bias)), activation);
+  if (std::ranges::none_of(layers, [](const Affine& layer) { return is_tapped(layer.weight, Role::kDense); }))
+    return multiply(x, layers, activation);
+
+  const at::Tensor z = multiply(x, layers, Activation::kNone);
+  Range columns;
+  for (const Affine& layer : layers) {
+    columns = {columns.end, columns.end + layer.weight.size(0)};
+    tapped(z, {Role::kDense, layer.weight, x}, columns);
+  }
+  return activate(z, activation);
 }
 
 at::Tensor max_pool2d(const at::Tensor& x, Window window) {
   expect_images("max_pool2d", x, window);
-  if (runs_tuned(x) && cpu::can_max_pool(window)) return cpu::max_pool2d(x, window);
-  return at::max_pool2d(x, window.size, window.stride, window.padding);
+  if (runs_tuned(x) && window.dilation == 1 && cpu::can_max_pool(window)) return cpu::max_pool2d(x, window);
+  return at::max_pool2d(x, window.size, window.stride, window.padding, window.dilation);
 }
 
 at::Tensor global_average_pool(const at::Tensor& x) {

@@ -11,8 +11,9 @@
 /// are float32 and a result has its input's type, which products first lower.
 namespace stoker::kernels {
 
-/// `weight` is [K, C, window.size, window.size].
-at::Tensor conv2d(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window);
+/// `weight` is [K, C / groups, window.size, window.size]. Groups and dilation have no tuned form.
+at::Tensor conv2d(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window,
+                  int64_t groups = 1);
 
 /// A convolution, then ReLU, then a 2×2 max-pool.
 at::Tensor conv2d_relu_pool(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window);

@@ -14,6 +14,8 @@ namespace stoker::kernels {
 enum class Backend : uint8_t { kTuned, kAten };
 inline std::vector<std::string> names_of(Backend /*unused*/) { return {"tuned", "aten"}; }
 
+class Tap;
+
 /// How the kernels compute. Set it with `Scoped<Policy>`.
 struct Policy {
   Backend backend = Backend::kTuned;
@@ -25,9 +27,13 @@ struct Policy {
   at::Tensor masters;
   at::Tensor rounded_masters;
 
+  /// Tuned 3×3 convolutions may use Winograd's method, which is faster and rounds a few times more.
+  bool winograd = true;
   /// Tuned dense layers sum in an order that does not depend on the number of rows, as all other forward passes of a
   /// transformer do. Nothing is compiled for a new number either.
   bool isolates_rows = false;
+
+  Tap* tap = nullptr;
 };
 
 /// Whether a kernel takes its tuned path for an input of this type and device.

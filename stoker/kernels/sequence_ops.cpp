@@ -8,6 +8,7 @@
 #include "stoker/kernels/cpu/sequence_ops.h"
 #include "stoker/kernels/precision.h"
 #include "stoker/kernels/row_mask.h"
+#include "stoker/kernels/tap.h"
 #include "stoker/runtime/tensors.h"
 
 namespace stoker::kernels {
@@ -114,8 +115,9 @@ at::Tensor take_rows(const at::Tensor& table, const at::Tensor& rows) {
   if (rows.numel() > 0 && (rows.min().item<int64_t>() < 0 || rows.max().item<int64_t>() >= table.size(0)))
     throw Error("take_rows: the rows must be from 0 to {}; got up to {}", table.size(0) - 1,
                 rows.max().item<int64_t>());
-  return runs_tuned(table) ? cpu::take_rows(table, rows)
-                           : at::embedding(table, rows.to(table.device(), /*non_blocking=*/true));
+  return tapped(runs_tuned(table) ? cpu::take_rows(table, rows)
+                                  : at::embedding(table, rows.to(table.device(), /*non_blocking=*/true)),
+                {Role::kEmbedding, table, rows});
 }
 
 at::Tensor layer_norm(const at::Tensor& x, NormTail tail, double epsilon, const Dropout& dropout) {
@@ -169,7 +171,8 @@ Classification projected_cross_entropy(const at::Tensor& x, const Affine& projec
   expect(kOp, "the bias", projection.bias, {classes}, parameters_for(x));
   expect(kOp, "the labels", labels, {x.size(0)}, x.options().dtype(at::kLong));
   expect(kOp, "the shares", shares, {x.size(0)}, parameters_for(x));
-  if (runs_tuned(lowered(x))) return cpu::projected_cross_entropy(lowered(x), projection, labels, shares, smoothing);
+  if (runs_tuned(lowered(x)) && !is_tapped(projection.weight, Role::kDense))
+    return cpu::projected_cross_entropy(lowered(x), projection, labels, shares, smoothing);
 
   const at::Tensor logits = widened(kernels::linear(x, projection.weight, projection.bias));
   return {(at::cross_entropy_loss(logits, labels, {}, at::Reduction::None, kNoLabel, smoothing) * shares).sum(),

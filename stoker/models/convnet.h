@@ -15,6 +15,7 @@ struct ConvNetOptions {
       "Stages of 3×3 convolution, norm, ReLU and pooling, then a linear layer; any input size";
 
   std::vector<int64_t> widths{16, 32, 64};
+  std::optional<std::vector<int64_t>> depths;
   nn::NormOptions norm{.groups = 8};
 
   void describe(Fields& fields);

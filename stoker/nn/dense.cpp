@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "stoker/base/error.h"
+
 namespace stoker::nn {
 namespace {
 
@@ -10,25 +12,31 @@ Initializer by_fan_in(int64_t fan_in) { return Initializer::uniform(1 / std::sqr
 }  // namespace
 
 Linear::Linear(int64_t in, int64_t out)
-    : weight_(declare("weight", {out, in}, by_fan_in(in))), bias_(declare("bias", {out}, by_fan_in(in))) {}
+    : weight_(declare("weight", {out, in}, by_fan_in(in), {Role::kDense})),
+      bias_(declare("bias", {out}, by_fan_in(in))) {}
 
 Linear::Linear(int64_t in, int64_t out, Initializer initializer)
-    : weight_(declare("weight", {out, in}, initializer)), bias_(declare("bias", {out}, Initializer::constant(0))) {}
+    : weight_(declare("weight", {out, in}, initializer, {Role::kDense})),
+      bias_(declare("bias", {out}, Initializer::constant(0))) {}
 
 at::Tensor Linear::forward(const at::Tensor& x, Activation activation) const {
   return kernels::linear(x, weight_, bias_, activation);
 }
 
-Conv2d::Conv2d(const Conv2dOptions& options) : window_(options.window) {
-  const Initializer usual = by_fan_in(options.in * window_.size * window_.size);
-  weight_ =
-      declare("weight", {options.out, options.in, window_.size, window_.size}, options.initializer.value_or(usual));
+Conv2d::Conv2d(const Conv2dOptions& options) : window_(options.window), groups_(options.groups) {
+  if (groups_ < 1 || options.in % groups_ != 0 || options.out % groups_ != 0)
+    throw Error("Conv2d: the groups must divide the {} and {} channels; got {}", options.in, options.out, groups_);
+  const int64_t in = options.in / groups_;
+  const Initializer usual = by_fan_in(in * window_.size * window_.size);
+  weight_ = declare("weight", {options.out, in, window_.size, window_.size}, options.initializer.value_or(usual),
+                    {Role::kConvolution, groups_});
   if (options.bias) bias_ = declare("bias", {options.out}, usual);
 }
 
-at::Tensor Conv2d::forward(const at::Tensor& x) const { return kernels::conv2d(x, weight_, bias_, window_); }
+at::Tensor Conv2d::forward(const at::Tensor& x) const { return kernels::conv2d(x, weight_, bias_, window_, groups_); }
 
 at::Tensor Conv2d::forward_relu_pool(const at::Tensor& x) const {
+  if (groups_ > 1) return at::relu(kernels::max_pool2d(forward(x), {.size = 2, .stride = 2}));
   return kernels::conv2d_relu_pool(x, weight_, bias_, window_);
 }
 

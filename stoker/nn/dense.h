@@ -32,6 +32,7 @@ struct Conv2dOptions {
   Window window;
   bool bias = true;
   std::optional<Initializer> initializer;  ///< For the weight.
+  int64_t groups = 1;
 };
 
 class Conv2d : public Layer {
@@ -44,6 +45,7 @@ class Conv2d : public Layer {
 
  private:
   Window window_;
+  int64_t groups_;
   at::Tensor weight_;
   at::Tensor bias_;
 };

@@ -22,13 +22,13 @@ void Initializer::fill(const at::Tensor& target, Random random) const {
   target.copy_(values);
 }
 
-std::optional<Initializer> Layer::initializer(const std::string& name) const {
-  const auto found = initializers_.find(name);
-  return found == initializers_.end() ? std::nullopt : std::optional(found->second);
+void Layer::describe(const std::string& name, Parameter& parameter) const {
+  if (const auto found = declared_.find(name); found != declared_.end())
+    std::tie(parameter.initializer, parameter.purpose) = found->second;
 }
 
-at::Tensor Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer) {
-  initializers_[name] = initializer;
+at::Tensor Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose) {
+  declared_[name] = {initializer, purpose};
   const at::Tensor one_element = at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0), Rehearsal::device());
   return register_parameter(name, one_element.fill_(std::numeric_limits<float>::quiet_NaN()));
 }
@@ -37,8 +37,9 @@ std::vector<Parameter> parameters_of(const torch::nn::Module& module, const std:
   const auto* layer = dynamic_cast<const Layer*>(&module);
   std::vector<Parameter> parameters;
   for (const auto& own : module.named_parameters(/*recurse=*/false)) {
-    parameters.push_back(
-        {join_keys(prefix, own.key()), own.value(), layer == nullptr ? std::nullopt : layer->initializer(own.key())});
+    Parameter& parameter = parameters.emplace_back(join_keys(prefix, own.key()), own.value());
+    if (layer != nullptr) layer->describe(own.key(), parameter);
+    if (module.name().starts_with("torch::nn::Embedding")) parameter.purpose = {Role::kEmbedding};
   }
   for (const auto& child : module.named_children()) {
     for (Parameter& parameter : parameters_of(*child.value(), join_keys(prefix, child.key()))) {

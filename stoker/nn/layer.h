@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stoker/base/random.h"
+#include "stoker/kernels/tap.h"
 
 namespace stoker::nn {
 
@@ -26,27 +27,36 @@ struct Initializer {
   void fill(const at::Tensor& target, Random random) const;
 };
 
-/// A module that declares its parameters without allocating them. They read as NaN until a `ParameterStore`
-/// gives them memory and values, so a model of any size is cheap to construct.
-class Layer : public torch::nn::Module {
- public:
-  /// The initialiser of one of this layer's own parameters, if it was declared.
-  std::optional<Initializer> initializer(const std::string& name) const;
+using kernels::Role;
 
-  /// Whether the layer talks to other ranks, so that all must run it, with samples or without.
-  virtual bool joins_ranks() const { return false; }
-
- protected:
-  at::Tensor declare(const std::string& name, at::IntArrayRef shape, Initializer initializer);
-
- private:
-  std::map<std::string, Initializer> initializers_;
+/// What optimizers may know of a parameter besides its shape.
+struct Purpose {
+  Role role = Role::kOther;
+  int64_t groups = 1;  ///< Of a convolution.
 };
 
 struct Parameter {
   std::string name;
   at::Tensor tensor;
   std::optional<Initializer> initializer;  ///< Empty if the tensor already has its values.
+  Purpose purpose;
+};
+
+/// A module that declares its parameters without allocating them. They read as NaN until a `ParameterStore`
+/// gives them memory and values, so a model of any size is cheap to construct.
+class Layer : public torch::nn::Module {
+ public:
+  /// Fills in what was declared of the layer's own parameter of that name.
+  void describe(const std::string& name, Parameter& parameter) const;
+
+  /// Whether the layer talks to other ranks, so that all must run it, with samples or without.
+  virtual bool joins_ranks() const { return false; }
+
+ protected:
+  at::Tensor declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose = {});
+
+ private:
+  std::map<std::string, std::pair<Initializer, Purpose>> declared_;
 };
 
 /// The parameters of any module and those inside it, with `prefix` before their names.

@@ -5,8 +5,8 @@
 namespace stoker::nn {
 
 LayerNorm::LayerNorm(int64_t size, double epsilon)
-    : weight_(declare("weight", {size}, Initializer::constant(1))),
-      bias_(declare("bias", {size}, Initializer::constant(0))),
+    : weight_(declare("weight", {size}, Initializer::constant(1), {Role::kLayerNorm})),
+      bias_(declare("bias", {size}, Initializer::constant(0), {Role::kLayerNorm})),
       epsilon_(epsilon) {}
 
 kernels::Dropout DropoutSite::draw(const torch::nn::Module& owner, const at::Tensor& offsets,

@@ -11,7 +11,7 @@ namespace stoker::nn {
 class Embedding : public Layer {
  public:
   Embedding(int64_t count, int64_t size, Initializer initializer)
-      : weight_(declare("weight", {count, size}, initializer)) {}
+      : weight_(declare("weight", {count, size}, initializer, {Role::kEmbedding})) {}
 
   /// `ids` are on the CPU.
   at::Tensor forward(const at::Tensor& ids) const { return kernels::take_rows(weight_, ids); }

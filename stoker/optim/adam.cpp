@@ -16,11 +16,10 @@ class Adam final : public Optimizer {
         square_mean_(add_state("exp_avg_sq")) {}
 
  private:
-  void apply(const std::vector<Update>& updates) override {
+  void apply(const std::vector<Update>& updates, int64_t number) override {
     for (const Update& update : updates) {
       kernels::adam_update(update.values, update.gradients, slice(mean_, update.range),
-                           slice(square_mean_, update.range),
-                           options_.rule(update.lr, update.weight_decay, update.number));
+                           slice(square_mean_, update.range), options_.rule(update.lr, update.weight_decay, number));
     }
   }
 

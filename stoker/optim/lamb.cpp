@@ -12,23 +12,22 @@ class Lamb final : public Optimizer {
   Lamb(const LambOptions& options, const Context& context)
       : Optimizer(options, context, Granularity::kTensors),
         options_(options),
-        group_(context.group),
         mean_(add_state("exp_avg")),
         square_mean_(add_state("exp_avg_sq")) {}
 
  private:
-  void apply(const std::vector<Update>& updates) override {
+  void apply(const std::vector<Update>& updates, int64_t number) override {
     const at::Tensor directions = at::empty_like(mean_);
     const at::Tensor squares = mean_.new_zeros({2, std::ssize(parameters().entries())}, at::kDouble);
     for (const Update& update : updates) {
       const at::Tensor direction = slice(directions, update.range);
       kernels::adam_direction(update.values, update.gradients, slice(mean_, update.range),
-                              slice(square_mean_, update.range),
-                              options_.rule(update.lr, update.weight_decay, update.number), direction);
+                              slice(square_mean_, update.range), options_.rule(update.lr, update.weight_decay, number),
+                              direction);
       squares[0][update.tensor] = kernels::sum_of_squares(update.values);
       squares[1][update.tensor] = kernels::sum_of_squares(direction);
     }
-    if (parameters().shards_updates()) group_.all_reduce(squares.view(-1))->wait();
+    if (parameters().shards_updates()) group().all_reduce(squares.view(-1))->wait();
 
     const at::Tensor ratios = (squares[0] / squares[1]).sqrt().clamp_max(kMostTrust);
     const at::Tensor trust = ratios.masked_fill(squares.eq(0).any(0), 1).to(mean_.dtype());
@@ -37,7 +36,6 @@ class Lamb final : public Optimizer {
   }
 
   LambOptions options_;
-  Group group_;
   at::Tensor mean_;
   at::Tensor square_mean_;
 };

@@ -7,37 +7,34 @@
 namespace stoker {
 namespace {
 
-/// A pattern may name a parameter, or a module that holds it.
-bool selects(const std::string& pattern, const std::string& name) {
-  return matches(pattern, name) || matches(pattern + ".*", name);
-}
-
 ParameterGroup group_of(const std::string& name, const std::vector<ParameterGroup>& groups) {
   for (const ParameterGroup& group : groups) {
-    if (std::ranges::any_of(group.match, [&](const std::string& pattern) { return selects(pattern, name); }))
-      return group;
+    if (selects_parameter(group.match, name)) return group;
   }
   return {};
 }
 
-/// A pattern that selects nothing is almost surely a mistake, and would go unnoticed.
-void refuse_idle_patterns(const std::vector<ParameterGroup>& groups, const ParameterStore& parameters) {
+}  // namespace
+
+bool selects_parameter(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(
+      patterns, [&](const std::string& pattern) { return matches(pattern, name) || matches(pattern + ".*", name); });
+}
+
+void refuse_idle_patterns(const std::vector<std::string>& patterns, const std::string& key,
+                          const ParameterStore& parameters) {
   std::vector<std::string> names;
   for (const ParameterStore::Entry& entry : parameters.entries()) names.push_back(entry.name);
   const auto is_used = [&](const std::string& pattern) {
-    return std::ranges::any_of(names, [&](const std::string& name) { return selects(pattern, name); });
+    return std::ranges::any_of(names, [&](const std::string& name) { return selects_parameter({pattern}, name); });
   };
-  for (size_t i = 0; i < groups.size(); ++i) {
-    for (const std::string& pattern : groups[i].match) {
-      if (is_used(pattern)) continue;
-      const std::string wider = "*" + pattern + "*";
-      throw OptionError(fmt::format("groups.{}.match", i), "has the pattern {}, which fits no parameter; {}", pattern,
-                        is_used(wider) ? fmt::format("did you mean \"{}\"?", wider) : suggest(pattern, names));
-    }
+  for (const std::string& pattern : patterns) {
+    if (is_used(pattern)) continue;
+    const std::string wider = "*" + pattern + "*";
+    throw OptionError(key, "has the pattern {}, which fits no parameter; {}", pattern,
+                      is_used(wider) ? fmt::format("did you mean \"{}\"?", wider) : suggest(pattern, names));
   }
 }
-
-}  // namespace
 
 void ParameterGroup::describe(Fields& fields) {
   fields.add("match", match, "Patterns for names of parameters or modules, such as \"*.bias\" or layer4").required();
@@ -52,8 +49,9 @@ void OptimizerOptions::describe(Fields& fields) {
 }
 
 Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Granularity granularity)
-    : parameters_(context.parameters), base_lr_(options.lr) {
-  refuse_idle_patterns(options.groups, parameters_);
+    : parameters_(context.parameters), group_(context.group), base_lr_(options.lr) {
+  for (size_t i = 0; i < options.groups.size(); ++i)
+    refuse_idle_patterns(options.groups[i].match, fmt::format("groups.{}.match", i), parameters_);
   for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
     for (const ParameterStore::Entry& entry : bucket.entries) {
       const ParameterGroup group = group_of(entry.name, options.groups);
@@ -83,9 +81,35 @@ void Optimizer::update(double lr, int64_t number) {
   for (const auto& [bucket, range, lr_scale, weight_decay, tensor] : segments_) {
     updates.push_back({slice(parameters_.values(), range.shifted(bucket->owned.begin)),
                        slice(parameters_.owned_gradients(*bucket), range), range.shifted(bucket->local.begin),
-                       lr * lr_scale, weight_decay, number, tensor});
+                       lr * lr_scale, weight_decay, tensor});
   }
-  apply(updates);
+  apply(updates, number);
+}
+
+at::Tensor Optimizer::copy_gradients() const {
+  const at::Tensor copy = parameters_.values().new_empty({parameters_.owned_size()});
+  for (const ParameterStore::Bucket& bucket : parameters_.buckets())
+    slice(copy, bucket.local).copy_(parameters_.owned_gradients(bucket));
+  return copy;
+}
+
+void Optimizer::change_whole_tensors(
+    const at::Tensor& buffer,
+    const std::function<void(const ParameterStore::Entry&, const at::Tensor&)>& change) const {
+  const bool is_sharded = parameters_.shards_updates();
+  for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
+    const at::Tensor own = slice(buffer, bucket.local);
+    const at::Tensor whole = is_sharded ? own.new_empty({bucket.range.size()}) : own;
+    const at::Tensor place = slice(whole, bucket.owned.shifted(-bucket.range.begin));
+    if (is_sharded) {
+      place.copy_(own);
+      group_.all_gather(whole)->wait();
+    }
+    for (const ParameterStore::Entry& entry : bucket.entries) {
+      if (!entry.range.overlap(bucket.owned).empty()) change(entry, entry.view(whole, bucket.range.begin));
+    }
+    if (is_sharded) own.copy_(place);
+  }
 }
 
 at::Tensor Optimizer::add_state(const std::string& name) {

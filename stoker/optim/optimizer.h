@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 #include "stoker/base/options.h"
 #include "stoker/comm/group.h"
 #include "stoker/optim/parameter_store.h"
+#include "stoker/optim/schedule.h"
 #include "stoker/runtime/tensors.h"
 
 namespace stoker {
@@ -21,6 +23,13 @@ struct ParameterGroup {
 
   void describe(Fields& fields);
 };
+
+/// Whether a pattern names the parameter, or a module that holds it.
+bool selects_parameter(const std::vector<std::string>& patterns, const std::string& name);
+
+/// A pattern that selects nothing is almost surely a mistake, and would go unnoticed. The `OptionError` is for `key`.
+void refuse_idle_patterns(const std::vector<std::string>& patterns, const std::string& key,
+                          const ParameterStore& parameters);
 
 /// What every optimizer takes.
 struct OptimizerOptions {
@@ -47,12 +56,28 @@ class Optimizer {
 
   /// The rate that schedules start from.
   double base_lr() const { return base_lr_; }
+  /// For options that are schedules. Without this call, they stay at their start.
+  virtual void fit_to(const Schedule::Context& /*run*/) {}
+
+  struct Step {
+    int64_t number;   ///< Of the update that it is to bring.
+    int64_t samples;  ///< On all ranks.
+    double loss_scale;
+  };
+
+  /// Called before a step's passes, and again if they are repeated. Returns what is to listen in on them, if anything.
+  virtual kernels::Tap* begin_step(const Step& /*step*/) { return nullptr; }
+
   /// Applies update `number`, counted from 1.
   void update(double lr, int64_t number);
 
   const ParameterStore& parameters() const { return parameters_; }
   /// A buffer for each kind of state, such as "exp_avg", laid out by `ParameterStore::Bucket::local`.
   const NamedTensors& state() const { return state_; }
+  /// Any other state, which is the same on all ranks. Checkpoints are restored into these very tensors.
+  virtual NamedTensors whole_state() const { return {}; }
+  /// Numbers for the log, as they stand after so many updates.
+  virtual Json readings(int64_t /*updates*/) const { return Json::object(); }
 
  protected:
   struct Update {
@@ -61,7 +86,6 @@ class Optimizer {
     Range range;  ///< Selects the matching part of a state buffer.
     double lr;
     double weight_decay;
-    int64_t number;
     int64_t tensor;  ///< The index of the store's entry at which it starts.
   };
 
@@ -73,6 +97,16 @@ class Optimizer {
   /// A buffer of zeros with an element for each value that this rank owns. It is checkpointed under `name`.
   at::Tensor add_state(const std::string& name);
 
+  const Group& group() const { return group_; }
+
+  /// Those that this rank owns, laid out like a state buffer.
+  at::Tensor copy_gradients() const;
+
+  /// Lets `change` work in place on each parameter's part of such a buffer, whole and in its shape. Under ZeRO, a
+  /// bucket at a time is gathered for that, and a rank skips the parameters that it owns nothing of. Collective.
+  void change_whole_tensors(const at::Tensor& buffer,
+                            const std::function<void(const ParameterStore::Entry&, const at::Tensor&)>& change) const;
+
  private:
   struct Segment {
     const ParameterStore::Bucket* bucket;
@@ -83,10 +117,11 @@ class Optimizer {
   };
 
   /// Called on every rank, also one that owns nothing.
-  virtual void apply(const std::vector<Update>& updates) = 0;
+  virtual void apply(const std::vector<Update>& updates, int64_t number) = 0;
   void append(const Segment& next, Granularity granularity);
 
   const ParameterStore& parameters_;
+  Group group_;
   double base_lr_;
   std::vector<Segment> segments_;
   NamedTensors state_;

@@ -61,7 +61,7 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
   for (const nn::Parameter& parameter : parameters) {
     if (!seen.insert(parameter.tensor.unsafeGetTensorImpl()).second) continue;
     if (parameter.tensor.requires_grad()) {
-      entries_.push_back({parameter.name, parameter.tensor});
+      entries_.push_back({parameter.name, parameter.tensor, parameter.purpose});
       trainable.push_back(&parameter);
     } else {
       settle(parameter, at::empty(parameter.tensor.sizes(), options), seed);

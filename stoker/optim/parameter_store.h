@@ -30,6 +30,7 @@ class ParameterStore {
   struct Entry {
     std::string name;
     at::Tensor tensor;
+    nn::Purpose purpose;
     Range range;  ///< In the values. Includes the zeros that pad it, so that ranges adjoin.
 
     /// This parameter, in its shape, within a piece of a flat buffer that starts at element `origin`.

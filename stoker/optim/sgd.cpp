@@ -13,7 +13,7 @@ class Sgd final : public Optimizer {
         velocity_(options.momentum > 0 ? add_state("momentum_buffer") : at::Tensor()) {}
 
  private:
-  void apply(const std::vector<Update>& updates) override {
+  void apply(const std::vector<Update>& updates, int64_t /*number*/) override {
     for (const Update& update : updates) {
       kernels::sgd_update(update.values, update.gradients, slice(velocity_, update.range),
                           {update.lr, update.weight_decay, options_.momentum, options_.nesterov});

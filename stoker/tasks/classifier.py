@@ -37,13 +37,18 @@ class LeNet(nn.Module):
         return self.fc3(functional.relu(self.fc2(x)))
 
 
+def unit(channels: int, width: int, norm: Norm) -> nn.ModuleDict:
+    return nn.ModuleDict({"conv": nn.Conv2d(channels, width, 3, padding=1, bias=False), "norm": norm(width)})
+
+
 class ConvNet(nn.Module):
-    def __init__(self, channels: int, size: list[int], classes: int, widths: list[int], norm: Norm) -> None:
+    def __init__(self, channels: int, size: list[int], classes: int, options: Config, norm: Norm) -> None:
         super().__init__()
         self.stages = nn.ModuleList()
-        for width in widths:
-            conv = nn.Conv2d(channels, width, 3, padding=1, bias=False)
-            self.stages.append(nn.ModuleDict({"conv": conv, "norm": norm(width)}))
+        depths = [1] * len(options["widths"]) if options["depths"] == "auto" else options["depths"]
+        for width, depth in zip(options["widths"], depths, strict=True):
+            self.stages.append(unit(channels, width, norm))
+            self.stages[-1].update({f"residual{i}": unit(width, width, norm) for i in range(1, depth)})
             channels = width
             size = [side // 2 for side in size] if min(size) >= 2 else size
         self.grid = [min(side, 4) for side in size]
@@ -52,6 +57,8 @@ class ConvNet(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         for stage in self.stages:
             x = functional.relu(stage.norm(stage.conv(x)))
+            for residual in list(stage.values())[2:]:
+                x = functional.relu(residual.norm(residual.conv(x)) + x)
             x = functional.max_pool2d(x, 2) if min(x.shape[2:]) >= 2 else x
         return self.fc(functional.adaptive_avg_pool2d(x, self.grid).flatten(1))
 
@@ -77,7 +84,7 @@ def build_model(config: Config) -> nn.Module:
     if options["type"] == "lenet":
         return LeNet(channels, config["train_size"], classes)
     if options["type"] == "convnet":
-        return ConvNet(channels, config["train_size"], classes, options["widths"], norm)
+        return ConvNet(channels, config["train_size"], classes, options, norm)
     if options["type"] == "resnet8":
         model = resnet8(classes, norm)
     else:

@@ -12,8 +12,10 @@
 #include "stoker/models/transformer.h"
 #include "stoker/optim/adam.h"
 #include "stoker/optim/lamb.h"
+#include "stoker/optim/muon.h"
 #include "stoker/optim/schedules.h"
 #include "stoker/optim/sgd.h"
+#include "stoker/optim/thor.h"
 #include "stoker/tasks/image_classification.h"
 #include "stoker/tasks/text_tasks.h"
 #include "stoker/tasks/translation.h"
@@ -29,7 +31,7 @@ Registry builtin_components() {
   registry.add<Resize, RandomCrop, CenterCrop, RandomResizedCrop, HorizontalFlip, Normalize, Cutout>();
   registry.add<LeNetOptions, ConvNetOptions, ResNet8Options, ResNet18Options, ResNet34Options, ResNet50Options,
                BertOptions, TransformerOptions>();
-  registry.add<SgdOptions, AdamOptions, AdamWOptions, LambOptions>();
+  registry.add<SgdOptions, AdamOptions, AdamWOptions, LambOptions, ThorOptions, MuonOptions>();
   registry.add<ConstantScheduleOptions, StepScheduleOptions, CosineScheduleOptions, PolynomialScheduleOptions,
                ExponentialScheduleOptions, InverseSqrtScheduleOptions, PlateauScheduleOptions>();
   registry.add<EarlyStoppingOptions>();

@@ -29,7 +29,9 @@ Trainer::Trainer(Setup& setup, const fs::path& folder)
           {setup.engine.optimizer().base_lr(), plan_, setup.recipe.train.duration, evaluation_metrics(setup)})),
       hooks_(group().is_leader() ? HookList(setup.recipe, {folder, evaluation_metrics(setup)}) : HookList()),
       checkpoints_(folder),
-      data_fingerprint_(setup.data->fingerprint()) {}
+      data_fingerprint_(setup.data->fingerprint()) {
+  setup.engine.optimizer().fit_to({.plan = plan_, .duration = setup.recipe.train.duration});
+}
 
 Outcome Trainer::run(const std::optional<Duration>& stop_at) {
   const Engine& engine = setup_.engine;
@@ -143,6 +145,7 @@ void Trainer::collect() {
 Json Trainer::state_at_last_step() const {
   Engine& engine = setup_.engine;
   Json state = {{"lr", progress_.lr}, {"grad_norm", progress_.gradient_norm}};
+  state.update(engine.optimizer().readings(engine.updates()));
   if (const LossScale& scale = engine.loss_scale(); scale.is_on())
     state.update({{"loss_scale", scale.value()}, {"skipped_steps", scale.skipped_steps()}});
   if (setup_.recipe.train.engine.micro_batch_size.is_auto)

@@ -14,6 +14,10 @@ at::Tensor images(Dice& dice, at::IntArrayRef shape) {
   return at::randn(shape).contiguous(dice.flip() ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
 }
 
+at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  return kernels::conv2d(x, weight, bias, window);
+}
+
 struct Convolution {
   Window window;
   Tensors inputs;
@@ -27,7 +31,9 @@ struct Convolution {
               dice.flip() ? at::randn({out}) : at::Tensor()};
   }
 
-  void check(decltype(kernels::conv2d) operation) const {
+  using Form = at::Tensor (*)(const at::Tensor&, const at::Tensor&, const at::Tensor&, Window);
+
+  void check(Form operation = conv2d) const {
     SCOPED_TRACE(fmt::format("{} * {}, stride {}, padding {}", inputs[0].sizes().vec(), inputs[1].sizes().vec(),
                              window.stride, window.padding));
     expect_matches_aten([&](const Tensors& t) { return operation(t[0], t[1], t[2], window); }, inputs);
@@ -35,14 +41,15 @@ struct Convolution {
 };
 
 TEST(Kernels, ConvolutionInOneDnn) {
+  const Scoped direct(kernels::Policy{.winograd = false});
   Dice dice(1);
   at::manual_seed(0);
   for (int trial = 0; trial < 25; ++trial) {
     const Convolution convolution(dice, dice(1, 5), dice(1, 15), dice(33, 70), {dice(1, 7), dice(1, 3), dice(0, 3)}, 1,
                                   14);
-    convolution.check(kernels::conv2d);
+    convolution.check();
   }
-  Convolution(dice, 3, 64, 48, {3, 1, 1}, 9, 12).check(kernels::conv2d);
+  Convolution(dice, 3, 64, 48, {3, 1, 1}, 9, 12).check();
 }
 
 TEST(Kernels, ConvolutionWithFewChannels) {
@@ -51,12 +58,28 @@ TEST(Kernels, ConvolutionWithFewChannels) {
     for (int trial = 0; trial < 30; ++trial) {
       const Convolution convolution(dice, dice(8, 50), dice(1, 7), dice(1, 20), {dice(1, 5), 1, dice(0, 3)}, 2, 13);
       ASSERT_TRUE(kernels::cpu::is_narrow(convolution.inputs[0], convolution.inputs[1], convolution.window));
-      convolution.check(trial % 2 == 0 ? kernels::conv2d : kernels::conv2d_relu_pool);
+      convolution.check(trial % 2 == 0 ? conv2d : kernels::conv2d_relu_pool);
+    }
+  });
+}
+
+TEST(Kernels, ConvolutionByWinograd) {
+  on_each_instruction_set([] {
+    Dice dice(12);
+    for (int trial = 0; trial < 10; ++trial) {
+      const Convolution convolution(dice, dice(1, 9), dice(32, 70), trial == 0 ? 259 : dice(32, 70), {3, 1, dice(0, 2)},
+                                    12, 18);
+      const auto& [x, weight] = std::tie(convolution.inputs[0], convolution.inputs[1]);
+      ASSERT_TRUE(kernels::cpu::suits_winograd(x, weight, convolution.window));
+      convolution.check();
+      const at::Tensor all = kernels::conv2d(x, weight, {}, convolution.window);
+      EXPECT_TRUE(kernels::conv2d(x.narrow(0, -1, 1), weight, {}, convolution.window).equal(all.narrow(0, -1, 1)));
     }
   });
 }
 
 TEST(Kernels, ConvolutionOnTinyMaps) {
+  const Scoped direct(kernels::Policy{.winograd = false});
   on_each_instruction_set([] {
     Dice dice(3);
     for (int trial = 0; trial < 20; ++trial) {
@@ -64,7 +87,7 @@ TEST(Kernels, ConvolutionOnTinyMaps) {
       const Convolution convolution(dice, dice(1, 15), dice(64, 140), dice(64, 140), {size, dice(1, 2), size / 2}, 1,
                                     4);
       ASSERT_TRUE(kernels::cpu::has_tiny_maps(convolution.inputs[0], convolution.inputs[1], convolution.window));
-      convolution.check(kernels::conv2d);
+      convolution.check();
     }
   });
 }

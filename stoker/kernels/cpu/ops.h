@@ -17,6 +17,10 @@ at::Tensor narrow_conv2d(const at::Tensor& x, const at::Tensor& weight, const at
 bool has_tiny_maps(const at::Tensor& x, const at::Tensor& weight, Window window);
 at::Tensor tiny_map_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
+/// Whether Winograd's method saves enough. The number of samples plays no part, so each rounds alike in any batch.
+bool suits_winograd(const at::Tensor& x, const at::Tensor& weight, Window window);
+at::Tensor winograd_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
+
 at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation);
 
 bool can_max_pool(Window window);

@@ -30,7 +30,7 @@ class Console final : public Hook {
     const std::string readings = describe_readings(record.stretch);
     latest_ = fmt::format("{}  {}  {}", format_metrics(first_metrics(record.metrics)), rate, readings);
     log::write(log::is_interactive() ? log::Level::kFileOnly : log::Level::kInfo,
-               fmt::format("{}  lr {:.3g}  {}  {}  {}", line, record.state.value("lr", 0.0), rate, readings,
+               fmt::format("{}  {}  {}  {}  {}", line, describe_optimizer(record.state), rate, readings,
                            bar_->time_left(trainer.share_done())));
     note_slow_loader(record.stretch);
   }
@@ -41,6 +41,13 @@ class Console final : public Hook {
   static std::string_view label(const Record& record) {
     if (record.is_evaluation()) return "eval";
     return record.kind == Record::Kind::kEpoch ? "train" : "";
+  }
+
+  static std::string describe_optimizer(const Json& state) {
+    std::string text = fmt::format("lr {:.3g}", state.value("lr", 0.0));
+    if (!state.contains("layers_refreshed")) return text;
+    return text + fmt::format("  layers: {} refreshed, {} kept, {} frozen", state["layers_refreshed"].dump(),
+                              state["layers_kept"].dump(), state["layers_frozen"].dump());
   }
 
   static std::string describe_rate(const Record& record) {

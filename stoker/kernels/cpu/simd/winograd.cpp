@@ -1,0 +1,225 @@
+#include "stoker/kernels/cpu/simd/winograd.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "stoker/kernels/cpu/simd/winograd.cpp"
+#include <hwy/foreach_target.h>
+
+#include "stoker/kernels/cpu/simd/registers-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stoker::kernels::simd::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kWidth = 2 * kLanes;
+
+// The polynomials are evaluated at 0, ±a, ±b and infinity. These round a third as much as the usual 1 and 2.
+constexpr float kA = 0.625F;
+constexpr float kB = 1.5F;
+constexpr float kAA = kA * kA;
+constexpr float kBB = kB * kB;
+// Lagrange's denominators, which the kernel's transform takes care of.
+constexpr float kAtZero = 1 / (kAA * kBB);
+constexpr float kAtA = 1 / (2 * kAA * (kAA - kBB));
+constexpr float kAtB = 1 / (2 * kBB * (kBB - kAA));
+
+template <size_t kSize>
+using Line = std::array<Vector, kSize>;
+
+HWY_INLINE Vector add_times(Vector sum, float factor, Vector x) { return hn::MulAdd(splat(factor), x, sum); }
+
+HWY_INLINE Line<6> input_to_points(const Line<6>& d) {
+  const Vector even_a = add_times(d[4], -kBB, d[2]);
+  const Vector odd_a = add_times(d[3], -kBB, d[1]);
+  const Vector even_b = add_times(d[4], -kAA, d[2]);
+  const Vector odd_b = add_times(d[3], -kAA, d[1]);
+  return {add_times(add_times(d[4], -kAA - kBB, d[2]), kAA * kBB, d[0]),
+          add_times(even_a, kA, odd_a),
+          add_times(even_a, -kA, odd_a),
+          add_times(even_b, kB, odd_b),
+          add_times(even_b, -kB, odd_b),
+          add_times(add_times(d[5], -kAA - kBB, d[3]), kAA * kBB, d[1])};
+}
+
+HWY_INLINE Line<4> points_to_output(const Line<6>& m) {
+  const Vector even_a = m[1] + m[2];
+  const Vector odd_a = (m[1] - m[2]) * splat(kA);
+  const Vector even_b = m[3] + m[4];
+  const Vector odd_b = (m[3] - m[4]) * splat(kB);
+  return {m[0] + even_a + even_b, odd_a + odd_b, add_times(even_a * splat(kAA), kBB, even_b),
+          add_times(add_times(m[5], kAA, odd_a), kBB, odd_b)};
+}
+
+HWY_INLINE Line<6> output_to_points(const Line<4>& y) {
+  const Vector even_a = add_times(y[0], kAA, y[2]);
+  const Vector odd_a = add_times(y[1], kAA, y[3]);
+  const Vector even_b = add_times(y[0], kBB, y[2]);
+  const Vector odd_b = add_times(y[1], kBB, y[3]);
+  return {y[0],
+          add_times(even_a, kA, odd_a),
+          add_times(even_a, -kA, odd_a),
+          add_times(even_b, kB, odd_b),
+          add_times(even_b, -kB, odd_b),
+          y[3]};
+}
+
+HWY_INLINE Line<6> kernel_to_points(const Line<3>& g) {
+  const Vector even_a = add_times(g[0], kAA, g[2]) * splat(kAtA);
+  const Vector even_b = add_times(g[0], kBB, g[2]) * splat(kAtB);
+  return {g[0] * splat(kAtZero),
+          add_times(even_a, kA * kAtA, g[1]),
+          add_times(even_a, -kA * kAtA, g[1]),
+          add_times(even_b, kB * kAtB, g[1]),
+          add_times(even_b, -kB * kAtB, g[1]),
+          g[2]};
+}
+
+HWY_INLINE Line<3> points_to_kernel(const Line<6>& u) {
+  const Vector even_a = (u[1] + u[2]) * splat(kAtA);
+  const Vector even_b = (u[3] + u[4]) * splat(kAtB);
+  return {add_times(even_a + even_b, kAtZero, u[0]),
+          add_times((u[1] - u[2]) * splat(kA * kAtA), kB * kAtB, u[3] - u[4]),
+          add_times(add_times(u[5], kAA, even_a), kBB, even_b)};
+}
+
+/// Takes a square from `load(row, column)`, transforms its columns and then its rows, and calls `store(row, column,
+/// x)`.
+template <size_t kIn, size_t kOut, class Load, class Store>
+HWY_INLINE void transform(Line<kOut> (*along)(const Line<kIn>&), const Load& load, const Store& store) {
+  std::array<Line<kOut>, kIn> columns;
+  Line<kIn> line;
+  HWY_UNROLL(6)
+  for (size_t column = 0; column < kIn; ++column) {
+    HWY_UNROLL(6)
+    for (size_t row = 0; row < kIn; ++row) line[row] = load(row, column);
+    columns[column] = along(line);
+  }
+  HWY_UNROLL(6)
+  for (size_t row = 0; row < kOut; ++row) {
+    HWY_UNROLL(6)
+    for (size_t column = 0; column < kIn; ++column) line[column] = columns[column][row];
+    const Line<kOut> result = along(line);
+    HWY_UNROLL(6)
+    for (size_t column = 0; column < kOut; ++column) store(row, column, result[column]);
+  }
+}
+
+/// Null for the pixels that lie outside.
+template <size_t kSide>
+HWY_INLINE std::array<std::array<float*, kSide>, kSide> pixels_of(const Patch& patch) {
+  std::array<std::array<float*, kSide>, kSide> pixels;
+  for (int64_t i = 0; i < int64_t{kSide}; ++i) {
+    for (int64_t j = 0; j < int64_t{kSide}; ++j) {
+      const int64_t row = patch.top + i;
+      const int64_t column = patch.left + j;
+      const bool is_inside = row >= 0 && row < patch.height && column >= 0 && column < patch.width;
+      pixels[i][j] = is_inside ? patch.image + (row * patch.width + column) * patch.pixel_stride : nullptr;
+    }
+  }
+  return pixels;
+}
+
+/// Like `for_each_span`, but it goes on to a multiple of the width, with an empty span if need be.
+template <class Body>
+HWY_INLINE void for_each_padded_span(int64_t channels, const Body& body) {
+  for (int64_t offset = 0; offset < channels || offset % kWidth != 0; offset += kLanes) {
+    if (offset + kLanes <= channels) {
+      body(Span<true>{offset});
+    } else {
+      body(Span<false>{offset, static_cast<size_t>(std::max<int64_t>(0, channels - offset))});
+    }
+  }
+}
+
+HWY_INLINE float* point(Points points, size_t row, size_t column) {
+  return points.data + static_cast<int64_t>(6 * row + column) * points.stride;
+}
+
+template <size_t kSide, Line<6> (*kAlong)(const Line<kSide>&)>
+void from_patch(const Patch& patch, Points points) {
+  const auto pixels = pixels_of<kSide>(patch);
+  for_each_padded_span(patch.channels, [&](auto span) HWY_ATTR {
+    transform(
+        kAlong, [&](size_t i, size_t j) HWY_ATTR { return pixels[i][j] ? span.load(pixels[i][j]) : zeros(); },
+        [&](size_t i, size_t j, Vector x) HWY_ATTR { kVector.store(x, point(points, i, j) + span.offset); });
+  });
+}
+
+void to_output(Points points, const float* bias, const Patch& patch) {
+  const auto pixels = pixels_of<kTileSide>(patch);
+  for_each_span(patch.channels, [&](auto span) HWY_ATTR {
+    const Vector shift = bias ? span.load(bias) : zeros();
+    transform(
+        points_to_output, [&](size_t i, size_t j) HWY_ATTR { return kVector.load(point(points, i, j) + span.offset); },
+        [&](size_t i, size_t j, Vector x) HWY_ATTR {
+          if (pixels[i][j]) span.store(x + shift, pixels[i][j]);
+        });
+  });
+}
+
+void from_kernel(const float* taps, int64_t tap_stride, int64_t channels, Points points, int64_t panel_stride) {
+  for_each_padded_span(channels, [&](auto span) HWY_ATTR {
+    const int64_t place = span.offset / kWidth * panel_stride + span.offset % kWidth;
+    transform(
+        kernel_to_points,
+        [&](size_t i, size_t j) HWY_ATTR { return span.load(taps + static_cast<int64_t>(3 * i + j) * tap_stride); },
+        [&](size_t i, size_t j, Vector x) HWY_ATTR { kVector.store(x, point(points, i, j) + place); });
+  });
+}
+
+void add_to_kernel(Points points, int64_t channels, float* taps) {
+  for_each_span(channels, [&](auto span) HWY_ATTR {
+    transform(
+        points_to_kernel, [&](size_t i, size_t j) HWY_ATTR { return kVector.load(point(points, i, j) + span.offset); },
+        [&](size_t i, size_t j, Vector x) HWY_ATTR {
+          float* tap = taps + static_cast<int64_t>(3 * i + j) * channels;
+          span.store(span.load(tap) + x, tap);
+        });
+  });
+}
+
+void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, float* c, int64_t c_stride,
+              bool adds) {
+  for_each_block<2 * kBlockRows>(rows, [&](auto block, int64_t first) HWY_ATTR {
+    std::array<Line<2>, block.value> sums;
+    HWY_UNROLL(12)
+    for (size_t row = 0; row < block.value; ++row) sums[row].fill(zeros());
+    const float* factors = a.data + first * a.row_stride;
+    const float* line = b;
+    for (int64_t k = 0; k < depth; ++k, line += b_stride, factors += a.column_stride) {
+      const Line<2> held{kVector.load(line), kVector.load(line + kLanes)};
+      HWY_UNROLL(12)
+      for (size_t row = 0; row < block.value; ++row) {
+        const float factor = factors[row * a.row_stride];
+        sums[row] = {add_times(sums[row][0], factor, held[0]), add_times(sums[row][1], factor, held[1])};
+      }
+    }
+    HWY_UNROLL(12)
+    for (size_t row = 0; row < block.value; ++row) {
+      float* out = c + (first + row) * c_stride;
+      kVector.store(adds ? sums[row][0] + kVector.load(out) : sums[row][0], out);
+      kVector.store(adds ? sums[row][1] + kVector.load(out + kLanes) : sums[row][1], out + kLanes);
+    }
+  });
+}
+
+const WinogradKernels& table() {
+  static constexpr WinogradKernels kTable{
+      kWidth,  from_patch<6, input_to_points>, to_output, from_patch<4, output_to_points>, from_kernel, add_to_kernel,
+      multiply};
+  return kTable;
+}
+
+}  // namespace
+}  // namespace stoker::kernels::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stoker::kernels::simd {
+
+HWY_EXPORT(table);
+const WinogradKernels& winograd_kernels() { return HWY_DYNAMIC_DISPATCH(table)(); }
+
+}  // namespace stoker::kernels::simd
+#endif

@@ -1,0 +1,214 @@
+// 3×3 convolutions by Winograd's method; see simd/winograd.h. A thread takes a few dozen tiles at a time through the
+// transform, a matrix product over the channels for each point, and the transform back, so that points stay in cache.
+#include <numeric>
+
+#include "stoker/base/range.h"
+#include "stoker/kernels/cpu/convolution_op.h"
+#include "stoker/kernels/cpu/memory.h"
+#include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/cpu/simd/winograd.h"
+#include "stoker/kernels/precision.h"
+#include "stoker/runtime/gradients.h"
+
+namespace stoker::kernels::cpu {
+namespace {
+
+using simd::kPoints;
+using simd::kTileSide;
+
+constexpr int64_t kTilesAtOnce = 48;
+/// Added to strides, which would otherwise be powers of two and make all rows compete for one set of the cache.
+constexpr int64_t kCacheLine = 16;
+
+int64_t padded(int64_t channels) {
+  const int64_t width = simd::winograd_kernels().width;
+  return ceil_div(channels, width) * width;
+}
+
+/// The squares that cover the output images, counted row by row and image by image.
+class Tiling {
+ public:
+  explicit Tiling(const at::Tensor& y)
+      : across_(ceil_div(y.size(3), kTileSide)),
+        per_image_(across_ * ceil_div(y.size(2), kTileSide)),
+        count_(y.size(0) * per_image_) {}
+
+  int64_t count() const { return count_; }
+  /// How many shares of them are worth making, for at most so many threads.
+  int64_t shares(int64_t threads) const { return std::min(threads, ceil_div(count_, kTilesAtOnce / 2)); }
+
+  /// Calls `body(tiles)` for even runs of one share.
+  template <class Body>
+  void for_each_run(int64_t share, int64_t shares, const Body& body) const {
+    const Range own{share * count_ / shares, (share + 1) * count_ / shares};
+    for (int64_t first = own.begin; first < own.end; first += kTilesAtOnce)
+      body(Range{first, std::min(first + kTilesAtOnce, own.end)});
+  }
+
+  simd::Patch patch(const at::Tensor& images, int64_t tile, int64_t padding = 0) const {
+    const at::IntArrayRef shape = images.sizes();
+    return {floats(images, tile / per_image_ * shape[1] * shape[2] * shape[3]),
+            shape[2],
+            shape[3],
+            shape[1],
+            shape[1],
+            tile % per_image_ / across_ * kTileSide - padding,
+            tile % across_ * kTileSide - padding};
+  }
+
+ private:
+  int64_t across_;
+  int64_t per_image_;
+  int64_t count_;
+};
+
+/// For each of several owners, rows of 36 points of some channels.
+class PointRows {
+ public:
+  PointRows(int64_t owners, int64_t rows, int64_t channels, const at::TensorOptions& options)
+      : width_(padded(channels)),
+        stride_(kPoints * width_ + kCacheLine),
+        data_(at::empty({owners, rows, stride_}, options)) {}
+
+  int64_t width() const { return width_; }
+  int64_t stride() const { return stride_; }
+  simd::Points row(int64_t owner, int64_t row) const {
+    return {floats(data_, owner * data_.stride(0) + row * stride_), width_};
+  }
+  /// The matrix [row, channel] of one point.
+  float* point(int64_t owner, int64_t point) const { return row(owner, 0).data + point * width_; }
+
+ private:
+  int64_t width_;
+  int64_t stride_;
+  at::Tensor data_;
+};
+
+class WinogradConvolution final : public ConvolutionOp {
+ public:
+  explicit WinogradConvolution(Window window) : ConvolutionOp(window) {}
+
+  at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
+    const auto& [weight, bias] = std::tie(inputs[1], inputs[2]);
+    const at::Tensor x = widened(inputs[0]);
+    const at::Tensor y = empty_images(output_shape(x, weight), x.options());
+    convolve(x, pack(channels_last(weight.transpose(0, 1)), /*turned=*/false), bias, window_.padding, y);
+    saved = inputs;
+    return y.to(inputs[0].dtype());
+  }
+
+  Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
+    const auto& [x, weight, bias] = std::tie(saved[0], saved[1], saved[2]);
+    const at::Tensor dy = widened(channels_last(gradient));
+    const GradientSink dweight(weight);
+    const GradientSink dbias(bias);
+    if (dweight.is_wanted()) add_weight_gradient(widened(x), dy, dweight.buffer());
+    if (dbias.is_wanted()) dbias.buffer().add_(dy.sum({0, 2, 3}));
+    const at::Tensor dx = wants_gradient(0) ? empty_images(x.sizes(), dy.options()) : at::Tensor();
+    if (dx.defined()) convolve(dy, pack(weight, /*turned=*/true), {}, 2 - window_.padding, dx);
+    return {dx, dweight.result(), dbias.result()};
+  }
+
+ private:
+  /// From channels-last [in, out, 3, 3] to [point, panel of outputs, in × width].
+  at::Tensor pack(const at::Tensor& kernels, bool turned) const {
+    const int64_t in = kernels.size(0);
+    const int64_t out = kernels.size(1);
+    const int64_t panel = in * simd_.width + kCacheLine;
+    const at::Tensor packed = kernels.new_empty({kPoints, padded(out) / simd_.width * panel + kCacheLine});
+    compute(kernels.device(), in, kPoints * out, [&](int64_t i) {
+      simd_.from_kernel(floats(kernels, (9 * i + (turned ? 8 : 0)) * out), turned ? -out : out, out,
+                        {floats(packed, i * simd_.width), packed.stride(0)}, panel);
+    });
+    return packed;
+  }
+
+  void convolve(const at::Tensor& x, const at::Tensor& packed, const at::Tensor& bias, int64_t padding,
+                const at::Tensor& y) const {
+    const Tiling tiling(y);
+    const int64_t shares = tiling.shares(at::get_num_threads());
+    const int64_t rows = std::min(kTilesAtOnce, ceil_div(tiling.count(), shares));
+    const int64_t depth = x.size(1);
+    const PointRows in(shares, rows, depth, x.options());
+    const PointRows out(shares, rows, y.size(1), x.options());
+    compute(x.device(), shares, kHeavy, [&](int64_t share) {
+      tiling.for_each_run(share, shares, [&](Range tiles) {
+        for (int64_t i = 0; i < tiles.size(); ++i)
+          simd_.from_input(tiling.patch(x, tiles.begin + i, padding), in.row(share, i));
+        for (int64_t point = 0; point < kPoints; ++point) {
+          const float* panel = floats(packed, point * packed.stride(0));
+          for (int64_t first = 0; first < out.width();
+               first += simd_.width, panel += depth * simd_.width + kCacheLine) {
+            simd_.multiply({in.point(share, point), in.stride(), 1}, tiles.size(), depth, panel, simd_.width,
+                           out.point(share, point) + first, out.stride(), /*adds=*/false);
+          }
+        }
+        for (int64_t i = 0; i < tiles.size(); ++i)
+          simd_.to_output(out.row(share, i), floats(bias), tiling.patch(y, tiles.begin + i));
+      });
+    });
+  }
+
+  /// Each thread has sums of its own. In a wide layer those are large, so there threads first share out the outputs.
+  void add_weight_gradient(const at::Tensor& x, const at::Tensor& dy, const at::Tensor& dweight) const {
+    const Tiling tiling(dy);
+    const int64_t threads = at::get_num_threads();
+    const int64_t bands = std::gcd(threads, std::max<int64_t>(1, dy.size(1) / 128));
+    const int64_t shares = tiling.shares(threads / bands);
+    const int64_t band_size = ceil_div(dy.size(1), bands);
+    const int64_t rows = std::min(kTilesAtOnce, ceil_div(tiling.count(), shares));
+    const PointRows in(bands * shares, rows, x.size(1), x.options());
+    const PointRows out(bands * shares, rows, band_size, x.options());
+    const PointRows sums(bands * shares, band_size, x.size(1), x.options());
+    compute(x.device(), bands * shares, kHeavy, [&](int64_t owner) {
+      const int64_t first_output = owner / shares * band_size;
+      const int64_t outputs = std::min(band_size, dy.size(1) - first_output);
+      bool adds = false;
+      tiling.for_each_run(owner % shares, shares, [&](Range tiles) {
+        for (int64_t i = 0; i < tiles.size(); ++i) {
+          simd_.from_input(tiling.patch(x, tiles.begin + i, window_.padding), in.row(owner, i));
+          simd::Patch band = tiling.patch(dy, tiles.begin + i);
+          band.image += first_output;
+          band.channels = outputs;
+          simd_.from_output(band, out.row(owner, i));
+        }
+        for (int64_t point = 0; point < kPoints; ++point) {
+          for (int64_t first = 0; first < in.width(); first += simd_.width) {
+            simd_.multiply({out.point(owner, point), 1, out.stride()}, outputs, tiles.size(),
+                           in.point(owner, point) + first, in.stride(), sums.point(owner, point) + first, sums.stride(),
+                           adds);
+          }
+        }
+        adds = true;
+      });
+    });
+    compute(x.device(), dy.size(1), kPoints * x.size(1), [&](int64_t output) {
+      for (int64_t share = 0; share < shares; ++share) {
+        simd_.add_to_kernel(sums.row(output / band_size * shares + share, output % band_size), x.size(1),
+                            floats(dweight, output * 9 * x.size(1)));
+      }
+    });
+  }
+
+  const simd::WinogradKernels& simd_ = simd::winograd_kernels();
+};
+
+}  // namespace
+
+bool suits_winograd(const at::Tensor& x, const at::Tensor& weight, Window window) {
+  if (window.size != 3 || window.stride != 1 || window.padding > 2) return false;
+  if (x.element_size() == 2 && has_bf16_instructions()) return false;
+  const int64_t height = window.positions(x.size(2));
+  const int64_t width = window.positions(x.size(3));
+  const bool halves_products =
+      2 * kPoints * ceil_div(height, kTileSide) * ceil_div(width, kTileSide) <= 9 * height * width;
+  return halves_products &&
+         std::min(weight.size(0), weight.size(1)) >= std::max<int64_t>(16, simd::winograd_kernels().width);
+}
+
+at::Tensor winograd_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  return apply(c10::make_intrusive<WinogradConvolution>(window),
+               {channels_last(x), channels_last(weight), contiguous(bias)});
+}
+
+}  // namespace stoker::kernels::cpu

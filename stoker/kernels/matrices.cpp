@@ -1,0 +1,92 @@
+// As in ops.cpp: checks, the hand-over to the tuned form, and the definition in plain ATen.
+#include "stoker/kernels/matrices.h"
+
+#include "stoker/base/error.h"
+#include "stoker/kernels/checks.h"
+#include "stoker/kernels/cpu/matrices.h"
+#include "stoker/kernels/cpu/onednn.h"
+#include "stoker/kernels/policy.h"
+#include "stoker/runtime/threads.h"
+
+namespace stoker::kernels {
+namespace {
+
+/// `blocks` must cover axis `axis` of `x`, which is [G, ·, ·].
+void expect_blocks(std::string_view op, const at::Tensor& blocks, const at::Tensor& x, int64_t axis) {
+  if (!blocks.defined()) return;
+  if (x.dim() != 3 || !blocks.is_contiguous())
+    throw Error("{}: it takes contiguous blocks, and [G, rows, columns]", op);
+  const int64_t size = blocks.size(-1);
+  expect(op, "the blocks", blocks, {x.size(0), ceil_div(x.size(axis), size), size, size}, x.options());
+}
+
+/// [G, R, K] to [G, blocks, R, size].
+at::Tensor split_columns(const at::Tensor& x, const at::Tensor& blocks) {
+  const int64_t size = blocks.size(2);
+  return at::constant_pad_nd(x, {0, blocks.size(1) * size - x.size(2)}).unflatten(2, {-1, size}).transpose(1, 2);
+}
+
+at::Tensor times_blocks(const at::Tensor& x, const at::Tensor& blocks) {
+  return at::matmul(split_columns(x, blocks), blocks).transpose(1, 2).flatten(2).slice(2, 0, x.size(2));
+}
+
+at::Tensor product(const at::Tensor& a, const at::Tensor& b) {
+  if (!runs_tuned(a)) return at::mm(a, b);
+  const at::Tensor result = a.new_empty({a.size(0), b.size(1)});
+  cpu::onednn::matmul(result, a, b);
+  return result;
+}
+
+}  // namespace
+
+void add_gram_blocks(const at::Tensor& blocks, const at::Tensor& rows) {
+  expect_blocks("add_gram_blocks", blocks, rows, 2);
+  if (runs_tuned(rows)) {
+    cpu::add_gram_blocks(blocks, rows.stride(1) == 1 || rows.stride(2) == 1 ? rows : rows.contiguous());
+    return;
+  }
+  const at::Tensor parts = split_columns(rows, blocks);
+  blocks.add_(at::matmul(parts.transpose(2, 3), parts));
+}
+
+void add_patch_gram_blocks(const at::Tensor& blocks, const at::Tensor& images, Window window) {
+  const int64_t most_elements = int64_t{1} << (images.is_cpu() ? 19 : 25);
+  const int64_t height = window.positions(images.size(2));
+  const int64_t width = window.positions(images.size(3));
+  const int64_t columns = images.size(1) * window.size * window.size;
+  for (const at::Tensor& some : images.split(std::max<int64_t>(1, most_elements / (height * width * columns)))) {
+    const at::Tensor x =
+        at::constant_pad_nd(some.to(blocks.dtype()).contiguous(), std::vector(4, window.padding)).contiguous();
+    const at::Tensor patches = x.as_strided({x.size(1), window.size, window.size, x.size(0), height, width},
+                                            {x.stride(1), window.dilation * x.size(3), window.dilation, x.stride(0),
+                                             window.stride * x.size(3), window.stride});
+    add_gram_blocks(
+        blocks,
+        patches.reshape({blocks.size(0), columns / blocks.size(0), x.size(0) * height * width}).transpose(1, 2));
+  }
+}
+
+void multiply_by_blocks(const at::Tensor& left, const at::Tensor& matrix, const at::Tensor& right) {
+  expect_blocks("multiply_by_blocks", left, matrix, 1);
+  expect_blocks("multiply_by_blocks", right, matrix, 2);
+  if (runs_tuned(matrix) && matrix.is_contiguous()) {
+    cpu::multiply_by_blocks(left, matrix, right);
+    return;
+  }
+  const at::Tensor half = times_blocks(matrix, right);
+  matrix.copy_(left.defined() ? times_blocks(half.transpose(1, 2), left.transpose(2, 3)).transpose(1, 2) : half);
+}
+
+at::Tensor orthogonalize(const at::Tensor& matrix) {
+  if (matrix.size(0) > matrix.size(1)) return orthogonalize(matrix.t().contiguous()).t();
+  at::Tensor x = matrix / (matrix.norm() + 1e-7);
+  for (int step = 0; step < 5; ++step) {
+    const at::Tensor square = product(x, x.t());
+    const at::Tensor polynomial = product(square, square).mul_(2.0315).add_(square, -4.7750);
+    polynomial.diagonal().add_(3.4445);
+    x = product(polynomial, x);
+  }
+  return x;
+}
+
+}  // namespace stoker::kernels

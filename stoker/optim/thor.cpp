@@ -1,0 +1,115 @@
+#include "stoker/optim/thor.h"
+
+#include <cmath>
+
+#include "stoker/base/log.h"
+#include "stoker/kernels/updates.h"
+#include "stoker/optim/preconditioner.h"
+
+namespace stoker {
+namespace {
+
+class Thor final : public Optimizer {
+ public:
+  Thor(const ThorOptions& options, const Context& context)
+      : Optimizer(options, context),
+        options_(options),
+        velocity_(options.momentum > 0 ? add_state("momentum_buffer") : at::Tensor()),
+        preconditioner_(context.parameters, context.group, options.block_size) {}
+
+  void fit_to(const Schedule::Context& run) override { damping_ = options_.damping.build(run); }
+  NamedTensors whole_state() const override { return preconditioner_.state(); }
+
+  kernels::Tap* begin_step(const Step& step) override {
+    samples_ = step.samples;
+    if (!options_.refreshes_after(step.number - 1)) return nullptr;
+    preconditioner_.listen(step.samples, step.loss_scale);
+    return &preconditioner_;
+  }
+
+  Json readings(int64_t updates) const override {
+    Json readings = {{"damping", damping_after(std::max<int64_t>(0, updates - 1))}};
+    readings.update(preconditioner_.census());
+    return readings;
+  }
+
+ private:
+  double damping_after(int64_t updates) const {
+    // A schedule may end at zero, where no factor has an inverse.
+    return damping_ ? std::max(damping_->rate(updates), 1e-12) : options_.damping.start;
+  }
+
+  void apply(const std::vector<Update>& updates, int64_t number) override {
+    const double damping = damping_after(number - 1);
+    preconditioner_.refresh({damping, options_.refresh_threshold, options_.freeze_threshold});
+    if (number == 1) announce_unobserved();
+
+    const at::Tensor directions = copy_gradients();
+    change_whole_tensors(directions, [&](const ParameterStore::Entry& entry, const at::Tensor& d) {
+      if (entry.purpose.role == kernels::Role::kLayerNorm) {
+        d.div_(d.square().div_(samples_).add_(std::sqrt(damping)));
+      } else {
+        preconditioner_.apply(entry.tensor, d);
+      }
+    });
+    for (const Update& update : updates) {
+      kernels::sgd_update(update.values, slice(directions, update.range), slice(velocity_, update.range),
+                          {update.lr, update.weight_decay, options_.momentum});
+    }
+  }
+
+  void announce_unobserved() const {
+    std::vector<std::string> names;
+    for (const ParameterStore::Entry& entry : parameters().entries()) {
+      if (entry.tensor.dim() > 1 && !preconditioner_.knows(entry.tensor)) names.push_back(entry.name);
+    }
+    if (!names.empty()) log::info("thor cannot observe these, which get plain momentum: {}", fmt::join(names, ", "));
+  }
+
+  ThorOptions options_;
+  at::Tensor velocity_;
+  Preconditioner preconditioner_;
+  std::unique_ptr<Schedule> damping_;
+  int64_t samples_ = 1;
+};
+
+}  // namespace
+
+void ThorOptions::describe(Fields& fields) {
+  OptimizerOptions::describe(fields);
+  fields.add("momentum", momentum, "How much of the last step's velocity is kept").at_least(0).below(1);
+  fields.add("damping", damping, "Where the curvature is flat, a step is the gradient times lr / damping");
+  fields.add("frequency", frequency, "Updates from one refresh of the curvature to the next").at_least(1);
+  fields.add("first_stage_steps", first_stage_steps, "Each of this many first updates is a refresh").at_least(0);
+  fields.add("dynamic_frequency", dynamic_frequency, "After those, the interval doubles until it reaches frequency");
+  fields.add("block_size", block_size, "Of the diagonal blocks that are kept of each factor")
+      .at_least(1)
+      .at_most(16384);
+  fields
+      .add("refresh_threshold", refresh_threshold,
+           "A refresh rebuilds a layer if its trace has moved by more than this share")
+      .at_least(0);
+  fields.add("freeze_threshold", freeze_threshold, "And never again, if by less than this").at_least(0);
+}
+
+void ThorOptions::complete() const {
+  if (freeze_threshold > refresh_threshold)
+    throw OptionError("freeze_threshold", "must be at most refresh_threshold, {}; got {}", refresh_threshold,
+                      freeze_threshold);
+}
+
+bool ThorOptions::refreshes_after(int64_t updates) const {
+  if (!dynamic_frequency) return updates < first_stage_steps || updates % frequency == 0;
+  int64_t since = updates - std::max<int64_t>(0, first_stage_steps - 1);
+  for (int64_t interval = 2; since > 0 && interval < frequency; interval *= 2) {
+    since -= interval;
+    if (since < 0) return false;
+  }
+  return since <= 0 || since % frequency == 0;
+}
+
+std::unique_ptr<Optimizer> ThorOptions::build(const Optimizer::Context& context) const {
+  return std::make_unique<Thor>(*this, context);
+}
+
+}  // namespace stoker
