@@ -19,13 +19,14 @@ target_link_libraries(stoker_tests PRIVATE stoker_toys stoker_simd GTest::gmock_
 target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(stoker_tests stoker_command toy_stoker fake_nvml)
 
-# Tests run side by side, so idle threads should sleep rather than spin.
-set(test_environment OMP_WAIT_POLICY=passive)
-gtest_discover_tests(stoker_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT ${test_environment} TIMEOUT 300)
+# Tests run side by side, so idle threads should sleep rather than spin. And UCX, which Open MPI links and no test
+# uses, would take a quarter of a second in every process to hook into mmap.
+gtest_discover_tests(stoker_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no TIMEOUT 300)
 
 # The kernel tests switch Highway's instruction set themselves; oneDNN's is fixed when a process starts.
 add_test(NAME Kernels.WithOneDnnHeldToAvx2 COMMAND stoker_tests --gtest_filter=Kernels.Conv*:Kernels.Linear*)
-set_tests_properties(Kernels.WithOneDnnHeldToAvx2 PROPERTIES ENVIRONMENT "${test_environment};ONEDNN_MAX_CPU_ISA=AVX2")
+set_tests_properties(Kernels.WithOneDnnHeldToAvx2 PROPERTIES ENVIRONMENT "OMP_WAIT_POLICY=passive;ONEDNN_MAX_CPU_ISA=AVX2")
 
 add_test(NAME Ranks.OnTwoHosts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/parallel/two_hosts.sh $<TARGET_FILE:toy_stoker>)
 set_tests_properties(Ranks.OnTwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120)
