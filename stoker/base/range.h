@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
+#include <vector>
 
 namespace stoker {
 
@@ -12,8 +14,15 @@ struct Range {
 
   int64_t size() const { return end - begin; }
   bool empty() const { return end <= begin; }
+  bool contains(int64_t number) const { return begin <= number && number < end; }
   Range shifted(int64_t offset) const { return {begin + offset, end + offset}; }
   Range overlap(Range other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+
+  std::vector<int64_t> numbers() const {
+    std::vector<int64_t> all(static_cast<size_t>(std::max<int64_t>(0, size())));
+    std::iota(all.begin(), all.end(), begin);
+    return all;
+  }
 
   /// One of `count` consecutive parts that are as equal as can be, the larger ones first.
   Range part(int64_t index, int64_t count) const {

@@ -85,6 +85,26 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   summary_parser->add_option("overrides", summary.overrides, kOverridesHelp);
   summary_parser->add_flag("--json", summary.json, "Print one JSON object");
 
+  cli::PlanCommand plan;
+  CLI::App* plan_parser = app.add_subcommand("plan", "Rank the ways of laying a recipe out over some ranks");
+  plan_parser->add_option("recipe", plan.recipe, kRecipeHelp)->required();
+  plan_parser->add_option("overrides", plan.overrides, kOverridesHelp);
+  plan_parser->add_option("--ranks", plan.ranks, "How many there are")
+      ->required()
+      ->check(CLI::Range(1, 1 << 20))
+      ->type_name("N");
+  plan_parser->add_option("--memory", plan.memory, "For tensors, on each: 16GB")->required()->type_name("SIZE");
+  plan_parser->add_option("--gflops", plan.gflops, "GFLOP/s that each computes")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  plan_parser->add_option("--bandwidth", plan.bandwidth, "GB/s that each sends")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  plan_parser->add_option("--top", plan.top, "How many layouts to show")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  plan_parser->add_flag("--json", plan.json, "Print a JSON object for each layout that fits");
+
   cli::SweepCommand sweep;
   CLI::App* sweep_parser = app.add_subcommand("sweep", "Train many variants of a recipe, and rank them");
   sweep_parser->add_option("sweep", sweep.sweep, "A file or a built-in's name")->required();
@@ -113,6 +133,7 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   if (predict_parser->parsed()) return predict.run(registry);
   if (export_parser->parsed()) return exporter.run(registry);
   if (summary_parser->parsed()) return summary.run(registry);
+  if (plan_parser->parsed()) return plan.run(registry);
   if (sweep_parser->parsed()) return sweep.run(registry);
   if (report_parser->parsed()) return report.run();
   if (list_parser->parsed()) return list.run(registry);

@@ -72,6 +72,19 @@ struct SummaryCommand {
   int run(const Registry& registry) const;
 };
 
+struct PlanCommand {
+  std::string recipe;
+  std::vector<std::string> overrides;
+  int64_t ranks = 1;
+  std::string memory;
+  double gflops = 100;
+  double bandwidth = 5;
+  size_t top = 10;
+  bool json = false;
+
+  int run(const Registry& registry) const;
+};
+
 struct SweepCommand {
   std::string sweep;
   std::vector<std::string> overrides;

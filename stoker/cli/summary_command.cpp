@@ -24,21 +24,25 @@ void print_layers(const Summary& summary) {
 }
 
 void print_memory(const Summary& summary, const Recipe& recipe) {
-  const Footprint::Memory& memory = summary.memory;
-  const int64_t ranks = recipe.parallel.data.value_or(1);
+  const Load::Memory& memory = summary.memory;
+  const int64_t ranks = recipe.parallel.shape().ranks();
   std::vector<std::vector<std::string>> rows{
-      {ranks == 1 ? "tensors" : fmt::format("tensors on each of {} ranks", ranks), "memory"}};
+      {ranks == 1 ? "tensors"
+                  : fmt::format("tensors on {} of {} ranks", summary.loads.size() > 1 ? "the fullest" : "each", ranks),
+       "memory"}};
   const std::string activations = fmt::format("activations, at micro-batch size {}", summary.micro_batch_size);
   for (const auto& [name, bytes] :
        std::initializer_list<std::pair<std::string, int64_t>>{{"weights", memory.weights},
                                                               {"gradients", memory.gradients},
                                                               {"optimizer state", memory.optimizer},
-                                                              {"gradients on their way", memory.buckets},
+                                                              {"on their way between ranks", memory.buckets},
                                                               {"batches", memory.batches},
                                                               {activations, memory.activations},
+                                                              {"more while updating", memory.update},
                                                               {"expected peak", memory.total()}}) {
     if (bytes > 0) rows.push_back({name, size_of(bytes)});
   }
+  if (summary.stages.size() > 1) fmt::println("The stages have {} blocks.\n", summary.stages);
   fmt::println("{}\nThat {} the {} {}.", format_table(rows, 1),
                memory.total() <= summary.memory_limit ? "fits" : "does not fit", size_of(summary.memory_limit),
                recipe.train.engine.memory_limit ? "of train.memory_limit" : "that this machine's CPU leaves");

@@ -23,7 +23,7 @@ int TrainCommand::run(const Registry& registry, const Group& group) const {
     Codec<std::optional<Duration>>::read({Value::scalar(stop_at), "--stop-at"}, registry, options.stop_at);
 
   if (options.launch_id.empty()) {
-    const int64_t ranks = loaded.parallel.data.value_or(std::ssize(split(hosts, ',')));
+    const int64_t ranks = loaded.parallel.shape(std::ssize(split(hosts, ','))).ranks();
     const bool asks_launcher = max_restarts > 0 || !hosts.empty();
     if (!Job::is_launched() && (ranks > 1 || asks_launcher))
       return Launcher{arguments, ranks, hosts, max_restarts}.run();

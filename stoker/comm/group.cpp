@@ -1,8 +1,12 @@
 #include "stoker/comm/group.h"
 
+#include <algorithm>
+
 #include "stoker/base/error.h"
+#include "stoker/base/range.h"
 #include "stoker/comm/mpi_transport.h"
 #include "stoker/comm/nccl_transport.h"
+#include "stoker/comm/traffic.h"
 
 namespace stoker {
 namespace {
@@ -14,32 +18,72 @@ class Done final : public Work {
   int64_t scratch_bytes() const override { return 0; }
 };
 
-class Alone final : public Transport {
+/// What a rank can do without the others.
+class Unlinked final : public Transport {
  public:
-  std::unique_ptr<Work> reduce_scatter(const at::Tensor& /*tensor*/, Wire /*wire*/) override {
+  explicit Unlinked(int64_t ranks) : ranks_(ranks) {}
+
+  std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, Wire /*wire*/) override {
+    return count(tensor, traffic::of_parts);
+  }
+  std::unique_ptr<Work> all_gather(const at::Tensor& tensor) override { return count(tensor, traffic::of_parts); }
+  std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, Wire /*wire*/) override {
+    if (ranks_ > 1) tensor.new_empty({tensor.numel() * (ranks_ - 1) / ranks_});  // Where the others' parts arrive.
+    return count(tensor, traffic::of_all_reduce);
+  }
+  std::unique_ptr<Work> broadcast(const at::Tensor& tensor) override { return count(tensor, traffic::of_parts); }
+
+ private:
+  std::unique_ptr<Work> count(const at::Tensor& tensor, int64_t (*sent)(int64_t, int64_t)) const {
+    traffic::count(sent(static_cast<int64_t>(tensor.nbytes()), ranks_));
     return std::make_unique<Done>();
   }
-  std::unique_ptr<Work> all_gather(const at::Tensor& /*tensor*/) override { return std::make_unique<Done>(); }
-  std::unique_ptr<Work> all_reduce(const at::Tensor& /*tensor*/, Wire /*wire*/) override {
-    return std::make_unique<Done>();
-  }
-  std::unique_ptr<Work> broadcast(const at::Tensor& /*tensor*/) override { return std::make_unique<Done>(); }
+
+  int64_t ranks_;
 };
 
 }  // namespace
 
 struct Group::Links {
-  MpiTransport host;
+  std::unique_ptr<MpiTransport> host;
   std::unique_ptr<Transport> gpu;
+  std::unique_ptr<Transport> pretence;  ///< Instead of both.
 };
 
-Group::Group(Place place, Place on_host)
-    : place_(place), on_host_(on_host), links_(place.size > 1 ? std::make_shared<Links>() : nullptr) {}
+Group::Group(Place place, Host host) : place_(place), host_(host) {
+  if (place.size == 1) return;
+  const std::vector<int64_t> all = Range{0, place.size}.numbers();
+  links_ = std::make_shared<Links>(std::make_unique<MpiTransport>(all, place.rank, MpiTransport::reserve_tags()));
+}
 
-Group Group::duplicate() const { return {place_, on_host_}; }
+Group Group::pretend(Place place) {
+  Group group;
+  group.place_ = place;
+  if (place.size > 1) group.links_ = std::make_shared<Links>(nullptr, nullptr, std::make_unique<Unlinked>(place.size));
+  return group;
+}
+
+Group Group::select(const std::vector<int64_t>& ranks) const {
+  const auto own = std::ranges::find(ranks, rank());
+  const Place place = own == ranks.end() ? Place() : Place{own - ranks.begin(), std::ssize(ranks)};
+  if (!links_ || links_->pretence) return pretend(place);
+
+  Group group;
+  group.place_ = place;
+  group.host_ = host_;
+  const int first_tag = MpiTransport::reserve_tags();
+  if (place.size == 1) return group;
+  std::vector<int64_t> members;
+  members.reserve(ranks.size());
+  for (const int64_t member : ranks) members.push_back(links_->host->in_job(member));
+  group.links_ = std::make_shared<Links>(std::make_unique<MpiTransport>(members, place.rank, first_tag));
+  return group;
+}
+
+Group Group::duplicate() const { return select(Range{0, size()}.numbers()); }
 
 void Group::connect(at::Device device) const {
-  if (links_ && !device.is_cpu() && !links_->gpu) links_->gpu = make_nccl_transport(*this, device);
+  if (links_ && links_->host && !device.is_cpu() && !links_->gpu) links_->gpu = make_nccl_transport(*this, device);
 }
 
 std::unique_ptr<Work> Group::reduce_scatter(const at::Tensor& tensor, Wire wire) const {
@@ -55,23 +99,38 @@ std::unique_ptr<Work> Group::all_reduce(const at::Tensor& tensor, Wire wire) con
 std::unique_ptr<Work> Group::broadcast(const at::Tensor& tensor) const { return transport(tensor).broadcast(tensor); }
 
 std::vector<Json> Group::gather(const Json& value) const {
-  if (!links_) return {value};
   std::vector<Json> values;
-  for (const std::vector<uint8_t>& bytes : links_->host.gather(Json::to_cbor(value)))
+  if (!links_ || links_->pretence) {
+    values.assign(static_cast<size_t>(size()), value);
+    return values;
+  }
+  for (const std::vector<uint8_t>& bytes : links_->host->gather(Json::to_cbor(value)))
     values.push_back(Json::from_cbor(bytes));
   return values;
 }
 
+std::vector<std::string> Group::concatenate(const std::vector<std::string>& own) const {
+  std::vector<std::string> all;
+  for (const Json& list : gather(own)) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
 Transport& Group::transport(const at::Tensor& tensor) const {
-  static Alone alone;
+  static Unlinked alone(1);
   if (tensor.dim() != 1 || !tensor.is_contiguous()) {
     throw Error("a collective needs a flat, contiguous tensor; got {} with strides {}", tensor.sizes().vec(),
                 tensor.strides().vec());
   }
   if (!links_) return alone;
-  if (tensor.is_cpu()) return links_->host;
+  if (links_->pretence) return *links_->pretence;
+  if (tensor.is_cpu()) return *links_->host;
   if (!links_->gpu) throw Error("a collective on {} needs Group::connect first", tensor.device().str());
   return *links_->gpu;
+}
+
+MpiTransport& Group::host_link() const {
+  if (!links_ || !links_->host) throw Error("a message needs another rank to go to");
+  return *links_->host;
 }
 
 }  // namespace stoker

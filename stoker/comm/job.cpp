@@ -72,8 +72,10 @@ Job::Job() {
   }
   MPI_Comm host{};
   check_mpi(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host));
-  world_ = Group(place, place_in(host));
-  share_cores(ranks_on_our_cores(host), world_.on_host().size);
+  int64_t first_on_host = place.rank;
+  check_mpi(MPI_Bcast(&first_on_host, 1, MPI_INT64_T, 0, host));
+  world_ = Group(place, {first_on_host, place_in(host)});
+  share_cores(ranks_on_our_cores(host), world_.host().place.size);
   check_mpi(MPI_Comm_free(&host));
   log::set_muted(!world_.is_leader());
 }

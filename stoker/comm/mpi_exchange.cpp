@@ -9,6 +9,7 @@
 #include "stoker/base/stopwatch.h"
 #include "stoker/base/text.h"
 #include "stoker/comm/job.h"
+#include "stoker/comm/traffic.h"
 
 namespace stoker {
 namespace {
@@ -36,6 +37,7 @@ Exchange::~Exchange() {
 }
 
 void Exchange::send(int peer, std::span<const char> bytes) {
+  traffic::count(std::ssize(bytes));
   for (size_t offset = 0; offset < bytes.size(); offset += kLongestMessage) {
     const auto size = static_cast<int>(std::min(kLongestMessage, bytes.size() - offset));
     peers_.push_back(peer);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/ATen.h>
 #include <mpi.h>
 
 #include <cstdint>
@@ -11,6 +12,15 @@ namespace stoker {
 /// Throws if an MPI call has failed.
 void check_mpi(int status);
 
+inline std::span<char> bytes_of(const at::Tensor& tensor) {
+  return {static_cast<char*>(tensor.data_ptr()), tensor.nbytes()};
+}
+
+template <class T>
+std::span<char> bytes_of(T* data, size_t count) {
+  return {reinterpret_cast<char*>(data), count * sizeof(T)};
+}
+
 /// Messages to and from other ranks that are under way together. Knowing each one's peer is what lets a
 /// timeout name the rank that hangs.
 class Exchange {
@@ -20,7 +30,7 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
-  /// The memory must stay until the exchange is done.
+  /// Peers are ranks of the job. The memory must stay until the exchange is done.
   void send(int peer, std::span<const char> bytes);
   void receive(int peer, std::span<char> bytes);
 

@@ -5,30 +5,19 @@
 
 #include "stoker/base/range.h"
 #include "stoker/comm/mpi_exchange.h"
+#include "stoker/comm/traffic.h"
 #include "stoker/runtime/tensors.h"
 
 namespace stoker {
-namespace {
-
-/// Below this, a second round of messages costs more than sending everything to everyone.
-constexpr size_t kSmallBytes = 16384;
-
-std::span<char> bytes_of(const at::Tensor& tensor) { return {static_cast<char*>(tensor.data_ptr()), tensor.nbytes()}; }
-
-template <class T>
-std::span<char> bytes_of(T* data, size_t count) {
-  return {reinterpret_cast<char*>(data), count * sizeof(T)};
-}
-
-}  // namespace
 
 /// A list of stages. Each runs once the messages that the one before it started are through.
 class MpiTransport::Collective final : public Work {
  public:
   Collective(MpiTransport& transport, const at::Tensor& tensor, Wire wire)
       : exchange_(transport.next_tag()),
+        members_(transport.members_),
         rank_(transport.rank_),
-        size_(transport.size_),
+        size_(static_cast<int>(members_.size())),
         tensor_(tensor.detach()),
         travelling_(wire == Wire::kBf16 ? tensor_.to(at::kBFloat16) : tensor_) {}
 
@@ -59,8 +48,8 @@ class MpiTransport::Collective final : public Work {
   void scatter_parts() {
     inbox_ = at::empty({size_ - 1, part(tensor_, rank_).numel()}, travelling_.options());
     for_each_peer([&](int peer) {
-      exchange_.receive(peer, bytes_of(inbox_[peer < rank_ ? peer : peer - 1]));
-      exchange_.send(peer, bytes_of(part(travelling_, peer)));
+      receive(peer, inbox_[peer < rank_ ? peer : peer - 1]);
+      send(peer, part(travelling_, peer));
     });
   }
 
@@ -73,8 +62,8 @@ class MpiTransport::Collective final : public Work {
   void gather_parts() {
     if (is_compressed()) part(travelling_, rank_).copy_(part(tensor_, rank_));
     for_each_peer([&](int peer) {
-      exchange_.receive(peer, bytes_of(part(travelling_, peer)));
-      exchange_.send(peer, bytes_of(part(travelling_, rank_)));
+      receive(peer, part(travelling_, peer));
+      send(peer, part(travelling_, rank_));
     });
   }
 
@@ -86,8 +75,8 @@ class MpiTransport::Collective final : public Work {
   void swap_wholes() {
     inbox_ = travelling_.repeat({size_, 1});
     for_each_peer([&](int peer) {
-      exchange_.receive(peer, bytes_of(inbox_[peer]));
-      exchange_.send(peer, bytes_of(travelling_));
+      receive(peer, inbox_[peer]);
+      send(peer, travelling_);
     });
   }
 
@@ -98,13 +87,20 @@ class MpiTransport::Collective final : public Work {
 
   void deal_parts() {
     if (rank_ == 0) {
-      for_each_peer([&](int peer) { exchange_.send(peer, bytes_of(part(tensor_, peer))); });
+      for_each_peer([&](int peer) { send(peer, part(tensor_, peer)); });
     } else {
-      exchange_.receive(0, bytes_of(part(tensor_, rank_)));
+      receive(0, part(tensor_, rank_));
     }
   }
 
  private:
+  void send(int peer, const at::Tensor& tensor) {
+    exchange_.send(members_[static_cast<size_t>(peer)], bytes_of(tensor));
+  }
+  void receive(int peer, const at::Tensor& tensor) {
+    exchange_.receive(members_[static_cast<size_t>(peer)], bytes_of(tensor));
+  }
+
   bool is_compressed() const { return !travelling_.is_same(tensor_); }
   at::Tensor part(const at::Tensor& whole, int rank) const {
     return slice(whole, Range{0, whole.numel()}.part(rank, size_));
@@ -117,6 +113,7 @@ class MpiTransport::Collective final : public Work {
   }
 
   Exchange exchange_;
+  std::vector<int> members_;
   int rank_;
   int size_;
   at::Tensor tensor_;
@@ -125,14 +122,14 @@ class MpiTransport::Collective final : public Work {
   std::deque<Stage> stages_;
 };
 
-MpiTransport::MpiTransport() {
-  // Each transport has a range of tags to itself. A communicator of its own would do too, but making one is a
-  // collective that no timeout covers.
-  static int count = 0;
-  first_tag_ = kTagsEach * (1 + count++ % kMostTransports);
-  check_mpi(MPI_Comm_rank(MPI_COMM_WORLD, &rank_));
-  check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &size_));
+int MpiTransport::reserve_tags() {
+  // The first is the whole job's, and lasts. The others are taken again, by engines that come much later.
+  static int count = -1;
+  return kTagsEach * (++count == 0 ? 1 : 2 + count % (kMostTransports - 1));
 }
+
+MpiTransport::MpiTransport(const std::vector<int64_t>& members, int64_t rank, int first_tag)
+    : members_(members.begin(), members.end()), rank_(static_cast<int>(rank)), first_tag_(first_tag) {}
 
 std::unique_ptr<Work> MpiTransport::reduce_scatter(const at::Tensor& tensor, Wire wire) {
   return start(tensor, wire, {&Collective::scatter_parts, &Collective::add_parts});
@@ -143,7 +140,8 @@ std::unique_ptr<Work> MpiTransport::all_gather(const at::Tensor& tensor) {
 }
 
 std::unique_ptr<Work> MpiTransport::all_reduce(const at::Tensor& tensor, Wire wire) {
-  if (tensor.nbytes() <= kSmallBytes) return start(tensor, wire, {&Collective::swap_wholes, &Collective::add_wholes});
+  if (tensor.nbytes() <= traffic::kSmallBytes)
+    return start(tensor, wire, {&Collective::swap_wholes, &Collective::add_wholes});
   return start(
       tensor, wire,
       {&Collective::scatter_parts, &Collective::add_parts, &Collective::gather_parts, &Collective::decompress});
@@ -154,14 +152,14 @@ std::unique_ptr<Work> MpiTransport::broadcast(const at::Tensor& tensor) {
 }
 
 std::vector<std::vector<uint8_t>> MpiTransport::gather(const std::vector<uint8_t>& bytes) {
-  const auto ranks = static_cast<size_t>(size_);
+  const size_t ranks = members_.size();
   const auto own = static_cast<size_t>(rank_);
   Exchange exchange(next_tag());
   const auto swap = [&](const auto& memory_of) {
     for (size_t peer = 0; peer < ranks; ++peer) {
       if (peer == own) continue;
-      exchange.receive(static_cast<int>(peer), memory_of(peer));
-      exchange.send(static_cast<int>(peer), memory_of(own));
+      exchange.receive(members_[peer], memory_of(peer));
+      exchange.send(members_[peer], memory_of(own));
     }
     exchange.wait();
   };

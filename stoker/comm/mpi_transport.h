@@ -8,13 +8,22 @@
 
 namespace stoker {
 
-/// Collectives on CPU tensors, made of direct messages between all ranks of the job.
+/// Collectives on CPU tensors, made of direct messages between all ranks of a group.
 ///
 /// Each rank receives its own part from everyone and adds them up. That sends as few bytes as a
 /// ring; and unlike MPI's reductions it has a fixed order of sums, and can add bf16 messages in float32.
 class MpiTransport final : public Transport {
  public:
-  MpiTransport();
+  /// Each transport has a range of tags to itself. A communicator of its own would do too, but making one is a
+  /// collective that no timeout covers. Returns the first of the next range.
+  static int reserve_tags();
+
+  /// `members` are ranks of the job, and this process is the one at `rank`.
+  MpiTransport(const std::vector<int64_t>& members, int64_t rank, int first_tag);
+
+  int in_job(int64_t rank) const { return members_.at(static_cast<size_t>(rank)); }
+  /// For a transport that carries messages of someone else's making instead of collectives.
+  int tag_of(int64_t channel) const { return first_tag_ + static_cast<int>(channel % kTagsEach); }
 
   std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, Wire wire) override;
   std::unique_ptr<Work> all_gather(const at::Tensor& tensor) override;
@@ -36,9 +45,9 @@ class MpiTransport final : public Transport {
   std::unique_ptr<Work> start(const at::Tensor& tensor, Wire wire, std::initializer_list<Stage> stages);
   int next_tag();
 
-  int rank_ = 0;
-  int size_ = 1;
-  int first_tag_ = 0;
+  std::vector<int> members_;
+  int rank_;
+  int first_tag_;
   int started_ = 0;
 };
 

@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "stoker/base/trace.h"
-#include "stoker/engine/state.h"
 #include "stoker/kernels/updates.h"
-#include "stoker/nn/round.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/threads.h"
 
@@ -23,10 +21,11 @@ auto within(const std::string& section, const Function& function) {
 }
 
 /// Readies the process, and says how tensors are to be made.
-at::TensorOptions prepare_runtime(const EngineOptions& options, const Group& group) {
+at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh) {
+  const Group::Place on_host = mesh.world.host().place;
   const at::Device device =
-      within("train", [&] { return options.device.resolve(group.on_host().rank, group.on_host().size, gpu_count()); });
-  for (const Json& other : group.gather(device.is_cpu())) {
+      within("train", [&] { return options.device.resolve(on_host.rank, on_host.size, gpu_count()); });
+  for (const Json& other : mesh.world.gather(device.is_cpu())) {
     if (other != device.is_cpu())
       throw OptionError("train.device", "gives some ranks a GPU and others none; set it to cpu or cuda");
   }
@@ -34,13 +33,32 @@ at::TensorOptions prepare_runtime(const EngineOptions& options, const Group& gro
   // Beside a GPU, the cores are better spent on loading.
   at::set_num_threads(static_cast<int>(options.threads.value_or(device.is_cpu() ? available_cores() : 1)));
   use_device(device);
-  group.connect(device);
+  for (const Group& group : {mesh.data, mesh.tensor, mesh.pipeline}) group.connect(device);
   return at::device(device).dtype(options.full_type());
 }
 
-NamedTensors move_buffers(const Model& model, const at::TensorOptions& options) {
-  NamedTensors buffers = model.buffers();
-  for (const auto& [name, buffer] : buffers) buffer.set_data(move_to(buffer, options));
+/// Gives every rank the leader's values of the tensors that came with their own, which may differ between processes.
+void agree_on_given_values(const Model& model, const Group& group) {
+  if (group.size() == 1) return;
+  NamedTensors given = model.buffers();
+  for (const nn::Parameter& parameter : model.parameters()) {
+    if (!parameter.initializer) given.emplace_back(parameter.name, parameter.tensor.detach());
+  }
+  for (const auto& [name, tensor] : given) {
+    const at::Tensor dense = tensor.cpu().contiguous();
+    group.broadcast(dense.view(-1))->wait();
+    tensor.copy_(dense);
+  }
+}
+
+/// Returns those of this rank's blocks.
+NamedTensors settle_buffers(const Model& model, const Stages& stages, const Mesh& mesh,
+                            const at::TensorOptions& options) {
+  agree_on_given_values(model, mesh.world);
+  NamedTensors buffers;
+  for (const int64_t block : stages.blocks_of_rank(mesh.pipeline.rank()))
+    std::ranges::copy(model.blocks()[static_cast<size_t>(block)].buffers(), std::back_inserter(buffers));
+  for (const auto& [name, buffer] : buffers) buffer.set_data(move_to(buffer, options).contiguous());
   return buffers;
 }
 
@@ -52,24 +70,23 @@ Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& op
       task_(task),
       options_(options),
       seed_(seed),
-      group_(layout.group),
-      tensor_options_(prepare_runtime(options, group_)),
-      budget_(options, device(), group_.on_host().size),
+      mesh_(layout.mesh),
+      stages_(within("parallel", [&] { return Stages(model, layout.parallel, layout.block_costs); })),
+      tensor_options_(prepare_runtime(options, mesh_)),
+      budget_(options, device(), group().host().place.size),
+      buffers_(settle_buffers(model, stages_, mesh_, tensor_options_)),
       parameters_(within("parallel",
                          [&] {
                            return ParameterStore(model.parameters(), seed, tensor_options_,
-                                                 layout.parallel.sharding(group_.rank(), group_.size()));
+                                                 shard(model, stages_, mesh_, layout.parallel));
                          })),
-      optimizer_(optimizer.build({parameters_, group_})),
-      passes_(model, task, options, parameters_),
-      reducer_(parameters_, group_, layout.parallel),
-      statistics_(move_buffers(model, tensor_options_)),
+      optimizer_(optimizer.build({parameters_})),
+      executor_(model, task, stages_, parameters_, options, layout.parallel),
+      post_(group()),
+      statistics_(buffers_),
       loss_scale_(options.scaling()),
-      model_joins_ranks_(std::ranges::any_of(model.blocks(),
-                                             [](const Model::Block& block) { return nn::joins_ranks(*block.module); })),
       micro_batch_size_(options.micro_batch_size.samples) {
-  broadcast_model(model, group_);  // A user's own initialisation may differ between processes.
-  if (options.ema) average_.emplace(parameters_, model.buffers(), *options.ema);
+  if (options.ema) average_.emplace(parameters_, buffers_, *options.ema);
 }
 
 Tally Engine::train(const Batch& batch, int64_t step, double lr) {
@@ -79,14 +96,14 @@ Tally Engine::train(const Batch& batch, int64_t step, double lr) {
   Tally tally = accumulate_within_budget(batch, step, whole, blank);
 
   const auto averaging =
-      statistics_.average(group_, static_cast<double>(batch.size()) / static_cast<double>(whole.samples));
+      statistics_.average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(whole.samples));
   update(lr, tally.times);
   trace::timed("communication", tally.times.communication, [&] {
-    if (parameters_.shards_updates() && !has_skipped_) share_updated_values(parameters_, group_);
+    if (!has_skipped_) share_updated_values();
     averaging->wait();
   });
   if (average_ && !has_skipped_) trace::timed("optimizer", tally.times.optimizer, [&] { average_->take_in(updates_); });
-  return tally;
+  return as_reported(std::move(tally));
 }
 
 std::optional<double> Engine::gradient_norm() {
@@ -96,38 +113,23 @@ std::optional<double> Engine::gradient_norm() {
 Totals Engine::count_over_ranks(Tally& own) const {
   const trace::Span span("communication", own.times.communication);
   Totals whole;
-  for (const Json& counts : group_.gather(own.read())) whole += counts;
+  for (const Json& counts : mesh_.data.gather(own.read())) whole += counts;
   return whole;
 }
 
 /// Leaves the whole batch's gradient, times the loss scale, in the store.
 Tally Engine::accumulate(const Batch& batch, int64_t step, const Totals& whole, Tally tally) {
   trace::timed("optimizer", tally.times.optimizer, [&] { parameters_.gradients().zero_(); });
-  passes_.set_tap(optimizer_->begin_step({updates_ + 1, whole.samples, loss_scale_.value()}));
-  const Batch on_device = batch.to(tensor_options_);
-  const Random random = Random(seed_).fork("forward").fork(step);
-  int64_t done = 0;
-  for (const auto& [all, own] : partition().rounds(whole.samples)) {
-    reducer_.begin(/*is_last_round=*/all.end == whole.samples);
-    if (!own.empty() || model_joins_ranks_) {
-      const Scoped round(nn::Round{{group_, all.size()}, random, own.begin});
-      // For stock modules that draw from LibTorch's generator, which no checkpoint holds.
-      at::manual_seed(random.bits(own.begin));
-      const Batch part = on_device.slice(done, done + own.size());
-      const Scores scores = trace::timed("forward", tally.times.forward, [&] { return passes_.forward(part); });
-      trace::timed("backward", tally.times.backward,
-                   [&] { passes_.backward(scores, whole.denominators, loss_scale_.value()); });
-      tally.add(scores);
-      done += own.size();
-    }
-    trace::timed("communication", tally.times.communication, [&] { reducer_.finish(); });
-  }
+  executor_.passes().set_tap(optimizer_->begin_step({updates_ + 1, whole.samples, loss_scale_.value()}));
+  executor_.train({batch.to(tensor_options_), partition().rounds(whole.samples), whole.denominators,
+                   loss_scale_.value(), Random(seed_).fork("forward").fork(step)},
+                  tally);
   return tally;
 }
 
 void Engine::update(double lr, Times& times) {
   const trace::Span span("optimizer", times.optimizer);
-  const Scoped policy(passes_.policy());
+  const Scoped policy(executor_.passes().policy());
   gradient_norm_.reset();
   if (loss_scale_.is_on()) parameters_.gradients().div_(loss_scale_.value());
   // The norm is that of the reduced gradient, so an overflow on one rank shows on all.
@@ -137,17 +139,32 @@ void Engine::update(double lr, Times& times) {
   if (options_.clip_norm)
     parameters_.gradients().mul_((*options_.clip_norm / (measure_gradient() + 1e-6)).clamp_max(1));
   optimizer_->update(lr, ++updates_);
-  passes_.note_new_weights();
 }
 
 const at::Tensor& Engine::measure_gradient() {
   if (gradient_norm_.defined()) return gradient_norm_;
-  const Scoped policy(passes_.policy());
+  const Scoped policy(executor_.passes().policy());
   const at::Tensor squares = at::zeros({1}, tensor_options_.dtype(at::kDouble));
-  for (const ParameterStore::Bucket& bucket : parameters_.buckets())
-    squares.add_(kernels::sum_of_squares(parameters_.owned_gradients(bucket)));
-  if (parameters_.shards_updates()) group_.all_reduce(squares)->wait();
+  for (const at::Tensor& part : parameters_.distinct_gradients()) squares.add_(kernels::sum_of_squares(part));
+  if (parameters_.shards_updates()) mesh_.data.all_reduce(squares)->wait();
+  mesh_.tensor.all_reduce(squares)->wait();
+  mesh_.pipeline.all_reduce(squares)->wait();
   return gradient_norm_ = squares.sqrt().squeeze();
+}
+
+/// Under ZeRO 1 and 2, each rank has changed only what it owns of the weights that all keep.
+void Engine::share_updated_values() {
+  note_new_weights();
+  if (!parameters_.shards_updates() || parameters_.shards_values()) return;
+  std::vector<std::unique_ptr<Work>> gathers;
+  for (const ParameterStore::Bucket& bucket : parameters_.buckets())
+    gathers.push_back(mesh_.data.all_gather(slice(parameters_.values(), bucket.range)));
+  for (const auto& gather : gathers) gather->wait();
+}
+
+Tally Engine::as_reported(Tally tally) const {
+  const bool reports = mesh_.tensor.is_leader() && mesh_.pipeline.rank() + 1 == mesh_.pipeline.size();
+  return reports ? std::move(tally) : Tally{.times = tally.times};
 }
 
 }  // namespace stoker

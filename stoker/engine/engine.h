@@ -4,14 +4,12 @@
 #include <optional>
 
 #include "stoker/base/registry.h"
-#include "stoker/comm/group.h"
+#include "stoker/comm/mesh.h"
 #include "stoker/data/partition.h"
+#include "stoker/engine/executor.h"
 #include "stoker/engine/memory_budget.h"
-#include "stoker/engine/parallel_options.h"
-#include "stoker/engine/passes.h"
-#include "stoker/engine/reducer.h"
 #include "stoker/engine/running_statistics.h"
-#include "stoker/engine/state.h"
+#include "stoker/engine/scattered.h"
 #include "stoker/engine/tally.h"
 #include "stoker/engine/weight_average.h"
 #include "stoker/optim/optimizer.h"
@@ -20,13 +18,14 @@ namespace stoker {
 
 /// Where an engine runs.
 struct Layout {
-  Group group;
+  Mesh mesh;  ///< The model must have been built for its tensor group.
   ParallelOptions parallel;
+  std::vector<int64_t> block_costs;  ///< See `Stages`.
 };
 
 /// Carries out optimizer steps. How a batch is cut up, over micro-batches and ranks, changes speed, memory and
 /// rounding, but not the update. Constructing one installs the caching allocator, sets LibTorch's threads and
-/// device, and gives the model its memory. That, `train`, `probe` and `gradient_norm` are collective.
+/// device, and gives the model its memory. That is collective, as is every function that is not const.
 class Engine {
  public:
   /// `model` and `task` must outlive the engine. An `OptionError` has its key from the top of a recipe.
@@ -34,22 +33,28 @@ class Engine {
          uint64_t seed, const Layout& layout = {});
 
   /// One update, unless the loss scale skips it. `batch` is this rank's share, by `partition`, of the run's step
-  /// number `step`, counted from 0. The result covers that share.
+  /// number `step`, counted from 0. Of the ranks that take the same samples, one's result covers them, and the others'
+  /// has only times.
   Tally train(const Batch& batch, int64_t step, double lr);
-  /// In smaller parts, if the batch does not fit.
+  /// In smaller parts, if the batch does not fit and the model is not split.
   Tally evaluate(const Batch& batch);
-  /// Calls `work` while the model has the weights to evaluate and save: with `ema`, the average. Collective.
+  /// Calls `work` while the model has the weights to evaluate and save: with `ema`, the average.
   void with_final_weights(const std::function<void()>& work);
-  /// All else that training goes on from; see `stoker::gather_state`. Call it within `with_final_weights`.
-  NamedTensors gather_state() const;
-  /// The reverse, once the model has the weights that were saved with it.
-  void restore_state(int64_t updates, const StateReader& read);
+
+  /// The model's parameters and buffers.
+  Scattered weights();
+  /// All else that training goes on from, under names like "fc.weight.exp_avg". Save it within `with_final_weights`.
+  Scattered state();
+  /// See `Scattered::fill`.
+  void load_weights(const TensorFeed& feed);
+  /// Goes on after so many updates, once the weights and the state that were saved together have been filled in.
+  void resume(int64_t updates);
 
   /// Call this after changing the model's parameters yourself.
-  void note_new_weights() { passes_.note_new_weights(); }
+  void note_new_weights() { executor_.passes().note_new_weights(); }
 
   /// For `micro_batch_size: auto`: tries parts of `batch`, a rank's whole share, and keeps the largest size that fits
-  /// on every rank beside `reserve` bytes. It leaves no trace in the model.
+  /// on every rank beside `reserve` bytes. It leaves no trace in the model, which must not be split.
   void probe(const Batch& batch, int64_t reserve);
   void set_micro_batch_size(int64_t size) { micro_batch_size_ = size; }
   /// "micro-batches of 32 samples", and what that means for a batch norm.
@@ -58,15 +63,19 @@ class Engine {
   /// Of the last step's gradient, before clipping; empty if the step was skipped. Waits for the device.
   std::optional<double> gradient_norm();
   /// See `Reducer::take_peak_bytes`.
-  int64_t take_bucket_bytes() { return reducer_.take_peak_bytes(); }
+  int64_t take_bucket_bytes() { return executor_.reducer().take_peak_bytes(); }
 
   /// How many updates have been applied. It drives the schedule and the optimizer's bias correction.
   int64_t updates() const { return updates_; }
   LossScale& loss_scale() { return loss_scale_; }
 
-  const Group& group() const { return group_; }
+  const Mesh& mesh() const { return mesh_; }
+  const Group& group() const { return mesh_.world; }
+  const Stages& stages() const { return stages_; }
+  /// Whether no rank has all of the model, so that none can run it without the others.
+  bool splits_model() const { return mesh_.data.size() < group().size() || parameters_.shards_values(); }
   at::Device device() const { return tensor_options_.device(); }
-  Partition partition() const { return {group_.rank(), group_.size(), micro_batch_size_}; }
+  Partition partition() const { return {mesh_.data.rank(), mesh_.data.size(), micro_batch_size_}; }
   const MemoryBudget& budget() const { return budget_; }
   const ParameterStore& parameters() const { return parameters_; }
   Optimizer& optimizer() const { return *optimizer_; }
@@ -77,10 +86,11 @@ class Engine {
   Tally accumulate(const Batch& batch, int64_t step, const Totals& whole, Tally tally);
   void update(double lr, Times& times);
   const at::Tensor& measure_gradient();
+  void share_updated_values();
+  Tally as_reported(Tally tally) const;
 
   // engine_state.cpp
   void swap_with_average();
-  TrainingState training_state() const;
 
   // engine_shortage.cpp
   Tally accumulate_within_budget(const Batch& batch, int64_t step, const Totals& whole, const Tally& blank);
@@ -89,17 +99,18 @@ class Engine {
   const Task& task_;
   EngineOptions options_;
   uint64_t seed_;
-  Group group_;
+  Mesh mesh_;
+  Stages stages_;
   at::TensorOptions tensor_options_;
   MemoryBudget budget_;
+  NamedTensors buffers_;  // Those of this rank's blocks.
   ParameterStore parameters_;
   std::unique_ptr<Optimizer> optimizer_;
-  Passes passes_;
-  Reducer reducer_;
+  Executor executor_;
+  Post post_;
   RunningStatistics statistics_;
   std::optional<WeightAverage> average_;
   LossScale loss_scale_;
-  bool model_joins_ranks_;
 
   std::optional<int64_t> micro_batch_size_;
   int64_t most_evaluated_at_once_ = std::numeric_limits<int64_t>::max();

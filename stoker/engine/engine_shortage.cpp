@@ -21,10 +21,11 @@ void Engine::probe(const Batch& batch, int64_t reserve) {
   std::string shortage;
   const int64_t own = largest_that_fits(batch.size(), [&](int64_t size) {
     const auto excess = budget_.excess_in([&] {
-      const at::Tensor reserved =
-          at::empty({reserve + bytes_in_flight(parameters_, group_.size())}, tensor_options_.dtype(at::kByte));
-      const Scores scores = passes_.forward(batch.to(tensor_options_).slice(0, size));
-      passes_.backward(scores, task_.denominators(batch));
+      const at::Tensor reserved = at::empty({reserve + bytes_in_flight(parameters_)}, tensor_options_.dtype(at::kByte));
+      Passes& passes = executor_.passes();
+      const Batch part = batch.to(tensor_options_).slice(0, size);
+      const Scores scores = passes.score(passes.forward(stages_.blocks(0), task_.inputs(part)), part);
+      passes.backward(scores.losses, loss_gradients(scores, task_.denominators(batch)));
     });
     shortage = excess.value_or(shortage);
     return !excess;
@@ -34,7 +35,7 @@ void Engine::probe(const Batch& batch, int64_t reserve) {
     throw OptionError("micro_batch_size", "is auto, but memory runs out on even one sample within {}: {}. {}",
                       budget_.str(), shortage, budget_.remedies(1));
   }
-  micro_batch_size_ = std::ranges::min(group_.gather(own)).get<int64_t>();
+  micro_batch_size_ = std::ranges::min(group().gather(own)).get<int64_t>();
 }
 
 std::string Engine::describe_micro_batches() const {
@@ -45,7 +46,7 @@ std::string Engine::describe_micro_batches() const {
 }
 
 Tally Engine::accumulate_within_budget(const Batch& batch, int64_t step, const Totals& whole, const Tally& blank) {
-  const bool can_retry = options_.micro_batch_size.is_auto && group_.size() == 1;
+  const bool can_retry = options_.micro_batch_size.is_auto && group().size() == 1;
   const nn::Backup buffers = can_retry ? back_up_buffers(model_) : nn::Backup({});
   while (true) {
     Tally tally;
@@ -71,16 +72,18 @@ Tally Engine::evaluate(const Batch& batch) {
     const trace::Span span("forward", tally.times.forward);
     const int64_t size = std::min(batch.size() - done, most_evaluated_at_once_);
     const auto shortage = budget_.shortage_in([&] {
-      tally.add(passes_.forward(on_device.slice(done, done + size), /*for_review=*/true));
+      for (const Scores& scores : executor_.evaluate(on_device.slice(done, done + size))) tally.add(scores);
       done += size;
     });
     if (!shortage) continue;
-    if (size == 1)
+    if (size == 1 || splits_model()) {  // The other ranks are in the middle of it.
       throw OutOfMemory("out of memory in an evaluation within {}: {}. {}", budget_.str(), *shortage,
-                        budget_.remedies(1));
+                        size == 1 ? budget_.remedies(1) : fmt::format("Try a train.eval_batch_size below {}", size));
+    }
     most_evaluated_at_once_ = size / 2;
   }
-  return tally;
+  trace::timed("communication", tally.times.communication, [&] { executor_.finish_evaluating(); });
+  return as_reported(std::move(tally));
 }
 
 }  // namespace stoker

@@ -1,16 +1,15 @@
 #include "stoker/engine/footprint.h"
 
 #include <map>
+#include <set>
 
-#include "stoker/engine/reducer.h"
+#include "stoker/comm/traffic.h"
 #include "stoker/kernels/op.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/rehearsal.h"
 
 namespace stoker {
 namespace {
-
-int64_t bytes_of(const at::Tensor& tensor) { return tensor.defined() ? static_cast<int64_t>(tensor.nbytes()) : 0; }
 
 /// Hands each of a model's parameters to the first layer that uses it.
 class Claims {
@@ -33,38 +32,75 @@ class Claims {
   std::set<const void*> claimed_;
 };
 
+/// Charges memory and traffic to whichever block is running, as the passes go through them.
+class Meter {
+ public:
+  Meter(at::Device device, size_t count) : blocks(count), device_(device), floors_(count), running_(count) {
+    restart();
+  }
+
+  void start_forward(size_t block) { floors_[block] = memory_use(device_).live; }
+
+  void end_forward(size_t block, const Tensors& outputs) {
+    Footprint::Block& own = blocks[block];
+    own.kept_bytes = memory_use(device_).live - floors_[block];
+    own.forward_peak = take(block);
+    for (const at::Tensor& output : outputs) {
+      if (!output.defined()) continue;
+      own.output_bytes += static_cast<int64_t>(output.nbytes());
+      if (output.requires_grad()) own.gradient_bytes += static_cast<int64_t>(output.nbytes());
+      if (output.grad_fn() && hooked_.emplace(output.grad_fn()->sequence_nr()).second)
+        output.register_hook([this, block](const at::Tensor& /*gradient*/) { start_backward(block); });
+    }
+  }
+
+  void start_backward(size_t block) {
+    if (block >= running_) return;
+    end_backward();
+    running_ = block;
+  }
+
+  void end_backward() {
+    if (running_ < blocks.size()) blocks[running_].backward_peak = take(running_);
+  }
+
+  std::vector<Footprint::Block> blocks;
+
+ private:
+  int64_t take(size_t block) {
+    const int64_t peak = memory_use(device_).peak - floors_[block];
+    blocks[block].sent_bytes += traffic::sent() - sent_;
+    restart();
+    return peak;
+  }
+
+  void restart() {
+    reset_peak_memory(device_);
+    sent_ = traffic::sent();
+  }
+
+  at::Device device_;
+  std::vector<int64_t> floors_;
+  std::set<uint64_t> hooked_;  // A tensor that is passed on belongs to the block that made it.
+  size_t running_;
+  int64_t sent_ = 0;
+};
+
 }  // namespace
 
-Footprint::Footprint(const Model& model, const Task& task, const Choice<Optimizer>& optimizer,
-                     const EngineOptions& options, const ParallelOptions& parallel)
+Footprint::Footprint(const Model& model, const Task& task, const EngineOptions& options)
     : model_(model),
       task_(task),
+      engine_(options),
       options_(at::device(Rehearsal::device()).dtype(options.full_type())),
-      parameters_(model.parameters(), 0, options_, parallel.sharding(0, parallel.data.value_or(1))),
-      passes_(model, task, options, parameters_) {
-  lasting_ = {.weights = bytes_of(passes_.policy().rounded_masters),
-              .gradients = bytes_of(parameters_.gradients()),
-              .buckets = bytes_in_flight(parameters_, parallel.data.value_or(1))};
+      parameters_(model.parameters(), 0, options_) {
   for (const auto& [name, buffer] : model.buffers()) {
     if (buffer.is_floating_point()) buffer.set_data(buffer.to(options_));
-    lasting_.weights += bytes_of(buffer);
-  }
-  for (const nn::Parameter& parameter : model.parameters()) {
-    if (!parameter.tensor.requires_grad()) lasting_.weights += bytes_of(parameter.tensor);
-  }
-  lasting_.weights += bytes_of(parameters_.values());
-  const std::unique_ptr<Optimizer> built = optimizer.build({parameters_});
-  for (const auto& [kind, state] : built->state()) lasting_.optimizer += bytes_of(state);
-  for (const auto& [name, state] : built->whole_state()) lasting_.optimizer += bytes_of(state);
-  if (options.ema) lasting_.optimizer += parameters_.owned_size() * parameters_.values().element_size();
-  for (const ParameterStore::Entry& entry : parameters_.entries()) {
-    // Under ZeRO 2 these live in the buckets, which are counted apart.
-    if (!entry.tensor.grad().defined()) entry.tensor.mutable_grad() = at::zeros_like(entry.tensor);
   }
   model.set_training(true);
 }
 
-std::vector<Footprint::Layer> Footprint::layers(const Batch& batch) {
+std::vector<Footprint::Layer> Footprint::layers(const Batch& batch) const {
   std::vector<Layer> layers;
   Claims claims(model_);
   const Scoped observer(kernels::Observer{[&](const kernels::Op& op, const Tensors& inputs, const at::Tensor& output) {
@@ -92,15 +128,37 @@ std::vector<Footprint::Layer> Footprint::layers(const Batch& batch) {
   return layers;
 }
 
-Footprint::Memory Footprint::memory(const Batch& batch, int64_t micro_batch_size, int64_t prefetched) {
-  const Batch part = batch.to(options_).slice(0, micro_batch_size);
-  reset_peak_memory(options_.device());
-  const int64_t before = memory_use(options_.device()).live;
-  passes_.backward(passes_.forward(part), task_.denominators(batch));
-  Memory memory = lasting_;
-  memory.activations = memory_use(options_.device()).peak - before;
-  memory.batches = (1 + prefetched) * batch.bytes();
-  return memory;
+std::vector<Footprint::Block> Footprint::blocks(const Batch& batch, Recomputation recomputation) const {
+  EngineOptions options = engine_;
+  options.recompute = recomputation;
+  Passes passes(model_, task_, options, parameters_);
+  const Batch moved = batch.to(options_);
+  const size_t count = model_.blocks().size();
+  Meter meter(options_.device(), count);
+  Tensors values;
+  Tensors gradients;
+  for (size_t i = 0; i < count; ++i) {
+    std::optional<int64_t> flops;
+    const Scoped observer(
+        kernels::Observer{[&](const kernels::Op& op, const Tensors& inputs, const at::Tensor& /*output*/) {
+          flops = flops.value_or(0) + op.flops(inputs);
+        }});
+    meter.start_forward(i);
+    values =
+        passes.forward(Range{0, 1}.shifted(static_cast<int64_t>(i)), i == 0 ? task_.inputs(moved) : std::move(values));
+    if (i + 1 == count) {
+      const Scores scores = passes.score(values, moved);
+      values = scores.losses;
+      gradients = loss_gradients(scores, task_.denominators(batch));
+    }
+    meter.end_forward(i, values);
+    int64_t weights = 0;
+    for (const at::Tensor& parameter : model_.blocks()[i].uses()) weights += parameter.numel();
+    meter.blocks[i].flops = flops.value_or(2 * weights * batch.size()) * (recomputation.covers(i, count) ? 4 : 3);
+  }
+  passes.backward(values, gradients);
+  meter.end_backward();
+  return meter.blocks;
 }
 
 }  // namespace stoker

@@ -3,15 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "stoker/base/registry.h"
-#include "stoker/engine/parallel_options.h"
 #include "stoker/engine/passes.h"
-#include "stoker/optim/optimizer.h"
 
 namespace stoker {
 
-/// What a training step of a model takes on one rank, found by going through it without communication. That costs
-/// next to nothing if the model was made in a `Rehearsal`. Any other model is really run, on the CPU.
+/// What the passes of one micro-batch take, found by going through them. That costs next to nothing if the model was
+/// made in a `Rehearsal`. Any other model is really run, on the CPU.
 class Footprint {
  public:
   struct Layer {
@@ -22,34 +19,31 @@ class Footprint {
     int64_t flops = 0;
   };
 
-  /// In bytes.
-  struct Memory {
-    int64_t weights = 0;  ///< With their rounded copy.
-    int64_t gradients = 0;
-    int64_t optimizer = 0;
-    int64_t buckets = 0;
-    int64_t batches = 0;
-    int64_t activations = 0;
-
-    int64_t total() const { return weights + gradients + optimizer + buckets + batches + activations; }
+  /// The last one includes the loss.
+  struct Block {
+    int64_t flops = 0;       ///< Of all passes. A stock module is taken for a dense layer.
+    int64_t sent_bytes = 0;  ///< To the other ranks of its tensor group.
+    int64_t output_bytes = 0;
+    int64_t gradient_bytes = 0;  ///< Of those outputs that have one.
+    // Bytes beyond those that were live before its forward pass.
+    int64_t kept_bytes = 0;
+    int64_t forward_peak = 0;
+    int64_t backward_peak = 0;
   };
 
   /// `model` and `task` must outlive this.
-  Footprint(const Model& model, const Task& task, const Choice<Optimizer>& optimizer, const EngineOptions& options,
-            const ParallelOptions& parallel);
+  Footprint(const Model& model, const Task& task, const EngineOptions& options);
 
   /// Those of a forward pass, in order.
-  std::vector<Layer> layers(const Batch& batch);
-  /// `batch` is a rank's share, of which the loader holds `prefetched` more.
-  Memory memory(const Batch& batch, int64_t micro_batch_size, int64_t prefetched);
+  std::vector<Layer> layers(const Batch& batch) const;
+  std::vector<Block> blocks(const Batch& batch, Recomputation recomputation) const;
 
  private:
   const Model& model_;
   const Task& task_;
+  EngineOptions engine_;
   at::TensorOptions options_;
-  Memory lasting_;
   ParameterStore parameters_;
-  Passes passes_;
 };
 
 }  // namespace stoker

@@ -50,7 +50,7 @@ std::string MemoryBudget::remedies(int64_t micro_batch_size) const {
   if (micro_batch_size > 1) keys.emplace_back("train.micro_batch_size=auto");
   if (options_.recompute.every != 1) keys.emplace_back("train.recompute=all");
   if (!options_.half_type()) keys.emplace_back("train.precision=bf16");
-  keys.emplace_back("parallel.zero=2 on more ranks");
+  keys.emplace_back("more ranks as `stoker plan` lays them out");
   keys.emplace_back("smaller inputs");
   return fmt::format("Try {}, or {}", fmt::join(keys, ", "),
                      options_.memory_limit ? "a higher train.memory_limit" : "a smaller model");

@@ -22,6 +22,8 @@ class MemoryBudget {
   /// The same, if the device's tensors went over the limit too.
   std::optional<std::string> excess_in(const std::function<void()>& work) const;
 
+  /// Empty for a GPU without a limit.
+  std::optional<int64_t> bytes() const { return bytes_; }
   /// "the limit of 2.0 GB", or "the GPU".
   std::string str() const;
   /// The keys that would help after a shortage with micro-batches of this size.

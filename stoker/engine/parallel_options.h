@@ -6,14 +6,22 @@
 #include "stoker/base/byte_size.h"
 #include "stoker/base/duration.h"
 #include "stoker/base/options.h"
-#include "stoker/comm/transport.h"
-#include "stoker/optim/parameter_store.h"
+#include "stoker/comm/mesh.h"
+#include "stoker/engine/timetable.h"
 
 namespace stoker {
 
 struct ParallelOptions {
+  static constexpr int64_t kMostDataRanks = 4096;
+  static constexpr int64_t kMostModelRanks = 256;
+
   std::optional<int64_t> data;
+  int64_t tensor = 1;
+  int64_t pipeline = 1;
   int64_t zero = 0;
+  PipelineSchedule schedule = PipelineSchedule::kOneForwardOneBackward;
+  int64_t chunks = 2;
+  std::optional<std::vector<int64_t>> stages;
   ByteSize bucket_size{4'000'000};
   std::vector<int64_t> bucket_splits;
   bool overlap = true;
@@ -23,7 +31,14 @@ struct ParallelOptions {
   void describe(Fields& fields);
   void complete() const;
 
-  Sharding sharding(int64_t rank, int64_t ranks) const { return {rank, ranks, zero, bucket_size.bytes, bucket_splits}; }
+  /// Unless `data` is given, it takes what the other two leave of `ranks`.
+  MeshShape shape(int64_t ranks = 1) const {
+    return {data.value_or(std::max<int64_t>(1, ranks / (pipeline * tensor))), pipeline, tensor};
+  }
+  /// The same for a job that is under way. Another number of ranks is an `OptionError`.
+  MeshShape shape_of(const Group& launched) const;
+
+  int64_t stages_on_a_rank() const { return pipeline > 1 && schedule == PipelineSchedule::kInterleaved ? chunks : 1; }
 };
 
 }  // namespace stoker

@@ -31,42 +31,58 @@ Passes::Passes(const Model& model, const Task& task, const EngineOptions& option
     : model_(model),
       task_(task),
       recomputation_(options.recompute),
-      policy_{options.kernels, options.half_type(), options.fp32_norms, parameters.values()} {
+      device_(parameters.values().device()),
+      policy_{options.kernels, options.half_type(), options.fp32_norms} {
   policy_.winograd = options.winograd;
-  if (policy_.half) policy_.rounded_masters = at::empty_like(policy_.masters, *policy_.half);
+  if (!policy_.half || parameters.shards_values()) return;
+  policy_.masters = parameters.values();
+  policy_.rounded_masters = at::empty_like(policy_.masters, *policy_.half);
 }
 
-Scores Passes::forward(const Batch& batch, bool for_review) {
-  if (policy_.half && !std::exchange(is_rounded_, true)) policy_.rounded_masters.copy_(policy_.masters);
+Tensors Passes::forward(Range blocks, Tensors values) {
+  if (policy_.masters.defined() && !std::exchange(is_rounded_, true)) policy_.rounded_masters.copy_(policy_.masters);
   const Scoped policy(policy_);
-  auto autocast = std::make_optional<Autocast>(policy_.masters.device(), policy_.half);
-  const std::vector<Model::Block>& blocks = model_.blocks();
-  Tensors values = task_.inputs(batch);
-  for (size_t i = 0; i < blocks.size(); ++i) {
-    values = recomputation_.covers(i, blocks.size()) ? nn::recompute(*blocks[i].module, blocks[i].forward, values)
-                                                     : blocks[i].forward(values);
+  const Autocast autocast(device_, policy_.half);
+  for (auto i = static_cast<size_t>(blocks.begin); std::cmp_less(i, blocks.end); ++i) {
+    const Model::Block& block = model_.blocks()[i];
+    values = recomputation_.covers(i, model_.blocks().size()) ? nn::recompute(*block.module, block.forward, values)
+                                                              : block.forward(values);
   }
-  Scores scores = task_.score(values, batch);
+  return values;
+}
+
+Scores Passes::score(const Tensors& outputs, const Batch& batch, bool for_review) const {
+  const Scoped policy(policy_);
+  auto autocast = std::make_optional<Autocast>(device_, policy_.half);
+  Scores scores = task_.score(outputs, batch);
   autocast.reset();
-  if (for_review) task_.examine(model_, values, batch, scores);
+  if (for_review) task_.examine(outputs, batch, scores);
   return scores;
 }
 
-void Passes::backward(const Scores& scores, const std::vector<double>& denominators, double scale) const {
+void Passes::backward(const Tensors& outputs, const Tensors& gradients) const {
+  Tensors roots;
+  Tensors seeds;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!gradients.at(i).defined() || !outputs[i].requires_grad()) continue;
+    roots.push_back(outputs[i]);
+    seeds.push_back(gradients[i]);
+  }
+  const Scoped policy(policy_);
+  const InPlaceGradients in_place;
+  if (!roots.empty()) torch::autograd::backward(roots, seeds);
+}
+
+Tensors loss_gradients(const Scores& scores, const std::vector<double>& denominators, double scale) {
   if (scores.losses.size() != denominators.size()) {
     throw Error("a task must give a denominator for each loss term; got {} for {}", denominators.size(),
                 scores.losses.size());
   }
-  Tensors terms;
-  Tensors weights;
+  Tensors gradients(denominators.size());
   for (size_t i = 0; i < denominators.size(); ++i) {
-    if (denominators[i] == 0 || !scores.losses[i].requires_grad()) continue;
-    terms.push_back(scores.losses[i]);
-    weights.push_back(at::ones_like(terms.back()).mul_(scale / denominators[i]));
+    if (denominators[i] != 0) gradients[i] = at::ones_like(scores.losses[i]).mul_(scale / denominators[i]);
   }
-  const Scoped policy(policy_);
-  const InPlaceGradients in_place;
-  if (!terms.empty()) torch::autograd::backward(terms, weights);
+  return gradients;
 }
 
 }  // namespace stoker

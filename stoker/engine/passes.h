@@ -9,7 +9,7 @@
 
 namespace stoker {
 
-/// The forward and backward pass of one micro-batch, in the run's precision and with its recomputation.
+/// The parts of one micro-batch's forward and backward pass, in the run's precision and with its recomputation.
 class Passes {
  public:
   /// `model` and `task` must outlive this.
@@ -21,11 +21,11 @@ class Passes {
   /// For the passes that follow; null for none.
   void set_tap(kernels::Tap* tap) { policy_.tap = tap; }
 
+  Tensors forward(Range blocks, Tensors values);
   /// Scores for the loss, or with `for_review`, all that `Task::examine` adds too.
-  Scores forward(const Batch& batch, bool for_review = false);
-  /// Adds the gradient of `scale` × Σ loss / denominator. Each term is divided by the whole batch's count, so the
-  /// gradients of the batch's parts add up to its own.
-  void backward(const Scores& scores, const std::vector<double>& denominators, double scale = 1) const;
+  Scores score(const Tensors& outputs, const Batch& batch, bool for_review = false) const;
+  /// Any of the tensors may be undefined.
+  void backward(const Tensors& outputs, const Tensors& gradients) const;
 
   const kernels::Policy& policy() const { return policy_; }
 
@@ -33,8 +33,13 @@ class Passes {
   const Model& model_;
   const Task& task_;
   Recomputation recomputation_;
+  at::Device device_;
   kernels::Policy policy_;
   bool is_rounded_ = false;
 };
+
+/// The gradient of `scale` × Σ loss / denominator, for each loss. The denominators are the whole batch's, so the
+/// gradients of the batch's parts add up to its own.
+Tensors loss_gradients(const Scores& scores, const std::vector<double>& denominators, double scale = 1);
 
 }  // namespace stoker

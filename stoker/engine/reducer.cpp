@@ -8,12 +8,12 @@
 
 namespace stoker {
 
-Reducer::Reducer(const ParameterStore& parameters, const Group& group, const ParallelOptions& options)
+Reducer::Reducer(const ParameterStore& parameters, const ParallelOptions& options)
     : parameters_(parameters),
-      group_(group.duplicate()),
+      group_(parameters.mesh().data.duplicate()),
       overlaps_(options.overlap),
       wire_(options.wire),
-      transfers_(group.size() > 1 ? parameters.buckets().size() : 0) {
+      transfers_(group_.size() > 1 && !parameters.shards_values() ? parameters.buckets().size() : 0) {
   group_.connect(parameters.values().device());
   for (size_t bucket = 0; bucket < transfers_.size(); ++bucket) {
     for (const ParameterStore::Entry& entry : parameters.buckets()[bucket].entries) {
@@ -29,9 +29,9 @@ Reducer::Reducer(const ParameterStore& parameters, const Group& group, const Par
   }
 }
 
-void Reducer::begin(bool is_last_round) {
-  // Earlier rounds just accumulate, unless there is no whole gradient to accumulate in.
-  is_active_ = is_last_round || parameters_.shards_gradients();
+void Reducer::begin(bool is_last_pass) {
+  // Earlier passes just accumulate, unless there is no whole gradient to accumulate in.
+  is_active_ = is_last_pass || parameters_.shards_gradients();
   unstarted_ = is_active_ ? transfers_.size() : 0;
   for (size_t bucket = 0; bucket < unstarted_; ++bucket)
     transfers_[bucket].missing = parameters_.buckets()[bucket].entries.size();
@@ -85,7 +85,7 @@ void Reducer::settle(size_t bucket) {
   transfer.work->wait();
   if (parameters_.shards_gradients()) {
     const ParameterStore::Bucket& place = parameters_.buckets()[bucket];
-    parameters_.owned_gradients(place).add_(slice(transfer.gradients, place.owned.shifted(-place.range.begin)));
+    parameters_.owned_gradients(place).add_(place.owned_part(transfer.gradients));
   }
   transfer = {};
 }
@@ -100,9 +100,10 @@ void Reducer::note_memory() {
   peak_bytes_ = std::max(peak_bytes_, bytes);
 }
 
-int64_t bytes_in_flight(const ParameterStore& parameters, int64_t ranks) {
+int64_t bytes_in_flight(const ParameterStore& parameters) {
   constexpr size_t kBucketsAtOnce = 3;
-  if (ranks == 1) return 0;
+  const int64_t ranks = parameters.mesh().data.size();
+  if (ranks == 1 || parameters.shards_values()) return 0;
   std::vector<int64_t> sizes;
   for (const ParameterStore::Bucket& bucket : parameters.buckets()) sizes.push_back(bucket.range.size());
   std::ranges::sort(sizes, std::greater());

@@ -14,17 +14,18 @@ namespace stoker {
 ///
 /// Buckets start in one fixed order, from the last to the first, each once all its gradients have arrived. So a
 /// parameter that some rank does not use only delays its bucket until `finish`, and the ranks never disagree.
+/// Under ZeRO 3 it does nothing; see `BlockShards`.
 class Reducer {
  public:
   /// Collective.
-  Reducer(const ParameterStore& parameters, const Group& group, const ParallelOptions& options);
+  Reducer(const ParameterStore& parameters, const ParallelOptions& options);
   Reducer(const Reducer&) = delete;
   Reducer& operator=(const Reducer&) = delete;
   ~Reducer() = default;
 
-  /// Call these around each round of a step, also one in which this rank has no backward pass. After the last,
-  /// the store's owned gradients are the sums over all ranks.
-  void begin(bool is_last_round);
+  /// Call these around each backward pass of a step, also one for which this rank has no samples. After the last,
+  /// the store's owned gradients are the sums over the data ranks.
+  void begin(bool is_last_pass);
   void finish();
 
   /// The most memory that buckets under way have taken since the last call.
@@ -55,6 +56,6 @@ class Reducer {
 };
 
 /// About the most memory that buckets under way take on a rank. The true figure depends on how the ranks keep pace.
-int64_t bytes_in_flight(const ParameterStore& parameters, int64_t ranks);
+int64_t bytes_in_flight(const ParameterStore& parameters);
 
 }  // namespace stoker

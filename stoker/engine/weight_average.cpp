@@ -7,7 +7,7 @@ namespace stoker {
 WeightAverage::WeightAverage(const ParameterStore& parameters, const NamedTensors& buffers, double decay)
     : decay_(decay), values_(parameters.values().new_zeros({parameters.owned_size()})) {
   for (const ParameterStore::Bucket& bucket : parameters.buckets())
-    pairs_.emplace_back(slice(parameters.values(), bucket.owned), slice(values_, bucket.local));
+    pairs_.emplace_back(parameters.owned_values(bucket), slice(values_, bucket.local));
   for (const auto& [name, buffer] : buffers) {
     if (buffer.is_floating_point())
       pairs_.emplace_back(buffer, buffers_.emplace_back(name + "." + kState, at::zeros_like(buffer)).second);

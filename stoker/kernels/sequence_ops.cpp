@@ -100,7 +100,31 @@ at::Tensor attend_padded(const Tensors& qkv, const at::Tensor& relative, const A
   return at::matmul(p, v) + at::matmul(by_distance, relative);
 }
 
+/// `logits` are those of this rank's classes.
+Classification split_cross_entropy(const at::Tensor& logits, const at::Tensor& labels, const at::Tensor& shares,
+                                   double smoothing, const Division& classes) {
+  const auto total = [&](const at::Tensor& own) { return fan_in(own, classes.group); };
+  const at::Tensor peak = stack_ranks(logits.amax(1, /*keepdim=*/true), classes.group).amax(0);
+  const at::Tensor shifted = logits - peak;
+  const at::Tensor log_sum = total(shifted.exp().sum(1)).log();
+  const at::Tensor own =
+      total(shifted.gather(1, classes.place_of(labels).unsqueeze(1)).squeeze(1) * classes.has(labels));
+  const at::Tensor is_labelled = labels != kNoLabel;
+  const at::Tensor losses = log_sum - (1 - smoothing) * own - smoothing * total(shifted.sum(1)) / classes.whole;
+
+  const at::Tensor is_later = at::arange(classes.own.begin, classes.own.end, labels.options()) > labels.unsqueeze(1);
+  const at::Tensor beaten = (shifted < own.unsqueeze(1)) | ((shifted == own.unsqueeze(1)) & is_later);
+  return {(losses * is_labelled * shares).sum(),
+          (classes.whole - 1 - total(beaten.sum(1))).masked_fill(~is_labelled, classes.whole),
+          ((log_sum - own) * is_labelled).detach()};
+}
+
 }  // namespace
+
+Dropout Dropout::from_head(int64_t first) const {
+  if (rate == 0 || first == 0) return *this;
+  return {rate, (keys + int64_t{RowMask().for_head(first).key}) & int64_t{0xffffffff}};
+}
 
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout) {
   expect_rows("dropout", x, dropout);
@@ -163,18 +187,20 @@ at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and
 }
 
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                       const at::Tensor& shares, double smoothing) {
+                                       const at::Tensor& shares, double smoothing, const Division& classes) {
   constexpr auto kOp = "projected_cross_entropy";
   expect_rows(kOp, x);
-  const int64_t classes = projection.weight.size(0);
-  expect(kOp, "the weight", projection.weight, {classes, x.size(1)}, parameters_for(x));
-  expect(kOp, "the bias", projection.bias, {classes}, parameters_for(x));
+  const Division division = classes.is_divided() ? classes : Division::none(projection.weight.size(0));
+  expect(kOp, "the weight", projection.weight, {division.own.size(), x.size(1)}, parameters_for(x));
+  expect(kOp, "the bias", projection.bias, {division.own.size()}, parameters_for(x));
   expect(kOp, "the labels", labels, {x.size(0)}, x.options().dtype(at::kLong));
   expect(kOp, "the shares", shares, {x.size(0)}, parameters_for(x));
-  if (runs_tuned(lowered(x)) && !is_tapped(projection.weight, Role::kDense))
-    return cpu::projected_cross_entropy(lowered(x), projection, labels, shares, smoothing);
+  const at::Tensor rows = fan_out(lowered(x), division.group);
+  if (runs_tuned(rows) && !is_tapped(projection.weight, Role::kDense))
+    return cpu::projected_cross_entropy(rows, projection, labels, shares, smoothing, division);
 
-  const at::Tensor logits = widened(kernels::linear(x, projection.weight, projection.bias));
+  const at::Tensor logits = widened(kernels::linear(rows, projection.weight, projection.bias));
+  if (division.is_divided()) return split_cross_entropy(logits, labels, shares, smoothing, division);
   return {(at::cross_entropy_loss(logits, labels, {}, at::Reduction::None, kNoLabel, smoothing) * shares).sum(),
           kernels::cross_entropy(logits.detach(), labels, 0).ranks,
           at::cross_entropy_loss(logits.detach(), labels, {}, at::Reduction::None, kNoLabel)};

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "stoker/kernels/ops.h"
+#include "stoker/kernels/split.h"
 
 /// The operations of a transformer. Sequences are packed without padding, as a matrix with a row for each token.
 /// `offsets`, int64 [N + 1] and always on the CPU, says where each of N sequences starts, and where the last one ends.
@@ -12,6 +13,9 @@ namespace stoker::kernels {
 struct Dropout {
   double rate = 0;
   at::Tensor keys;  ///< int64 on the CPU, with 32 bits for each row. Not needed if the rate is 0.
+
+  /// For attention whose first head is to have the mask of head number `first`.
+  Dropout from_head(int64_t first) const;
 };
 
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
@@ -38,8 +42,9 @@ at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, con
 at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
                            const Attention& attention);
 
-/// The cross-entropy of `x · weightᵀ + bias`, with each row's loss times its entry in `shares`.
+/// The cross-entropy of `x · weightᵀ + bias`, with each row's loss times its entry in `shares`. If `classes` is
+/// divided, the projection has only this rank's, and the ranks exchange a few numbers for each row instead of logits.
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                       const at::Tensor& shares, double smoothing = 0);
+                                       const at::Tensor& shares, double smoothing = 0, const Division& classes = {});
 
 }  // namespace stoker::kernels

@@ -6,6 +6,7 @@
 #include "stoker/models/bert_options.h"
 #include "stoker/nn/dense.h"
 #include "stoker/nn/sequence.h"
+#include "stoker/nn/split_layers.h"
 
 namespace stoker {
 namespace {
@@ -14,6 +15,8 @@ using nn::Activation;
 
 /// `BertOptions`, with nothing left open.
 struct Shape : BertOptions {
+  Group tensor;
+
   int64_t width() const { return hidden.value_or(0); }
 };
 
@@ -46,9 +49,9 @@ class Part : public nn::Layer {
 
 class Embeddings : public Part {
  public:
-  Embeddings(const Shape& shape, int64_t words)
+  Embeddings(const Shape& shape, const nn::Division& words)
       : Part(shape),
-        words_(table("word_embeddings", words, shape.width())),
+        words_(add<nn::SplitEmbedding>("word_embeddings", words, shape.width(), initial())),
         positions_(shape.positions == Positions::kAbsolute
                        ? table("position_embeddings", shape.max_positions, shape.width())
                        : nullptr),
@@ -67,59 +70,86 @@ class Embeddings : public Part {
   }
 
  private:
-  std::shared_ptr<nn::Embedding> words_, positions_, segments_;
+  std::shared_ptr<nn::SplitEmbedding> words_;
+  std::shared_ptr<nn::Embedding> positions_, segments_;
   std::shared_ptr<nn::LayerNorm> norm_;
   nn::DropoutSite dropout_{"embeddings", shape_.dropout};
 };
 
-class EncoderLayer : public Part {
+/// The first half of a layer. The halves are blocks of their own, so that a pipeline's stages can be more even.
+class Attention : public Part {
  public:
-  EncoderLayer(const Shape& shape, int64_t number)
+  Attention(const Shape& shape, int64_t number)
       : Part(shape),
         is_last_(number + 1 == shape.layers),
-        query_(square("attention.self.query")),
-        key_(square("attention.self.key")),
-        value_(square("attention.self.value")),
-        relative_(shape.positions == Positions::kRelative ? table("attention.self.relative_positions",
-                                                                  2 * shape.relative_reach + 1, shape.width() / heads())
-                                                          : nullptr),
-        mix_(square("attention.output.dense")),
-        mix_norm_(norm("attention.output.LayerNorm")),
-        widen_(linear("intermediate.dense", shape.width(), shape.feed_forward.value_or(0))),
-        narrow_(linear("output.dense", shape.feed_forward.value_or(0), shape.width())),
-        output_norm_(norm("output.LayerNorm")),
+        heads_(shape.tensor, shape.heads.value_or(1), shape.width()),
+        query_(projection("self.query")),
+        key_(projection("self.key")),
+        value_(projection("self.value")),
+        relative_(shape.positions == Positions::kRelative
+                      ? table("self.relative_positions", 2 * shape.relative_reach + 1, heads_.size)
+                      : nullptr),
+        mix_(add<nn::RowLinear>("output.dense", heads_.features, shape.width(), initial())),
+        norm_(norm("output.LayerNorm")),
         attention_dropout_{fmt::format("{}.attention", number), shape.attention_dropout.value_or(shape.dropout)},
-        mix_dropout_{fmt::format("{}.mix", number), shape.dropout},
-        output_dropout_{fmt::format("{}.output", number), shape.dropout} {}
+        mix_dropout_{fmt::format("{}.mix", number), shape.dropout} {}
 
   Tensors forward(const Tensors& inputs) {
     const auto& [offsets, firsts, wanted] = std::tie(inputs[1], inputs[2], inputs[3]);
     at::Tensor x = inputs[0];
-    const at::Tensor qkv = kernels::linear(x, {query_->affine(), key_->affine(), value_->affine()});
-    at::Tensor context = kernels::self_attention(qkv, relative_ ? relative_->weight() : at::Tensor(),
-                                                 {offsets, heads(), attention_dropout_.draw(*this, offsets)});
+    const at::Tensor qkv = nn::ColumnLinear::side_by_side(x, {query_, key_, value_});
+    const at::Tensor relative = relative_ ? kernels::fan_out(relative_->weight(), shape_.tensor) : at::Tensor();
+    at::Tensor context =
+        kernels::self_attention(qkv, relative, heads_.attention(offsets, attention_dropout_.draw(*this, offsets)));
     // After the last attention, no token affects another, so only those that the heads read go on.
     const at::Tensor rows = is_last_ ? wanted : at::Tensor();
     if (is_last_) {
       x = kernels::take_rows(x, rows);
       context = kernels::take_rows(context, rows);
     }
-    x = mix_norm_->forward(mix_->forward(context), x, mix_dropout_.draw(*this, offsets, rows));
-    const at::Tensor y = narrow_->forward(widen_->forward(x, Activation::kGelu));
-    return {output_norm_->forward(y, x, output_dropout_.draw(*this, offsets, rows)), offsets, firsts, wanted};
+    return {norm_->forward(mix_->forward(context), x, mix_dropout_.draw(*this, offsets, rows)), offsets, firsts,
+            wanted};
   }
 
  private:
-  int64_t heads() const { return shape_.heads.value_or(1); }
+  std::shared_ptr<nn::ColumnLinear> projection(const std::string& path) {
+    return add<nn::ColumnLinear>(path, shape_.width(), heads_.features, initial());
+  }
 
   bool is_last_;
-  std::shared_ptr<nn::Linear> query_, key_, value_;
+  nn::Heads heads_;
+  std::shared_ptr<nn::ColumnLinear> query_, key_, value_;
   std::shared_ptr<nn::Embedding> relative_;
-  std::shared_ptr<nn::Linear> mix_;
-  std::shared_ptr<nn::LayerNorm> mix_norm_;
-  std::shared_ptr<nn::Linear> widen_, narrow_;
-  std::shared_ptr<nn::LayerNorm> output_norm_;
-  nn::DropoutSite attention_dropout_, mix_dropout_, output_dropout_;
+  std::shared_ptr<nn::RowLinear> mix_;
+  std::shared_ptr<nn::LayerNorm> norm_;
+  nn::DropoutSite attention_dropout_, mix_dropout_;
+};
+
+class FeedForward : public Part {
+ public:
+  FeedForward(const Shape& shape, int64_t number)
+      : Part(shape),
+        is_last_(number + 1 == shape.layers),
+        features_(nn::Division::of(shape.tensor, "feed_forward", shape.feed_forward.value_or(0))),
+        widen_(add<nn::ColumnLinear>("intermediate.dense", shape.width(), features_, initial())),
+        narrow_(add<nn::RowLinear>("output.dense", features_, shape.width(), initial())),
+        norm_(norm("output.LayerNorm")),
+        dropout_{fmt::format("{}.output", number), shape.dropout} {}
+
+  Tensors forward(const Tensors& inputs) {
+    const auto& [x, offsets, firsts, wanted] = std::tie(inputs[0], inputs[1], inputs[2], inputs[3]);
+    const at::Tensor y = narrow_->forward(widen_->forward(x, Activation::kGelu));
+    return {norm_->forward(y, x, dropout_.draw(*this, offsets, is_last_ ? wanted : at::Tensor())), offsets, firsts,
+            wanted};
+  }
+
+ private:
+  bool is_last_;
+  nn::Division features_;
+  std::shared_ptr<nn::ColumnLinear> widen_;
+  std::shared_ptr<nn::RowLinear> narrow_;
+  std::shared_ptr<nn::LayerNorm> norm_;
+  nn::DropoutSite dropout_;
 };
 
 /// The heads get each sample's first token, and then the masked slots.
@@ -138,15 +168,16 @@ class Heads : public Part {
 
 class WordBias : public nn::Layer {
  public:
-  explicit WordBias(int64_t words) : bias(declare("bias", {words}, nn::Initializer::constant(0))) {}
+  explicit WordBias(const nn::Division& words)
+      : bias(declare("bias", {words.whole}, nn::Initializer::constant(0), {}, {0, words.own})) {}
   at::Tensor bias;
 };
 
 class PretrainingHeads : public Heads {
  public:
-  PretrainingHeads(const Shape& shape, const at::Tensor& word_table)
+  PretrainingHeads(const Shape& shape, const at::Tensor& word_table, const nn::Division& words)
       : Heads(shape),
-        decoder_{word_table, add<WordBias>("cls.predictions", word_table.size(0))->bias},
+        decoder_{word_table, add<WordBias>("cls.predictions", words)->bias},
         transform_(square("cls.predictions.transform.dense")),
         norm_(norm("cls.predictions.transform.LayerNorm")),
         next_sentence_(linear("cls.seq_relationship", shape.width(), 2)) {}
@@ -210,20 +241,24 @@ void check_fit(const Shape& shape, const TextSchema& text) {
 
 std::unique_ptr<Model> BertOptions::build(const Model::Context& context) const {
   const TextSchema text = TextSchema::from(context.schema);
-  Shape shape{*this};
+  Shape shape{*this, context.tensor};
   shape.complete();
   check_fit(shape, text);
 
   auto model = std::make_unique<Model>();
-  const auto add = [&](const std::string& prefix, const auto& part) {
-    model->add({prefix, part, [part](const Tensors& inputs) { return part->forward(inputs); }});
+  const auto add = [&](const std::string& prefix, const auto& part, const Tensors& borrowed = {}) {
+    model->add({prefix, part, [part](const Tensors& inputs) { return part->forward(inputs); }, borrowed});
   };
-  const auto embeddings = std::make_shared<Embeddings>(shape, vocab_size.value_or(text.tokenizer->size()));
+  model->vocabulary = nn::Division::of(shape.tensor, "vocab_size", vocab_size.value_or(text.tokenizer->size()));
+  const auto embeddings = std::make_shared<Embeddings>(shape, model->vocabulary);
   add("bert.embeddings", embeddings);
-  for (int64_t i = 0; i < shape.layers; ++i)
-    add(fmt::format("bert.encoder.layer.{}", i), std::make_shared<EncoderLayer>(shape, i));
+  for (int64_t i = 0; i < shape.layers; ++i) {
+    add(fmt::format("bert.encoder.layer.{}.attention", i), std::make_shared<Attention>(shape, i));
+    add(fmt::format("bert.encoder.layer.{}", i), std::make_shared<FeedForward>(shape, i));
+  }
   if (text.classes.empty()) {
-    add("", std::make_shared<PretrainingHeads>(shape, embeddings->word_table()));
+    const at::Tensor& table = embeddings->word_table();
+    add("", std::make_shared<PretrainingHeads>(shape, table, model->vocabulary), {table});
   } else {
     add("", std::make_shared<ClassificationHead>(shape, std::ssize(text.classes)));
   }

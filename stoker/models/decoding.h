@@ -1,6 +1,9 @@
 #pragma once
 
-#include <ATen/ATen.h>
+#include <torch/nn/module.h>
+
+#include <functional>
+#include <vector>
 
 namespace stoker {
 
@@ -18,6 +21,21 @@ class Decoding {
 
   /// The logits of each hypothesis's next token.
   virtual at::Tensor advance(const Step& step) = 0;
+};
+
+/// Some work with the weights that one of a model's blocks uses.
+struct Stop {
+  const torch::nn::Module* block;
+  std::function<at::Tensor(const at::Tensor&)> change;
+};
+
+/// Takes a value from stop to stop, starting with an undefined one, and returns what the last gives. This is how a
+/// `Decoding` reaches weights that may lie on other ranks: each stop is made only where its block is.
+at::Tensor tour(const std::vector<Stop>& stops);
+
+/// Set with `Scoped<Guide>`, it makes the tours.
+struct Guide {
+  std::function<at::Tensor(const std::vector<Stop>&)> lead;
 };
 
 }  // namespace stoker

@@ -5,13 +5,11 @@
 #include <set>
 
 #include "stoker/base/log.h"
-#include "stoker/runtime/tensor_file.h"
 
 namespace stoker {
 
-void import_weights(const Model& model, const fs::path& file) {
+TensorFeed import_weights(const Model& model, const SafetensorsReader& reader) {
   const Model::ImportRules& rules = model.import_rules;
-  const SafetensorsReader reader(file);
   TensorSources sources;
   for (const TensorEntry& entry : reader.entries()) {
     const std::string name = rules.rename(entry.name);
@@ -25,7 +23,7 @@ void import_weights(const Model& model, const fs::path& file) {
     return head != rules.heads.end();
   };
   std::set<std::string> fresh;
-  NamedTensors targets = model.state();
+  NamedTensors targets = model.outline();
   std::erase_if(targets, [&](const auto& target) {
     const auto source = sources.find(target.first);
     return (source == sources.end() || target.second.sizes() != source->second->shape) &&
@@ -37,9 +35,10 @@ void import_weights(const Model& model, const fs::path& file) {
            note_if_head(source.first, dropped);
   });
 
-  load_tensors(reader, sources, targets);
+  TensorFeed feed = feed_for(targets, reader, sources);
   if (!dropped.empty()) log::info("dropped the heads of another task: {}", fmt::join(dropped, ", "));
   if (!fresh.empty()) log::info("starting with new weights in: {}", fmt::join(fresh, ", "));
+  return feed;
 }
 
 }  // namespace stoker

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "stoker/base/json.h"
+#include "stoker/kernels/split.h"
 #include "stoker/models/decoding.h"
 #include "stoker/nn/layer.h"
 #include "stoker/runtime/tensors.h"
@@ -22,12 +23,18 @@ class Model {
   static constexpr std::string_view kKind = "model";
   struct Context {
     const Json& schema;  ///< See `DataSource::schema`.
+    Group tensor;        ///< The ranks to divide layers among; see `nn/split_layers.h`.
   };
 
   struct Block {
     std::string prefix;  ///< Goes before the names of the module's tensors; may be empty.
     std::shared_ptr<torch::nn::Module> module;
     std::function<Tensors(const Tensors&)> forward;
+    Tensors borrowed;  ///< Parameters of other blocks that `forward` uses, such as a tied table.
+
+    /// Its own parameters, and those.
+    Tensors uses() const;
+    NamedTensors buffers() const;
   };
 
   /// How weights that were trained elsewhere map onto this model.
@@ -39,6 +46,9 @@ class Model {
   };
 
   ImportRules import_rules;
+
+  /// Set by a model whose outputs have a projection onto only this rank's part of a vocabulary.
+  kernels::Division vocabulary;
 
   /// Set by a model that writes sentences. It takes the packed sources; see `kernels/sequence_ops.h`.
   std::function<std::unique_ptr<Decoding>(const at::Tensor& ids, const at::Tensor& offsets)> start_decoding;
@@ -60,6 +70,8 @@ class Model {
   NamedTensors buffers() const;
   /// Parameters and buffers, as in a PyTorch state dict.
   NamedTensors state() const;
+  /// The same names, with tensors that have nothing but the shapes of the whole.
+  NamedTensors outline() const;
 
  private:
   std::vector<Block> blocks_;

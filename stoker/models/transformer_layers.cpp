@@ -8,8 +8,12 @@
 namespace stoker::transformer {
 namespace {
 
-std::shared_ptr<nn::Linear> make_linear(int64_t in, int64_t out) {
-  return std::make_shared<nn::Linear>(in, out, nn::Initializer::uniform(1 / std::sqrt(in)));
+std::shared_ptr<nn::ColumnLinear> make_linear(int64_t in, const nn::Division& out) {
+  return std::make_shared<nn::ColumnLinear>(in, out, nn::Initializer::uniform(1 / std::sqrt(in)));
+}
+
+std::shared_ptr<nn::RowLinear> make_linear(const nn::Division& in, int64_t out) {
+  return std::make_shared<nn::RowLinear>(in, out, nn::Initializer::uniform(1 / std::sqrt(in.whole)));
 }
 
 /// Row p has sin(p / 10000^(2i / size)) for each i below size / 2, and then the cosines.
@@ -32,8 +36,9 @@ std::shared_ptr<nn::LayerNorm> make_norm(const TransformerOptions& options) {
   return std::make_shared<nn::LayerNorm>(options.hidden, kernels::kNormEpsilon);
 }
 
-TokenEmbedding::TokenEmbedding(const TransformerOptions& options, int64_t tokens)
-    : Embedding(tokens, options.hidden, nn::Initializer::normal(1 / std::sqrt(options.hidden))),
+TokenEmbedding::TokenEmbedding(const TransformerOptions& options, const Group& tensor, int64_t tokens)
+    : SplitEmbedding(nn::Division::of(tensor, "", tokens), options.hidden,
+                     nn::Initializer::normal(1 / std::sqrt(options.hidden))),
       dropout_(options.dropout) {}
 
 at::Tensor TokenEmbedding::embed(const Sequences& ids, const std::string& name) {
@@ -56,38 +61,41 @@ at::Tensor TokenEmbedding::embed(const at::Tensor& ids, const at::Tensor& positi
   return kernels::lowered(forward(ids) * std::sqrt(size) + kernels::take_rows(sinusoids_, positions));
 }
 
-MultiHeadAttention::MultiHeadAttention(const TransformerOptions& options, const std::string& name)
-    : query_(register_module("q_proj", make_linear(options.hidden, options.hidden))),
-      key_(register_module("k_proj", make_linear(options.hidden, options.hidden))),
-      value_(register_module("v_proj", make_linear(options.hidden, options.hidden))),
-      out_(register_module("out_proj", make_linear(options.hidden, options.hidden))),
-      heads_(options.heads.value_or(1)),
+MultiHeadAttention::MultiHeadAttention(const TransformerOptions& options, const Group& tensor, const std::string& name)
+    : heads_(tensor, options.heads.value_or(1), options.hidden),
+      query_(register_module("q_proj", make_linear(options.hidden, heads_.features))),
+      key_(register_module("k_proj", make_linear(options.hidden, heads_.features))),
+      value_(register_module("v_proj", make_linear(options.hidden, heads_.features))),
+      out_(register_module("out_proj", make_linear(heads_.features, options.hidden))),
       dropout_{name, options.attention_dropout.value_or(options.dropout)} {}
 
 at::Tensor MultiHeadAttention::within(const Sequences& x, bool causal) const {
-  const at::Tensor qkv = kernels::linear(x.rows, {query_->affine(), key_->affine(), value_->affine()});
-  return out_->forward(kernels::self_attention(qkv, {}, {x.offsets, heads_, dropout_.draw(*this, x.offsets), causal}));
+  const at::Tensor qkv = nn::ColumnLinear::side_by_side(x.rows, {query_, key_, value_});
+  return out_->forward(
+      kernels::self_attention(qkv, {}, heads_.attention(x.offsets, dropout_.draw(*this, x.offsets), causal)));
 }
 
 at::Tensor MultiHeadAttention::over(const Sequences& x, const Sequences& memory) const {
   return out_->forward(kernels::cross_attention(query_->forward(x.rows), memory.rows, memory.offsets,
-                                                {x.offsets, heads_, dropout_.draw(*this, x.offsets)}));
+                                                heads_.attention(x.offsets, dropout_.draw(*this, x.offsets))));
 }
 
 at::Tensor MultiHeadAttention::keys_and_values(const at::Tensor& rows) const {
-  return kernels::linear(rows, {key_->affine(), value_->affine()});
+  return nn::ColumnLinear::side_by_side(rows, {key_, value_});
 }
 
-Layer::Layer(const TransformerOptions& options, const std::string& name, bool in_decoder)
+Layer::Layer(const TransformerOptions& options, const Group& tensor, const std::string& name, bool in_decoder)
     : name_(name), options_(options) {
-  self_ = register_module("self_attn", std::make_shared<MultiHeadAttention>(options, name + ".self_attn"));
+  self_ = register_module("self_attn", std::make_shared<MultiHeadAttention>(options, tensor, name + ".self_attn"));
   self_norm_ = register_module("self_attn_layer_norm", make_norm(options));
   if (in_decoder) {
-    cross_ = register_module("encoder_attn", std::make_shared<MultiHeadAttention>(options, name + ".encoder_attn"));
+    cross_ =
+        register_module("encoder_attn", std::make_shared<MultiHeadAttention>(options, tensor, name + ".encoder_attn"));
     cross_norm_ = register_module("encoder_attn_layer_norm", make_norm(options));
   }
-  widen_ = register_module("fc1", make_linear(options.hidden, options.feed_forward.value_or(0)));
-  narrow_ = register_module("fc2", make_linear(options.feed_forward.value_or(0), options.hidden));
+  const nn::Division features = nn::Division::of(tensor, "feed_forward", options.feed_forward.value_or(0));
+  widen_ = register_module("fc1", make_linear(options.hidden, features));
+  narrow_ = register_module("fc2", make_linear(features, options.hidden));
   final_norm_ = register_module("final_layer_norm", make_norm(options));
 }
 

@@ -5,10 +5,11 @@
 
 #include "stoker/models/decoding.h"
 #include "stoker/models/transformer.h"
-#include "stoker/nn/dense.h"
 #include "stoker/nn/sequence.h"
+#include "stoker/nn/split_layers.h"
 
-/// The parts of the encoder-decoder. Each takes options that are complete, and a name for its dropout.
+/// The parts of the encoder-decoder. Each takes options that are complete, the ranks that it is divided among, and a
+/// name for its dropout.
 namespace stoker::transformer {
 
 /// Packed sequences; see `kernels/sequence_ops.h`.
@@ -20,9 +21,9 @@ struct Sequences {
 std::shared_ptr<nn::LayerNorm> make_norm(const TransformerOptions& options);
 
 /// Tokens to rows: the table's, times √hidden, plus sinusoids of their positions.
-class TokenEmbedding : public nn::Embedding {
+class TokenEmbedding : public nn::SplitEmbedding {
  public:
-  TokenEmbedding(const TransformerOptions& options, int64_t tokens);
+  TokenEmbedding(const TransformerOptions& options, const Group& tensor, int64_t tokens);
 
   at::Tensor embed(const Sequences& ids, const std::string& name);
   /// For tokens that all stand at one position, in evaluation.
@@ -37,7 +38,7 @@ class TokenEmbedding : public nn::Embedding {
 
 class MultiHeadAttention : public nn::Layer {
  public:
-  MultiHeadAttention(const TransformerOptions& options, const std::string& name);
+  MultiHeadAttention(const TransformerOptions& options, const Group& tensor, const std::string& name);
 
   at::Tensor within(const Sequences& x, bool causal) const;
   /// `memory` is what `keys_and_values` gave.
@@ -45,8 +46,9 @@ class MultiHeadAttention : public nn::Layer {
   at::Tensor keys_and_values(const at::Tensor& rows) const;
 
  private:
-  std::shared_ptr<nn::Linear> query_, key_, value_, out_;
-  int64_t heads_;
+  nn::Heads heads_;
+  std::shared_ptr<nn::ColumnLinear> query_, key_, value_;
+  std::shared_ptr<nn::RowLinear> out_;
   nn::DropoutSite dropout_;
 };
 
@@ -59,7 +61,7 @@ class Layer : public nn::Layer {
     at::Tensor past;  ///< [hypotheses, steps, 2 × hidden]
   };
 
-  Layer(const TransformerOptions& options, const std::string& name, bool in_decoder);
+  Layer(const TransformerOptions& options, const Group& tensor, const std::string& name, bool in_decoder);
 
   at::Tensor encode(const Sequences& x) const;
   at::Tensor decode(const Sequences& x, const Sequences& source) const;
@@ -80,7 +82,8 @@ class Layer : public nn::Layer {
   TransformerOptions options_;
   std::shared_ptr<MultiHeadAttention> self_, cross_;
   std::shared_ptr<nn::LayerNorm> self_norm_, cross_norm_, final_norm_;
-  std::shared_ptr<nn::Linear> widen_, narrow_;
+  std::shared_ptr<nn::ColumnLinear> widen_;
+  std::shared_ptr<nn::RowLinear> narrow_;
 };
 
 }  // namespace stoker::transformer

@@ -17,8 +17,6 @@ class Linear : public Layer {
   /// With a bias that starts at zero.
   Linear(int64_t in, int64_t out, Initializer initializer);
 
-  kernels::Affine affine() const { return {weight_, bias_}; }
-
   at::Tensor forward(const at::Tensor& x, Activation activation = Activation::kNone) const;
 
  private:

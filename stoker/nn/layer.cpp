@@ -1,5 +1,7 @@
 #include "stoker/nn/layer.h"
 
+#include <c10/util/accumulate.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -9,28 +11,41 @@
 
 namespace stoker::nn {
 
-void Initializer::fill(const at::Tensor& target, Random random) const {
+at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options) {
+  return at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0), options)
+      .fill_(std::numeric_limits<float>::quiet_NaN());
+}
+
+void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef whole_shape, const Slice& slice) const {
   if (kind == Kind::kConstant || target.is_meta()) {
     target.fill_(scale);
     return;
   }
   const at::Tensor values = at::empty(target.sizes(), at::kFloat);
   auto* data = values.data_ptr<float>();
-  parallel_each(values.numel(), 8, [&](int64_t i) {
-    data[i] = static_cast<float>(scale * (kind == Kind::kNormal ? random.normal(i) : random.uniform(i, -1, 1)));
+  // A slice is runs of consecutive elements, which stand `period` apart in the whole.
+  const auto dimension = static_cast<size_t>(slice.dimension);
+  const int64_t run = c10::multiply_integers(target.sizes().slice(dimension));
+  const int64_t period = c10::multiply_integers(whole_shape.slice(dimension));
+  const int64_t first = slice.range ? slice.range->begin * (period / whole_shape[dimension]) : 0;
+  parallel_each(values.numel(), 8, [&](int64_t place) {
+    const int64_t i = first + place / run * period + place % run;
+    data[place] = static_cast<float>(scale * (kind == Kind::kNormal ? random.normal(i) : random.uniform(i, -1, 1)));
   });
   target.copy_(values);
 }
 
 void Layer::describe(const std::string& name, Parameter& parameter) const {
   if (const auto found = declared_.find(name); found != declared_.end())
-    std::tie(parameter.initializer, parameter.purpose) = found->second;
+    std::tie(parameter.initializer, parameter.purpose, parameter.whole_shape, parameter.slice) = found->second;
 }
 
-at::Tensor Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose) {
-  declared_[name] = {initializer, purpose};
-  const at::Tensor one_element = at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0), Rehearsal::device());
-  return register_parameter(name, one_element.fill_(std::numeric_limits<float>::quiet_NaN()));
+at::Tensor Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose,
+                          const Slice& slice) {
+  declared_[name] = {initializer, purpose, shape.vec(), slice};
+  std::vector<int64_t> own = shape.vec();
+  if (slice.range) own.at(static_cast<size_t>(slice.dimension)) = slice.range->size();
+  return register_parameter(name, placeholder(own, Rehearsal::device()));
 }
 
 std::vector<Parameter> parameters_of(const torch::nn::Module& module, const std::string& prefix) {

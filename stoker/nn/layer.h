@@ -8,9 +8,24 @@
 #include <vector>
 
 #include "stoker/base/random.h"
+#include "stoker/base/range.h"
 #include "stoker/kernels/tap.h"
 
 namespace stoker::nn {
+
+/// The part of a whole tensor that a rank holds: a range of one dimension.
+struct Slice {
+  int64_t dimension = 0;
+  std::optional<Range> range;  ///< Empty for all of it.
+
+  /// A view.
+  at::Tensor of(const at::Tensor& whole) const {
+    return range ? whole.narrow(dimension, range->begin, range->size()) : whole;
+  }
+};
+
+/// A tensor with that shape and one element of memory, which is NaN.
+at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options);
 
 /// How a parameter starts out.
 struct Initializer {
@@ -23,8 +38,9 @@ struct Initializer {
   static Initializer uniform(double bound) { return {Kind::kUniform, bound}; }
   static Initializer normal(double deviation) { return {Kind::kNormal, deviation}; }
 
-  /// Each element is a function of `random` and its row-major index, whatever the target's strides or type.
-  void fill(const at::Tensor& target, Random random) const;
+  /// `target` is that slice of a tensor of `whole_shape`. Each element is a function of `random` and its row-major
+  /// index in the whole, whatever the target's strides or type.
+  void fill(const at::Tensor& target, Random random, at::IntArrayRef whole_shape, const Slice& slice) const;
 };
 
 using kernels::Role;
@@ -40,6 +56,10 @@ struct Parameter {
   at::Tensor tensor;
   std::optional<Initializer> initializer;  ///< Empty if the tensor already has its values.
   Purpose purpose;
+  std::vector<int64_t> whole_shape = tensor.sizes().vec();
+  Slice slice;  ///< What `tensor` is of the whole.
+
+  bool is_split() const { return tensor.sizes() != whole_shape; }
 };
 
 /// A module that declares its parameters without allocating them. They read as NaN until a `ParameterStore`
@@ -53,10 +73,12 @@ class Layer : public torch::nn::Module {
   virtual bool joins_ranks() const { return false; }
 
  protected:
-  at::Tensor declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose = {});
+  /// Returns `slice` of a parameter of that shape.
+  at::Tensor declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose = {},
+                     const Slice& slice = {});
 
  private:
-  std::map<std::string, std::pair<Initializer, Purpose>> declared_;
+  std::map<std::string, std::tuple<Initializer, Purpose, std::vector<int64_t>, Slice>> declared_;
 };
 
 /// The parameters of any module and those inside it, with `prefix` before their names.

@@ -19,14 +19,6 @@ using torch::autograd::Node;
 
 bool needs_gradient(const at::Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
-/// The same values, at the start of a graph of their own.
-Tensors as_leaves(Tensors tensors) {
-  for (at::Tensor& tensor : tensors) {
-    if (needs_gradient(tensor)) tensor = tensor.detach().requires_grad_();
-  }
-  return tensors;
-}
-
 /// The leaves that `outputs` depend on, other than `inputs`. Nodes from before `first_node` belong to the caller.
 Tensors parameters_behind(const Tensors& outputs, const Tensors& inputs, uint64_t first_node) {
   Tensors parameters;
@@ -132,6 +124,13 @@ struct Recomputed : torch::autograd::Function<Recomputed> {
 };
 
 }  // namespace
+
+Tensors as_leaves(Tensors tensors) {
+  for (at::Tensor& tensor : tensors) {
+    if (needs_gradient(tensor)) tensor = tensor.detach().requires_grad_();
+  }
+  return tensors;
+}
 
 Tensors recompute(const torch::nn::Module& module, const std::function<Tensors(const Tensors&)>& function,
                   const Tensors& inputs) {

@@ -8,6 +8,9 @@
 
 namespace stoker::nn {
 
+/// The same values, at the start of a graph of their own.
+Tensors as_leaves(Tensors tensors);
+
 /// `function(inputs)`, but the backward pass keeps only the inputs, and calls the function again for the rest.
 ///
 /// The result and the gradients are the same. The second call sees the first one's precision and random numbers, and

@@ -10,7 +10,7 @@ constexpr double kMostTrust = 10;
 class Lamb final : public Optimizer {
  public:
   Lamb(const LambOptions& options, const Context& context)
-      : Optimizer(options, context, Granularity::kTensors),
+      : Optimizer(options, context, Needs::kNorms),
         options_(options),
         mean_(add_state("exp_avg")),
         square_mean_(add_state("exp_avg_sq")) {}
@@ -27,7 +27,8 @@ class Lamb final : public Optimizer {
       squares[0][update.tensor] = kernels::sum_of_squares(update.values);
       squares[1][update.tensor] = kernels::sum_of_squares(direction);
     }
-    if (parameters().shards_updates()) group().all_reduce(squares.view(-1))->wait();
+    if (parameters().shards_updates()) mesh().data.all_reduce(squares.view(-1))->wait();
+    mesh().tensor.all_reduce(squares.view(-1))->wait();  // A tensor that is not split keeps its ratio.
 
     const at::Tensor ratios = (squares[0] / squares[1]).sqrt().clamp_max(kMostTrust);
     const at::Tensor trust = ratios.masked_fill(squares.eq(0).any(0), 1).to(mean_.dtype());

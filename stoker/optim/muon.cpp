@@ -11,11 +11,11 @@ namespace {
 
 /// Every matrix but embeddings and the head, which is one that only its bias follows.
 std::vector<bool> find_hidden_matrices(const ParameterStore& parameters, const std::vector<std::string>& excepted) {
-  const std::vector<ParameterStore::Entry>& entries = parameters.entries();
+  const std::vector<std::string>& names = parameters.names();
   std::vector<bool> hidden;
-  for (const ParameterStore::Entry& entry : entries) {
-    const size_t later = entries.size() - hidden.size() - 1;
-    const bool is_head = later == 0 || (later == 1 && entries.back().name.ends_with("bias"));
+  for (const ParameterStore::Entry& entry : parameters.entries()) {
+    const auto later = names.end() - std::ranges::find(names, entry.name) - 1;
+    const bool is_head = later == 0 || (later == 1 && names.back().ends_with("bias"));
     hidden.push_back(entry.tensor.dim() > 1 && entry.purpose.role != kernels::Role::kEmbedding && !is_head &&
                      !selects_parameter(excepted, entry.name));
   }
@@ -25,7 +25,7 @@ std::vector<bool> find_hidden_matrices(const ParameterStore& parameters, const s
 class Muon final : public Optimizer {
  public:
   Muon(const MuonOptions& options, const Context& context)
-      : Optimizer(options, context, Granularity::kTensors),
+      : Optimizer(options, context, Needs::kMatrices),
         options_(options),
         is_hidden_(find_hidden_matrices(context.parameters, options.adamw)),
         mean_(add_state("exp_avg")),

@@ -23,8 +23,7 @@ bool selects_parameter(const std::vector<std::string>& patterns, const std::stri
 
 void refuse_idle_patterns(const std::vector<std::string>& patterns, const std::string& key,
                           const ParameterStore& parameters) {
-  std::vector<std::string> names;
-  for (const ParameterStore::Entry& entry : parameters.entries()) names.push_back(entry.name);
+  const std::vector<std::string>& names = parameters.names();
   const auto is_used = [&](const std::string& pattern) {
     return std::ranges::any_of(names, [&](const std::string& name) { return selects_parameter({pattern}, name); });
   };
@@ -48,8 +47,13 @@ void OptimizerOptions::describe(Fields& fields) {
   fields.add("groups", groups, "Other settings for some parameters; the first group that matches applies");
 }
 
-Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Granularity granularity)
-    : parameters_(context.parameters), group_(context.group), base_lr_(options.lr) {
+Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Needs needs)
+    : parameters_(context.parameters), needs_(needs), base_lr_(options.lr) {
+  if (needs == Needs::kMatrices && mesh().tensor.size() > 1) {
+    throw OptionError("type",
+                      "needs whole matrices, which parallel.tensor splits; use parallel.pipeline or parallel.zero=3 "
+                      "instead, or adamw or lamb");
+  }
   for (size_t i = 0; i < options.groups.size(); ++i)
     refuse_idle_patterns(options.groups[i].match, fmt::format("groups.{}.match", i), parameters_);
   for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
@@ -58,17 +62,16 @@ Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Gr
       const Range range = entry.range.overlap(bucket.owned).shifted(-bucket.owned.begin);
       if (!range.empty())
         append({&bucket, range, group.lr_scale, group.weight_decay.value_or(options.weight_decay),
-                &entry - parameters_.entries().data()},
-               granularity);
+                &entry - parameters_.entries().data()});
     }
   }
 }
 
-void Optimizer::append(const Segment& next, Granularity granularity) {
+void Optimizer::append(const Segment& next) {
   const auto settings = [](const Segment& segment) {
     return std::tie(segment.bucket, segment.lr_scale, segment.weight_decay);
   };
-  if (granularity == Granularity::kElements && !segments_.empty() && settings(segments_.back()) == settings(next)) {
+  if (needs_ == Needs::kElements && !segments_.empty() && settings(segments_.back()) == settings(next)) {
     segments_.back().range.end = next.range.end;
   } else {
     segments_.push_back(next);
@@ -79,7 +82,7 @@ void Optimizer::update(double lr, int64_t number) {
   std::vector<Update> updates;
   updates.reserve(segments_.size());
   for (const auto& [bucket, range, lr_scale, weight_decay, tensor] : segments_) {
-    updates.push_back({slice(parameters_.values(), range.shifted(bucket->owned.begin)),
+    updates.push_back({slice(parameters_.owned_values(*bucket), range),
                        slice(parameters_.owned_gradients(*bucket), range), range.shifted(bucket->local.begin),
                        lr * lr_scale, weight_decay, tensor});
   }
@@ -100,10 +103,10 @@ void Optimizer::change_whole_tensors(
   for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
     const at::Tensor own = slice(buffer, bucket.local);
     const at::Tensor whole = is_sharded ? own.new_empty({bucket.range.size()}) : own;
-    const at::Tensor place = slice(whole, bucket.owned.shifted(-bucket.range.begin));
+    const at::Tensor place = bucket.owned_part(whole);
     if (is_sharded) {
       place.copy_(own);
-      group_.all_gather(whole)->wait();
+      mesh().data.all_gather(whole)->wait();
     }
     for (const ParameterStore::Entry& entry : bucket.entries) {
       if (!entry.range.overlap(bucket.owned).empty()) change(entry, entry.view(whole, bucket.range.begin));

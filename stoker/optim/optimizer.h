@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "stoker/base/options.h"
-#include "stoker/comm/group.h"
 #include "stoker/optim/parameter_store.h"
 #include "stoker/optim/schedule.h"
 #include "stoker/runtime/tensors.h"
@@ -49,10 +48,15 @@ class Optimizer {
   static constexpr std::string_view kKind = "optimizer";
   struct Context {
     const ParameterStore& parameters;
-    Group group;  ///< The ranks that share them.
   };
 
+  /// What an element's update depends on. Beyond `kElements`, no `Update` spans two parameters, though under ZeRO or a
+  /// tensor split it may be only a part of one. With `kMatrices`, a tensor split is refused.
+  enum class Needs : uint8_t { kElements, kNorms, kMatrices };
+
   virtual ~Optimizer() = default;
+
+  Needs needs() const { return needs_; }
 
   /// The rate that schedules start from.
   double base_lr() const { return base_lr_; }
@@ -74,9 +78,10 @@ class Optimizer {
   const ParameterStore& parameters() const { return parameters_; }
   /// A buffer for each kind of state, such as "exp_avg", laid out by `ParameterStore::Bucket::local`.
   const NamedTensors& state() const { return state_; }
-  /// Any other state, which is the same on all ranks. Checkpoints are restored into these very tensors.
+  /// Any other state, which is contiguous and the same on all data ranks. Checkpoints are restored into these very
+  /// tensors.
   virtual NamedTensors whole_state() const { return {}; }
-  /// Numbers for the log, as they stand after so many updates.
+  /// Numbers for the log, as they stand after so many updates. Collective.
   virtual Json readings(int64_t /*updates*/) const { return Json::object(); }
 
  protected:
@@ -89,15 +94,12 @@ class Optimizer {
     int64_t tensor;  ///< The index of the store's entry at which it starts.
   };
 
-  /// With `kTensors`, no update spans two parameters. Under ZeRO it may still be only a part of one.
-  enum class Granularity : uint8_t { kElements, kTensors };
-
-  Optimizer(const OptimizerOptions& options, const Context& context, Granularity granularity = Granularity::kElements);
+  Optimizer(const OptimizerOptions& options, const Context& context, Needs needs = Needs::kElements);
 
   /// A buffer of zeros with an element for each value that this rank owns. It is checkpointed under `name`.
   at::Tensor add_state(const std::string& name);
 
-  const Group& group() const { return group_; }
+  const Mesh& mesh() const { return parameters_.mesh(); }
 
   /// Those that this rank owns, laid out like a state buffer.
   at::Tensor copy_gradients() const;
@@ -118,10 +120,10 @@ class Optimizer {
 
   /// Called on every rank, also one that owns nothing.
   virtual void apply(const std::vector<Update>& updates, int64_t number) = 0;
-  void append(const Segment& next, Granularity granularity);
+  void append(const Segment& next);
 
   const ParameterStore& parameters_;
-  Group group_;
+  Needs needs_;
   double base_lr_;
   std::vector<Segment> segments_;
   NamedTensors state_;

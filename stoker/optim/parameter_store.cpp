@@ -1,5 +1,7 @@
 #include "stoker/optim/parameter_store.h"
 
+#include <c10/util/accumulate.h>
+
 #include <algorithm>
 #include <set>
 
@@ -16,7 +18,8 @@ int64_t round_up(int64_t size, int64_t multiple) { return ceil_div(size, multipl
 /// Gives a parameter the memory `place`, and its first values.
 void settle(const nn::Parameter& parameter, const at::Tensor& place, uint64_t seed) {
   if (parameter.initializer) {
-    parameter.initializer->fill(place, Random(seed).fork("init").fork(parameter.name));
+    parameter.initializer->fill(place, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape,
+                                parameter.slice);
   } else {
     place.copy_(parameter.tensor);
   }
@@ -34,8 +37,10 @@ std::set<int64_t> bucket_ends(const std::vector<ParameterStore::Entry>& entries,
   }
   // From the back, as the backward pass goes, so that the bucket which is left over is the one that overlaps nothing.
   for (int64_t i = last, bytes = 0; i > 0 && sharding.bucket_splits.empty(); --i) {
-    bytes += entries[static_cast<size_t>(i)].tensor.numel() * element_size;
-    if (bytes < sharding.bucket_bytes) continue;
+    const ParameterStore::Entry& entry = entries[static_cast<size_t>(i)];
+    bytes += entry.tensor.numel() * element_size;
+    if (bytes < sharding.bucket_bytes && entry.custody.unit == entries[static_cast<size_t>(i) - 1].custody.unit)
+      continue;
     ends.insert(i - 1);
     bytes = 0;
   }
@@ -54,27 +59,32 @@ at::Tensor ParameterStore::Entry::view(const at::Tensor& piece, int64_t origin) 
 
 ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uint64_t seed,
                                const at::TensorOptions& options, const Sharding& sharding)
-    : zero_(sharding.ranks > 1 ? sharding.zero : 0) {
+    : mesh_(sharding.mesh), zero_(mesh_.data.size() > 1 ? sharding.zero : 0) {
   const at::NoGradGuard no_gradients;
   std::set<const void*> seen;
-  std::vector<const nn::Parameter*> trainable;
   for (const nn::Parameter& parameter : parameters) {
-    if (!seen.insert(parameter.tensor.unsafeGetTensorImpl()).second) continue;
-    if (parameter.tensor.requires_grad()) {
-      entries_.push_back({parameter.name, parameter.tensor, parameter.purpose});
-      trainable.push_back(&parameter);
+    const at::Tensor& tensor = parameter.tensor;
+    if (!seen.insert(tensor.unsafeGetTensorImpl()).second) continue;
+    if (tensor.requires_grad()) {
+      names_.push_back(parameter.name);
+      count_ += c10::multiply_integers(parameter.whole_shape);
+    }
+    const Custody custody = sharding.custody.contains(parameter.name) ? sharding.custody.at(parameter.name) : Custody();
+    if (!custody.is_held) {
+      tensor.set_data(nn::placeholder(tensor.sizes(), options));
+    } else if (tensor.requires_grad()) {
+      places_[tensor.unsafeGetTensorImpl()] = entries_.size();
+      entries_.push_back({parameter, custody});
     } else {
-      settle(parameter, at::empty(parameter.tensor.sizes(), options), seed);
+      settle(parameter, at::empty(tensor.sizes(), options), seed);
     }
   }
 
   lay_out(sharding, static_cast<int64_t>(options.dtype().itemsize()));
-  values_ = at::zeros({entries_.empty() ? 0 : entries_.back().range.end}, options);
-  gradients_ = at::zeros({shards_gradients() ? owned_size() : values_.numel()}, options);
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    settle(*trainable[i], entries_[i].view(values_), seed);
-    entries_[i].tensor.mutable_grad() = shards_gradients() ? at::Tensor() : entries_[i].view(gradients_);
-  }
+  const int64_t size = entries_.empty() ? 0 : entries_.back().range.end;
+  values_ = at::zeros({shards_values() ? owned_size() : size}, options);
+  gradients_ = at::zeros({shards_gradients() ? owned_size() : size}, options);
+  for (const Bucket& bucket : buckets_) settle_bucket(bucket, seed);
 }
 
 void ParameterStore::lay_out(const Sharding& sharding, int64_t element_size) {
@@ -85,20 +95,54 @@ void ParameterStore::lay_out(const Sharding& sharding, int64_t element_size) {
     first += std::ssize(members);
     const int64_t begin = size;
     for (Entry& entry : members) {
+      entry.bucket = buckets_.size();
       entry.range = {size, size + round_up(entry.tensor.numel(), kAlignment)};
       size = entry.range.end;
     }
-    size = members.back().range.end = begin + round_up(size - begin, kAlignment * sharding.ranks);
+    size = members.back().range.end = begin + round_up(size - begin, kAlignment * mesh_.data.size());
     const Range range{begin, size};
-    const Range owned = shards_updates() ? range.part(sharding.rank, sharding.ranks) : range;
+    const Range owned = shards_updates() ? range.part(mesh_.data.rank(), mesh_.data.size()) : range;
     buckets_.push_back({members, range, owned, Range{0, owned.size()}.shifted(owned_size())});
   }
 }
 
-int64_t ParameterStore::count() const {
-  int64_t count = 0;
-  for (const Entry& entry : entries_) count += entry.tensor.numel();
-  return count;
+void ParameterStore::settle_bucket(const Bucket& bucket, uint64_t seed) const {
+  const at::Tensor whole = shards_values() ? values_.new_zeros({bucket.range.size()}) : slice(values_, bucket.range);
+  for (const Entry& entry : bucket.entries) {
+    settle(entry, entry.view(whole, bucket.range.begin), seed);
+    if (shards_values()) entry.tensor.set_data(nn::placeholder(entry.tensor.sizes(), whole.options()));
+    entry.tensor.mutable_grad() = shards_gradients() ? at::Tensor() : entry.view(gradients_);
+  }
+  if (shards_values()) owned_values(bucket).copy_(bucket.owned_part(whole));
+}
+
+const ParameterStore::Entry* ParameterStore::find(const at::Tensor& tensor) const {
+  const auto place = places_.find(tensor.unsafeGetTensorImpl());
+  return place == places_.end() ? nullptr : &entries_[place->second];
+}
+
+std::vector<size_t> ParameterStore::buckets_of(const Tensors& tensors) const {
+  std::set<size_t> found;
+  for (const at::Tensor& tensor : tensors) {
+    if (const Entry* entry = find(tensor)) found.insert(entry->bucket);
+  }
+  return {found.begin(), found.end()};
+}
+
+Tensors ParameterStore::distinct_gradients() const {
+  Tensors parts;
+  for (const Bucket& bucket : buckets_) {
+    if (!bucket.holders().is_leader()) continue;
+    if (mesh_.tensor.is_leader()) {
+      parts.push_back(owned_gradients(bucket));
+      continue;
+    }
+    for (const Entry& entry : bucket.entries) {
+      const Range range = entry.range.overlap(bucket.owned).shifted(-bucket.owned.begin);
+      if (entry.is_split() && !range.empty()) parts.push_back(slice(owned_gradients(bucket), range));
+    }
+  }
+  return parts;
 }
 
 }  // namespace stoker

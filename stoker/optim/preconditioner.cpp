@@ -34,8 +34,7 @@ int invert_in_place(const Curvature& curvature, const Curvature::Sums& sums, dou
 
 }  // namespace
 
-Preconditioner::Preconditioner(const ParameterStore& parameters, Group group, int64_t block_size)
-    : group_(std::move(group)) {
+Preconditioner::Preconditioner(const ParameterStore& parameters, int64_t block_size) : mesh_(parameters.mesh()) {
   for (const ParameterStore::Entry& entry : parameters.entries()) {
     if (entry.purpose.role == Role::kOther || entry.purpose.role == Role::kLayerNorm) continue;
     places_[entry.tensor.unsafeGetTensorImpl()] = layers_.size();
@@ -78,8 +77,13 @@ void Preconditioner::refresh(const Rule& rule) {
   for (const Layer& layer : layers_) {
     if (layer.sums.factors.defined()) sums.insert(sums.end(), {layer.sums.factors, layer.sums.counts});
   }
-  add_over_ranks(group_, sums);
-  rebuild(judge(rule), rule.damping);
+  add_over_ranks(mesh_.data, sums);
+  for (const Layer& layer : layers_) {
+    if (layer.sums.factors.defined())
+      add_over_ranks(layer.entry->custody.holders, {layer.sums.factors, layer.sums.counts});
+  }
+  for (const std::string& warning : mesh_.pipeline.concatenate(rebuild(judge(rule), rule.damping)))
+    log::warn("thor: {}", warning);
   for (Layer& layer : layers_) layer.sums = {};
 }
 
@@ -101,27 +105,29 @@ std::vector<Preconditioner::Rebuild> Preconditioner::judge(const Rule& rule) {
 }
 
 /// Each layer goes to the rank with the least work so far. The others contribute zeros, so a sum hands it to all.
-void Preconditioner::rebuild(const std::vector<Rebuild>& chosen, double damping) const {
-  if (chosen.empty()) return;
-  std::vector<int64_t> loads(static_cast<size_t>(group_.size()));
+std::vector<std::string> Preconditioner::rebuild(const std::vector<Rebuild>& chosen, double damping) const {
+  std::vector<std::string> warnings;
+  if (chosen.empty()) return warnings;
+  std::vector<int64_t> loads(static_cast<size_t>(mesh_.data.size()));
   const at::Tensor attempts = at::zeros({std::ssize(chosen)}, at::kDouble);
   Tensors results{attempts};
   for (int64_t i = 0; const auto& [layer, trace] : chosen) {
     const auto least = std::ranges::min_element(loads);
     *least += results.emplace_back(layer->sums.factors).numel();
-    if (least - loads.begin() == group_.rank()) {
+    if (least - loads.begin() == mesh_.data.rank()) {
       attempts[i] = invert_in_place(layer->curvature, layer->sums, damping * std::pow(kRaise, layer->raises()));
     } else {
       layer->sums.factors.zero_();
     }
     ++i;
   }
-  add_over_ranks(group_, results);
+  add_over_ranks(mesh_.data, results);
 
   for (int64_t i = 0; const auto& [layer, trace] : chosen) {
     const auto raises = attempts[i++].item<double>() - 1;
     if (raises < 0) {
-      log::warn("thor: the factors of {} have no inverse at any damping, so it goes on as before", layer->entry->name);
+      warnings.push_back(
+          fmt::format("the factors of {} have no inverse at any damping, so it goes on as before", layer->entry->name));
       continue;
     }
     layer->curvature.inverses().copy_(layer->sums.factors);
@@ -129,9 +135,11 @@ void Preconditioner::rebuild(const std::vector<Rebuild>& chosen, double damping)
     layer->trace() = trace;
     layer->raises() += raises;
     if (raises == 0) continue;
-    log::warn("thor: Cholesky failed for {}, whose damping is raised to {:.3g}; consider a higher optimizer.damping",
-              layer->entry->name, damping * std::pow(kRaise, layer->raises()));
+    warnings.push_back(
+        fmt::format("Cholesky failed for {}, whose damping is raised to {:.3g}; consider a higher optimizer.damping",
+                    layer->entry->name, damping * std::pow(kRaise, layer->raises())));
   }
+  return warnings;
 }
 
 bool Preconditioner::knows(const at::Tensor& weight) const {
@@ -144,7 +152,13 @@ void Preconditioner::apply(const at::Tensor& weight, const at::Tensor& gradient)
 }
 
 Json Preconditioner::census() const {
-  const auto count = [&](Fate fate) { return std::ranges::count(layers_, fate, &Layer::fate); };
+  const auto count = [&](Fate fate) {
+    const auto own = std::ranges::count_if(
+        layers_, [&](const Layer& layer) { return layer.fate() == fate && layer.entry->custody.holders.is_leader(); });
+    int64_t total = 0;
+    for (const Json& theirs : mesh_.pipeline.gather(own)) total += theirs.get<int64_t>();
+    return total;
+  };
   return {{"layers_refreshed", count(Fate::kRefreshed)},
           {"layers_kept", count(Fate::kKept)},
           {"layers_frozen", count(Fate::kFrozen)}};

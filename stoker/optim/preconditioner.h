@@ -4,12 +4,12 @@
 #include <vector>
 
 #include "stoker/base/json.h"
-#include "stoker/comm/group.h"
 #include "stoker/optim/curvature.h"
 
 namespace stoker {
 
-/// The curvature of all weights that can be observed, and THOR's rule for which to rebuild. All ranks hold the same.
+/// The curvature of all weights that can be observed, and THOR's rule for which to rebuild. All data ranks hold the
+/// same.
 class Preconditioner final : public kernels::Tap {
  public:
   struct Rule {
@@ -18,7 +18,7 @@ class Preconditioner final : public kernels::Tap {
     double freeze_threshold;
   };
 
-  Preconditioner(const ParameterStore& parameters, Group group, int64_t block_size);
+  Preconditioner(const ParameterStore& parameters, int64_t block_size);
 
   /// Starts a step's sums afresh, for all layers but the frozen ones.
   void listen(int64_t samples, double loss_scale);
@@ -32,7 +32,7 @@ class Preconditioner final : public kernels::Tap {
   bool knows(const at::Tensor& weight) const;
   void apply(const at::Tensor& weight, const at::Tensor& gradient) const;
 
-  /// What became of the layers at the last refresh: `layers_refreshed`, `layers_kept` and `layers_frozen`.
+  /// What became of the layers at the last refresh: `layers_refreshed`, `layers_kept` and `layers_frozen`. Collective.
   Json census() const;
   NamedTensors state() const;
 
@@ -56,10 +56,11 @@ class Preconditioner final : public kernels::Tap {
   using Rebuild = std::pair<Layer*, double>;
 
   std::vector<Rebuild> judge(const Rule& rule);
-  void rebuild(const std::vector<Rebuild>& chosen, double damping) const;
+  /// Returns warnings.
+  std::vector<std::string> rebuild(const std::vector<Rebuild>& chosen, double damping) const;
   const Layer* find(const at::Tensor& weight) const;
 
-  Group group_;
+  Mesh mesh_;
   std::vector<Layer> layers_;
   std::map<const void*, size_t> places_;
   int64_t samples_ = 0;

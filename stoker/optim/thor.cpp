@@ -12,10 +12,10 @@ namespace {
 class Thor final : public Optimizer {
  public:
   Thor(const ThorOptions& options, const Context& context)
-      : Optimizer(options, context),
+      : Optimizer(options, context, Needs::kMatrices),
         options_(options),
         velocity_(options.momentum > 0 ? add_state("momentum_buffer") : at::Tensor()),
-        preconditioner_(context.parameters, context.group, options.block_size) {}
+        preconditioner_(context.parameters, options.block_size) {}
 
   void fit_to(const Schedule::Context& run) override { damping_ = options_.damping.build(run); }
   NamedTensors whole_state() const override { return preconditioner_.state(); }
@@ -61,8 +61,10 @@ class Thor final : public Optimizer {
   void announce_unobserved() const {
     std::vector<std::string> names;
     for (const ParameterStore::Entry& entry : parameters().entries()) {
-      if (entry.tensor.dim() > 1 && !preconditioner_.knows(entry.tensor)) names.push_back(entry.name);
+      if (entry.tensor.dim() > 1 && entry.custody.holders.is_leader() && !preconditioner_.knows(entry.tensor))
+        names.push_back(entry.name);
     }
+    names = mesh().pipeline.concatenate(names);
     if (!names.empty()) log::info("thor cannot observe these, which get plain momentum: {}", fmt::join(names, ", "));
   }
 

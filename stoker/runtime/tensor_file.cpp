@@ -62,13 +62,22 @@ void check_fit(const SafetensorsReader& file, const TensorSources& sources, cons
 
 }  // namespace
 
-Crc32c save_tensors(const fs::path& path, const NamedTensors& tensors) {
-  // Wider elements first keeps every tensor aligned, for readers that map the file.
-  NamedTensors ordered = tensors;
-  std::ranges::stable_sort(ordered, std::greater(), [](const auto& named) { return named.second.element_size(); });
+TensorStream TensorStream::of(NamedTensors tensors) {
+  std::ranges::stable_sort(tensors, std::greater(), [](const auto& named) { return named.second.element_size(); });
+  return {tensors, [tensors](const Sink& sink) {
+            for (const auto& [name, tensor] : tensors) sink(tensor);
+          }};
+}
 
+TensorStream TensorStream::buffered() const {
+  NamedTensors kept;
+  pour([&](const at::Tensor& tensor) { kept.emplace_back(outline.at(kept.size()).first, tensor); });
+  return of(kept);
+}
+
+Crc32c write_tensors(const fs::path& path, const TensorStream& tensors) {
   std::vector<TensorEntry> entries;
-  for (const auto& [name, tensor] : ordered) {
+  for (const auto& [name, tensor] : tensors.outline) {
     const auto* dtype = std::ranges::find(kDtypes, tensor.scalar_type(), &Dtype::type);
     if (dtype == kDtypes.end()) throw Error("cannot save {}, of type {}", name, c10::toString(tensor.scalar_type()));
     entries.push_back({name, std::string(dtype->name), tensor.sizes().vec()});
@@ -81,10 +90,10 @@ Crc32c save_tensors(const fs::path& path, const NamedTensors& tensors) {
     file.write(bytes);
   };
   write(safetensors_header(entries));
-  for (const auto& [name, tensor] : ordered) {
+  tensors.pour([&](const at::Tensor& tensor) {
     const at::Tensor plain = tensor.detach().cpu().contiguous();
     write({static_cast<const char*>(plain.const_data_ptr()), plain.nbytes()});
-  }
+  });
   file.sync();
   return checksum;
 }
@@ -100,15 +109,23 @@ at::Tensor load_tensor(const SafetensorsReader& file, const TensorEntry& entry) 
   return tensor;
 }
 
-void load_tensors(const SafetensorsReader& file, const NamedTensors& targets) {
+TensorFeed feed_for(const NamedTensors& targets, const SafetensorsReader& file) {
   TensorSources sources;
   for (const TensorEntry& entry : file.entries()) sources[entry.name] = &entry;
-  load_tensors(file, sources, targets);
+  return feed_for(targets, file, sources);
 }
 
-void load_tensors(const SafetensorsReader& file, const TensorSources& sources, const NamedTensors& targets) {
+TensorFeed feed_for(const NamedTensors& targets, const SafetensorsReader& file, const TensorSources& sources) {
   check_fit(file, sources, targets);
-  for (const auto& [name, target] : targets) target.detach().copy_(load_tensor(file, *sources.at(name)));
+  TensorFeed feed;
+  for (const auto& source : sources)
+    feed[source.first] = [&file, entry = source.second] { return load_tensor(file, *entry); };
+  return feed;
+}
+
+void load_tensors(const SafetensorsReader& file, const NamedTensors& targets) {
+  const TensorFeed feed = feed_for(targets, file);
+  for (const auto& [name, target] : targets) target.detach().copy_(feed.at(name)());
 }
 
 }  // namespace stoker

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "stoker/formats/checksum.h"
@@ -8,18 +9,40 @@
 
 namespace stoker {
 
-/// Writes a safetensors file, one tensor at a time, syncs it and returns its checksum.
-/// The tensors may have any strides and be on any device.
-Crc32c save_tensors(const fs::path& path, const NamedTensors& tensors);
+/// Named tensors that need not all exist at once.
+struct TensorStream {
+  using Sink = std::function<void(const at::Tensor&)>;
+
+  /// Their types and shapes. Wider elements come first, which keeps every tensor in a file aligned.
+  NamedTensors outline;
+  /// Passes each on, in that order. They may have any strides and be on any device.
+  std::function<void(const Sink&)> pour;
+
+  static TensorStream of(NamedTensors tensors);
+  /// Pours them, and keeps them.
+  TensorStream buffered() const;
+};
+
+/// Tensors by name, each of which is read when it is asked for.
+using TensorFeed = std::map<std::string, std::function<at::Tensor()>>;
+
+/// Writes a safetensors file, syncs it and returns its checksum.
+Crc32c write_tensors(const fs::path& path, const TensorStream& tensors);
+inline Crc32c save_tensors(const fs::path& path, const NamedTensors& tensors) {
+  return write_tensors(path, TensorStream::of(tensors));
+}
 
 at::Tensor load_tensor(const SafetensorsReader& file, const TensorEntry& entry);
 
-/// Copies a file's tensors into `targets`, converting their type if need be. Unless the names and shapes
-/// agree exactly, it changes nothing and throws an `InputError` that lists the differences.
-void load_tensors(const SafetensorsReader& file, const NamedTensors& targets);
-
 /// Some of a file's tensors, under the names that they are to have.
 using TensorSources = std::map<std::string, const TensorEntry*>;
-void load_tensors(const SafetensorsReader& file, const TensorSources& sources, const NamedTensors& targets);
+
+/// All of the file's tensors, or `sources`; the file must outlive the feed. Unless their names and shapes are exactly
+/// those of `targets`, this throws an `InputError` that lists the differences.
+TensorFeed feed_for(const NamedTensors& targets, const SafetensorsReader& file);
+TensorFeed feed_for(const NamedTensors& targets, const SafetensorsReader& file, const TensorSources& sources);
+
+/// Copies that feed into `targets`, converting types if need be.
+void load_tensors(const SafetensorsReader& file, const NamedTensors& targets);
 
 }  // namespace stoker

@@ -8,7 +8,8 @@ namespace {
 
 class BertPretraining final : public Task {
  public:
-  explicit BertPretraining(TextSchema text) : text_(std::move(text)) {}
+  BertPretraining(TextSchema text, kernels::Division vocabulary)
+      : text_(std::move(text)), vocabulary_(std::move(vocabulary)) {}
 
   std::vector<double> denominators(const Batch& batch) const override {
     return {batch["masked_weights"].sum(at::kDouble).item<double>(), static_cast<double>(batch.size())};
@@ -24,7 +25,8 @@ class BertPretraining final : public Task {
       return move_to(at::constant_pad_nd(used, {0, slots.size(0) - used.numel()}), weight.options());
     };
     const at::Tensor shares = of_slots("masked_weights");
-    const auto words = kernels::projected_cross_entropy(slots, {weight, bias}, of_slots("masked_ids"), shares);
+    const auto words = kernels::projected_cross_entropy(slots, {weight, bias}, of_slots("masked_ids"), shares,
+                                                        /*smoothing=*/0, vocabulary_);
     const auto next = kernels::cross_entropy(next_logits, batch["labels"], 0);
     const auto count = [](const at::Tensor& values) { return values.sum(0, false, at::kDouble); };
     return {{words.loss_sum, next.loss_sum},
@@ -46,6 +48,7 @@ class BertPretraining final : public Task {
 
  private:
   TextSchema text_;
+  kernels::Division vocabulary_;
 };
 
 }  // namespace
@@ -54,7 +57,7 @@ std::unique_ptr<Task> BertPretrainingOptions::build(const Task::Context& context
   TextSchema text = TextSchema::from(context.schema);
   if (!text.classes.empty())
     throw OptionError("", "needs masked text, from text_corpus or bert_records; a table is for text_classification");
-  return std::make_unique<BertPretraining>(std::move(text));
+  return std::make_unique<BertPretraining>(std::move(text), context.vocabulary);
 }
 
 }  // namespace stoker

@@ -40,7 +40,7 @@ class ImageClassification final : public Task {
     return metrics;
   }
 
-  void examine(const Model& /*model*/, const Tensors& outputs, const Batch& batch, Scores& scores) const override {
+  void examine(const Tensors& outputs, const Batch& batch, Scores& scores) const override {
     scores.findings = classes::findings(outputs.at(0), batch["labels"]);
   }
 

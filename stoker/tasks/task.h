@@ -46,7 +46,8 @@ class Task {
  public:
   static constexpr std::string_view kKind = "task";
   struct Context {
-    const Json& schema;  ///< See `DataSource::schema`.
+    const Json& schema;            ///< See `DataSource::schema`.
+    kernels::Division vocabulary;  ///< The model's.
   };
 
   virtual ~Task() = default;
@@ -61,8 +62,9 @@ class Task {
   std::vector<std::string> metric_names() const;
 
   /// In an evaluation, adds to `scores` what training has no time for: findings, and more statistics.
-  virtual void examine(const Model& /*model*/, const Tensors& /*outputs*/, const Batch& /*batch*/,
-                       Scores& /*scores*/) const {}
+  virtual void examine(const Tensors& /*outputs*/, const Batch& /*batch*/, Scores& /*scores*/) const {}
+  /// In an evaluation, further scores that come from letting the model write. All ranks with a part of it take part.
+  virtual Scores exercise(const Model& /*model*/, const Batch& /*batch*/) const { return {}; }
   /// The totals of an evaluation of nothing, for which `metrics` gives every name.
   virtual Totals empty_evaluation() const { return {}; }
 

@@ -46,7 +46,7 @@ class TextClassification final : public Task {
             {"tokens", std::llround(totals.statistic(0))}};
   }
 
-  void examine(const Model& /*model*/, const Tensors& outputs, const Batch& batch, Scores& scores) const override {
+  void examine(const Tensors& outputs, const Batch& batch, Scores& scores) const override {
     scores.findings = classes::findings(outputs.at(0), batch["labels"]);
   }
 

@@ -42,8 +42,8 @@ std::string_view reference_of(const Batch& batch, int64_t sample) {
 
 class TranslationTask final : public Task {
  public:
-  TranslationTask(TranslationOptions options, PairSchema schema)
-      : options_(std::move(options)), schema_(std::move(schema)) {}
+  TranslationTask(TranslationOptions options, PairSchema schema, kernels::Division vocabulary)
+      : options_(std::move(options)), schema_(std::move(schema)), vocabulary_(std::move(vocabulary)) {}
 
   std::vector<double> denominators(const Batch& batch) const override {
     return {batch.on_host("target_lengths").sum().item<double>()};
@@ -55,28 +55,31 @@ class TranslationTask final : public Task {
     const auto& [rows, weight] = std::tie(outputs.at(0), outputs.at(1));
     const at::Tensor target = unpadded(batch, "target");
     const at::Tensor labels = at::constant_pad_nd(target, {0, rows.size(0) - target.numel()}, kernels::kNoLabel);
-    const auto tokens = kernels::projected_cross_entropy(rows, {weight}, move_to(labels, weight.options()),
-                                                         weight.new_ones({rows.size(0)}), options_.label_smoothing);
+    const auto tokens =
+        kernels::projected_cross_entropy(rows, {weight}, move_to(labels, weight.options()),
+                                         weight.new_ones({rows.size(0)}), options_.label_smoothing, vocabulary_);
     const auto total = [](const at::Tensor& values) { return values.sum(0, false, at::kDouble); };
     return {{tokens.loss_sum},
             at::stack({total(tokens.plain_losses), total(tokens.ranks.lt(1)), total(batch["words"])})};
   }
 
   /// The findings are each translation's first tokens, and then ends.
-  void examine(const Model& model, const Tensors& /*outputs*/, const Batch& batch, Scores& scores) const override {
-    if (options_.metrics.empty()) return;
-    std::vector<double> counts(kStatistics - kBleuCounts);
+  Scores exercise(const Model& model, const Batch& batch) const override {
+    Scores scores;
+    if (options_.metrics.empty()) return scores;
+    std::vector<double> counts(kStatistics);
     scores.findings = at::full({batch.size(), kShownTokens}, schema_.vocabulary->end(), at::kFloat);
     const auto translations = translate(model, schema_, sources_of(batch), options_.beam, options_.length_penalty);
     for (int64_t i = 0; const Translation& translation : translations) {
       const std::string text = schema_.vocabulary->decode(translation.tokens);
-      auto sum = counts.begin();
+      auto sum = counts.begin() + kBleuCounts;
       for (const double count : Bleu::count(text, reference_of(batch, i))) *sum++ += count;
       for (const double count : Chrf::count(text, reference_of(batch, i))) *sum++ += count;
       std::copy_n(translation.tokens.begin(), std::min(kShownTokens, std::ssize(translation.tokens)),
                   scores.findings[i++].data_ptr<float>());
     }
-    scores.statistics = at::cat({scores.statistics.cpu(), at::tensor(counts, at::kDouble)});
+    scores.statistics = at::tensor(counts, at::kDouble);
+    return scores;
   }
 
   Metrics metrics(const Totals& totals) const override {
@@ -134,6 +137,7 @@ class TranslationTask final : public Task {
 
   TranslationOptions options_;
   PairSchema schema_;
+  kernels::Division vocabulary_;
 };
 
 }  // namespace
@@ -152,7 +156,7 @@ void TranslationOptions::describe(Fields& fields) {
 }
 
 std::unique_ptr<Task> TranslationOptions::build(const Task::Context& context) const {
-  return std::make_unique<TranslationTask>(*this, PairSchema::from(context.schema));
+  return std::make_unique<TranslationTask>(*this, PairSchema::from(context.schema), context.vocabulary);
 }
 
 }  // namespace stoker

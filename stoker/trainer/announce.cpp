@@ -18,8 +18,25 @@ std::string describe_hardware(const Setup& setup) {
                          : "a GPU";
   if (engine.group().size() == 1) return each;
   const int64_t zero = setup.recipe.parallel.zero;
-  return fmt::format("{} ranks{}, each {}", engine.group().size(), zero == 0 ? "" : fmt::format(" with ZeRO {}", zero),
+  const MeshShape shape = engine.mesh().shape();
+  const std::string grid = shape.data == shape.ranks() ? ""
+                                                       : fmt::format(" (data {} × pipeline {} × tensor {})", shape.data,
+                                                                     shape.pipeline, shape.tensor);
+  return fmt::format("{} ranks{}{}, each {}", shape.ranks(), grid, zero == 0 ? "" : fmt::format(" with ZeRO {}", zero),
                      each);
+}
+
+void describe_pipeline(const Trainer& trainer) {
+  const Engine& engine = trainer.setup().engine;
+  const ParallelOptions& parallel = trainer.setup().recipe.parallel;
+  const auto rounds = std::ssize(engine.partition().rounds(trainer.plan().samples_in(trainer.plan().heaviest_step())));
+  const double waiting = bubble(parallel.pipeline, parallel.stages_on_a_rank(), rounds);
+  log::info("pipeline: stages of {} blocks, with {} micro-batch{} by {}", engine.stages().sizes(), rounds,
+            rounds == 1 ? "" : "es", Codec<PipelineSchedule>::write(parallel.schedule, {}).text);
+  if (waiting >= 0.5) {
+    log::warn("its ranks wait for each other {:.0f}% of the time; a smaller train.micro_batch_size keeps them busier",
+              100 * waiting / (1 + waiting));
+  }
 }
 
 void warn_of_slow_precision(Precision precision) {
@@ -45,6 +62,7 @@ void announce(const Trainer& trainer) {
             counts_steps ? fmt::format(" ({} steps)", format_count(trainer.plan().steps_in(duration))) : "",
             recipe.optimizer.name(), recipe.train.batch_size.str(),
             Codec<Precision>::write(options.precision, {}).text);
+  if (recipe.parallel.pipeline > 1) describe_pipeline(trainer);
   if (options.micro_batch_size.is_auto)
     log::info("memory: {} allows {}", engine.budget().str(), engine.describe_micro_batches());
   if (engine.device().is_cpu()) warn_of_slow_precision(options.precision);

@@ -1,7 +1,5 @@
 #include "stoker/trainer/checkpoint.h"
 
-#include "stoker/runtime/tensor_file.h"
-
 namespace stoker {
 namespace {
 
@@ -39,7 +37,7 @@ void Snapshot::write(const fs::path& folder) const {
   document.update(state);
   for (const auto& [name, tensors] :
        {std::pair{Checkpoint::kModelFile, &model}, {Checkpoint::kOptimizerFile, &optimizer}}) {
-    const Crc32c checksum = save_tensors(staged.path() / name, *tensors);
+    const Crc32c checksum = write_tensors(staged.path() / name, *tensors);
     document["files"][name] = {{"bytes", fs::file_size(staged.path() / name)}, {"crc32c", checksum.hex()}};
   }
   document["checksum"] = checksum_of(document);

@@ -6,18 +6,18 @@
 #include "stoker/base/error.h"
 #include "stoker/base/files.h"
 #include "stoker/base/json.h"
-#include "stoker/runtime/tensors.h"
+#include "stoker/runtime/tensor_file.h"
 
 namespace stoker {
 
 /// The version of checkpoints and run folders. Raise it only together with a migration from the one before.
 inline constexpr int64_t kFormatVersion = 1;
 
-/// The contents of a checkpoint, copied so that training can go on while they are written. Tensors are whole and
-/// have their plain names: nothing tells how the run that wrote them was laid out.
+/// The contents of a checkpoint. Tensors are whole and have their plain names: nothing tells how the run that wrote
+/// them was laid out.
 struct Snapshot {
-  NamedTensors model;
-  NamedTensors optimizer;
+  TensorStream model;
+  TensorStream optimizer;
   Json state;
 
   /// The folder appears whole and synced, or not at all.

@@ -51,7 +51,9 @@ Checkpoint average_checkpoints(const CheckpointFolder& folder, int64_t count) {
   const File lock = File::append(folder.path() / ".lock", 0);
   while (!lock.lock(/*seconds=*/60)) log::info("waiting for another process to write {}", path.string());
   if (!holds_average(path, fingerprints)) {
-    Snapshot snapshot{.model = mean_weights(members), .state = members.front().state()};
+    Snapshot snapshot{.model = TensorStream::of(mean_weights(members)),
+                      .optimizer = TensorStream::of({}),
+                      .state = members.front().state()};
     snapshot.state[kMembersKey] = fingerprints;
     snapshot.write(path);
   }

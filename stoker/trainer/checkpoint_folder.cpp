@@ -49,22 +49,30 @@ void CheckpointFolder::tidy(int64_t step) const {
   }
 }
 
+void CheckpointFolder::write(const Snapshot& snapshot, const std::vector<std::string>& names,
+                             std::optional<int64_t> keep) const {
+  const trace::Span span("write checkpoint");
+  const Scoped accounting(Accounting{.counts = false});
+  try {
+    for (const std::string& name : names) {
+      snapshot.write(path_ / name);
+      log::write(log::Level::kFileOnly, "saved " + name);
+    }
+    int64_t seen = 0;
+    for (const auto& [step, path] : steps()) {
+      if (keep && ++seen > *keep) remove_atomically(path);
+    }
+  } catch (const std::exception& error) {
+    throw Error("saving a checkpoint failed, and the earlier ones are intact: {}", error.what());
+  }
+}
+
 void CheckpointFolder::save(Snapshot snapshot, std::vector<std::string> names, std::optional<int64_t> keep) {
   wait();
   saving_ =
       std::async(std::launch::async, [this, snapshot = std::move(snapshot), names = std::move(names), keep]() mutable {
         work_alone();
-        const trace::Span span("write checkpoint");
-        const Scoped accounting(Accounting{.counts = false});
-        const Snapshot taken = std::move(snapshot);  // Freed when written, not when someone next waits.
-        for (const std::string& name : names) {
-          taken.write(path_ / name);
-          log::write(log::Level::kFileOnly, "saved " + name);
-        }
-        int64_t seen = 0;
-        for (const auto& [step, path] : steps()) {
-          if (keep && ++seen > *keep) remove_atomically(path);
-        }
+        write(std::exchange(snapshot, {}), names, keep);  // Freed when written, not when someone next waits.
       });
 }
 
@@ -73,11 +81,7 @@ void CheckpointFolder::poll() {
 }
 
 void CheckpointFolder::wait() {
-  try {
-    if (saving_.valid()) saving_.get();
-  } catch (const std::exception& error) {
-    throw Error("saving a checkpoint failed, and the earlier ones are intact: {}", error.what());
-  }
+  if (saving_.valid()) saving_.get();
 }
 
 }  // namespace stoker

@@ -30,8 +30,9 @@ class CheckpointFolder {
   /// checkpoints, which must be damaged, aside.
   void tidy(int64_t step) const;
 
-  /// Writes the snapshot under each name in turn, on another thread, and then removes all but the newest `keep`
-  /// checkpoints of steps. Waits for the save before it, so at most one is under way.
+  /// Writes the snapshot under each name in turn, and then removes all but the newest `keep` checkpoints of steps.
+  void write(const Snapshot& snapshot, const std::vector<std::string>& names, std::optional<int64_t> keep) const;
+  /// The same on another thread, for a snapshot that is a copy. Waits for the save before it.
   void save(Snapshot snapshot, std::vector<std::string> names, std::optional<int64_t> keep);
   /// Throws if the save under way has failed. `wait` first lets it end.
   void poll();

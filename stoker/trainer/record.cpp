@@ -12,6 +12,10 @@ Stretch& Stretch::operator+=(const Stretch& other) {
   peak_memory_bytes = std::max(peak_memory_bytes, other.peak_memory_bytes);
   held_memory_bytes = std::max(held_memory_bytes, other.held_memory_bytes);
   bucket_memory_bytes = std::max(bucket_memory_bytes, other.bucket_memory_bytes);
+  const std::vector<int64_t>& peaks = other.rank_peak_memory_bytes;
+  rank_peak_memory_bytes.resize(peaks.size());
+  std::ranges::transform(rank_peak_memory_bytes, peaks, rank_peak_memory_bytes.begin(), std::ranges::max);
+  sent_bytes += other.sent_bytes;
   return *this;
 }
 
@@ -23,6 +27,8 @@ std::vector<Stretch> join_ranks(const std::vector<Stretch>& own, const Group& gr
       Stretch stretch = stretches.at(i);
       joined[i].times.add(std::exchange(stretch.times, {}), 1 / static_cast<double>(group.size()));
       const double longest = std::max(joined[i].seconds, stretch.seconds);
+      stretch.rank_peak_memory_bytes = joined[i].rank_peak_memory_bytes;
+      stretch.rank_peak_memory_bytes.push_back(stretch.peak_memory_bytes);
       (joined[i] += stretch).seconds = longest;
     }
   }
@@ -54,6 +60,8 @@ Json Record::json() const {
   line.update(text_rates());
   if (!is_evaluation()) line["held_memory_bytes"] = stretch.held_memory_bytes;
   if (stretch.bucket_memory_bytes > 0) line["bucket_memory_bytes"] = stretch.bucket_memory_bytes;
+  if (!stretch.rank_peak_memory_bytes.empty()) line["rank_peak_memory_bytes"] = stretch.rank_peak_memory_bytes;
+  if (stretch.sent_bytes > 0) line["sent_bytes"] = stretch.sent_bytes;
   line.update(stretch.readings.fields());
   const Json times = stretch.times;
   for (const auto& [part, seconds] : times.items()) {

@@ -18,13 +18,16 @@ struct Stretch {
   Readings readings;
   // Tensor memory, on the rank that has most.
   int64_t peak_memory_bytes = 0;
-  int64_t held_memory_bytes = 0;    ///< Between steps.
-  int64_t bucket_memory_bytes = 0;  ///< For gradients on their way between ranks.
+  int64_t held_memory_bytes = 0;                ///< Between steps.
+  int64_t bucket_memory_bytes = 0;              ///< For gradients on their way between ranks.
+  std::vector<int64_t> rank_peak_memory_bytes;  ///< On each of several ranks.
+  int64_t sent_bytes = 0;                       ///< By all ranks together, if they are CPUs.
 
   Stretch& operator+=(const Stretch& other);
 
   NLOHMANN_DEFINE_TYPE_INTRUSIVE_WITH_DEFAULT(Stretch, totals, seconds, times, readings, peak_memory_bytes,
-                                              held_memory_bytes, bucket_memory_bytes)
+                                              held_memory_bytes, bucket_memory_bytes, rank_peak_memory_bytes,
+                                              sent_bytes)
 };
 
 /// Adds up stretches that the ranks went through side by side; their times become means. All get the same bits.

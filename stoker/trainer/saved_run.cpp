@@ -5,6 +5,7 @@
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/formats/yaml.h"
+#include "stoker/optim/sgd.h"
 #include "stoker/trainer/checkpoint_average.h"
 #include "stoker/trainer/checkpoint_folder.h"
 #include "stoker/trainer/continuation.h"
@@ -80,8 +81,13 @@ Checkpoint select_checkpoint(const fs::path& run, const std::string& which) {
 Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::string>& overrides,
               const Registry& registry, const Group& group) {
   Value recipe = recipe_of(checkpoint, registry).source.value;
+  // How the run was laid out, and what each of its ranks had, say nothing of those that evaluate it.
+  for (const char* reset : {"parallel=null", "train.memory_limit=null"}) merge(recipe, parse_override(reset));
   for (const std::string& assignment : overrides) merge(recipe, parse_override(assignment));
-  Setup setup(Recipe::read(recipe, registry), group, checkpoint.state().at("schema"));
+  Recipe stateless = Recipe::read(recipe, registry);
+  stateless.optimizer = SgdOptions();
+  stateless.train.engine.ema.reset();
+  Setup setup(stateless, group, checkpoint.state().at("schema"));
   setup.load_weights(checkpoint.folder() / Checkpoint::kModelFile);
   const Totals totals = setup.evaluate(split).value_or(Evaluation()).totals;
   Json result = {

@@ -7,13 +7,21 @@
 #include "stoker/models/import.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/tensor_file.h"
+#include "stoker/trainer/forecaster.h"
 
 namespace stoker {
 namespace {
 
-std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema) {
+std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema, const Mesh& mesh) {
+  recipe.task.build({schema});   // It is the one to say that the data is of another kind.
   at::manual_seed(recipe.seed);  // Stock modules initialise themselves from LibTorch's generator.
-  return recipe.model.build({schema});
+  return recipe.model.build({schema, mesh.tensor});
+}
+
+Layout layout_for(const Recipe& recipe, const DataSource& data, const Mesh& mesh) {
+  Layout layout{mesh, recipe.parallel};
+  if (mesh.pipeline.size() > 1 && !recipe.parallel.stages) layout.block_costs = Forecaster(recipe, data).block_costs();
+  return layout;
 }
 
 /// The mean length of some samples from all over the set, and at least 1.
@@ -25,7 +33,7 @@ int64_t usual_length(const Dataset& dataset) {
 }
 
 /// The findings of all ranks on the leader, in the order of the samples. Collective.
-at::Tensor gather_findings(const std::vector<Tally>& tallies, const BatchPlan& plan, const Group& group) {
+at::Tensor gather_findings(const std::vector<Tally>& tallies, const BatchPlan& plan, const Mesh& mesh) {
   Tensors parts;
   for (const Tally& tally : tallies) {
     for (const Scores& part : tally.parts) {
@@ -34,17 +42,19 @@ at::Tensor gather_findings(const std::vector<Tally>& tallies, const BatchPlan& p
   }
   const at::Tensor own = parts.empty() ? at::empty({0}) : at::cat(parts).cpu();
   const auto* bytes = static_cast<const uint8_t*>(own.const_data_ptr());
-  std::vector<Json> all = group.gather(Json::binary({bytes, bytes + own.nbytes()}));
-  if (!group.is_leader() || parts.empty()) return {};
+  std::vector<Json> all =
+      mesh.world.gather({{"rank", mesh.data.rank()}, {"rows", Json::binary({bytes, bytes + own.nbytes()})}});
+  std::erase_if(all, [](const Json& theirs) { return theirs["rows"].get_binary().empty(); });
+  if (!mesh.world.is_leader() || all.empty()) return {};
 
   Tensors values;
   std::vector<int64_t> samples;
-  for (int64_t rank = 0; Json& rows : all) {
-    values.push_back(at::from_blob(rows.get_binary().data(), {std::ssize(rows.get_binary()) / 4}, at::kFloat));
+  for (Json& theirs : all) {
+    std::vector<uint8_t>& rows = theirs["rows"].get_binary();
+    values.push_back(at::from_blob(rows.data(), {std::ssize(rows) / 4}, at::kFloat));
     for (int64_t step = 0; step < plan.steps_per_epoch(); ++step) {
-      for (const Slot& slot : plan.slots(step, {rank, group.size()})) samples.push_back(slot.index);
+      for (const Slot& slot : plan.slots(step, {theirs["rank"], mesh.data.size()})) samples.push_back(slot.index);
     }
-    ++rank;
   }
   return at::cat(values).view({plan.samples, -1}).index_select(0, at::tensor(samples).argsort());
 }
@@ -55,10 +65,12 @@ Setup::Setup(Recipe from, const Group& group, const Json& saved_schema)
     : recipe(std::move(from)),
       data(recipe.build_data(saved_schema)),
       schema(data->schema()),
-      task(recipe.task.build({schema})),
-      model(build_model(recipe, schema)),
+      mesh(group, recipe.source.at("parallel").blame([&] { return recipe.parallel.shape_of(group); })),
+      model(build_model(recipe, schema, mesh)),
+      task(recipe.task.build({schema, model->vocabulary})),
       engine(recipe.source.blame([&] {
-        return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed, {group, recipe.parallel});
+        return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed,
+                      layout_for(recipe, *data, mesh));
       })),
       monitor(engine.device().is_cpu() ? nullptr : Gpu::open(engine.device().index())) {
   if (data->for_evaluation(Split::kEval)->size() == 0) recipe.train.eval_every.reset();
@@ -73,18 +85,24 @@ std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool(
   const auto dataset = data->for_evaluation(split);
   if (const std::string name = names_of(split)[static_cast<size_t>(split)]; dataset->size() == 0)
     throw InputError("the data has no {0} split; give its files as data.{0}", name);
-  const int64_t as_in_training = Partition{0, group.size(), engine.partition().micro_batch_size}
+  const int64_t as_in_training = Partition{0, mesh.data.size(), engine.partition().micro_batch_size}
                                      .rounds(recipe.train.batch_size.samples_of_length(usual_length(*dataset)))
                                      .front()
                                      .own.size();
   const int64_t on_each_rank = std::min(recipe.train.eval_batch_size.value_or(as_in_training), dataset->size());
-  const BatchPlan plan{.samples = dataset->size(), .batch_size = on_each_rank * group.size()};
+  const BatchPlan plan{.samples = dataset->size(), .batch_size = on_each_rank * mesh.data.size()};
   Loader loader(dataset, plan, recipe.loader, {0, plan.steps_per_epoch()},
-                {{group.rank(), group.size()}, engine.device()});
+                {{mesh.data.rank(), mesh.data.size()}, engine.device()});
 
   Stretch own;
   std::vector<Tally> tallies;
-  while (std::ssize(tallies) < plan.steps_per_epoch() && !should_stop())
+  const auto stops = [&] {
+    // Ranks that share a model must stop together, and asking them all empties a pipeline.
+    constexpr size_t kAskEvery = 16;
+    if (!engine.splits_model()) return should_stop();
+    return tallies.size() % kAskEvery == 0 && std::ranges::count(group.gather(should_stop()), Json(true)) > 0;
+  };
+  while (std::ssize(tallies) < plan.steps_per_epoch() && !stops())
     tallies.push_back(engine.evaluate(trace::timed("data", own.times.data, [&] { return loader.next(); })));
   for (const Tally& tally : tallies) own += {.totals = tally.read(), .times = tally.times};
 
@@ -94,18 +112,18 @@ std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool(
   if (std::ranges::count(finished, Json(false)) > 0) return std::nullopt;
   own +=
       {.seconds = watch.seconds(), .readings = monitor.take(), .peak_memory_bytes = memory_use(engine.device()).peak};
-  const at::Tensor findings = gather_findings(tallies, plan, group);
+  const at::Tensor findings = gather_findings(tallies, plan, mesh);
   return Evaluation{join_ranks({own}, group).front(), findings.defined() ? task->review(findings, *dataset) : Json()};
 }
 
 void Setup::load_weights(const fs::path& file) {
-  load_tensors(SafetensorsReader(file), model->state());
-  engine.note_new_weights();
+  const auto reader = mesh.world.is_leader() ? std::make_unique<SafetensorsReader>(file) : nullptr;
+  engine.load_weights(reader ? feed_for(model->outline(), *reader) : TensorFeed());
 }
 
 void Setup::import_weights(const fs::path& file) {
-  stoker::import_weights(*model, file);
-  engine.note_new_weights();
+  const auto reader = mesh.world.is_leader() ? std::make_unique<SafetensorsReader>(file) : nullptr;
+  engine.load_weights(reader ? stoker::import_weights(*model, *reader) : TensorFeed());
 }
 
 }  // namespace stoker

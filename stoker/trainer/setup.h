@@ -15,13 +15,13 @@ struct Evaluation : Stretch {
 
 /// A recipe's data, task, model and engine, built and fitted to each other. Training and evaluation start here.
 struct Setup {
-  /// Collective, as is `evaluate`. For `saved_schema`, see `Recipe::build_data`.
+  /// Collective, as are the functions. For `saved_schema`, see `Recipe::build_data`.
   explicit Setup(Recipe from, const Group& group = {}, const Json& saved_schema = {});
 
   /// One pass over a split, with each sample counted once. Empty if `should_stop` cut it short on any rank.
   std::optional<Evaluation> evaluate(Split split, const std::function<bool()>& should_stop = [] { return false; });
 
-  /// Those of a checkpoint of this very model.
+  /// Those of a checkpoint of this very model. Here and below, only the leader's argument counts.
   void load_weights(const fs::path& file);
   /// See `stoker::import_weights`.
   void import_weights(const fs::path& file);
@@ -29,8 +29,9 @@ struct Setup {
   Recipe recipe;
   std::unique_ptr<DataSource> data;
   Json schema;
-  std::unique_ptr<Task> task;
+  Mesh mesh;
   std::unique_ptr<Model> model;
+  std::unique_ptr<Task> task;
   Engine engine;
   Monitor monitor;
 };

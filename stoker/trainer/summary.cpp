@@ -1,41 +1,9 @@
 #include "stoker/trainer/summary.h"
 
-#include "stoker/base/log.h"
-#include "stoker/engine/memory_budget.h"
-#include "stoker/runtime/allocator.h"
-#include "stoker/runtime/rehearsal.h"
 #include "stoker/runtime/threads.h"
+#include "stoker/trainer/forecaster.h"
 
 namespace stoker {
-namespace {
-
-Summary measure(const Recipe& recipe, const Json& schema, const Batch& share) {
-  const EngineOptions& options = recipe.train.engine;
-  const auto task = recipe.task.build({schema});
-  const auto model = recipe.model.build({schema});
-  Footprint footprint = recipe.source.at("parallel").blame([&] {
-    return Footprint(*model, *task, recipe.optimizer, options, recipe.parallel);
-  });
-
-  Summary summary{footprint.layers(share.slice(0, 1))};
-  summary.is_rehearsed = Rehearsal::device().is_meta();
-  for (const Footprint::Layer& layer : summary.layers) {
-    summary.parameters += layer.parameters;
-    summary.flops += layer.flops;
-  }
-  summary.memory_limit = options.memory_limit ? options.memory_limit->bytes
-                                              : MemoryBudget::usual_cpu_bytes(recipe.parallel.data.value_or(1));
-  const auto memory_with = [&](int64_t size) { return footprint.memory(share, size, recipe.loader.depth(at::kCPU)); };
-  summary.micro_batch_size = std::min(share.size(), options.micro_batch_size.samples.value_or(share.size()));
-  if (options.micro_batch_size.is_auto) {
-    const auto fits = [&](int64_t size) { return memory_with(size).total() <= summary.memory_limit; };
-    summary.micro_batch_size = std::max<int64_t>(1, largest_that_fits(share.size(), fits));
-  }
-  summary.memory = memory_with(summary.micro_batch_size);
-  return summary;
-}
-
-}  // namespace
 
 Json Summary::json() const {
   Json rows = Json::array();
@@ -56,26 +24,45 @@ Json Summary::json() const {
             {"optimizer", memory.optimizer},
             {"buckets", memory.buckets},
             {"batches", memory.batches},
-            {"activations", memory.activations}}},
+            {"activations", memory.activations},
+            {"update", memory.update}}},
+          {"stages", stages},
+          {"pipeline_ranks", describe(loads)},
           {"layers", rows}};
 }
 
 Summary summarize(const Recipe& recipe) {
-  const int64_t ranks = recipe.parallel.data.value_or(1);
-  install_caching_allocator();
+  const EngineOptions& options = recipe.train.engine;
+  const ParallelOptions& parallel = recipe.parallel;
+  const int64_t ranks = parallel.shape().ranks();
   share_cores(ranks, ranks);
-  at::set_num_threads(static_cast<int>(recipe.train.engine.threads.value_or(available_cores())));
+  at::set_num_threads(static_cast<int>(options.threads.value_or(available_cores())));
 
-  const auto data = recipe.build_data();
-  const BatchPlan plan = recipe.plan(*data);
-  const Batch share = data->for_training()->load(plan.slots(plan.heaviest_step(), {0, ranks}));
-  try {
-    const Rehearsal rehearsal;
-    return measure(recipe, data->schema(), share);
-  } catch (const c10::Error&) {
-    log::info("the model has parts that cannot be rehearsed, so one step is really run");
-    return measure(recipe, data->schema(), share);
+  Forecaster forecaster(recipe, *recipe.build_data());
+  Summary summary{forecaster.layers()};
+  for (const Footprint::Layer& layer : summary.layers) {
+    summary.parameters += layer.parameters;
+    summary.flops += layer.flops;
   }
+  summary.memory_limit = options.memory_limit ? options.memory_limit->bytes : MemoryBudget::usual_cpu_bytes(ranks);
+  const int64_t share = forecaster.share(parallel);
+  summary.micro_batch_size =
+      options.micro_batch_size.is_auto
+          ? std::max<int64_t>(1, forecaster.automatic_micro_batch_size(parallel, summary.memory_limit))
+          : std::min(share, options.micro_batch_size.samples.value_or(share));
+  const Forecast forecast = forecaster.forecast(parallel);
+  summary.stages = forecast.stages().sizes();
+  summary.loads = forecaster.loads(forecast, parallel, summary.micro_batch_size, options.recompute);
+  summary.memory = fullest(summary.loads).memory;
+  summary.is_rehearsed = forecaster.is_rehearsed();
+  return summary;
+}
+
+Json describe(const std::vector<Load>& loads) {
+  Json all = Json::array();
+  for (const Load& load : loads)
+    all.push_back({{"peak_memory_bytes", load.memory.total()}, {"sent_bytes", load.sent_bytes}});
+  return all;
 }
 
 }  // namespace stoker

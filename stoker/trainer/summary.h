@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "stoker/engine/footprint.h"
+#include "stoker/engine/forecast.h"
 #include "stoker/trainer/recipe.h"
 
 namespace stoker {
@@ -13,14 +13,19 @@ struct Summary {
   int64_t parameters = 0;
   int64_t flops = 0;
   int64_t micro_batch_size = 0;
-  Footprint::Memory memory;
-  int64_t memory_limit = 0;   ///< The recipe's, or else this machine's.
-  bool is_rehearsed = false;  ///< If not, a step was really run.
+  std::vector<int64_t> stages;  ///< See `Stages::sizes`.
+  std::vector<Load> loads;      ///< For each rank of the pipeline.
+  Load::Memory memory;          ///< Of the fullest.
+  int64_t memory_limit = 0;     ///< The recipe's, or else this machine's.
+  bool is_rehearsed = false;    ///< If not, a step was really run.
 
   Json json() const;
 };
 
 /// Reads the recipe's data, but needs no memory for a model that is made of Stoker's layers.
 Summary summarize(const Recipe& recipe);
+
+/// Each one's peak of memory and the bytes that it sends in a step.
+Json describe(const std::vector<Load>& loads);
 
 }  // namespace stoker

@@ -36,10 +36,6 @@ fs::path default_run_folder(const Recipe& recipe, const std::optional<Checkpoint
 
 Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& options) {
   const Group& group = options.group;
-  if (const auto asked = recipe.parallel.data; asked && *asked != group.size()) {
-    recipe.source.at("parallel.data")
-        .fail(fmt::format("must be auto, or the number of ranks that were launched, {}; got {}", group.size(), *asked));
-  }
   const auto keeper = group.is_leader() ? std::make_unique<RunKeeper>(recipe, registry, options) : nullptr;
   Setup setup(recipe, group, group.share(keeper ? keeper->saved_schema() : Json()));
   Trainer trainer(setup, options.folder);

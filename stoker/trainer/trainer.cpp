@@ -6,6 +6,7 @@
 
 #include "stoker/base/text.h"
 #include "stoker/base/trace.h"
+#include "stoker/comm/traffic.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/trainer/signals.h"
 
@@ -68,6 +69,7 @@ void Trainer::step(Loader& loader) {
   const trace::Span span("step");
   const Stopwatch watch;
   reset_peak_memory(engine.device());
+  const int64_t sent_before = traffic::sent();
   progress_.lr = schedule_->rate(engine.updates());
   Stretch stretch;
   Tally tally = engine.train(trace::timed("data", stretch.times.data, [&] { return loader.next(); }), position().steps,
@@ -75,6 +77,7 @@ void Trainer::step(Loader& loader) {
   const MemoryUse memory = memory_use(engine.device());
   stretch +=
       {{}, watch.seconds(), tally.times, setup_.monitor.take(), memory.peak, memory.live, engine.take_bucket_bytes()};
+  if (engine.device().is_cpu()) stretch.sent_bytes = traffic::sent() - sent_before;
   uncollected_.emplace_back(std::move(tally), stretch);
   progress_.now = plan_.after(position());
   progress_.now.seconds = elapsed();

@@ -86,6 +86,8 @@ class Trainer {
 
   // trainer_state.cpp
   void save(bool as_step);
+  void write_checkpoints(const std::vector<std::string>& names);
+  Json state() const;
   void restore(const Json& state, bool is_branch);
   void settle_micro_batch_size(const std::vector<Json>& notes);
 

@@ -2,19 +2,14 @@
 #include <algorithm>
 
 #include "stoker/base/trace.h"
-#include "stoker/engine/state.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/tensor_file.h"
+#include "stoker/trainer/forecaster.h"
 #include "stoker/trainer/trainer.h"
 
 namespace stoker {
 namespace {
-
-NamedTensors copy_to_host(NamedTensors tensors) {
-  for (auto& [name, tensor] : tensors) tensor = tensor.detach().to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
-  return tensors;
-}
 
 /// Hosts read their own copies of the recipe and the data, which might have drifted apart.
 void expect_same_on_all_ranks(const Group& group, const std::string& what, const Json& own) {
@@ -27,14 +22,35 @@ void expect_same_on_all_ranks(const Group& group, const std::string& what, const
 void restore_engine(Engine& engine, int64_t updates, const std::optional<Checkpoint>& checkpoint, bool is_branch) {
   std::optional<SafetensorsReader> file;
   if (checkpoint) file.emplace(checkpoint->folder() / Checkpoint::kOptimizerFile);
-  engine.restore_state(updates, [&](const std::string& name, const at::Tensor& tensor) {
+  const Scattered state = engine.state();
+  TensorFeed feed;
+  for (const auto& [name, tensor] : file ? state.outline() : NamedTensors()) {
     if (const TensorEntry* entry = file ? file->find(name) : nullptr) {
-      tensor.copy_(load_tensor(*file, *entry));
+      feed[name] = [&file, entry] { return load_tensor(*file, *entry); };
     } else if (!is_branch) {  // A branch may ask for state that its origin had no use for, such as momentum.
       throw InputError("the checkpoint's {} has no {}; branch off with --from to start that at zero",
                        Checkpoint::kOptimizerFile, name);
     }
-  });
+  }
+  state.fill(feed);
+  engine.resume(updates);
+}
+
+/// Ranks that share a model cannot try a size and fail alone, so for them it is foreseen. Collective.
+int64_t forecast_micro_batch_size(const Setup& setup) {
+  const Engine& engine = setup.engine;
+  const std::optional<int64_t> limit = engine.budget().bytes();
+  if (!limit)
+    throw OptionError("micro_batch_size",
+                      "is auto, for which a model split over GPUs needs train.memory_limit; set one of them");
+  ParallelOptions parallel = setup.recipe.parallel;
+  parallel.data = engine.mesh().data.size();
+  const int64_t own = Forecaster(setup.recipe, *setup.data).automatic_micro_batch_size(parallel, *limit);
+  if (own == 0) {
+    throw OptionError("micro_batch_size", "is auto, but even one sample does not fit {}. {}", engine.budget().str(),
+                      engine.budget().remedies(1));
+  }
+  return std::ranges::min(engine.group().gather(own));
 }
 
 }  // namespace
@@ -44,32 +60,48 @@ void Trainer::save(bool as_step) {
   const trace::Span span("checkpoint");
   const Scoped accounting(Accounting{.counts = false});
   checkpoints_.wait();  // Before copying, so that there is never more than one snapshot in memory.
-  Snapshot snapshot;
-  setup_.engine.with_final_weights([&] {
-    snapshot.optimizer = setup_.engine.gather_state();
-    if (group().is_leader()) snapshot.model = copy_to_host(setup_.model->state());
-  });
   agreed_.hook_saves = false;
   if (as_step) {
     progress_.saved = position();
     has_unsaved_work_ = false;
+    // The step's own name goes last, because a resume from it relies on the others being there.
+    names_to_save_.push_back(CheckpointFolder::step_name(position().steps));
   }
-  if (!group().is_leader()) return;
+  const std::vector<std::string> names = group().share(std::exchange(names_to_save_, {}));
+  setup_.engine.with_final_weights([&] { write_checkpoints(names); });
+}
 
-  for (const auto& [name, tensor] : snapshot.model) expect_finite(tensor.sum().item<double>(), name, position().steps);
-  snapshot.state = {{"step", position().steps},
-                    {"updates", setup_.engine.updates()},
-                    {"progress", progress_},
-                    {"schedule", schedule_->state()},
-                    {"hooks", hooks_.save()},
-                    {"recipe", to_yaml(setup_.recipe.write())},
-                    {"schema", setup_.schema},
-                    {"data", data_fingerprint_},
-                    {"loss_scale", setup_.engine.loss_scale().state()},
-                    {"micro_batch", micro_batch_note()}};
-  // The step's own name goes last, because a resume from it relies on the others being there.
-  if (as_step) names_to_save_.push_back(CheckpointFolder::step_name(position().steps));
-  checkpoints_.save(std::move(snapshot), std::exchange(names_to_save_, {}), setup_.recipe.checkpoint.keep);
+/// A model that a rank can hold is copied, and written while training goes on. A split one streams to the disk.
+void Trainer::write_checkpoints(const std::vector<std::string>& names) {
+  const Scattered weights = setup_.engine.weights();
+  const Scattered rest = setup_.engine.state();
+  if (const std::string name = weights.find_not_finite(); !name.empty()) expect_finite(NAN, name, position().steps);
+
+  const std::optional<int64_t> keep = setup_.recipe.checkpoint.keep;
+  if (!setup_.engine.splits_model()) {
+    Snapshot snapshot{weights.stream().buffered(), rest.stream().buffered(), state()};
+    if (group().is_leader()) checkpoints_.save(std::move(snapshot), names, keep);
+  } else if (group().is_leader()) {
+    checkpoints_.write({weights.stream(), rest.stream(), state()}, names, keep);
+  } else {
+    for (size_t i = 0; i < names.size(); ++i) {
+      weights.stream().pour({});
+      rest.stream().pour({});
+    }
+  }
+}
+
+Json Trainer::state() const {
+  return {{"step", position().steps},
+          {"updates", setup_.engine.updates()},
+          {"progress", progress_},
+          {"schedule", schedule_->state()},
+          {"hooks", hooks_.save()},
+          {"recipe", to_yaml(setup_.recipe.write())},
+          {"schema", setup_.schema},
+          {"data", data_fingerprint_},
+          {"loss_scale", setup_.engine.loss_scale().state()},
+          {"micro_batch", micro_batch_note()}};
 }
 
 void Trainer::start_from(const StartingPoint& start) {
@@ -84,14 +116,13 @@ void Trainer::start_from(const StartingPoint& start) {
                         start.checkpoint->folder().string()));
   }
 
-  if (start.checkpoint) setup_.load_weights(start.checkpoint->folder() / Checkpoint::kModelFile);
-  if (start.weights) setup_.import_weights(*start.weights);
-  const Json shared = group().share({{"has_weights", start.checkpoint || start.weights},
+  const Json shared = group().share({{"has_weights", start.weights.has_value()},
                                      {"is_branch", start.is_branch},
                                      {"shortage", start.shortage},
                                      {"state", start.checkpoint ? start.checkpoint->state() : Json()}});
-  if (shared["has_weights"]) broadcast_model(*setup_.model, group());
+  if (shared["has_weights"]) setup_.import_weights(start.weights.value_or(""));
   if (!shared["state"].is_null()) {
+    setup_.load_weights(start.checkpoint ? start.checkpoint->folder() / Checkpoint::kModelFile : "");
     restore_engine(setup_.engine, shared["state"].at("updates"), start.checkpoint, shared["is_branch"]);
     restore(shared["state"], shared["is_branch"]);
   }
@@ -120,7 +151,9 @@ Json Trainer::micro_batch_note(int64_t divisor) const {
   if (!size || !setup_.recipe.train.engine.micro_batch_size.is_auto) return nullptr;
   const Source recipe{setup_.recipe.write(), ""};
   Json settings = {{"ranks", group().size()}, {"gpu", !setup_.engine.device().is_cpu()}};
-  for (const char* key : {"parallel.zero", "train.memory_limit", "train.recompute", "train.precision", "train.kernels"})
+  for (const char* key :
+       {"parallel.zero", "parallel.tensor", "parallel.pipeline", "parallel.schedule", "parallel.stages",
+        "train.memory_limit", "train.recompute", "train.precision", "train.kernels"})
     settings[key] = recipe.at(key).value.str();
   return {{"size", std::max<int64_t>(1, *size / divisor)}, {"settings", settings.dump()}};
 }
@@ -136,6 +169,11 @@ void Trainer::settle_micro_batch_size(const std::vector<Json>& notes) {
   }
   if (!sizes.empty()) {
     engine.set_micro_batch_size(*sizes.begin());
+    return;
+  }
+  if (engine.splits_model()) {
+    engine.set_micro_batch_size(
+        setup_.recipe.source.at("train").blame([&] { return forecast_micro_batch_size(setup_); }));
     return;
   }
   const Batch share = dataset_->load(plan_.slots(plan_.heaviest_step(), {0, group().size()}));

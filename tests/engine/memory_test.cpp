@@ -121,11 +121,11 @@ TEST_F(Summaries, NeedNoMemoryForTheModel) {
   };
   install_caching_allocator();
   reset_peak_memory();
-  const Footprint::Memory kept = with("train.recompute=off");
+  const Load::Memory kept = with("train.recompute=off");
   EXPECT_GT(kept.total(), 1'000'000'000);
   EXPECT_LT(memory_use().peak, 10'000'000);
   EXPECT_LT(with("train.recompute=all").activations, 0.4 * kept.activations);
-  const Footprint::Memory sharded = with("parallel={data: 4, zero: 2}");
+  const Load::Memory sharded = with("parallel={data: 4, zero: 2}");
   EXPECT_NEAR(sharded.gradients + sharded.optimizer, (kept.gradients + kept.optimizer) / 4.0, 100'000);
 }
 

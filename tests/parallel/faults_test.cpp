@@ -108,6 +108,20 @@ TEST_F(RankFaults, RestartsContinueFromTheNewestCheckpoint) {
   expect_identical_runs("run", "whole");
 }
 
+TEST_F(RankFaults, ARankKilledInTheMiddleOfAPipelineEndsTheJobAndTheRunResumes) {
+  const Words pipeline{"parallel={data: 1, pipeline: 3}", "train.micro_batch_size=4"};
+  Command command(on_two_ranks("run") + pipeline);
+  command.await("step 30 ");
+  signal_rank(command, 1, SIGKILL);
+  EXPECT_EQ(command.process().wait(), 1);
+  EXPECT_THAT(command.errors(), HasSubstr("a rank died"));
+
+  const std::string stop = fmt::format("{} steps", select_checkpoint("run", "last").step() + 3);
+  for (const char* folder : {"run", "whole"})
+    ASSERT_EQ(stoker(on_two_ranks(folder) + pipeline + Words{"--stop-at", stop}).status, 0);
+  expect_identical_runs("run", "whole");
+}
+
 TEST_F(RankFaults, ASignalToOneRankMakesAllSave) {
   Command command(on_two_ranks("run") + Words{"checkpoint.every=never", "parallel.zero=2", "--max-restarts", "3"});
   command.await(" lr ");

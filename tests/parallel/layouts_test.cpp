@@ -1,36 +1,11 @@
 #include "stoker/trainer/saved_run.h"
-#include "tests/support/runs.h"
+#include "tests/support/ranks.h"
 
 namespace stoker::test {
 namespace {
 
-/// Trains with the command, which starts the ranks.
-void launch(const std::string& folder, const Words& arguments, const std::string& file = "images.yaml") {
-  const Result result = toy_stoker(Words{"train", file, "--out", folder, "train.threads=1"} + arguments);
-  ASSERT_EQ(result.status, 0) << result.errors;
-}
-
 Words layout(int ranks, int zero = 0) {
   return {fmt::format("parallel={{data: {}, zero: {}, bucket_size: 1 kB}}", ranks, zero)};
-}
-
-at::Tensor weights(const std::string& folder, int step) {
-  return flatten(saved(fmt::format("{}/checkpoints/step-{}", folder, step)));
-}
-
-void expect_same_results(const fs::path& a, const fs::path& b, double tolerance) {
-  const std::vector<Json> ours = results(a);
-  const std::vector<Json> theirs = results(b);
-  ASSERT_EQ(ours.size(), theirs.size());
-  for (size_t i = 0; i < ours.size(); ++i) {
-    for (const auto& [name, value] : theirs[i].items()) {
-      if (value.is_number_float()) {
-        EXPECT_NEAR(ours[i].at(name), value, tolerance * value.get<double>()) << name;
-      } else {
-        EXPECT_EQ(ours[i].at(name), value) << name;
-      }
-    }
-  }
 }
 
 /// Ranks and ZeRO stage. An epoch's last batch has two samples, so with three or four ranks some get none.
@@ -49,14 +24,7 @@ class EveryLayout : public WithRecipes, public ::testing::WithParamInterface<std
     run("runs/one", common + micro_batch(round), "0 steps");
     run("runs/one", common + micro_batch(round));
     launch("runs/many", common + layout(ranks(), std::get<1>(GetParam())) + micro_batch(round / ranks()));
-
-    const at::Tensor start = weights("runs/one", 0);
-    EXPECT_LT(distance(weights("runs/many", 1) - start, weights("runs/one", 1) - start), tolerance);
-    EXPECT_LT(distance(weights("runs/many", steps), weights("runs/one", steps)), tolerance);
-    EXPECT_LT(distance(flatten(saved("runs/many", Checkpoint::kOptimizerFile)),
-                       flatten(saved("runs/one", Checkpoint::kOptimizerFile))),
-              tolerance);
-    expect_same_results("runs/many", "runs/one", tolerance);
+    expect_same_training("runs/many", "runs/one", steps, tolerance);
   }
 };
 

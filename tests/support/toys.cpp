@@ -12,6 +12,7 @@
 
 #include "stoker/data/images/transform.h"
 #include "stoker/kernels/ops.h"
+#include "stoker/nn/split_layers.h"
 #include "stoker/tasks/image_classification.h"
 #include "stoker/trainer/builtins.h"
 #include "stoker/trainer/trainer.h"
@@ -128,6 +129,24 @@ struct DropoutNet {
   }
 };
 
+struct SplitMlp {
+  using Kind = Model;
+  static constexpr auto kName = "split_mlp";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Model> build(const Model::Context& context) {
+    const auto hidden = nn::Division::of(context.tensor, "hidden", 25);
+    const auto widen = std::make_shared<nn::ColumnLinear>(256, hidden, nn::Initializer::normal(0.05));
+    auto model = std::make_unique<Model>();
+    model->add({"widen", widen, [widen](const Tensors& inputs) {
+                  return Tensors{widen->forward(inputs[0].flatten(1), nn::Activation::kGelu)};
+                }});
+    model->add("narrow", std::make_shared<nn::RowLinear>(hidden, 10, nn::Initializer::normal(0.05)));
+    return model;
+  }
+};
+
 int64_t script_step = 0;
 
 struct ScriptClock final : Hook {
@@ -203,7 +222,7 @@ class Scripted final : public Task {
 
 Registry toy_components() {
   Registry registry = builtin_components();
-  registry.add<Sequences, Tagging, Tagger, DropoutNet, ScriptClock, Scripted, MemoryHog, Dawdle>();
+  registry.add<Sequences, Tagging, Tagger, DropoutNet, SplitMlp, ScriptClock, Scripted, MemoryHog, Dawdle>();
   return registry;
 }
 

@@ -1,3 +1,6 @@
+#include <cmath>
+#include <cstring>
+
 #include "stoker/base/error.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
@@ -11,51 +14,112 @@
 namespace stoker::kernels::cpu {
 namespace {
 
-/// One pass over each row of logits gives its loss, its gradient and the label's rank.
+/// Turns rows of logits into their losses, their gradients and their labels' ranks.
 class Loss : public Op {
  public:
   Classification with(at::Tensor loss_sum) const { return {std::move(loss_sum), ranks_, plain_losses_}; }
 
  protected:
-  Loss(std::string_view name, const at::Tensor& labels, double smoothing)
+  Loss(std::string_view name, const at::Tensor& labels, double smoothing, Division classes)
       : Op(name),
         labels_(labels.contiguous()),
         ranks_(at::empty_like(labels_)),
         plain_losses_(at::empty_like(labels_, at::kFloat)),
-        smoothing_(static_cast<float>(smoothing)) {}
+        smoothing_(static_cast<float>(smoothing)),
+        classes_(std::move(classes)) {}
 
   /// Each row's loss. `gradient` may be `logits` itself.
   at::Tensor score(const at::Tensor& logits, const at::Tensor& gradient) const {
-    const int64_t classes = logits.size(1);
-    const at::Tensor losses = logits.new_empty({logits.size(0)});
-    compute(logits.device(), logits.size(0), 4 * classes, [&, &simd = simd::softmax_kernels()](int64_t row) {
-      const int64_t label = labels_.data_ptr<int64_t>()[row];
-      simd::RowScore result{.loss = 0, .plain_loss = 0, .rank = classes};
-      if (label == kNoLabel) {
-        std::fill_n(floats(gradient, row * classes), classes, 0.0F);
-      } else if (label >= 0 && label < classes) {
-        result = simd.cross_entropy(floats(logits, row * classes), classes, label, smoothing_,
-                                    floats(gradient, row * classes));
-      } else {
-        throw Error("cross_entropy: labels must be from 0 to {}; got {}", classes - 1, label);
-      }
-      *floats(losses, row) = result.loss;
-      *floats(plain_losses_, row) = result.plain_loss;
-      ranks_.data_ptr<int64_t>()[row] = result.rank;
-    });
+    const int64_t rows = logits.size(0);
+    const int64_t width = logits.size(1);
+    const auto each_row = [&](const auto& body) { compute(logits.device(), rows, 4 * width, body); };
+    const at::Tensor own_logits = fan_in(logits_of_labels(logits), classes_.group);
+    const at::Tensor losses = logits.new_empty({rows});
+    at::Tensor sums = logits.new_empty({rows, kSums});
+    const auto exponentiate = [&](int64_t row) {
+      const simd::RowSums own = simd_.exponentiate(floats(logits, row * width), width, label(row) - classes_.own.begin,
+                                                   *floats(own_logits, row), floats(gradient, row * width));
+      std::memcpy(floats(sums, row * kSums), &own, sizeof own);
+    };
+    const auto finish = [&](int64_t row) {
+      *floats(losses, row) = conclude(row, sums, *floats(own_logits, row), floats(gradient, row * width));
+    };
+
+    if (classes_.is_divided()) {
+      each_row(exponentiate);
+      sums = stack_ranks(sums, classes_.group);
+      each_row(finish);
+    } else {
+      each_row([&](int64_t row) {  // While it is in the cache.
+        exponentiate(row);
+        finish(row);
+      });
+    }
     return losses;
   }
 
  private:
+  static constexpr int64_t kSums = sizeof(simd::RowSums) / sizeof(float);
+
+  int64_t label(int64_t row) const { return labels_.data_ptr<int64_t>()[row]; }
+
+  /// Zero where another rank has it.
+  at::Tensor logits_of_labels(const at::Tensor& logits) const {
+    const at::Tensor picked = logits.new_empty({logits.size(0)});
+    compute(logits.device(), logits.size(0), 1, [&](int64_t row) {
+      if (label(row) != kNoLabel && !Range{0, classes_.whole}.contains(label(row)))
+        throw Error("cross_entropy: labels must be from 0 to {}; got {}", classes_.whole - 1, label(row));
+      const int64_t place = row * logits.size(1) + label(row) - classes_.own.begin;
+      *floats(picked, row) = classes_.own.contains(label(row)) ? *floats(logits, place) : 0;
+    });
+    return picked;
+  }
+
+  /// Joins the ranks' sums for a row, and turns its exponentials into the gradient. Returns the loss.
+  float conclude(int64_t row, const at::Tensor& sums, float own_logit, float* gradient) const {
+    const int64_t width = classes_.own.size();
+    if (label(row) == kNoLabel) {
+      std::fill_n(gradient, width, 0.0F);
+      ranks_.data_ptr<int64_t>()[row] = classes_.whole;
+      return *floats(plain_losses_, row) = 0;
+    }
+    const int64_t parts = classes_.group.size();
+    const auto part = [&](int64_t rank) {
+      simd::RowSums one{};
+      std::memcpy(&one, floats(sums, (rank * labels_.numel() + row) * kSums), sizeof one);
+      return one;
+    };
+    simd::RowSums all{.peak = part(0).peak};
+    for (int64_t rank = 1; rank < parts; ++rank) all.peak = std::max(all.peak, part(rank).peak);
+    for (int64_t rank = 0; rank < parts; ++rank) {
+      const simd::RowSums one = part(rank);
+      const auto count = static_cast<float>(Range{0, classes_.whole}.part(rank, parts).size());
+      all.exponentials += one.exponentials * std::exp(one.peak - all.peak);
+      all.logits += one.logits + count * (one.peak - all.peak);
+      all.beaten += one.beaten;
+    }
+
+    const float share = smoothing_ / static_cast<float>(classes_.whole);
+    simd_.rescale(gradient, width, std::exp(part(classes_.group.rank()).peak - all.peak) / all.exponentials, share);
+    if (classes_.own.contains(label(row))) gradient[label(row) - classes_.own.begin] -= 1 - smoothing_;
+    ranks_.data_ptr<int64_t>()[row] = classes_.whole - 1 - static_cast<int64_t>(all.beaten);
+    *floats(plain_losses_, row) = std::log(all.exponentials) - (own_logit - all.peak);
+    // The last term stays even without smoothing: it is what carries a NaN in any logit into the loss.
+    return std::log(all.exponentials) - (1 - smoothing_) * (own_logit - all.peak) - share * all.logits;
+  }
+
+  const simd::SoftmaxKernels& simd_ = simd::softmax_kernels();
   at::Tensor labels_;
   at::Tensor ranks_;
   at::Tensor plain_losses_;
   float smoothing_;
+  Division classes_;
 };
 
 class CrossEntropy final : public Loss {
  public:
-  CrossEntropy(const at::Tensor& labels, double smoothing) : Loss("cross_entropy", labels, smoothing) {}
+  CrossEntropy(const at::Tensor& labels, double smoothing, int64_t classes)
+      : Loss("cross_entropy", labels, smoothing, Division::none(classes)) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     saved = {at::empty_like(inputs[0])};
@@ -69,7 +133,8 @@ class CrossEntropy final : public Loss {
 /// the upstream gradient and the shares go onto the small side of each product.
 class ProjectedCrossEntropy final : public Loss {
  public:
-  ProjectedCrossEntropy(const at::Tensor& labels, double smoothing) : Loss("linear + loss", labels, smoothing) {}
+  ProjectedCrossEntropy(const at::Tensor& labels, double smoothing, const Division& classes)
+      : Loss("linear + loss", labels, smoothing, classes) {}
 
   int64_t flops(const Tensors& inputs) const override { return 2 * inputs[0].size(0) * inputs[1].numel(); }
 
@@ -102,13 +167,13 @@ class ProjectedCrossEntropy final : public Loss {
 }  // namespace
 
 Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing) {
-  const auto op = c10::make_intrusive<CrossEntropy>(labels, smoothing);
+  const auto op = c10::make_intrusive<CrossEntropy>(labels, smoothing, logits.size(1));
   return op->with(apply(op, {logits.contiguous()}));
 }
 
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                       const at::Tensor& shares, double smoothing) {
-  const auto op = c10::make_intrusive<ProjectedCrossEntropy>(labels, smoothing);
+                                       const at::Tensor& shares, double smoothing, const Division& classes) {
+  const auto op = c10::make_intrusive<ProjectedCrossEntropy>(labels, smoothing, classes);
   return op->with(
       apply(op, {x.contiguous(), projection.weight.contiguous(), contiguous(projection.bias), shares.detach()}));
 }

@@ -13,7 +13,7 @@ at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, con
 at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
                            const Attention& attention);
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                       const at::Tensor& shares, double smoothing);
+                                       const at::Tensor& shares, double smoothing, const Division& classes);
 
 /// A dropout's masks, row by row.
 class RowMasks {

@@ -1,7 +1,5 @@
 #include "stoker/kernels/cpu/simd/softmax.h"
 
-#include <cmath>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "stoker/kernels/cpu/simd/softmax.cpp"
 #include <hwy/foreach_target.h>
@@ -14,10 +12,9 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-RowScore cross_entropy(const float* logits, int64_t classes, int64_t label, float smoothing, float* gradient) {
-  const float own_logit = logits[label];
+RowSums exponentiate(const float* logits, int64_t classes, int64_t label, float own_logit, float* results) {
   const Vector own = splat(own_logit);
-  Vector highest = own;
+  Vector highest = splat(logits[0]);
   int64_t beaten = 0;
   for_each_span(classes, [&](auto span) HWY_ATTR {
     const Vector logit = span.load(logits);
@@ -33,25 +30,22 @@ RowScore cross_entropy(const float* logits, int64_t classes, int64_t label, floa
   for_each_span(classes, [&](auto span) HWY_ATTR {
     const Vector shifted = hn::IfThenElseZero(span.inside(), span.load(logits) - splat(peak));
     const Vector exponential = hn::IfThenElseZero(span.inside(), hn::Exp(Floats(), shifted));
-    span.store(exponential, gradient);
+    span.store(exponential, results);
     exponentials += exponential;
     shifted_logits += shifted;
   });
-  const float total = hn::ReduceSum(Floats(), exponentials);
-  const float share = smoothing / static_cast<float>(classes);
+  return {peak, hn::ReduceSum(Floats(), exponentials), hn::ReduceSum(Floats(), shifted_logits),
+          static_cast<float>(beaten)};
+}
 
-  for_each_span(classes, [&](auto span) HWY_ATTR {
-    span.store(hn::MulSub(span.load(gradient), splat(1 / total), splat(share)), gradient);
+void rescale(float* values, int64_t count, float factor, float shift) {
+  for_each_span(count, [&](auto span) HWY_ATTR {
+    span.store(hn::MulSub(span.load(values), splat(factor), splat(shift)), values);
   });
-  gradient[label] -= 1 - smoothing;
-  // The last term stays even without smoothing: it is what carries a NaN in any logit into the loss.
-  const float loss =
-      std::log(total) - (1 - smoothing) * (own_logit - peak) - share * hn::ReduceSum(Floats(), shifted_logits);
-  return {loss, std::log(total) - (own_logit - peak), classes - 1 - beaten};
 }
 
 const SoftmaxKernels& table() {
-  static constexpr SoftmaxKernels kTable{cross_entropy};
+  static constexpr SoftmaxKernels kTable{exponentiate, rescale};
   return kTable;
 }
 

@@ -1,0 +1,56 @@
+#include <fmt/ranges.h>
+
+#include "stoker/base/table.h"
+#include "stoker/base/text.h"
+#include "stoker/cli/commands.h"
+#include "stoker/experiments/plan.h"
+#include "stoker/trainer/recipe_files.h"
+
+namespace stoker::cli {
+namespace {
+
+std::vector<std::string> row_of(const Plan& plan) {
+  const MeshShape shape = plan.parallel.shape();
+  const auto share = [&](double seconds) { return fmt::format("{:.0f}%", 100 * seconds / plan.seconds()); };
+  return {std::to_string(shape.data),
+          std::to_string(shape.tensor),
+          std::to_string(shape.pipeline),
+          std::to_string(plan.parallel.zero),
+          shape.pipeline > 1 ? Codec<PipelineSchedule>::write(plan.parallel.schedule, {}).text : "",
+          std::to_string(plan.micro_batch_size),
+          Codec<Recomputation>::write(plan.recompute, {}).text,
+          format_bytes(static_cast<double>(plan.memory())),
+          format_bytes(static_cast<double>(plan.sent_bytes())),
+          fmt::format("{:.3g} s", plan.seconds()),
+          share(plan.compute),
+          share(plan.bubble),
+          share(plan.communication)};
+}
+
+}  // namespace
+
+int PlanCommand::run(const Registry& registry) const {
+  ByteSize bytes;
+  Codec<ByteSize>::read({Value::scalar(memory), "--memory"}, registry, bytes);
+  const Cluster cluster{ranks, bytes.bytes, gflops * 1e9, bandwidth * 1e9};
+  const std::vector<Plan> plans = plan_layouts(load_recipe(recipe, overrides, registry), cluster);
+  if (json) {
+    for (const Plan& plan : plans) fmt::println("{}", dump(plan.json()));
+    return 0;
+  }
+
+  std::vector<std::vector<std::string>> rows{{"data", "tensor", "pipeline", "zero", "schedule", "micro-batch",
+                                              "recompute", "memory", "sent", "step", "compute", "bubble", "sending"}};
+  const size_t shown = std::min(top, plans.size());
+  for (const Plan& plan : std::span(plans).first(shown)) rows.push_back(row_of(plan));
+  fmt::println("{}", format_table(rows, 0));
+  fmt::println("{} of the {} layouts that fit. Memory and bytes sent are for one step, on the rank with the most.",
+               shown, plans.size());
+  fmt::println(
+      "Times suppose {:g} GFLOP/s and {:g} GB/s for each rank; see --gflops and --bandwidth. For the first, set:\n",
+      gflops, bandwidth);
+  fmt::println("  {}", fmt::join(plans.front().keys(), " "));
+  return 0;
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,124 @@
+#include "stoker/trainer/forecaster.h"
+
+#include <algorithm>
+
+#include "stoker/base/log.h"
+#include "stoker/runtime/allocator.h"
+#include "stoker/runtime/rehearsal.h"
+#include "stoker/runtime/threads.h"
+
+namespace stoker {
+
+Forecaster::Forecaster(const Recipe& recipe, const DataSource& data)
+    : recipe_(recipe), schema_(data.schema()), dataset_(data.for_training()) {
+  install_caching_allocator();
+  const BatchPlan plan = recipe.plan(data);
+  slots_ = plan.slots(plan.heaviest_step());
+}
+
+Forecaster::Trial Forecaster::make_trial(int64_t tensor_ranks) const {
+  Trial trial{recipe_.model.build({schema_, Group::pretend({0, tensor_ranks})})};
+  trial.task = recipe_.task.build({schema_, trial.model->vocabulary});
+  trial.footprint = std::make_unique<Footprint>(*trial.model, *trial.task, recipe_.train.engine);
+  return trial;
+}
+
+template <class Work>
+auto Forecaster::try_out(int64_t tensor_ranks, const Work& work) {
+  const auto attempt = [&] {
+    if (!trials_.contains(tensor_ranks)) trials_.emplace(tensor_ranks, make_trial(tensor_ranks));
+    return work(trials_.at(tensor_ranks));
+  };
+  if (!is_rehearsed_) return attempt();
+  try {
+    const Rehearsal rehearsal;
+    return attempt();
+  } catch (const c10::Error&) {
+    log::info("the model has parts that cannot be rehearsed, so one step is really run");
+    is_rehearsed_ = false;
+    trials_.clear();
+    return attempt();
+  }
+}
+
+Batch Forecaster::samples(Range places) const {
+  return dataset_->load({slots_.begin() + places.begin, slots_.begin() + std::min(places.end, std::ssize(slots_))});
+}
+
+Forecaster::MicroBatch Forecaster::measure(int64_t tensor_ranks, int64_t size, Recomputation recomputation) {
+  constexpr int64_t kMostSamples = 128;
+  return try_out(tensor_ranks, [&](const Trial& trial) {
+    const int64_t count = std::max<int64_t>(1, std::min(kMostSamples, std::ssize(slots_)) / size);
+    Batch largest;
+    double most = -1;
+    double total = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const Batch batch = samples({i * size, (i + 1) * size});
+      double elements = 0;
+      for (const at::Tensor& input : trial.task->inputs(batch)) elements += static_cast<double>(input.numel());
+      total += elements;
+      if (elements > most) std::tie(largest, most) = std::tie(batch, elements);
+    }
+    return MicroBatch{trial.footprint->blocks(largest, recomputation), largest.bytes(),
+                      total / most / static_cast<double>(count)};
+  });
+}
+
+int64_t Forecaster::share(const ParallelOptions& parallel) const {
+  return ceil_div(std::ssize(slots_), parallel.shape().data);
+}
+
+std::vector<Footprint::Layer> Forecaster::layers() {
+  return try_out(1, [&](const Trial& trial) { return trial.footprint->layers(samples({0, 1})); });
+}
+
+const std::vector<int64_t>& Forecaster::block_costs() {
+  constexpr int64_t kSamples = 8;
+  if (block_costs_) return *block_costs_;
+  std::vector<int64_t>& costs = block_costs_.emplace();
+  try {
+    const Rehearsal rehearsal;
+    for (const Footprint::Block& block : make_trial(1).footprint->blocks(samples({0, kSamples}), {}))
+      costs.push_back(block.flops);
+  } catch (const c10::Error&) {
+    log::info("the model has parts that cannot be rehearsed, so stages are balanced by their parameters");
+  }
+  return costs;
+}
+
+Forecast Forecaster::forecast(const ParallelOptions& parallel) {
+  const std::vector<int64_t> costs = parallel.pipeline > 1 ? block_costs() : std::vector<int64_t>();
+  return try_out(parallel.tensor, [&](const Trial& trial) {
+    return recipe_.source.at("parallel").blame([&] {
+      return Forecast(*trial.model, recipe_.optimizer, recipe_.train.engine, parallel, costs);
+    });
+  });
+}
+
+std::vector<Load> Forecaster::loads(const Forecast& forecast, const ParallelOptions& parallel, int64_t micro_batch_size,
+                                    Recomputation recomputation) {
+  const int64_t size = std::min(micro_batch_size, share(parallel));
+  const std::tuple key(parallel.tensor, size, recomputation.every);
+  if (!measured_.contains(key)) measured_[key] = measure(parallel.tensor, size, recomputation);
+  const auto& [blocks, bytes, usual_share] = measured_.at(key);
+  std::vector<Load> result =
+      forecast.loads(blocks, ceil_div(share(parallel), size),
+                     usual_share * static_cast<double>(share(parallel)) / static_cast<double>(size));
+  for (Load& load : result) load.memory.batches = (1 + recipe_.loader.depth(at::kCPU)) * bytes * share(parallel) / size;
+  return result;
+}
+
+int64_t Forecaster::automatic_micro_batch_size(const ParallelOptions& parallel, int64_t limit) {
+  const Forecast layout = forecast(parallel);
+  const int64_t most =
+      parallel.pipeline == 1 ? share(parallel) : std::max<int64_t>(1, share(parallel) / (4 * parallel.pipeline));
+  return largest_that_fits(most, [&](int64_t size) {
+    return fullest(loads(layout, parallel, size, recipe_.train.engine.recompute)).memory.total() <= limit;
+  });
+}
+
+const Load& fullest(const std::vector<Load>& loads) {
+  return *std::ranges::max_element(loads, {}, [](const Load& load) { return load.memory.total(); });
+}
+
+}  // namespace stoker

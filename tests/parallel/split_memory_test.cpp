@@ -1,0 +1,92 @@
+#include "stoker/experiments/plan.h"
+#include "stoker/trainer/summary.h"
+#include "tests/support/ranks.h"
+
+namespace stoker::test {
+namespace {
+
+using SplitMemory = WithRecipes;
+
+/// Its embeddings are 3% of its 1.6 million parameters.
+const Words kModel{"model={layers: 8, hidden: 128, heads: 4, feed_forward: 512}", "optimizer=adamw", "loader.workers=0",
+                   "train={duration: 1 step, eval_every: never, batch_size: 16, micro_batch_size: 2}",
+                   "checkpoint.every=never"};
+
+Json line_of(const Words& settings) {
+  fs::remove_all("run");
+  launch("run", kModel + settings, "bert.yaml");
+  return metrics("run").back();
+}
+
+TEST_F(SplitMemory, EachMethodFitsWhatOneRankCannot) {
+  const auto held = line_of({})["held_memory_bytes"].get<double>();
+  const Words limit{fmt::format("train.memory_limit={} B", std::llround(0.9 * held)), "checkpoint.every=1 step"};
+  EXPECT_THROW(run("one", recipe(kModel + limit, "bert.yaml")), OutOfMemory);
+  for (const char* layout : {"parallel.tensor=2", "parallel.pipeline=2", "parallel={data: 2, zero: 3}"}) {
+    EXPECT_LT(line_of(limit + Words{layout})["held_memory_bytes"], 0.6 * held) << layout;
+    EXPECT_EQ(stoker({"eval", "run", "data.limit.eval=4"}).status, 0) << layout;
+  }
+  const Words tight{fmt::format("train={{micro_batch_size: auto, memory_limit: {} B}}", std::llround(0.8 * held)),
+                    "parallel.tensor=2"};
+  EXPECT_THAT(line_of(tight)["micro_batch_size"].get<int>(), ::testing::AllOf(::testing::Gt(1), ::testing::Lt(16)));
+}
+
+TEST_F(SplitMemory, GrowsWithTheMicroBatchesOnlyUnderGPipe) {
+  const auto activations = [](const std::string& schedule, int rounds) {
+    fs::remove_all("run");
+    launch("run", {"model=resnet8", "parallel={pipeline: 2, schedule: " + schedule + "}", "loader.workers=0",
+                   "checkpoint.every=never",
+                   fmt::format("train={{batch_size: {}, micro_batch_size: 3, duration: 1 step, eval_every: never}}",
+                               3 * rounds)});
+    const Json line = metrics("run").back();
+    return line["peak_memory_bytes"].get<double>() - line["held_memory_bytes"].get<double>();
+  };
+  const double few = activations("1f1b", 4);
+  EXPECT_LT(activations("1f1b", 16), 1.1 * few);
+  EXPECT_GT(activations("gpipe", 16), 4 * few);
+}
+
+TEST_F(SplitMemory, IsAsForeseenAndSoAreTheBytesSent) {
+  for (const char* layout : {"{tensor: 2}", "{pipeline: 2, schedule: interleaved}", "{data: 2}", "{data: 3, zero: 3}",
+                             "{data: 2, pipeline: 2, zero: 2}", "{data: 2, tensor: 2, pipeline: 2, zero: 1}"}) {
+    SCOPED_TRACE(layout);
+    const Words settings{std::string("parallel=") + layout, "train.batch_size=24"};
+    const Recipe foreseen = recipe(kModel + settings, "bert.yaml");
+    const std::vector<Load> loads = summarize(foreseen).loads;
+    const Json line = line_of(settings);
+    const auto alike = static_cast<size_t>(foreseen.parallel.shape().ranks()) / loads.size();
+    double sent = 0;
+    for (size_t rank = 0; const double peak : line["rank_peak_memory_bytes"].get<std::vector<double>>()) {
+      const Load& load = loads.at(rank++ / alike);
+      EXPECT_NEAR(load.memory.total(), peak, 0.15 * peak);
+      sent += static_cast<double>(load.sent_bytes);
+    }
+    EXPECT_NEAR(sent, line["sent_bytes"], 0.05 * line["sent_bytes"].get<double>());
+  }
+}
+
+using Plans = WithRecipes;
+
+TEST_F(Plans, FitAreRankedAndCanBeRun) {
+  const Result result =
+      stoker(Words{"plan", "bert.yaml", "--ranks", "2", "--memory", "20MB", "--json", "train.micro_batch_size=null"});
+  ASSERT_EQ(result.status, 0) << result.errors;
+
+  const Recipe large = recipe(kModel + Words{"train.micro_batch_size=null"}, "bert.yaml");
+  const std::vector<Plan> plans = plan_layouts(large, {2, 20'000'000, 1e11, 1e9});
+  EXPECT_TRUE(std::ranges::is_sorted(plans, {}, &Plan::seconds));
+  EXPECT_TRUE(
+      std::ranges::none_of(plans, [](const Plan& plan) { return plan.parallel.data == 2 && plan.parallel.zero == 0; }));
+  EXPECT_LT(line_of(plans.front().keys())["peak_memory_bytes"], 20'000'000);
+  EXPECT_THAT([&] { plan_layouts(large, {2, 1'000'000, 1e11, 1e9}); }, is_refused("the leanest needs"));
+  EXPECT_THAT([&] { plan_layouts(large, {1009, 20'000'000, 1e11, 1e9}); }, is_refused("no layout of 1009 ranks suits"));
+}
+
+TEST_F(Plans, FollowTheCostOfSending) {
+  const Recipe large = recipe(kModel + Words{"train.batch_size=32"}, "bert.yaml");
+  EXPECT_EQ(plan_layouts(large, {2, 1'000'000'000, 1e9, 1e12}).front().parallel.pipeline, 1);
+  EXPECT_EQ(plan_layouts(large, {2, 1'000'000'000, 1e12, 1e6}).front().parallel.pipeline, 2);
+}
+
+}  // namespace
+}  // namespace stoker::test
