@@ -43,6 +43,19 @@ def measure_scaling(contest: Contest, rounds: int) -> str:
     return f"{contest.workload.name} on 2 ranks of one thread, over twice one thread: {ratio(alone, together)}"
 
 
+def measure_split(contest: Contest, rounds: int) -> str:
+    """Two ranks of one thread that share the model, against one thread with all of it."""
+    layouts = {
+        "tensor 2": ["parallel.tensor=2"],
+        "pipeline 2": ["parallel.pipeline=2", f"train.micro_batch_size={contest.workload.batch_size // 8}"],
+        "ZeRO 3": ["parallel={data: 2, zero: 3}"],
+    }
+    rows = [[contest.time_stoker("train.threads=1", *keys) for keys in [[], *layouts.values()]] for _ in range(rounds)]
+    alone, *split = map(list, zip(*rows, strict=True))
+    ratios = ", ".join(f"{name} {ratio(alone, samples)}" for name, samples in zip(layouts, split, strict=True))
+    return f"{contest.workload.name} on 2 ranks, over one thread's {milliseconds(alone)}: {ratios}"
+
+
 def measure_bf16(contest: Contest, rounds: int) -> str:
     pairs = [[contest.time_stoker(f"train.precision={name}") for name in ("fp32", "bf16")] for _ in range(rounds)]
     full, half = map(list, zip(*pairs, strict=True))
@@ -120,7 +133,7 @@ def print_table(rows: list[list[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     row_names = [*WORKLOADS, "bert", "translation"]
-    names = [*row_names, "scaling", "bf16", "recompute", "thor", "full-run"]
+    names = [*row_names, "scaling", "split", "bf16", "recompute", "thor", "full-run"]
     parser.add_argument(
         "names", nargs="*", help=f"some of {', '.join(names)}; by default all but the last, which is long"
     )
@@ -154,6 +167,8 @@ def main() -> None:
             print_table([HEADINGS, *rows])
         if "scaling" in chosen:
             print(measure_scaling(contest("resnet18-cifar"), rounds))
+        if "split" in chosen:
+            print(measure_split(contest("bert"), rounds))
         if "bf16" in chosen:
             print(measure_bf16(contest("resnet18-cifar"), rounds))
         if "recompute" in chosen:

@@ -65,6 +65,15 @@ void BlockShards::finish() {
   }
 }
 
+Tensors BlockShards::outlasting(int64_t block, Tensors outputs) const {
+  for (const size_t index : buckets_of(block)) {
+    for (at::Tensor& output : outputs) {
+      if (output.defined() && output.is_alias_of(loans_[index].whole)) output = output.clone();
+    }
+  }
+  return outputs;
+}
+
 void BlockShards::request(int64_t block) {
   for (const size_t index : buckets_of(block)) {
     Loan& loan = loans_[index];

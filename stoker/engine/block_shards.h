@@ -26,6 +26,9 @@ class BlockShards {
   void with_gradients(Visit visit, const std::function<void()>& work);
   void finish();
 
+  /// Within `work`: copies those outputs that are views of the block's weights, which are about to go.
+  Tensors outlasting(int64_t block, Tensors outputs) const;
+
  private:
   struct Loan {
     /// The bucket. Between loans its storage is emptied, not replaced, since autograd may have saved views of it.

@@ -89,7 +89,10 @@ Executor::Trail Executor::forward(const Step& step, const Action& action, Tally&
     shards_.with_weights({first, if_among(leg.blocks.end, blocks)}, [&] {
       if (!works) return;
       leg.outputs = passes_.forward(leg.blocks, first == 0 ? task_.inputs(part) : leg.inputs);
-      if (leg.blocks.end < std::ssize(model_.blocks())) return;
+      if (leg.blocks.end < std::ssize(model_.blocks())) {
+        leg.outputs = shards_.outlasting(first, std::move(leg.outputs));
+        return;
+      }
       const Scores scores = passes_.score(leg.outputs, part);
       tally.add(scores);
       leg.outputs = scores.losses;

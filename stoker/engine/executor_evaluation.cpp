@@ -16,9 +16,9 @@ std::vector<Scores> Executor::evaluate(const Batch& batch) {
   for (const int64_t block : Range{0, std::ssize(model_.blocks())}.numbers()) {
     errands.emplace_back(block, [&, block](const Tensors& inputs) {
       Tensors outputs = passes_.forward({block, block + 1}, inputs);
-      if (block + 1 == std::ssize(model_.blocks()))
-        scores.push_back(passes_.score(outputs, batch, /*for_review=*/true));
-      return outputs;
+      if (block + 1 < std::ssize(model_.blocks())) return outputs;
+      scores.push_back(passes_.score(outputs, batch, /*for_review=*/true));
+      return Tensors();
     });
   }
   run(errands, task_.inputs(batch));
@@ -43,7 +43,8 @@ Tensors Executor::run(const std::vector<Errand>& errands, Tensors values) {
     const int64_t holder = stages_.rank_of_block(errand.first);
     if (carrier != holder && own == carrier) post_.send(std::exchange(values, {}), {holder});
     if (carrier != holder && own == holder) values = post_.receive({carrier});
-    if (own == holder) shards_.with_weights({errand.first}, [&] { values = errand.second(values); });
+    if (own == holder)
+      shards_.with_weights({errand.first}, [&] { values = shards_.outlasting(errand.first, errand.second(values)); });
     carrier = holder;
   }
   return values;

@@ -39,6 +39,16 @@ TEST_F(Sweeps, CrossCasesWithTheGridAndTheSeeds) {
   EXPECT_EQ(default_run_folder(spelt.trials[0].recipe.value_or(Recipe()), {}).string().substr(9),
             default_run_folder(recipe({"optimizer.lr=0.001"}), {}).string().substr(12));
   EXPECT_EQ(load_sweep("accumulation-study", {"data.root=data"}, builtin_components()).trials.size(), 48);
+  const Words text{"data={vocab: vocab.txt, train: corpus.txt, eval: corpus.txt}"};
+  const Words images{"data={type: mnist, root: data}"};
+  for (const auto& [name, data, trials] : {std::tuple{"thor-cifar10-tuning", images, 35},
+                                           {"thor-cifar10-race", images, 18},
+                                           {"thor-bert-tuning", text, 18},
+                                           {"thor-bert-race", text, 9}}) {
+    EXPECT_THAT(
+        load_sweep(name, data, builtin_components()).trials,
+        ::testing::AllOf(::testing::SizeIs(trials), ::testing::Each(::testing::Field(&Sweep::Trial::error, ""))));
+  }
 }
 
 TEST_F(Sweeps, MistakesAreRefusedBeforeTheFirstTrial) {

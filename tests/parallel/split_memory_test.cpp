@@ -68,9 +68,8 @@ TEST_F(SplitMemory, IsAsForeseenAndSoAreTheBytesSent) {
 using Plans = WithRecipes;
 
 TEST_F(Plans, FitAreRankedAndCanBeRun) {
-  const Result result =
-      stoker(Words{"plan", "bert.yaml", "--ranks", "2", "--memory", "20MB", "--json", "train.micro_batch_size=null"});
-  ASSERT_EQ(result.status, 0) << result.errors;
+  EXPECT_THAT(stoker({"plan", "bert.yaml", "--ranks", "8", "--memory", "20MB"}).output,
+              mentions("bubble", "parallel.tensor="));
 
   const Recipe large = recipe(kModel + Words{"train.micro_batch_size=null"}, "bert.yaml");
   const std::vector<Plan> plans = plan_layouts(large, {2, 20'000'000, 1e11, 1e9});

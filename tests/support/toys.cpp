@@ -139,10 +139,13 @@ struct SplitMlp {
     const auto hidden = nn::Division::of(context.tensor, "hidden", 25);
     const auto widen = std::make_shared<nn::ColumnLinear>(256, hidden, nn::Initializer::normal(0.05));
     auto model = std::make_unique<Model>();
-    model->add({"widen", widen, [widen](const Tensors& inputs) {
-                  return Tensors{widen->forward(inputs[0].flatten(1), nn::Activation::kGelu)};
+    const auto narrow = std::make_shared<nn::RowLinear>(hidden, 10, nn::Initializer::normal(0.05));
+    const at::Tensor offset = widen->register_parameter("offset", at::randn({10}));
+    model->add({"widen", widen, [=](const Tensors& inputs) {
+                  return Tensors{widen->forward(inputs[0].flatten(1), nn::Activation::kGelu), offset};
                 }});
-    model->add("narrow", std::make_shared<nn::RowLinear>(hidden, 10, nn::Initializer::normal(0.05)));
+    model->add(
+        {"narrow", narrow, [=](const Tensors& inputs) { return Tensors{narrow->forward(inputs[0]) + inputs[1]}; }});
     return model;
   }
 };

@@ -12,7 +12,8 @@ namespace stoker::test {
 /// - model `tagger`: a stock LibTorch module with a tied, a frozen and an unused parameter, and one that only
 ///   samples of exactly two tokens use.
 /// - model `dropout_net`: a stock LibTorch classifier of images, with dropout.
-/// - model `split_mlp`: two layers for images of 16×16 that a tensor group can divide.
+/// - model `split_mlp`: two layers for images of 16×16 that a tensor group can divide. The first block passes one of
+///   its parameters on to the second.
 /// - task `scripted`: image classification with a metric `score`, which is `scores[step - 1]`; -1 stands for NaN.
 ///   It needs the hook `script_clock`.
 /// - hook `memory_hog`: holds a tensor of `bytes` once `after` steps are done.
