@@ -23,10 +23,10 @@ int64_t LoaderOptions::threads(at::Device device) const {
   return workers.value_or(std::clamp<int64_t>(available_cores() - at::get_num_threads(), device.is_cpu() ? 0 : 1, 8));
 }
 
-Loader::Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, const LoaderOptions& options, Range steps,
+Loader::Loader(std::shared_ptr<const Dataset> dataset, BatchPlan plan, const LoaderOptions& options, Range steps,
                const Destination& destination)
     : dataset_(std::move(dataset)),
-      plan_(plan),
+      plan_(std::move(plan)),
       destination_(destination),
       next_to_request_(steps.begin),
       end_(steps.end) {

@@ -38,7 +38,7 @@ struct Destination {
 /// batch is made on demand by LibTorch's own threads, which is faster when those already occupy every core.
 class Loader {
  public:
-  Loader(std::shared_ptr<const Dataset> dataset, const BatchPlan& plan, const LoaderOptions& options, Range steps,
+  Loader(std::shared_ptr<const Dataset> dataset, BatchPlan plan, const LoaderOptions& options, Range steps,
          const Destination& destination = {});
 
   /// An error in loading a batch is thrown here, when its turn comes.

@@ -57,13 +57,13 @@ Forecast::Holding Forecast::hold(const Model& model, const Choice<Optimizer>& op
                              shard(model, stages_, Mesh::pretend(parallel_.shape(), rank), parallel_));
   const std::unique_ptr<Optimizer> built = optimizer.build({store});
   const int64_t owned_bytes = store.owned_size() * element_size_;
-  Holding holding{.update_bytes = built->needs() == Optimizer::Needs::kElements ? 0 : owned_bytes};
+  Holding holding{.update_bytes = built->needs() == Optimizer::Needs::kElements ? 0 : owned_bytes,
+                  .most_in_flight = bytes_in_flight(store)};
   Load::Memory& memory = holding.lasting.memory;
   memory = {.weights = bytes_of(store.values()) +
                        (options.half_type() && !store.shards_values() ? 2 * store.values().numel() : 0),
             .gradients = bytes_of(store.gradients()),
-            .optimizer = bytes_of(built->state()) + bytes_of(built->whole_state()) + (options.ema ? owned_bytes : 0),
-            .buckets = bytes_in_flight(store)};
+            .optimizer = bytes_of(built->state()) + bytes_of(built->whole_state()) + (options.ema ? owned_bytes : 0)};
   holding.lasting.weights_updated = store.owned_size();
 
   for (const int64_t number : stages_.blocks_of_rank(rank)) {
@@ -73,6 +73,10 @@ Forecast::Holding Forecast::hold(const Model& model, const Choice<Optimizer>& op
       holding.weights += parameter.numel();
       if (!parameter.requires_grad()) memory.weights += parameter.numel() * element_size_;
     }
+    // Buckets leave from last to first. One that holds sharded gradients takes memory as soon as it begins to fill.
+    const std::vector<size_t> filling = store.buckets_of(stand_ins.of(block.module->parameters()));
+    holding.in_flight[number] =
+        filling.empty() ? 0 : bytes_in_flight(store, filling.front() + (store.shards_gradients() ? 0 : 1));
     if (!store.shards_values()) continue;
     for (const size_t bucket : store.buckets_of(stand_ins.of(block.uses())))
       holding.gathered_bytes[number] += store.buckets()[bucket].range.size() * element_size_;
@@ -134,15 +138,17 @@ std::vector<Load> Forecast::loads(const std::vector<Footprint::Block>& blocks, i
 /// Follows the rank's timetable to its fullest moment.
 void Forecast::add_passes(const std::vector<Footprint::Block>& blocks, int64_t rank, int64_t rounds,
                           Load::Memory& memory) const {
-  const std::map<int64_t, int64_t>& gathered = holdings_[static_cast<size_t>(rank)].gathered_bytes;
+  const Holding& holding = holdings_[static_cast<size_t>(rank)];
+  const std::map<int64_t, int64_t>& gathered = holding.gathered_bytes;
   const int64_t ranks = parallel_.shape().data;
-  std::pair<int64_t, int64_t> fullest;  // Activations, and what ZeRO 3 has gathered.
+  std::pair<int64_t, int64_t> fullest(0, holding.most_in_flight);  // Activations, and buckets.
   const auto note = [&](int64_t activations, int64_t buckets) {
     if (activations + buckets > fullest.first + fullest.second) fullest = {activations, buckets};
   };
   int64_t kept = 0;
-  for (const Action& action :
-       timetable(parallel_.schedule, {rank, parallel_.pipeline}, parallel_.stages_on_a_rank(), rounds)) {
+  const std::vector<Action> actions =
+      timetable(parallel_.schedule, {rank, parallel_.pipeline}, parallel_.stages_on_a_rank(), rounds);
+  for (const Action& action : actions) {
     const Range own = stages_.blocks(action.stage);
     const auto at = [&](int64_t number) -> const Footprint::Block& { return blocks[static_cast<size_t>(number)]; };
     const auto whole = [&](int64_t number) {
@@ -155,15 +161,16 @@ void Forecast::add_passes(const std::vector<Footprint::Block>& blocks, int64_t r
         note(kept + at(i).forward_peak, whole(i) + whole(i + 1));
       continue;
     }
+    const bool reduces = parallel_.zero == 2 || &action == &actions.back();
     for (int64_t i = own.end - 1; i >= own.begin; --i) {
       kept -= at(i).kept_bytes;
-      note(kept + at(i).backward_peak,
-           whole(i - 1) + 2 * whole(i) + whole(i + 1) + traffic::of_parts(whole(i + 1), ranks));
+      const int64_t blocks_bytes = whole(i - 1) + 2 * whole(i) + whole(i + 1) + traffic::of_parts(whole(i + 1), ranks);
+      note(kept + at(i).backward_peak, blocks_bytes + (reduces ? holding.in_flight.at(i) : 0));
     }
     kept -= received;
   }
   memory.activations = fullest.first;
-  memory.buckets += fullest.second;
+  memory.buckets = fullest.second;
 }
 
 }  // namespace stoker

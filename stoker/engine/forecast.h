@@ -50,8 +50,10 @@ class Forecast {
   struct Holding {
     Load lasting;  ///< What depends on no micro-batch.
     int64_t update_bytes = 0;
+    int64_t most_in_flight = 0;
     int64_t sent_in_each_round = 0;
     int64_t weights = 0;
+    std::map<int64_t, int64_t> in_flight;       ///< By block: the buckets under way while it runs backward.
     std::map<int64_t, int64_t> gathered_bytes;  ///< By block, under ZeRO 3.
   };
 

@@ -100,12 +100,13 @@ void Reducer::note_memory() {
   peak_bytes_ = std::max(peak_bytes_, bytes);
 }
 
-int64_t bytes_in_flight(const ParameterStore& parameters) {
+int64_t bytes_in_flight(const ParameterStore& parameters, size_t first_bucket) {
   constexpr size_t kBucketsAtOnce = 3;
   const int64_t ranks = parameters.mesh().data.size();
   if (ranks == 1 || parameters.shards_values()) return 0;
   std::vector<int64_t> sizes;
-  for (const ParameterStore::Bucket& bucket : parameters.buckets()) sizes.push_back(bucket.range.size());
+  for (size_t bucket = first_bucket; bucket < parameters.buckets().size(); ++bucket)
+    sizes.push_back(parameters.buckets()[bucket].range.size());
   std::ranges::sort(sizes, std::greater());
   sizes.resize(kBucketsAtOnce);
   const int64_t bytes = std::reduce(sizes.begin(), sizes.end()) * parameters.values().element_size();

@@ -55,7 +55,8 @@ class Reducer {
   int64_t peak_bytes_ = 0;
 };
 
-/// About the most memory that buckets under way take on a rank. The true figure depends on how the ranks keep pace.
-int64_t bytes_in_flight(const ParameterStore& parameters);
+/// About the most memory that buckets under way take on a rank, while none below `first_bucket` has begun. The true
+/// figure depends on how the ranks keep pace.
+int64_t bytes_in_flight(const ParameterStore& parameters, size_t first_bucket = 0);
 
 }  // namespace stoker

@@ -16,7 +16,8 @@ std::optional<std::string> take_quoted(std::string_view& rest) {
   if (!rest.starts_with('"')) return std::nullopt;
   std::string cell;
   for (size_t i = 1; i < rest.size(); cell += rest[i++]) {
-    if (rest[i] != '"' || (++i < rest.size() && rest[i] == '"')) continue;
+    if (rest[i] != '"') continue;
+    if (rest.substr(++i).starts_with('"')) continue;  // A doubled quote stands for one.
     if ((i < rest.size() && rest[i] != '\t') || cell.find_first_of("\t\"") == std::string::npos) break;
     rest.remove_prefix(i);
     return cell;
@@ -40,7 +41,8 @@ std::vector<std::string> unquoted_cells(std::string_view rest) {
 /// A quote that opens in the source and one that closes in the target look like one quoted cell. `expected` decides.
 std::vector<std::string> cells_of(const std::string& line, size_t expected) {
   std::vector<std::string> cells = unquoted_cells(line);
-  return cells.size() < expected ? split(line, '\t') : cells;
+  if (cells.size() < expected) return split(line, '\t');
+  return cells;
 }
 
 size_t place_of(const std::string& column, std::vector<std::string> first_line, const fs::path& path, int64_t line) {

@@ -23,7 +23,7 @@ struct Shape : BertOptions {
 /// A module whose parts have Hugging Face's dotted names.
 class Part : public nn::Layer {
  protected:
-  explicit Part(const Shape& shape) : shape_(shape) {}
+  explicit Part(Shape shape) : shape_(std::move(shape)) {}
 
   template <class Child, class... Args>
   std::shared_ptr<Child> add(const std::string& path, Args&&... args) {

@@ -42,7 +42,7 @@ void Codec<Damping>::read(const Source& source, const Registry& registry, Dampin
 }
 
 Value Codec<Damping>::write(const Damping& damping, Selection selection) {
-  const Value start = Codec<double>::write(damping.start, selection);
+  Value start = Codec<double>::write(damping.start, selection);
   if (!damping.schedule) return start;
   Value map = Codec<Choice<Schedule>>::write(*damping.schedule, selection);
   if (map.is_scalar()) map = nest("type", map);

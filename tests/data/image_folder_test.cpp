@@ -70,7 +70,7 @@ TEST_F(ImageFolder, ScaledDecodingAndTheCacheStayCloseToAtensResize) {
   for (const std::string cache : {"none", "64"}) {
     const Batch batch = all_of(
         *source({"data.transforms.train=[{type: resize, size: [20, 28]}]", "data.cache=" + cache})->for_training());
-    const int64_t lossless = batch["labels"].argmax().item<int64_t>();
+    const auto lossless = batch["labels"].argmax().item<int64_t>();
     EXPECT_LT(distance(batch["images"][lossless], expected), cache == "none" ? 1e-6 : 0.01);
     EXPECT_LT(distance(batch["images"][1 - lossless], expected), 0.02);
   }

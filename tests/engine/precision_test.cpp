@@ -9,7 +9,7 @@ namespace {
 using MixedPrecision = WithRecipes;
 using LossScaling = WithRecipes;
 
-const Json kSteps = {{"scope", "step"}};  // NOLINT(bugprone-throwing-static-initialization)
+const Json kSteps = {{"scope", "step"}};
 
 at::Tensor first_update(const Words& overrides) {
   fs::remove_all("run");

@@ -1,8 +1,8 @@
 #include "stoker/engine/timetable.h"
 
-#include <random>
 #include <set>
 
+#include "stoker/base/random.h"
 #include "stoker/engine/placement.h"
 #include "tests/support/checks.h"
 
@@ -16,8 +16,8 @@ struct Outcome {
 
 /// Runs all ranks' timetables, with a slot for each action, which waits for the one that feeds it.
 Outcome play(PipelineSchedule schedule, int64_t ranks, int64_t chunks, int64_t rounds) {
-  std::vector<std::vector<Action>> left;
-  for (int64_t rank = 0; rank < ranks; ++rank) left.push_back(timetable(schedule, {rank, ranks}, chunks, rounds));
+  std::vector<std::vector<Action>> left(static_cast<size_t>(ranks));
+  for (int64_t rank = 0; auto& actions : left) actions = timetable(schedule, {rank++, ranks}, chunks, rounds);
   std::set<std::tuple<bool, int64_t, int64_t>> done;
   const auto is_ready = [&](const Action& action) {
     const auto [is_forward, stage, round] = action;
@@ -76,10 +76,13 @@ TEST(Timetable, OnlyGPipeKeepsMoreWithMoreRounds) {
 }
 
 TEST(Stages, AreAsEvenAsAnyCutCouldMakeThem) {
-  std::mt19937 random(0);
-  for (int trial = 0; trial < 50; ++trial) {
-    std::vector<int64_t> costs(3 + random() % 8);
-    for (int64_t& cost : costs) cost = static_cast<int64_t>(random() % 4 * (random() % 50));
+  for (uint64_t seed = 0; seed < 50; ++seed) {
+    const Random random(seed);
+    std::vector<int64_t> costs(3 + random.bits(0) % 8);
+    for (int64_t i = 0; int64_t& cost : costs) {
+      const Random own = random.fork(i++);
+      cost = own.below(0, 4) * own.below(1, 50);
+    }
     const auto highest = [&](int64_t first, int64_t second) {
       const auto sum = [&](int64_t begin, int64_t end) {
         return std::reduce(costs.begin() + begin, costs.begin() + end);

@@ -89,11 +89,12 @@ TEST(ThorDirection, IsTheKroneckerProductsForConvolutionsAndDenseLayers) {
   constexpr nn::Window kDilated{.size = 2, .padding = 1, .dilation = 2};
   for (const Precision precision : {Precision::kFp32, Precision::kFp64}) {
     Model model;
-    add(model, "plain", nn::Conv2d({3, 6, kPlain}), [](auto& layer, auto x) { return layer.forward_relu_pool(x); });
+    add(model, "plain", nn::Conv2d({3, 6, kPlain}),
+        [](auto& layer, const auto& x) { return layer.forward_relu_pool(x); });
     add(model, "grouped", nn::Conv2d({.in = 6, .out = 10, .window = kDilated, .groups = 2}),
-        [](auto& layer, auto x) { return layer.forward(x); });
+        [](auto& layer, const auto& x) { return layer.forward(x); });
     add(model, "dense", nn::Linear(40, 7),
-        [](auto& layer, auto x) { return layer.forward(x.flatten(1), nn::Activation::kGelu); });
+        [](auto& layer, const auto& x) { return layer.forward(x.flatten(1), nn::Activation::kGelu); });
     at::manual_seed(0);
     const at::Tensor x = at::randn({kSamples, 3, 8, 9}).to(at::kDouble) * 4;
     auto [w, directions] = one_step(model, {{{"x", x}, {"shares", at::ones({kSamples})}}}, precision);
@@ -117,9 +118,9 @@ TEST(ThorDirection, IsItForEmbeddingsAndLeavesPaddingOut) {
   for (const Precision precision : {Precision::kFp32, Precision::kFp64}) {
     Model model;
     add(model, "table", nn::Embedding(9, 10, nn::Initializer::normal(1)),
-        [](auto& layer, auto x) { return layer.forward(x.flatten()); });
-    add(model, "norm", nn::LayerNorm(10, 1e-5), [](auto& layer, auto x) { return layer.forward(x); });
-    add(model, "dense", nn::Linear(10, 5), [](auto& layer, auto x) { return layer.forward(x); });
+        [](auto& layer, const auto& x) { return layer.forward(x.flatten()); });
+    add(model, "norm", nn::LayerNorm(10, 1e-5), [](auto& layer, const auto& x) { return layer.forward(x); });
+    add(model, "dense", nn::Linear(10, 5), [](auto& layer, const auto& x) { return layer.forward(x); });
     at::manual_seed(0);
     const at::Tensor ids = at::randint(8, {kSamples, 5}, at::kLong);
     const at::Tensor shares = at::rand({kSamples, 5}).gt(0.3).to(at::kFloat);

@@ -23,7 +23,29 @@ namespace {
 constexpr int64_t kTokens = 32;
 constexpr int64_t kVocabulary = 12;
 
-class Sequences final : public DataSource, public Dataset {
+class SequenceSet final : public Dataset {
+ public:
+  explicit SequenceSet(std::vector<int64_t> lengths) : lengths_(std::move(lengths)) {}
+
+  int64_t size() const override { return std::ssize(lengths_); }
+  Batch load(std::span<const Slot> slots) const override {
+    const at::Tensor tokens = at::empty({std::ssize(slots), kTokens}, at::kLong);
+    const at::Tensor labels = at::full_like(tokens, kernels::kNoLabel);
+    for (int64_t row = 0; const Slot& slot : slots) {
+      const int64_t length = lengths_.at(slot.index);
+      if (length < 0) throw InputError("sample {} is broken", slot.index);
+      tokens[row] = (at::arange(kTokens) * (slot.index + 1) + slot.index) % kVocabulary;
+      labels[row].narrow(0, 0, length).copy_((tokens[row].narrow(0, 0, length) + 1) % kVocabulary);
+      ++row;
+    }
+    return {{{"tokens", tokens}, {"labels", labels}}};
+  }
+
+ private:
+  std::vector<int64_t> lengths_;
+};
+
+class Sequences final : public DataSource {
  public:
   using Kind = DataSource;
   static constexpr auto kName = "sequences";
@@ -38,26 +60,12 @@ class Sequences final : public DataSource, public Dataset {
   Json schema() const override { return {{"kind", "tokens"}}; }
   std::string fingerprint() const override { return "sequences"; }
   std::shared_ptr<const Dataset> for_training() const override {
-    auto first = std::make_shared<Sequences>(*this);
-    first->lengths_.resize(train_samples_.value_or(size()));
-    return first;
+    std::vector<int64_t> first = lengths_;
+    first.resize(train_samples_.value_or(std::ssize(lengths_)));
+    return std::make_shared<SequenceSet>(first);
   }
   std::shared_ptr<const Dataset> for_evaluation(Split /*split*/) const override {
-    return std::make_shared<Sequences>(*this);
-  }
-
-  int64_t size() const override { return std::ssize(lengths_); }
-  Batch load(std::span<const Slot> slots) const override {
-    const at::Tensor tokens = at::empty({std::ssize(slots), kTokens}, at::kLong);
-    const at::Tensor labels = at::full_like(tokens, kernels::kNoLabel);
-    for (int64_t row = 0; const Slot& slot : slots) {
-      const int64_t length = lengths_.at(slot.index);
-      if (length < 0) throw InputError("sample {} is broken", slot.index);
-      tokens[row] = (at::arange(kTokens) * (slot.index + 1) + slot.index) % kVocabulary;
-      labels[row].narrow(0, 0, length).copy_((tokens[row].narrow(0, 0, length) + 1) % kVocabulary);
-      ++row;
-    }
-    return {{{"tokens", tokens}, {"labels", labels}}};
+    return std::make_shared<SequenceSet>(lengths_);
   }
 
  private:

@@ -53,9 +53,12 @@ class Decoder {
   png_infop info_ = png_create_info_struct(png_);
 };
 
+bool recognizes(std::string_view start) { return start.starts_with("\x89PNG\r\n\x1a\n"); }
+
+Picture decode(std::string_view bytes, double /*shrink*/) { return Decoder(bytes).decode(); }
+
 }  // namespace
 
-const ImageCodec kPngCodec{"PNG", [](std::string_view start) { return start.starts_with("\x89PNG\r\n\x1a\n"); },
-                           read_header, [](std::string_view bytes, double) { return Decoder(bytes).decode(); }};
+const ImageCodec kPngCodec{"PNG", recognizes, read_header, decode};
 
 }  // namespace stoker
