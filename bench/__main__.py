@@ -45,10 +45,13 @@ def measure_scaling(contest: Contest, rounds: int) -> str:
 
 def measure_split(contest: Contest, rounds: int) -> str:
     """Two ranks of one thread that share the model, against one thread with all of it."""
+    pipeline = ["parallel.pipeline=2", f"train.micro_batch_size={contest.workload.batch_size // 8}"]
     layouts = {
-        "tensor 2": ["parallel.tensor=2"],
-        "pipeline 2": ["parallel.pipeline=2", f"train.micro_batch_size={contest.workload.batch_size // 8}"],
+        "data 2": ["parallel.data=2"],
         "ZeRO 3": ["parallel={data: 2, zero: 3}"],
+        "tensor 2": ["parallel.tensor=2"],
+        "pipeline 2": pipeline,
+        "interleaved": [*pipeline, "parallel.schedule=interleaved"],
     }
     rows = [[contest.time_stoker("train.threads=1", *keys) for keys in [[], *layouts.values()]] for _ in range(rounds)]
     alone, *split = map(list, zip(*rows, strict=True))

@@ -74,9 +74,11 @@ def test_one_update_in_fp32(recipe, data, tmp_path, model):
 
     flipped, error = [], error_with([])
     margins = torch.cat([*gate.inputs, torch.empty(0)]).abs()
-    for unit in sorted((margins < 1e-5).nonzero().flatten().tolist(), key=lambda unit: margins[unit]):
-        if error >= 1e-4 and (other := error_with([*flipped, unit])) < error:
-            flipped, error = [*flipped, unit], other
+    doubtful = sorted((margins < 1e-5).nonzero().flatten().tolist(), key=lambda unit: margins[unit])
+    for unit in doubtful * 2:  # A choice that helped by chance, beside a larger error, is taken back the second time.
+        toggled = sorted(set(flipped) ^ {unit})
+        if error >= 1e-4 and (other := error_with(toggled)) < error:
+            flipped, error = toggled, other
     print(f"update: {error:.1e}, with units at {margins[flipped].tolist()} on the other side of zero")
     assert error < 1e-4
 

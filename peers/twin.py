@@ -16,8 +16,9 @@ def load_export(folder: Path) -> tuple[nn.Module, Any, list[str]]:
 
 
 def loaded_strictly(kind: Any, folder: Path) -> Any:
-    """By one of transformers' classes, with no key missing or left over."""
+    """By one of transformers' classes, with no key missing or left over, but for the sinusoids that it computes."""
     model, notes = kind.from_pretrained(folder, output_loading_info=True)
+    notes["missing_keys"] = [key for key in notes["missing_keys"] if not key.endswith(".embed_positions.weight")]
     if any(notes.values()):
         raise ValueError(notes)
     return model

@@ -15,7 +15,6 @@ cases:
     train.duration: 1094 steps
     optimizer: &thor {lr: 0.7, damping: 0.1, momentum: 0.8, weight_decay: 5e-4, block_size: 576, frequency: 50}
   - {optimizer.type: thor, train.duration: 782 steps, optimizer: *thor}
-  - {optimizer.type: muon, train.duration: 1094 steps, optimizer: &muon {lr: 0.12, momentum: 0.7, weight_decay: 0.05}}
-  - {optimizer.type: muon, train.duration: 782 steps, optimizer: *muon}
+  - {optimizer.type: muon, train.duration: 782 steps, optimizer: {lr: 0.12, momentum: 0.7, weight_decay: 0.05}}
 seeds: [0, 1, 2]
 rank_by: accuracy

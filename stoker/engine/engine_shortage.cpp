@@ -21,7 +21,8 @@ void Engine::probe(const Batch& batch, int64_t reserve) {
   std::string shortage;
   const int64_t own = largest_that_fits(batch.size(), [&](int64_t size) {
     const auto excess = budget_.excess_in([&] {
-      const at::Tensor reserved = at::empty({reserve + bytes_in_flight(parameters_)}, tensor_options_.dtype(at::kByte));
+      const at::Tensor reserved =
+          at::empty({reserve + most_bytes_in_flight(parameters_)}, tensor_options_.dtype(at::kByte));
       Passes& passes = executor_.passes();
       const Batch part = batch.to(tensor_options_).slice(0, size);
       const Scores scores = passes.score(passes.forward(stages_.blocks(0), task_.inputs(part)), part);

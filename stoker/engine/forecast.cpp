@@ -17,6 +17,24 @@ int64_t bytes_of(const NamedTensors& tensors) {
   return bytes;
 }
 
+int64_t trained_bytes(const Tensors& parameters) {
+  int64_t bytes = 0;
+  for (const at::Tensor& parameter : parameters) bytes += parameter.requires_grad() ? bytes_of(parameter) : 0;
+  return bytes;
+}
+
+/// While the block that owns these `parameters` runs backward. Buckets leave from last to first. Under ZeRO 2 one takes
+/// memory as soon as it begins to fill, and a gradient takes its own until it has been copied there.
+int64_t bytes_in_flight_during(const Tensors& parameters, const ParameterStore& store) {
+  const std::vector<size_t> filling = store.buckets_of(parameters);
+  if (filling.empty() || store.shards_values()) return 0;
+  const int64_t sent = bytes_in_flight(store, filling.front() + 1);
+  if (!store.shards_gradients()) return sent;
+  int64_t largest = 0;
+  for (const at::Tensor& parameter : parameters) largest = std::max(largest, trained_bytes({parameter}));
+  return sent + store.buckets()[filling.front()].range.size() * store.values().element_size() + largest;
+}
+
 /// Tensors without contents in the place of a model's parameters, so that the model's own stay where they are.
 class StandIns {
  public:
@@ -58,7 +76,7 @@ Forecast::Holding Forecast::hold(const Model& model, const Choice<Optimizer>& op
   const std::unique_ptr<Optimizer> built = optimizer.build({store});
   const int64_t owned_bytes = store.owned_size() * element_size_;
   Holding holding{.update_bytes = built->needs() == Optimizer::Needs::kElements ? 0 : owned_bytes,
-                  .most_in_flight = bytes_in_flight(store)};
+                  .most_in_flight = most_bytes_in_flight(store)};
   Load::Memory& memory = holding.lasting.memory;
   memory = {.weights = bytes_of(store.values()) +
                        (options.half_type() && !store.shards_values() ? 2 * store.values().numel() : 0),
@@ -73,10 +91,11 @@ Forecast::Holding Forecast::hold(const Model& model, const Choice<Optimizer>& op
       holding.weights += parameter.numel();
       if (!parameter.requires_grad()) memory.weights += parameter.numel() * element_size_;
     }
-    // Buckets leave from last to first. One that holds sharded gradients takes memory as soon as it begins to fill.
-    const std::vector<size_t> filling = store.buckets_of(stand_ins.of(block.module->parameters()));
-    holding.in_flight[number] =
-        filling.empty() ? 0 : bytes_in_flight(store, filling.front() + (store.shards_gradients() ? 0 : 1));
+    holding.in_flight[number] = bytes_in_flight_during(stand_ins.of(block.module->parameters()), store);
+    if (store.shards_gradients() && !store.shards_values()) {
+      // A borrowed weight's gradient waits for the rest of the pass, and has no buffer to wait in.
+      for (auto& [earlier, bytes] : holding.in_flight) bytes += earlier < number ? trained_bytes(block.borrowed) : 0;
+    }
     if (!store.shards_values()) continue;
     for (const size_t bucket : store.buckets_of(stand_ins.of(block.uses())))
       holding.gathered_bytes[number] += store.buckets()[bucket].range.size() * element_size_;

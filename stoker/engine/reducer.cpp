@@ -4,7 +4,6 @@
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 
 #include <algorithm>
-#include <numeric>
 
 namespace stoker {
 
@@ -100,18 +99,22 @@ void Reducer::note_memory() {
   peak_bytes_ = std::max(peak_bytes_, bytes);
 }
 
-int64_t bytes_in_flight(const ParameterStore& parameters, size_t first_bucket) {
+int64_t bytes_in_flight(const ParameterStore& parameters, size_t latest) {
   constexpr size_t kBucketsAtOnce = 3;
   const int64_t ranks = parameters.mesh().data.size();
   if (ranks == 1 || parameters.shards_values()) return 0;
-  std::vector<int64_t> sizes;
-  for (size_t bucket = first_bucket; bucket < parameters.buckets().size(); ++bucket)
-    sizes.push_back(parameters.buckets()[bucket].range.size());
-  std::ranges::sort(sizes, std::greater());
-  sizes.resize(kBucketsAtOnce);
-  const int64_t bytes = std::reduce(sizes.begin(), sizes.end()) * parameters.values().element_size();
+  int64_t bytes = 0;
+  for (size_t bucket = latest; bucket < std::min(latest + kBucketsAtOnce, parameters.buckets().size()); ++bucket)
+    bytes += parameters.buckets()[bucket].range.size() * parameters.values().element_size();
   // The other ranks' parts arrive in scratch memory, and sharded gradients need a whole bucket to gather in.
   return bytes * (ranks - 1) / ranks + (parameters.shards_gradients() ? bytes : 0);
+}
+
+int64_t most_bytes_in_flight(const ParameterStore& parameters) {
+  int64_t most = 0;
+  for (size_t latest = 0; latest < parameters.buckets().size(); ++latest)
+    most = std::max(most, bytes_in_flight(parameters, latest));
+  return most;
 }
 
 }  // namespace stoker

@@ -55,8 +55,9 @@ class Reducer {
   int64_t peak_bytes_ = 0;
 };
 
-/// About the most memory that buckets under way take on a rank, while none below `first_bucket` has begun. The true
-/// figure depends on how the ranks keep pace.
-int64_t bytes_in_flight(const ParameterStore& parameters, size_t first_bucket = 0);
+/// About the memory that buckets under way take on a rank when the `latest` has just left. The true figure depends on
+/// how the ranks keep pace.
+int64_t bytes_in_flight(const ParameterStore& parameters, size_t latest);
+int64_t most_bytes_in_flight(const ParameterStore& parameters);
 
 }  // namespace stoker

@@ -11,24 +11,38 @@
 namespace stoker {
 namespace {
 
-/// Takes a cell that a spreadsheet had to quote, for a tab or a quote inside it. Other quotes are the sentence's own.
-std::optional<std::string> take_quoted(std::string_view& rest) {
+/// Whether a spreadsheet quoted every cell, going by the first lines.
+bool quotes_all_cells(const fs::path& path) {
+  constexpr int kLinesToSee = 100;
+  LineReader lines(path);
+  for (int seen = 0; const auto line = lines.next();) {
+    if (trim(*line).empty()) continue;
+    if (!line->starts_with('"') || !line->ends_with('"') || line->find("\"\t\"") == std::string::npos) return false;
+    if (++seen == kLinesToSee) break;
+  }
+  return true;
+}
+
+/// Takes a cell that a spreadsheet quoted, as one of all or for a tab or a quote inside it. Other quotes are the
+/// sentence's own.
+std::optional<std::string> take_quoted(std::string_view& rest, bool all_are_quoted) {
   if (!rest.starts_with('"')) return std::nullopt;
   std::string cell;
   for (size_t i = 1; i < rest.size(); cell += rest[i++]) {
     if (rest[i] != '"') continue;
     if (rest.substr(++i).starts_with('"')) continue;  // A doubled quote stands for one.
-    if ((i < rest.size() && rest[i] != '\t') || cell.find_first_of("\t\"") == std::string::npos) break;
+    if (i < rest.size() && rest[i] != '\t') break;
+    if (!all_are_quoted && cell.find_first_of("\t\"") == std::string::npos) break;
     rest.remove_prefix(i);
     return cell;
   }
   return std::nullopt;
 }
 
-std::vector<std::string> unquoted_cells(std::string_view rest) {
+std::vector<std::string> unquoted_cells(std::string_view rest, bool all_are_quoted) {
   std::vector<std::string> cells;
   while (true) {
-    if (std::optional<std::string> quoted = take_quoted(rest)) {
+    if (std::optional<std::string> quoted = take_quoted(rest, all_are_quoted)) {
       cells.push_back(std::move(*quoted));
     } else {
       rest.remove_prefix(cells.emplace_back(rest.substr(0, rest.find('\t'))).size());
@@ -39,8 +53,8 @@ std::vector<std::string> unquoted_cells(std::string_view rest) {
 }
 
 /// A quote that opens in the source and one that closes in the target look like one quoted cell. `expected` decides.
-std::vector<std::string> cells_of(const std::string& line, size_t expected) {
-  std::vector<std::string> cells = unquoted_cells(line);
+std::vector<std::string> cells_of(const std::string& line, size_t expected, bool all_are_quoted) {
+  std::vector<std::string> cells = unquoted_cells(line, all_are_quoted);
   if (cells.size() < expected) return split(line, '\t');
   return cells;
 }
@@ -89,13 +103,14 @@ void read_aligned_files(const fs::path& source, const fs::path& target, const Pa
 }
 
 void read_tabbed_file(const fs::path& path, const std::vector<std::string>& columns, const PairHandler& handle) {
+  const bool all_are_quoted = quotes_all_cells(path);
   LineReader lines(path);
   int64_t first_line = 0;
   size_t width = 2;
   std::array<size_t, 2> places{};
   for (int64_t number = 1; const auto line = lines.next(); ++number) {
     if (trim(*line).empty()) continue;
-    const std::vector<std::string> cells = cells_of(*line, width);
+    const std::vector<std::string> cells = cells_of(*line, width, all_are_quoted);
     if (first_line == 0) {
       first_line = number;
       width = cells.size();
@@ -104,9 +119,9 @@ void read_tabbed_file(const fs::path& path, const std::vector<std::string>& colu
     }
     if (cells.size() != width) {
       throw InputError(
-          "{}:{}: this line has {} cells, but line {} has {}; quote a sentence that has a tab inside, or give two "
-          "files as {{source, target}}",
-          path.string(), number, cells.size(), first_line, width);
+          "{}:{}: this line has {} cell{}, but line {} has {}; keep each pair on one line, quote a sentence that has a "
+          "tab inside, or give two files as {{source, target}}",
+          path.string(), number, cells.size(), cells.size() == 1 ? "" : "s", first_line, width);
     }
     pass_on({cells[places[0]], cells[places[1]], number}, handle);
   }

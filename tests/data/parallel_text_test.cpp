@@ -51,6 +51,8 @@ TEST_F(ParallelText, TablesKeepTheirQuotesAndTabs) {
   EXPECT_THAT(tabbed("\"Hi,\" he said\t\"Na\"\r\n\"a\tb\"\t\"\"\"c\"\"\"\n\"open\tshut\"\n\tonly"),
               ElementsAre("\"Hi,\" he said|\"Na\"", "a\tb|\"c\"", "\"open|shut\"", "|only"));
   EXPECT_THAT(tabbed("\ufeffid\tde\ten\n7\tja\tyes\n", {"en", "de"}), ElementsAre("yes|ja"));
+  EXPECT_THAT(tabbed("\"Hi\"\t\"Na\"\n\"a \"\"b\"\"\"\t\"c\"\n"), ElementsAre("Hi|Na", "a \"b\"|c"));
+  EXPECT_THAT(tabbed("\"Hi\"\t\"Na\"\na\tb\n"), ElementsAre("\"Hi\"|\"Na\"", "a|b"));
 
   std::string table;
   for (const std::string& pair : aligned(read("pairs/source"), read("pairs/target")))

@@ -42,7 +42,7 @@ TEST_F(Sweeps, CrossCasesWithTheGridAndTheSeeds) {
   const Words text{"data={vocab: vocab.txt, train: corpus.txt, eval: corpus.txt}"};
   const Words images{"data={type: mnist, root: data}"};
   for (const auto& [name, data, trials] : {std::tuple{"thor-cifar10-tuning", images, 35},
-                                           {"thor-cifar10-race", images, 18},
+                                           {"thor-cifar10-race", images, 15},
                                            {"thor-bert-tuning", text, 18},
                                            {"thor-bert-race", text, 9}}) {
     EXPECT_THAT(
