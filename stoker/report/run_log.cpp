@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <set>
 
 #include "stoker/base/error.h"
 
@@ -23,6 +24,19 @@ std::vector<std::string> metrics_of(const Json& line) {
     if (has_begun && !value.is_number_integer()) names.push_back(field);
     has_begun = has_begun || field == "epoch";
   }
+  return names;
+}
+
+/// From the first line of each split, since some, such as BLEU, are found only in evaluations.
+std::vector<std::string> metrics_in(const fs::path& run) {
+  std::vector<std::string> names;
+  std::set<std::string> splits;
+  for_each_line(run, [&](const Json& line) {
+    if (!splits.insert(line["split"].get<std::string>()).second) return;
+    for (const std::string& name : metrics_of(line)) {
+      if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+    }
+  });
   return names;
 }
 
@@ -105,16 +119,13 @@ Json Curve::json() const {
 }
 
 RunLog::RunLog(const fs::path& run, size_t points) : steps(points), epochs(points), evaluations(points) {
-  std::vector<std::string> fields;
+  std::vector<std::string> fields = metrics = metrics_in(run);
+  fields.insert(fields.end(), {"step", "elapsed", "lr", "samples_per_second", "peak_memory_bytes"});
   Json last_evaluation;
   Json last_training;
   Costs whole_epochs;
   Costs costs;  // Those, and the steps since.
   for_each_line(run, [&](const Json& line) {
-    if (fields.empty()) {
-      fields = metrics = metrics_of(line);
-      fields.insert(fields.end(), {"step", "elapsed", "lr", "samples_per_second", "peak_memory_bytes"});
-    }
     if (line["split"] == "eval") {
       evaluations.add(last_evaluation = line, fields);
     } else if (line.value("scope", Json()) == "epoch") {

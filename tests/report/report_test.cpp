@@ -34,6 +34,13 @@ TEST_F(Reports, ARunsPageHasItsCurvesAndMistakes) {
   EXPECT_THAT(read("run/report.html"), Not(::testing::ContainsRegex("(src|href)=")));
 }
 
+TEST_F(Reports, ShowMetricsThatOnlyEvaluationsHave) {
+  run("run", recipe({"train.duration=3 steps", "data.limit.eval=2"}, "pairs.yaml"));
+  const Json shown = data_in("run/report.html")["runs"][0];
+  EXPECT_EQ(shown["metrics"], Json({"loss", "perplexity", "accuracy", "bleu", "chrf"}));
+  EXPECT_EQ(shown["outcome"]["chrf"], metrics("run").back()["chrf"]);
+}
+
 TEST_F(Reports, RanksFindTheSameMistakes) {
   const Words settings{"model.norm=group", "train={duration: 1 step, threads: 1, eval_batch_size: 3}"};
   run("one", settings);

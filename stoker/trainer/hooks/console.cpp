@@ -51,10 +51,13 @@ class Console final : public Hook {
   }
 
   static std::string describe_rate(const Record& record) {
-    const std::string samples = format_count(std::llround(record.samples_per_second()));
+    const auto format_rate = [](double rate) {
+      return rate < 10 ? fmt::format("{:.2g}", rate) : format_count(std::llround(rate));
+    };
+    const std::string samples = format_rate(record.samples_per_second());
     const Json words = record.text_rates().value("words_per_second", Json());
     if (words.is_null()) return samples + " samples/s";
-    return fmt::format("{} sentences/s  {} words/s", samples, format_count(std::llround(words.get<double>())));
+    return fmt::format("{} sentences/s  {} words/s", samples, format_rate(words.get<double>()));
   }
 
   /// The loss and one more, since the bar has one line.
