@@ -1,4 +1,4 @@
-# The quickest way to 90% on CIFAR-10 that we know on 2 cores, with no test-time augmentation
+# Aims at 90% on CIFAR-10 on 2 cores, with no test-time augmentation; not run in full
 task: {type: image_classification, label_smoothing: 0.2}
 data:
   type: cifar10
