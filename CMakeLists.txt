@@ -2,11 +2,14 @@ cmake_minimum_required(VERSION 3.25)
 project(Stoker VERSION 0.1.0 DESCRIPTION "Trains neural networks from C++" LANGUAGES CXX)
 
 option(STOKER_BUILD_TESTS "Build the tests" OFF)
+option(STOKER_BUILD_FUZZER "With the tests, build a libFuzzer program; needs Clang and the address sanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/dependencies.cmake)
@@ -14,6 +17,7 @@ include(cmake/compiler.cmake)
 include(cmake/embed.cmake)
 
 add_subdirectory(stoker)
+include(cmake/install.cmake)
 
 if(STOKER_BUILD_TESTS)
   enable_testing()

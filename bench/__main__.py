@@ -8,6 +8,7 @@ from statistics import median
 
 import torch
 
+from bench import pictures
 from bench.bert import BertContest
 from bench.measure import Contest, Sample, peak_flops
 from bench.translation import TranslationContest
@@ -136,12 +137,13 @@ def print_table(rows: list[list[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     row_names = [*WORKLOADS, "bert", "translation"]
-    names = [*row_names, "scaling", "split", "bf16", "recompute", "thor", "full-run"]
+    names = [*row_names, "scaling", "split", "bf16", "recompute", "thor", "loader", "full-run"]
     parser.add_argument(
         "names", nargs="*", help=f"some of {', '.join(names)}; by default all but the last, which is long"
     )
     parser.add_argument("--data", type=Path, help="the folder of CIFAR-10's binary files; by default, generated ones")
     parser.add_argument("--multi30k", type=Path, help="the folder of Multi30k's files; by default, generated ones")
+    parser.add_argument("--fine-tune", type=Path, metavar="FOLDER", help="only fine-tune, on its train and test")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -152,6 +154,9 @@ def main() -> None:
 
     torch.set_num_threads(arguments.threads)
     with tempfile.TemporaryDirectory() as scratch:
+        if arguments.fine_tune:
+            print(pictures.compare_fine_tuning(arguments.fine_tune, Path(scratch), arguments.threads))
+            return
         data = arguments.data.resolve() if arguments.data else cifar.write_stand_in(Path(scratch, "data"), 10_000)
 
         def contest(name: str) -> Contest:
@@ -178,6 +183,9 @@ def main() -> None:
             print(measure_recompute(contest("resnet18-cifar"), rounds))
         if "thor" in chosen:
             print(measure_thor(contest("resnet18-cifar"), rounds))
+        if "loader" in chosen:
+            print(pictures.measure_loader(Path(scratch), arguments.threads, rounds))
+            print(pictures.measure_growth(Path(scratch), arguments.threads))
         if "full-run" in chosen:
             print(compare_full_run(contest("resnet18-2-ranks")))
 

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from peers import bert, cifar, translation
 
@@ -11,12 +12,24 @@ def pytest_addoption(parser):
         "--text", type=Path, action="append", default=[], help="a folder of text files to tokenise as well"
     )
     parser.addoption("--multi30k", type=Path, help="the folder of Multi30k's files; by default, generated ones")
+    parser.addoption("--pictures", type=Path, help="a folder of image files to decode as well")
     parser.addoption("--records", type=Path, help="60 BERT pre-training records; by default, generated ones")
 
 
 @pytest.fixture(scope="session")
 def text_files(request):
     return [file for folder in request.config.getoption("--text") for file in sorted(folder.iterdir())]
+
+
+@pytest.fixture(scope="session")
+def picture_files(request, tmp_path_factory):
+    folder, given = tmp_path_factory.mktemp("pictures"), request.config.getoption("--pictures")
+    bands = [Image.effect_mandelbrot((61, 47), (-2, -1, 1, 1), depth) for depth in (10, 30, 90)]
+    modes = {"jpg": "RGB L CMYK", "png": "RGB L P RGBA 1", "webp": "RGB RGBA", "bmp": "RGB L P 1"}
+    for suffix, names in modes.items():
+        for mode in names.split():
+            Image.merge("RGB", bands).convert(mode).save(folder / f"{mode}.{suffix}")
+    return sorted([*folder.iterdir(), *(given.iterdir() if given else [])])
 
 
 @pytest.fixture(scope="session")

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 STOKER = Path(__file__).resolve().parents[1] / "build" / "bin" / "stoker"
+TOY_STOKER = STOKER.with_name("toy_stoker")  # With the tests' own components.
 
 Recipe = dict[str, Any]
 
 
-def stoker(*arguments: object) -> str:
+def stoker(*arguments: object, program: Path = STOKER) -> str:
     """Its standard output. A failure raises, with its standard error."""
-    result = subprocess.run([STOKER, *map(str, arguments)], capture_output=True, text=True, check=False)
+    result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise RuntimeError(f"stoker exited with {result.returncode}:\n{result.stderr}")
     return result.stdout

@@ -3,7 +3,7 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp formats/*.cpp text/*
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.yaml ${PROJECT_SOURCE_DIR}/sweeps/*.yaml
      *.py report/page/*)
 stoker_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${embedded})
-add_library(stoker_core STATIC ${core_sources} formats/events.proto formats/example.proto
+add_library(stoker_core OBJECT ${core_sources} formats/events.proto formats/example.proto
                                ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 protobuf_generate(TARGET stoker_core IMPORT_DIRS formats)
 target_include_directories(stoker_core PUBLIC ${PROJECT_SOURCE_DIR})
@@ -17,16 +17,18 @@ target_link_libraries(
 # The inner loops, each compiled for AVX-512, AVX2 and the baseline. They keep vectors in arrays, which rules out
 # the scalable instruction sets.
 file(GLOB simd_sources CONFIGURE_DEPENDS kernels/cpu/simd/*.cpp)
-add_library(stoker_simd STATIC ${simd_sources})
+add_library(stoker_simd OBJECT ${simd_sources})
 target_include_directories(stoker_simd PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(stoker_simd PUBLIC hwy::hwy)
 target_compile_definitions(
   stoker_simd PUBLIC "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128)")
 
+# Shared, so that a program which links it needs to find only the libraries that its headers use.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
 list(FILTER sources EXCLUDE REGEX "comm/(no_)?nccl.cpp$")
-add_library(stoker STATIC ${sources})
+add_library(stoker SHARED ${sources})
+add_library(Stoker::stoker ALIAS stoker)
 if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
   target_sources(stoker PRIVATE comm/nccl.cpp)
   target_include_directories(stoker SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
@@ -34,13 +36,18 @@ if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
 else()
   target_sources(stoker PRIVATE comm/no_nccl.cpp)
 endif()
-set_property(SOURCE cli/launcher.cpp PROPERTY COMPILE_DEFINITIONS STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
-set_property(SOURCE cli/cli.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE comm/job.cpp PROPERTY COMPILE_DEFINITIONS STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
+set_property(SOURCE cli/version.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
+set_target_properties(stoker PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(stoker PUBLIC cxx_std_20)
+target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_precompile_headers(stoker PRIVATE precompiled.h)
+target_link_options(stoker PRIVATE LINKER:-Bsymbolic-functions)
+# LibTorch comes last, because pip's has copies of fmt's and oneDNN's headers that must not be found first.
 target_link_libraries(
   stoker
-  PUBLIC stoker_core torch OpenMP::OpenMP_CXX
-  PRIVATE stoker_simd CLI11::CLI11 DNNL::dnnl MPI::MPI_CXX ${CMAKE_DL_LIBS})
+  PRIVATE stoker_core stoker_simd CLI11::CLI11 DNNL::dnnl MPI::MPI_CXX ${CMAKE_DL_LIBS}
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX torch)
 
 add_executable(stoker_command cli/main.cpp)
 set_target_properties(stoker_command PROPERTIES OUTPUT_NAME stoker)

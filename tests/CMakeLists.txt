@@ -11,12 +11,14 @@ add_library(fake_nvml MODULE support/fake_nvml.cpp)
 set_target_properties(fake_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "support/(toy|fake)[a-z_]*.cpp$")
+list(FILTER test_sources EXCLUDE REGEX "(support/(toy|fake)[a-z_]*|fuzz/fuzzer).cpp$")
 add_executable(stoker_tests ${test_sources})
 target_precompile_headers(stoker_tests PRIVATE ../stoker/precompiled.h <gmock/gmock.h>)
-target_link_libraries(stoker_tests PRIVATE stoker_toys stoker_simd GTest::gmock_main httplib::httplib LibArchive::LibArchive
+target_link_libraries(stoker_tests PRIVATE stoker_toys hwy::hwy GTest::gmock_main httplib::httplib LibArchive::LibArchive
                                            libjpeg-turbo::turbojpeg PNG::PNG WebP::webp)
-target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
+target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}"
+                                                $<TARGET_PROPERTY:stoker_simd,INTERFACE_COMPILE_DEFINITIONS>)
+set_property(SOURCE cli/help_test.cpp PROPERTY COMPILE_DEFINITIONS STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(stoker_tests stoker_command toy_stoker fake_nvml)
 
 # Tests run side by side, so idle threads should sleep rather than spin. And UCX, which Open MPI links and no test
@@ -30,3 +32,23 @@ set_tests_properties(Kernels.WithOneDnnHeldToAvx2 PROPERTIES ENVIRONMENT "OMP_WA
 
 add_test(NAME Ranks.OnTwoHosts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/parallel/two_hosts.sh $<TARGET_FILE:toy_stoker>)
 set_tests_properties(Ranks.OnTwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120)
+
+add_test(NAME Examples.RunAgainstTheInstalledPackage
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/examples.sh ${PROJECT_BINARY_DIR} ${MPIEXEC_EXECUTABLE}
+                 -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
+                 -DCMAKE_LINKER_TYPE=${CMAKE_LINKER_TYPE} -DCMAKE_CXX_SCAN_FOR_MODULES=OFF)
+set_tests_properties(Examples.RunAgainstTheInstalledPackage
+                     PROPERTIES ENVIRONMENT "OMP_WAIT_POLICY=passive;UCX_MEM_EVENTS=no" TIMEOUT 900)
+
+# What the tests do not link is compiled here too, for the warnings and clang-tidy.
+file(GLOB_RECURSE example_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cpp)
+add_library(stoker_linted OBJECT EXCLUDE_FROM_ALL ${example_sources} fuzz/fuzzer.cpp)
+target_precompile_headers(stoker_linted PRIVATE <torch/torch.h> <nlohmann/json.hpp>)
+target_link_libraries(stoker_linted PRIVATE stoker)
+
+if(STOKER_BUILD_FUZZER)
+  target_compile_options(stoker_core PRIVATE -fsanitize=fuzzer-no-link)
+  add_executable(stoker_fuzzer fuzz/fuzzer.cpp fuzz/targets.cpp)
+  target_link_options(stoker_fuzzer PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(stoker_fuzzer PRIVATE stoker_core)
+endif()

@@ -4,6 +4,25 @@
 
 namespace stoker {
 
+bool is_nested_too_deeply(std::string_view text) {
+  int64_t depth = 0;
+  bool is_in_string = false;
+  for (size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      is_in_string = !is_in_string;
+    } else if (!is_in_string) {
+      depth += static_cast<int>(text[i] == '[' || text[i] == '{') - static_cast<int>(text[i] == ']' || text[i] == '}');
+    }
+  }
+  return depth > kMaxJsonDepth;
+}
+
+Json parse_json(std::string_view text) {
+  return Json::parse(is_nested_too_deeply(text) ? "" : text, nullptr, /*allow_exceptions=*/false);
+}
+
 std::string dump(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }

@@ -3,11 +3,19 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <string_view>
 
 namespace stoker {
 
 /// Keeps keys in the order written, so that our files read well.
 using Json = nlohmann::ordered_json;
+
+/// Copying or printing a value takes a call for each level, so a text with more than these must not become one.
+inline constexpr int kMaxJsonDepth = 100;
+bool is_nested_too_deeply(std::string_view text);
+
+/// For text from outside. If it is not JSON, or nested too deeply, the result `is_discarded`.
+Json parse_json(std::string_view text);
 
 /// Like `Json::dump`, but bytes that are not UTF-8, as in a file's name, become U+FFFD instead of an error.
 std::string dump(const Json& value, int indent = -1);

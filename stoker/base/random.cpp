@@ -21,6 +21,14 @@ float Random::normal(int64_t i) const {
   return std::sqrt(-2 * std::log(radius)) * std::cos(2 * std::numbers::pi_v<float> * turn);
 }
 
+/// By the formula in Devroye, "Random variate generation in one line of code".
+double Random::symmetric_beta(int64_t i, double alpha) const {
+  const Random draws = fork(i);
+  const double cosine = std::cos(2 * std::numbers::pi * draws.uniform(0));
+  const double spread = (std::pow(1 - draws.uniform(1), -1 / alpha) - 1) * cosine * cosine;
+  return 0.5 + std::copysign(0.5, cosine) / std::sqrt(1 + 1 / spread);
+}
+
 int64_t Random::permute(int64_t i, int64_t count) const {
   // A Feistel network permutes the next power of four; walking its cycle until the value is in range
   // restricts that to [0, count). Halves of under three bits would mix too slowly.

@@ -30,6 +30,9 @@ class Random {
   /// With mean 0 and variance 1.
   float normal(int64_t i) const;
 
+  /// From Beta(alpha, alpha).
+  double symmetric_beta(int64_t i, double alpha) const;
+
   /// Element `i` of a permutation of [0, count), in constant time and memory.
   int64_t permute(int64_t i, int64_t count) const;
 

@@ -36,6 +36,20 @@ void Registry::insert(detail::ComponentPtr component) {
   components_.push_back(std::move(component));
 }
 
+void Registry::adopt(const std::string& name, const Value& recipe) {
+  for (const Value& section : recipe.items) {
+    if (const detail::ComponentPtr& own = section.component)
+      std::ranges::replace(components_, find(own->kind(), own->name()), own);
+  }
+  insert_unknown(recipe);
+  recipes_.set(name, recipe);
+}
+
+void Registry::insert_unknown(const Value& value) {
+  if (value.component && !find(value.component->kind(), value.component->name())) insert(value.component);
+  for (const Value& item : value.items) insert_unknown(item);
+}
+
 namespace detail {
 
 ComponentPtr read_component(const Source& source, const Registry& registry, std::string_view kind,
@@ -57,6 +71,7 @@ ComponentPtr read_component(const Source& source, const Registry& registry, std:
 Value write_component(const ComponentPtr& component, Selection selection) {
   if (!component) return {};
   Value map = Value::map();
+  map.component = component;
   map.set("type", Value::scalar(std::string(component->name())));
   for (const Value& entry : component->write(selection).items) map.items.push_back(entry);
   return map;

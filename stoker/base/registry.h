@@ -12,7 +12,8 @@
 namespace stoker {
 
 /// The options of something that a recipe selects by name. `Kind` is the interface that it builds, and has a
-/// `kKind` ("optimizer") and a `Context`: what a component needs besides its options.
+/// `kKind` ("optimizer") and a `Context`: what a component needs besides its options. One type may stand
+/// for many components if it has a `registered_name()`.
 template <class T>
 concept Component = Options<T> && requires(const T options, const typename T::Kind::Context& context) {
   { T::kName } -> std::convertible_to<std::string_view>;
@@ -49,13 +50,19 @@ class HeldComponent final : public ComponentOf<typename T::Kind> {
   explicit HeldComponent(T options) : options_(std::move(options)) {}
 
   std::string_view kind() const override { return Kind::kKind; }
-  std::string_view name() const override { return T::kName; }
+  std::string_view name() const override {
+    if constexpr (requires { options_.registered_name(); }) {
+      return options_.registered_name();
+    } else {
+      return T::kName;
+    }
+  }
   std::string_view summary() const override { return T::kHelp; }
   std::vector<OptionHelp> help() const override { return help_for(options_); }
   Value write(Selection selection) const override { return Codec<T>::write(options_, selection); }
   std::shared_ptr<const AnyComponent> with(const Source& source, const Registry& registry) const override {
     T options = options_;
-    read_options(source, registry, options, T::kName);
+    read_options(source, registry, options, name());
     return std::make_shared<HeldComponent>(std::move(options));
   }
   std::unique_ptr<Kind> build(const typename Kind::Context& context) const override { return options_.build(context); }
@@ -81,6 +88,18 @@ class Registry {
     (insert(std::make_shared<detail::HeldComponent<T>>(T{})), ...);
   }
 
+  /// With these options as its defaults.
+  template <Component T>
+  void add(T options) {
+    insert(std::make_shared<detail::HeldComponent<T>>(std::move(options)));
+  }
+
+  /// Takes in a recipe that was made in code, and written out. Its components may hold what no text can, such as a
+  /// module or a function, so they take the place of any of the same name.
+  void adopt(const std::string& name, const Value& recipe);
+  /// Null if there is none of that name.
+  const Value* adopted(const std::string& name) const { return recipes_.find(name); }
+
   /// Both in the order of registration.
   std::vector<std::string> kinds() const;
   std::vector<std::string> names(std::string_view kind) const;
@@ -90,8 +109,10 @@ class Registry {
 
  private:
   void insert(detail::ComponentPtr component);
+  void insert_unknown(const Value& value);
 
   std::vector<detail::ComponentPtr> components_;
+  Value recipes_ = Value::map();
 };
 
 /// A component of some kind, chosen and configured but not yet built.

@@ -149,7 +149,7 @@ std::string Value::str() const {
 Json Value::json() const {
   if (is_null()) return nullptr;
   if (is_scalar()) {
-    const Json literal = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    const Json literal = parse_json(text);
     return literal.is_number() || literal.is_boolean() ? literal : Json(text);
   }
   Json container = is_map() ? Json::object() : Json::array();

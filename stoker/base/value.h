@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,10 @@
 #include "stoker/base/json.h"
 
 namespace stoker {
+
+namespace detail {
+class AnyComponent;
+}
 
 /// Where a value was written.
 struct Origin {
@@ -25,6 +30,7 @@ struct Value {
   std::string text;          ///< A scalar, as written.
   std::vector<Value> items;  ///< A list's elements or a map's entries.
   Origin origin;
+  std::shared_ptr<const detail::AnyComponent> component;  ///< The one that wrote this map, if any.
 
   static Value scalar(std::string text);
   static Value list(std::vector<Value> items = {});

@@ -10,12 +10,13 @@ namespace stoker {
 
 Mode usual_mode(const std::string& metric) {
   const auto ends_with = [&](const char* word) { return metric.ends_with(word); };
-  return std::ranges::any_of(std::array{"loss", "perplexity", "seconds", "bytes"}, ends_with) ? Mode::kMin : Mode::kMax;
+  return std::ranges::any_of(std::array{"loss", "error", "perplexity", "seconds", "bytes"}, ends_with) ? Mode::kMin
+                                                                                                       : Mode::kMax;
 }
 
 void WatchOptions::describe(Fields& fields) {
   fields.add("metric", metric, "The evaluation metric to follow");
-  fields.add("mode", mode, "Which way is better; auto takes min for losses, else max").or_word("auto");
+  fields.add("mode", mode, "Which way is better; auto takes min for losses and errors, else max").or_word("auto");
   fields.add("min_delta", min_delta, "How much better counts as a gain").at_least(0);
 }
 

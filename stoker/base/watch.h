@@ -17,7 +17,7 @@ enum class Mode : uint8_t { kMin, kMax };
 
 inline std::vector<std::string> names_of(Mode /*unused*/) { return {"min", "max"}; }
 
-/// Losses and costs are minimised, and anything else maximised.
+/// Losses, errors and costs are minimised, and anything else maximised.
 Mode usual_mode(const std::string& metric);
 
 /// An evaluation metric to follow, and what counts as getting better.

@@ -9,10 +9,12 @@
 #include "stoker/base/exit_status.h"
 #include "stoker/base/log.h"
 #include "stoker/cli/commands.h"
+#include "stoker/cli/completion.h"
 #include "stoker/cli/launcher.h"
 #include "stoker/comm/job.h"
 #include "stoker/engine/memory_budget.h"
 #include "stoker/tasks/beam_search.h"
+#include "stoker/trainer/builtins.h"
 #include "stoker/trainer/trainer.h"
 
 namespace stoker {
@@ -24,12 +26,28 @@ constexpr auto kRunHelp = "A run's folder";
 constexpr auto kCheckpointHelp =
     "last, best:METRIC, average:N or a path; by default the first best one, else the newest";
 
-int dispatch(int argc, const char* const* argv, const Registry& registry, const Group& group) {
-  CLI::App app("Trains neural networks from a recipe. To begin: stoker train quickstart", "stoker");
-  app.set_version_flag("--version", "stoker " STOKER_VERSION);
+std::map<std::string, std::vector<std::string>> flags_by_subcommand(const CLI::App& app) {
+  std::map<std::string, std::vector<std::string>> flags;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    for (const CLI::Option* option : command->get_options()) {
+      for (const std::string& name : option->get_lnames()) flags[command->get_name()].push_back("--" + name);
+    }
+  }
+  return flags;
+}
+
+/// `usual_recipe`, unless empty, is what to train if the arguments name no subcommand.
+int dispatch(int argc, const char* const* argv, const Registry& registry, const std::string& usual_recipe,
+             const Group& group) {
+  const std::string program = fs::path(argv[0]).filename();
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  CLI::App app(fmt::format("Trains neural networks from a recipe. To begin: {} train {}", program,
+                           usual_recipe.empty() ? "quickstart" : usual_recipe),
+               program);
+  app.set_version_flag("--version", cli::describe_build);
   app.require_subcommand(0, 1);
 
-  cli::TrainCommand train{.arguments = {argv + 1, argv + argc}};
+  cli::TrainCommand train{.arguments = arguments};
   CLI::App* train_parser = app.add_subcommand("train", "Start a run, or continue it");
   train_parser->add_option("recipe", train.recipe, kRecipeHelp)->required();
   train_parser->add_option("overrides", train.overrides, kOverridesHelp);
@@ -57,9 +75,9 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   eval_parser->add_flag("--json", eval.json, "Print one JSON object");
 
   cli::PredictCommand predict;
-  CLI::App* predict_parser = app.add_subcommand("predict", "Classify or translate lines of text");
+  CLI::App* predict_parser = app.add_subcommand("predict", "Classify pictures or lines of text, or translate");
   predict_parser->add_option("run", predict.folder, kRunHelp)->required();
-  predict_parser->add_option("inputs", predict.inputs, "Files; by default, standard input");
+  predict_parser->add_option("inputs", predict.inputs, "Files, or folders of pictures; by default, standard input");
   predict_parser->add_option("--checkpoint", predict.checkpoint, kCheckpointHelp);
   predict_parser->add_option("--top-k", predict.asking.top_k, "Give this many guesses")
       ->check(CLI::PositiveNumber)
@@ -70,7 +88,7 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   predict_parser->add_option("--length-penalty", predict.asking.length_penalty, "By default, task.length_penalty")
       ->check(CLI::Range(0.0, 10.0))
       ->type_name("POWER");
-  predict_parser->add_flag("--json", predict.json, "Print a JSON object for each line");
+  predict_parser->add_flag("--json", predict.json, "Print a JSON object for each line or picture");
 
   cli::ExportCommand exporter;
   CLI::App* export_parser = app.add_subcommand("export", "Write the weights, and what Python needs to load them");
@@ -121,9 +139,23 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   CLI::App* list_parser = app.add_subcommand("list", "Show built-in recipes and components, with their options");
   list_parser->add_option("kind", list.kind, "recipe, sweep, key, or a kind of component such as model");
   list_parser->add_option("name", list.name, "One of that kind");
+  list_parser->add_flag("--markdown", list.markdown, "Print all keys and components as a reference page");
 
+  std::string shell;
+  CLI::App* completion_parser =
+      app.add_subcommand("completion", "Print a script that completes this command in a shell");
+  completion_parser->add_option("shell", shell, "bash, zsh or fish")->required();
+
+  const auto flags = flags_by_subcommand(app);
+  const std::string first = arguments.empty() ? "" : arguments.front();
+  if (first == cli::kCompleteCommand) {
+    for (const std::string& word : cli::complete(arguments.back(), flags, registry)) cli::print_line(word);
+    return 0;
+  }
+  if (!usual_recipe.empty() && !flags.contains(first) && first != "--version" && first != "--help" && first != "-h")
+    arguments.insert(arguments.begin(), {"train", usual_recipe});
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::ParseError& error) {
     return !group.is_leader() || app.exit(error) == 0 ? 0 : kBadInput;
   }
@@ -137,6 +169,10 @@ int dispatch(int argc, const char* const* argv, const Registry& registry, const 
   if (sweep_parser->parsed()) return sweep.run(registry);
   if (report_parser->parsed()) return report.run();
   if (list_parser->parsed()) return list.run(registry);
+  if (completion_parser->parsed()) {
+    fmt::print("{}", cli::completion_script(shell, program));
+    return 0;
+  }
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;
 }
@@ -162,13 +198,11 @@ Failure current_failure(int64_t rank) {
   }
 }
 
-}  // namespace
-
-int run_command(int argc, const char* const* argv, const Registry& registry) {
+int run(int argc, const char* const* argv, const Registry& registry, const std::string& usual_recipe) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit should fail the write, as a full disk does.
   std::optional<Job> job;
   try {
-    return dispatch(argc, argv, registry, job.emplace().world());
+    return dispatch(argc, argv, registry, usual_recipe, job.emplace().world());
   } catch (const std::exception&) {
     const Failure failure = current_failure(job ? job->world().rank() : 0);
     const int status = failure.status == kBadInput || !cli::Launcher::id().empty() ? failure.status : kFailure;
@@ -180,6 +214,16 @@ int run_command(int argc, const char* const* argv, const Registry& registry) {
     log::info("error on rank {}: {}", failure.rank, failure.message);
     Job::abort(status);
   }
+}
+
+}  // namespace
+
+int run_command(int argc, const char* const* argv, const Registry& registry) { return run(argc, argv, registry, ""); }
+
+int run_command(int argc, const char* const* argv, const Recipe& recipe) {
+  Registry registry = builtin_components();
+  registry.adopt(recipe.name, recipe.write());
+  return run(argc, argv, registry, recipe.name);
 }
 
 }  // namespace stoker

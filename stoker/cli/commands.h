@@ -21,6 +21,11 @@ inline void print_line(const std::string& line) {
 /// `select_checkpoint`, and says which.
 Checkpoint pick_checkpoint(const std::string& run, const std::string& which);
 
+/// For `--version`.
+std::string describe_build();
+/// For `list --markdown`.
+std::string recipe_reference(const Registry& registry);
+
 struct TrainCommand {
   std::string recipe;
   std::vector<std::string> overrides;
@@ -103,6 +108,7 @@ struct ReportCommand {
 struct ListCommand {
   std::string kind;
   std::string name;
+  bool markdown = false;
 
   int run(const Registry& registry) const;
 };

@@ -10,6 +10,7 @@
 #include "stoker/base/log.h"
 #include "stoker/base/process.h"
 #include "stoker/cli/relay.h"
+#include "stoker/comm/job.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker::cli {
@@ -18,9 +19,7 @@ namespace {
 constexpr auto kIdVariable = "STOKER_LAUNCH_ID";
 
 std::vector<std::string> mpirun(const Launcher& launch) {
-  // It must be the one that belongs to our MPI library, whatever else is on the PATH.
-  std::vector<std::string> command{fs::exists(STOKER_MPIRUN) ? STOKER_MPIRUN : "mpirun", "-n",
-                                   std::to_string(launch.ranks)};
+  std::vector<std::string> command{Job::launcher(), "-n", std::to_string(launch.ranks)};
   const auto add = [&](std::initializer_list<std::string> words) { command.insert(command.end(), words); };
   add({"--allow-run-as-root", "--bind-to", "none", "--map-by", "node:OVERSUBSCRIBE", "--output", ":raw", "--stdin",
        "none"});

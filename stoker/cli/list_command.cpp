@@ -59,6 +59,10 @@ void print_one(const std::string& kind, const std::string& name, const Registry&
 }  // namespace
 
 int ListCommand::run(const Registry& registry) const {
+  if (markdown) {
+    fmt::print("{}", recipe_reference(registry));
+    return 0;
+  }
   std::vector<std::string> kinds = registry.kinds();
   kinds.insert(kinds.begin(), {kRecipes, kSweeps});
   if (kind.empty()) {

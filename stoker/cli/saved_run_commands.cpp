@@ -1,10 +1,25 @@
 #include <algorithm>
 
 #include "stoker/base/log.h"
+#include "stoker/base/table.h"
 #include "stoker/cli/commands.h"
 #include "stoker/trainer/saved_run.h"
 
 namespace stoker::cli {
+namespace {
+
+std::string as_cell(const Json& value) {
+  if (value.is_number_float()) return fmt::format("{:.4f}", value.get<double>());
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string table_of_classes(const Json& classes) {
+  std::vector<std::vector<std::string>> rows{{"class", "samples", "precision", "recall", "f1"}};
+  for (const Json& figures : classes) std::ranges::transform(figures, std::back_inserter(rows.emplace_back()), as_cell);
+  return format_table(rows, /*text_columns=*/1);
+}
+
+}  // namespace
 
 Checkpoint pick_checkpoint(const std::string& run, const std::string& which) {
   Checkpoint checkpoint = select_checkpoint(expand_home(run), which);
@@ -21,14 +36,10 @@ int EvalCommand::run(const Registry& registry, const Group& group) const {
     fmt::println("{}", dump(result));
     return 0;
   }
-  result.erase("checkpoint");
   for (const auto& [name, value] : result.items()) {
-    if (value.is_number_float()) {
-      fmt::println("{:<14} {:.4f}", name, value.get<double>());
-    } else {
-      fmt::println("{:<14} {}", name, value.is_string() ? value.get<std::string>() : value.dump());
-    }
+    if (name != "checkpoint" && name != "classes") fmt::println("{:<14} {}", name, as_cell(value));
   }
+  if (result.contains("classes")) fmt::print("\n{}", table_of_classes(result["classes"]));
   return 0;
 }
 

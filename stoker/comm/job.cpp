@@ -1,5 +1,6 @@
 #include "stoker/comm/job.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <mpi.h>
 #include <sched.h>
@@ -13,6 +14,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "stoker/base/files.h"
 #include "stoker/base/log.h"
 #include "stoker/base/process.h"
 #include "stoker/base/stopwatch.h"
@@ -58,6 +60,25 @@ int64_t ranks_on_our_cores(MPI_Comm host) {
 }  // namespace
 
 bool Job::is_launched() { return launched_ranks() > 1; }
+
+std::string Job::library() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  check_mpi(MPI_Get_library_version(text.data(), &length));
+  return split(text.data(), ',').front();
+}
+
+std::string Job::launcher() {
+  // An installed package may lie far from where it was built.
+  Dl_info library{};
+  ::dladdr(::dlsym(RTLD_DEFAULT, "PMPI_Init"), &library);
+  const fs::path prefix =
+      fs::path(library.dli_fname == nullptr ? "" : library.dli_fname).lexically_normal().parent_path().parent_path();
+  for (const fs::path& path : {prefix / "bin" / "mpirun", fs::path(STOKER_MPIRUN)}) {
+    if (path.is_absolute() && ::access(path.c_str(), X_OK) == 0) return path;
+  }
+  return "mpirun";
+}
 
 Job::Job() {
   if (!is_launched()) return;

@@ -35,6 +35,11 @@ class Job {
   /// Whether a launcher started this process as one of several.
   static bool is_launched();
 
+  /// The MPI library's name and version.
+  static std::string library();
+  /// The `mpirun` that belongs to it, whatever else is on the PATH.
+  static std::string launcher();
+
   /// Divides this host's cores among its ranks; see `available_cores`.
   Job();
   Job(const Job&) = delete;

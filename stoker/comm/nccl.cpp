@@ -180,6 +180,8 @@ class NcclTransport final : public Transport {
 
 }  // namespace
 
+bool has_nccl() { return true; }
+
 std::unique_ptr<Transport> make_nccl_transport(const Group& group, at::Device device) {
   return std::make_unique<NcclTransport>(group, device);
 }

@@ -62,7 +62,17 @@ NamedTensors settle_buffers(const Model& model, const Stages& stages, const Mesh
   return buffers;
 }
 
+/// An average of equal statistics would round them.
+NamedTensors without_frozen(NamedTensors buffers, const Model& model) {
+  std::erase_if(buffers, [&](const auto& named) { return model.is_frozen_statistic(named.second); });
+  return buffers;
+}
+
 }  // namespace
+
+Layout Layout::over(const Group& ranks, const ParallelOptions& parallel) {
+  return {Mesh(ranks, within("parallel", [&] { return parallel.shape_of(ranks); })), parallel};
+}
 
 Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& optimizer, const EngineOptions& options,
                uint64_t seed, const Layout& layout)
@@ -83,7 +93,7 @@ Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& op
       optimizer_(optimizer.build({parameters_})),
       executor_(model, task, stages_, parameters_, options, layout.parallel),
       post_(group()),
-      statistics_(buffers_),
+      statistics_(without_frozen(buffers_, model)),
       loss_scale_(options.scaling()),
       micro_batch_size_(options.micro_batch_size.samples) {
   if (options.ema) average_.emplace(parameters_, buffers_, *options.ema);
@@ -104,6 +114,12 @@ Tally Engine::train(const Batch& batch, int64_t step, double lr) {
   });
   if (average_ && !has_skipped_) trace::timed("optimizer", tally.times.optimizer, [&] { average_->take_in(updates_); });
   return as_reported(std::move(tally));
+}
+
+Totals Engine::total(const Tally& tally) const {
+  Totals sum;
+  for (const Json& theirs : group().gather(tally.read())) sum += theirs;
+  return sum;
 }
 
 std::optional<double> Engine::gradient_norm() {

@@ -21,6 +21,9 @@ struct Layout {
   Mesh mesh;  ///< The model must have been built for its tensor group.
   ParallelOptions parallel;
   std::vector<int64_t> block_costs;  ///< See `Stages`.
+
+  /// By default, data parallelism over all of them. Collective.
+  static Layout over(const Group& ranks, const ParallelOptions& parallel = {});
 };
 
 /// Carries out optimizer steps. How a batch is cut up, over micro-batches and ranks, changes speed, memory and
@@ -38,6 +41,8 @@ class Engine {
   Tally train(const Batch& batch, int64_t step, double lr);
   /// In smaller parts, if the batch does not fit and the model is not split.
   Tally evaluate(const Batch& batch);
+  /// Either's result, added up over all ranks. Collective, and waits for the device.
+  Totals total(const Tally& tally) const;
   /// Calls `work` while the model has the weights to evaluate and save: with `ema`, the average.
   void with_final_weights(const std::function<void()>& work);
 

@@ -15,7 +15,7 @@ void add_piece(std::vector<Piece>& pieces, const std::string& name, const Parame
   const Range held = is_local ? elements.overlap(bucket.owned) : elements;
   if (held.empty()) return;
   pieces.push_back({name, slice(buffer, held.shifted(is_local ? bucket.local.begin - bucket.owned.begin : 0)),
-                    entry.whole_shape, entry.slice, held.begin - elements.begin, entry.tensor.dim() == 4});
+                    entry.whole_shape, entry.slice, held.begin - elements.begin, entry.is_channels_last()});
 }
 
 }  // namespace
@@ -46,7 +46,8 @@ Scattered Engine::weights() {
       add_piece(pieces, parameter.name, *entry, parameters_.buckets()[entry->bucket], parameters_.values(),
                 parameters_.shards_values());
     } else if (held.contains(parameter.tensor.unsafeGetTensorImpl())) {  // It is frozen.
-      pieces.push_back({parameter.name, parameter.tensor.view(-1), parameter.whole_shape, parameter.slice});
+      pieces.push_back({parameter.name, parameter.tensor.as_strided({parameter.tensor.numel()}, {1}),
+                        parameter.whole_shape, parameter.slice, 0, parameter.is_channels_last()});
     }
   }
   return {pieces, mesh_.world, post_};

@@ -151,7 +151,7 @@ Sweep load_sweep(const std::string& reference, const std::vector<std::string>& o
     throw InputError("{}: a sweep has keys such as base and grid; see `stoker list sweep`", source.value.origin.place);
   SweepFile file;
   read_options(source, registry, file, "a sweep");
-  Value base = resolve_recipe(file.base);
+  Value base = resolve_recipe(file.base, registry);
   for (const std::string& assignment : overrides) merge(base, parse_override(assignment));
 
   Sweep sweep{resolve_path(reference).stem(), Crc32c().add(base.str()).hex(), file.rank_by};

@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include <memory>
+#include <vector>
 
 #include "stoker/base/error.h"
 #include "stoker/base/files.h"
@@ -70,17 +71,23 @@ std::map<std::string, std::string> read_archive(std::string_view bytes, const st
   check(archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) == ARCHIVE_OK);
 
   std::map<std::string, std::string> files;
+  int64_t room = kMaxDataFileBytes;
+  std::vector<char> piece(1 << 16);
   archive_entry* entry = nullptr;
   for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
     check(status >= ARCHIVE_WARN);
     const char* path = archive_entry_pathname(entry);
     const std::string file_name = fs::path(path == nullptr ? "" : path).filename();
     if (archive_entry_filetype(entry) != AE_IFREG || !wanted(file_name)) continue;
-    const int64_t size = archive_entry_size(entry);
-    if (size > kMaxDataFileBytes) fail_too_large(name);
-    std::string& contents = files[file_name];
-    contents.resize(static_cast<size_t>(size));
-    check(archive_read_data(reader.get(), contents.data(), contents.size()) == size);
+    if (archive_entry_size(entry) > room) fail_too_large(name);
+    // The stated size may be false, so memory is taken only for what arrives.
+    std::string& contents = files[file_name] = "";
+    for (la_ssize_t count = 0; (count = archive_read_data(reader.get(), piece.data(), piece.size())) != 0;) {
+      check(count > 0);
+      room -= count;
+      if (room < 0) fail_too_large(name);
+      contents.append(piece.data(), static_cast<size_t>(count));
+    }
   }
   return files;
 }

@@ -4,6 +4,8 @@
 #include <map>
 #include <string>
 
+/// HTTP and HTTPS. A broken connection or a busy server is tried again a few times. A token goes to the address's own
+/// host alone. A failure is an `InputError`.
 namespace stoker {
 
 struct Response {
@@ -11,15 +13,12 @@ struct Response {
   std::map<std::string, std::string> headers;  ///< Of all redirects too, by lowercase name; the last one counts.
 };
 
-/// Writes what an address answers to `target`, whatever its status. `token`, if any, goes to that host alone.
-Response fetch(const std::string& url, const std::filesystem::path& target, const std::string& label,
-               const std::string& token = "");
-
-/// The same for just the headers.
+/// Whatever its status.
 Response fetch_headers(const std::string& url, const std::string& token = "");
 
-/// Fetches an HTTP or HTTPS address into `target`, showing progress. The file appears only once it is whole
-/// and has the given SHA-256; otherwise this throws an `InputError`.
-void download(const std::string& url, const std::string& sha256, const std::filesystem::path& target);
+/// Fetches an address whose contents never change into `target`, showing progress. The file appears only once it is
+/// whole and has the given SHA-256, if any. Until then it is hidden, and the next call goes on from where it ends.
+void download(const std::string& url, const std::string& sha256, const std::filesystem::path& target,
+              const std::string& token = "");
 
 }  // namespace stoker

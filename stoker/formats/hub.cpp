@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "stoker/base/error.h"
-#include "stoker/base/log.h"
 #include "stoker/base/process.h"
 #include "stoker/base/text.h"
 #include "stoker/formats/checksum.h"
@@ -61,7 +60,7 @@ class CachedModel {
   std::optional<fs::path> file(const std::string& name) {
     if (commit_.empty() || (!fs::exists(snapshot(name)) && !fs::exists(absence(name)))) {
       if (!is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})) {
-        download(name);
+        fetch(name);
       } else if (commit_.empty()) {
         throw InputError("hf://{} is not in {}, and HF_HUB_OFFLINE is set; unset it once", model_,
                          folder_.parent_path().string());
@@ -79,7 +78,7 @@ class CachedModel {
     write_file_atomically(path, text);
   }
 
-  void download(const std::string& name) {
+  void fetch(const std::string& name) {
     std::string endpoint = setting({"HF_ENDPOINT"}, "https://huggingface.co");
     while (endpoint.ends_with('/')) endpoint.pop_back();
     const auto url = [&] {
@@ -97,25 +96,15 @@ class CachedModel {
       write(absence(name), "");
       return;
     }
-    make_folder(folder_ / "blobs");
-    const Staged staged(folder_ / "blobs" / name);
-    log::info("downloading {} of hf://{}", name, model_);
-    if (const long status = fetch(url(), staged.path(), name, token()).status; status != 200) throw refusal(status);
-    keep(staged.path(), name, about);
-  }
-
-  /// Large files are named by their SHA-256, and so can be checked.
-  void keep(const fs::path& download, const std::string& name, const Response& response) const {
-    const std::string actual = sha256_of(download);
-    std::string tag = hash_in(response, response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
-    if (tag.size() == actual.size() && tag != actual)
-      throw InputError("the download of {} from hf://{} fails its checksum; try again", name, model_);
-    if (tag.empty()) tag = actual;
+    // Large files are named by their SHA-256, and so can be checked.
+    const std::string tag = hash_in(about, about.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
+    const fs::path blob = folder_ / "blobs" / (tag.empty() ? sha256_of_text(url()) : tag);
+    make_folder(blob.parent_path());
+    if (!fs::exists(blob)) download(url(), tag.size() == 64 ? tag : "", blob, token());
     make_folder(snapshot(name).parent_path());
-    fs::rename(download, folder_ / "blobs" / tag);
     std::error_code unlinkable;
-    fs::create_symlink("../../blobs/" + tag, snapshot(name), unlinkable);
-    if (!fs::exists(snapshot(name))) fs::rename(folder_ / "blobs" / tag, snapshot(name));
+    fs::create_symlink("../../blobs" / blob.filename(), snapshot(name), unlinkable);
+    if (!fs::exists(snapshot(name))) fs::rename(blob, snapshot(name));
   }
 
   std::string model_;

@@ -30,11 +30,15 @@ void Codec<Location>::read(const Source& source, const Registry& registry, Locat
 }
 
 Json read_json_object(const fs::path& path) {
+  const std::string text = read_text(path);
+  if (is_nested_too_deeply(text))
+    throw InputError("{} is nested more than {} levels deep; check that it is the right file", path.string(),
+                     kMaxJsonDepth);
   try {
-    Json object = Json::parse(read_text(path));
+    Json object = Json::parse(text);
     if (!object.is_object()) throw InputError("{} must hold one JSON object, in braces", path.string());
     return object;
-  } catch (const Json::parse_error& error) {
+  } catch (const Json::exception& error) {
     const std::string_view reason = error.what();
     throw InputError("{} is not valid JSON: {}", path.string(), reason.substr(reason.find(' ') + 1));
   }

@@ -162,7 +162,7 @@ std::vector<TableRow> read_json_lines(std::string_view text, const std::vector<s
   for (int64_t line = 0; const std::string& one : split(text, '\n')) {
     ++line;
     if (is_blank(one)) continue;
-    const Json object = Json::parse(one, nullptr, /*allow_exceptions=*/false);
+    const Json object = parse_json(one);
     if (!object.is_object())
       throw InputError("{}:{}: this is not a JSON object; write a whole one on each line", path.string(), line);
     TableRow heading{line};

@@ -1,8 +1,10 @@
 #include "stoker/formats/yaml.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <sstream>
 #include <utility>
 
 #include "stoker/base/error.h"
@@ -34,7 +36,7 @@ class Converter {
     }
     Value value;
     if (node.IsScalar()) {
-      value = Value::scalar(node.Scalar());
+      value = Value::scalar(counted(node, mark));
     } else if (node.IsSequence()) {
       value = Value::list();
       for (const YAML::Node& item : node) value.items.push_back(convert(item, item.Mark(), depth + 1));
@@ -46,11 +48,20 @@ class Converter {
   }
 
  private:
+  const std::string& counted(const YAML::Node& scalar, const YAML::Mark& mark) {
+    bytes_ += std::ssize(scalar.Scalar());
+    if (bytes_ > kMaxExpandedYamlBytes) {
+      throw InputError("{}: more than {} of text once aliases are expanded; use fewer", place(mark),
+                       format_bytes(kMaxExpandedYamlBytes));
+    }
+    return scalar.Scalar();
+  }
+
   Value convert_map(const YAML::Node& node, int depth) {
     Value map = Value::map();
     for (const auto& entry : node) {
       const YAML::Mark mark = entry.first.Mark();
-      const std::string& key = entry.first.Scalar();
+      const std::string& key = counted(entry.first, mark);
       if (key.empty()) throw InputError("{}: a key must be a plain name", place(mark));
       if (key.find(':') != std::string::npos && entry.second.IsNull()) {
         throw InputError("{}: put a space after the colon in {}", place(mark), key);
@@ -58,7 +69,8 @@ class Converter {
       if (const Value* earlier = map.find(key)) {
         throw InputError("{}: {} is already set at {}; keep one of them", place(mark), key, earlier->origin.place);
       }
-      map.set(key, convert(entry.second, mark, depth + 1));
+      // A dotted key stands for as many levels.
+      map.set(key, convert(entry.second, mark, depth + 1 + static_cast<int>(std::ranges::count(key, '.'))));
     }
     return map;
   }
@@ -66,6 +78,39 @@ class Converter {
   std::string name_;
   fs::path folder_;
   int values_ = 0;
+  int64_t bytes_ = 0;
+};
+
+/// At a comma outside any brackets, yaml-cpp starts one empty document after another for ever.
+class StallWatch final : public YAML::EventHandler {
+ public:
+  static void check(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (StallWatch watch; parser.HandleNextDocument(watch);) {
+    }
+  }
+
+ private:
+  using Mark = YAML::Mark;
+  using Anchor = YAML::anchor_t;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(const Mark& mark) override {
+    if (std::exchange(last_start_, mark.pos) == mark.pos) throw YAML::ParserException(mark, "a stray character");
+  }
+  // NOLINTBEGIN(readability-named-parameter)
+  void OnDocumentEnd() override {}
+  void OnNull(const Mark&, Anchor) override {}
+  void OnAlias(const Mark&, Anchor) override {}
+  void OnScalar(const Mark&, const std::string&, Anchor, const std::string&) override {}
+  void OnSequenceStart(const Mark&, const std::string&, Anchor, Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const Mark&, const std::string&, Anchor, Style) override {}
+  void OnMapEnd() override {}
+  // NOLINTEND(readability-named-parameter)
+
+  int last_start_ = -1;
 };
 
 /// Mends what yaml-cpp would trip over: lone carriage returns, and the no-break spaces of text from a web page.
@@ -107,7 +152,9 @@ Value parse_yaml(const std::string& text, const std::string& name, const fs::pat
   Converter converter(name, folder);
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(name == kCommandLine ? text : mended(text));
+    const std::string clean = name == kCommandLine ? text : mended(text);
+    StallWatch::check(clean);
+    documents = YAML::LoadAll(clean);
   } catch (const YAML::Exception& error) {
     throw InputError("{}: not valid YAML ({}); {}", converter.place(error.mark), error.msg, remedy_for(text));
   }

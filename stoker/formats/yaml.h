@@ -11,6 +11,7 @@ namespace stoker {
 
 /// Limits on a YAML text. Values are counted with aliases expanded.
 inline constexpr int64_t kMaxYamlBytes = 1'000'000;
+inline constexpr int64_t kMaxExpandedYamlBytes = 10'000'000;
 inline constexpr int kMaxYamlDepth = 32;
 inline constexpr int kMaxYamlValues = 100'000;
 

@@ -169,4 +169,25 @@ Classification cross_entropy(at::Tensor logits, const at::Tensor& labels, double
           (classes - 1 - beaten.sum(1)).masked_fill(labels == kNoLabel, classes)};
 }
 
+at::Tensor weighted_cross_entropy(at::Tensor logits, const at::Tensor& labels, double smoothing,
+                                  const at::Tensor& class_weights) {
+  logits = widened(logits);
+  if (logits.dim() != 2) throw Error("cross_entropy: the logits must be [N, K]; got {}", logits.sizes().vec());
+  const int64_t classes = logits.size(1);
+  const at::Tensor shares =
+      (labels.is_floating_point()
+           ? labels
+           : labels.unsqueeze(1) == at::arange(classes, at::kLong).to(labels.device(), /*non_blocking=*/true))
+          .to(logits.dtype());
+  expect("cross_entropy", "the labels' shares", shares, logits.sizes(), logits.options());
+  at::Tensor targets =
+      shares * (1 - smoothing) + shares.sum(1, /*keepdim=*/true) * (smoothing / static_cast<double>(classes));
+  if (class_weights.defined()) targets = targets * move_to(class_weights, logits.options());
+  return -(targets * logits.log_softmax(1)).sum();
+}
+
+at::Tensor hard_labels(const at::Tensor& labels) {
+  return labels.is_floating_point() ? labels.argmax(1).masked_fill(labels.sum(1) == 0, kNoLabel) : labels;
+}
+
 }  // namespace stoker::kernels

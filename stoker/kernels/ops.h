@@ -81,4 +81,12 @@ struct Classification {
 /// Softmax cross-entropy of `logits` [N, K] with `labels` [N]. Smoothing is spread over all K classes.
 Classification cross_entropy(at::Tensor logits, const at::Tensor& labels, double smoothing);
 
+/// Its sum, where labels may also be soft: [N, K], with each class's share, or zeros for a row that counts for nothing.
+/// `class_weights` [K] may be undefined. It has no tuned form.
+at::Tensor weighted_cross_entropy(at::Tensor logits, const at::Tensor& labels, double smoothing,
+                                  const at::Tensor& class_weights);
+
+/// Of soft labels, the class with the largest share. Others stay as they are.
+at::Tensor hard_labels(const at::Tensor& labels);
+
 }  // namespace stoker::kernels

@@ -1,5 +1,6 @@
 #include "stoker/kernels/policy.h"
 
+#include <fmt/format.h>
 #include <hwy/targets.h>
 
 #include <dnnl.hpp>
@@ -15,6 +16,12 @@ bool is_tuned_for(const at::TensorOptions& options) {
 std::string instruction_set() {
   const int64_t best = hwy::SupportedAndGeneratedTargets().front();
   return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
+}
+
+std::string libraries() {
+  const dnnl::version_t* onednn = dnnl::version();
+  return fmt::format("oneDNN {}.{}.{} and Highway {}.{}.{}", onednn->major, onednn->minor, onednn->patch, HWY_MAJOR,
+                     HWY_MINOR, HWY_PATCH);
 }
 
 bool has_bf16_instructions() {

@@ -43,6 +43,8 @@ inline bool runs_tuned(const at::Tensor& input) { return input.numel() > 0 && is
 
 /// The widest instruction set that the tuned kernels use on this machine.
 std::string instruction_set();
+/// Those that the tuned kernels are built on, with their versions.
+std::string libraries();
 /// Without these, products in bfloat16 are computed in float32 and then rounded.
 bool has_bf16_instructions();
 

@@ -262,7 +262,8 @@ std::unique_ptr<Model> BertOptions::build(const Model::Context& context) const {
   } else {
     add("", std::make_shared<ClassificationHead>(shape, std::ssize(text.classes)));
   }
-  model->import_rules = {current_name, {"bert.pooler", "cls", "classifier", "qa_outputs"}};
+  model->import_rules = {current_name,
+                         {"bert.pooler", "cls.predictions", "cls.seq_relationship", "classifier", "qa_outputs"}};
   return model;
 }
 

@@ -79,6 +79,7 @@ std::unique_ptr<Model> ConvNetOptions::build(const Model::Context& context) cons
     throw OptionError("depths", "must have a number for each of the {} widths; got {}", widths.size(), depths->size());
   const ImageSchema images = ImageSchema::from(context.schema);
   auto model = std::make_unique<Model>();
+  model->import_rules.heads = {"fc"};
   int64_t channels = images.channels;
   Size size = images.train_size;
   for (size_t i = 0; i < widths.size(); ++i) {

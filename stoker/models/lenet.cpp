@@ -59,6 +59,7 @@ std::unique_ptr<Model> LeNetOptions::build(const Model::Context& context) {
                       images.train_size.str(), images.eval_size.str());
   }
   auto model = std::make_unique<Model>();
+  model->import_rules.heads = {"fc3"};
   model->add("", std::make_shared<Features>(images.channels));
   model->add("", std::make_shared<Classifier>(kFeatureChannels * features.area(), std::ssize(images.classes)));
   return model;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "stoker/base/error.h"
 #include "stoker/base/value.h"
 
 namespace stoker {
@@ -26,6 +27,42 @@ Tensors Model::forward(Tensors inputs) const {
 void Model::set_training(bool training) const {
   for (const Block& block : blocks_) {
     if (block.module->is_training() != training) block.module->train(training);
+  }
+  for (const auto& norm : frozen_norms_) norm->eval();
+}
+
+void Model::freeze(const Patterns& patterns) {
+  if (patterns.empty()) return;
+  const std::vector<nn::Parameter> all = parameters();
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : state()) names.push_back(name);
+  refuse_idle_patterns(patterns, "freeze", names);
+  for (const nn::Parameter& parameter : all) {
+    if (selects(patterns, parameter.name)) parameter.tensor.set_requires_grad(false);
+  }
+  if (std::ranges::none_of(all, [](const nn::Parameter& parameter) { return parameter.tensor.requires_grad(); }))
+    throw OptionError("freeze", R"(leaves nothing to train; take the head back, as in ["*", "!fc"])");
+
+  for (const Block& block : blocks_) {
+    for (const auto& module : block.module->named_modules(block.prefix)) {
+      const auto is_selected = [&](const std::string& own) { return selects(patterns, join_keys(module.key(), own)); };
+      const std::vector<std::string> own = module.value()->named_parameters(/*recurse=*/false).keys();
+      if (module.value()->named_buffers(/*recurse=*/false).contains("running_mean") &&
+          (own.empty() ? is_selected("running_mean") : std::ranges::all_of(own, is_selected)))
+        frozen_norms_.push_back(module.value());
+    }
+  }
+}
+
+bool Model::is_frozen_statistic(const at::Tensor& buffer) const {
+  return std::ranges::any_of(frozen_norms_, [&](const auto& norm) {
+    return std::ranges::any_of(norm->buffers(), [&](const at::Tensor& own) { return own.is_same(buffer); });
+  });
+}
+
+void Model::assign(const TensorFeed& feed) const {
+  for (const auto& [name, tensor] : state()) {
+    if (feed.contains(name)) tensor.set_data(feed.at(name)().to(tensor.options()));
   }
 }
 

@@ -9,10 +9,11 @@
 #include <vector>
 
 #include "stoker/base/json.h"
+#include "stoker/base/patterns.h"
 #include "stoker/kernels/split.h"
 #include "stoker/models/decoding.h"
 #include "stoker/nn/layer.h"
-#include "stoker/runtime/tensors.h"
+#include "stoker/runtime/tensor_file.h"
 
 namespace stoker {
 
@@ -66,6 +67,13 @@ class Model {
   Tensors forward(Tensors inputs) const;
   void set_training(bool training) const;
 
+  /// Keeps the selected parameters as they are, and the statistics of the batch norms that it selects whole. Call it
+  /// before making an engine. An `OptionError` is for the key `freeze`.
+  void freeze(const Patterns& patterns);
+  bool is_frozen_statistic(const at::Tensor& buffer) const;
+  /// For a model without an engine: gives the tensors that the feed has memory of their own, with its values.
+  void assign(const TensorFeed& feed) const;
+
   std::vector<nn::Parameter> parameters() const;
   NamedTensors buffers() const;
   /// Parameters and buffers, as in a PyTorch state dict.
@@ -75,6 +83,7 @@ class Model {
 
  private:
   std::vector<Block> blocks_;
+  std::vector<std::shared_ptr<torch::nn::Module>> frozen_norms_;
 };
 
 }  // namespace stoker

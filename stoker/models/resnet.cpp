@@ -112,6 +112,7 @@ void ResNetOptions::describe(Fields& fields) {
 std::unique_ptr<Model> ResNetOptions::build(const Model::Context& context) const {
   const ImageSchema images = ImageSchema::from(context.schema);
   auto model = std::make_unique<Model>();
+  model->import_rules.heads = {"fc"};
   model->add("", std::make_shared<StemBlock>(images.channels, *this));
   int64_t channels = width;
   for (size_t stage = 0; stage < depths.size(); ++stage) {

@@ -60,6 +60,9 @@ struct Parameter {
   Slice slice;  ///< What `tensor` is of the whole.
 
   bool is_split() const { return tensor.sizes() != whole_shape; }
+  /// Our convolutions' weights are, as oneDNN and cuDNN both read that fastest. A stock module's keep their order, on
+  /// which that of its outputs depends.
+  bool is_channels_last() const { return tensor.dim() == 4 && initializer; }
 };
 
 /// A module that declares its parameters without allocating them. They read as NaN until a `ParameterStore`

@@ -17,7 +17,7 @@ std::vector<bool> find_hidden_matrices(const ParameterStore& parameters, const s
     const auto later = names.end() - std::ranges::find(names, entry.name) - 1;
     const bool is_head = later == 0 || (later == 1 && names.back().ends_with("bias"));
     hidden.push_back(entry.tensor.dim() > 1 && entry.purpose.role != kernels::Role::kEmbedding && !is_head &&
-                     !selects_parameter(excepted, entry.name));
+                     !selects(excepted, entry.name));
   }
   return hidden;
 }
@@ -76,7 +76,7 @@ void MuonOptions::describe(Fields& fields) {
 }
 
 std::unique_ptr<Optimizer> MuonOptions::build(const Optimizer::Context& context) const {
-  refuse_idle_patterns(adamw, "adamw", context.parameters);
+  refuse_idle_patterns(adamw, "adamw", context.parameters.names());
   return std::make_unique<Muon>(*this, context);
 }
 

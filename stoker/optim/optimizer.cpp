@@ -2,38 +2,17 @@
 
 #include <algorithm>
 
-#include "stoker/base/text.h"
-
 namespace stoker {
 namespace {
 
 ParameterGroup group_of(const std::string& name, const std::vector<ParameterGroup>& groups) {
   for (const ParameterGroup& group : groups) {
-    if (selects_parameter(group.match, name)) return group;
+    if (selects(group.match, name)) return group;
   }
   return {};
 }
 
 }  // namespace
-
-bool selects_parameter(const std::vector<std::string>& patterns, const std::string& name) {
-  return std::ranges::any_of(
-      patterns, [&](const std::string& pattern) { return matches(pattern, name) || matches(pattern + ".*", name); });
-}
-
-void refuse_idle_patterns(const std::vector<std::string>& patterns, const std::string& key,
-                          const ParameterStore& parameters) {
-  const std::vector<std::string>& names = parameters.names();
-  const auto is_used = [&](const std::string& pattern) {
-    return std::ranges::any_of(names, [&](const std::string& name) { return selects_parameter({pattern}, name); });
-  };
-  for (const std::string& pattern : patterns) {
-    if (is_used(pattern)) continue;
-    const std::string wider = "*" + pattern + "*";
-    throw OptionError(key, "has the pattern {}, which fits no parameter; {}", pattern,
-                      is_used(wider) ? fmt::format("did you mean \"{}\"?", wider) : suggest(pattern, names));
-  }
-}
 
 void ParameterGroup::describe(Fields& fields) {
   fields.add("match", match, "Patterns for names of parameters or modules, such as \"*.bias\" or layer4").required();
@@ -55,7 +34,7 @@ Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Ne
                       "instead, or adamw or lamb");
   }
   for (size_t i = 0; i < options.groups.size(); ++i)
-    refuse_idle_patterns(options.groups[i].match, fmt::format("groups.{}.match", i), parameters_);
+    refuse_idle_patterns(options.groups[i].match, fmt::format("groups.{}.match", i), parameters_.names());
   for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
     for (const ParameterStore::Entry& entry : bucket.entries) {
       const ParameterGroup group = group_of(entry.name, options.groups);

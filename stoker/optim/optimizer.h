@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "stoker/base/options.h"
+#include "stoker/base/patterns.h"
 #include "stoker/optim/parameter_store.h"
 #include "stoker/optim/schedule.h"
 #include "stoker/runtime/tensors.h"
@@ -16,19 +17,12 @@ namespace stoker {
 class Optimizer;
 
 struct ParameterGroup {
-  std::vector<std::string> match;
+  Patterns match;
   double lr_scale = 1;
   std::optional<double> weight_decay;
 
   void describe(Fields& fields);
 };
-
-/// Whether a pattern names the parameter, or a module that holds it.
-bool selects_parameter(const std::vector<std::string>& patterns, const std::string& name);
-
-/// A pattern that selects nothing is almost surely a mistake, and would go unnoticed. The `OptionError` is for `key`.
-void refuse_idle_patterns(const std::vector<std::string>& patterns, const std::string& key,
-                          const ParameterStore& parameters);
 
 /// What every optimizer takes.
 struct OptimizerOptions {

@@ -51,9 +51,8 @@ std::set<int64_t> bucket_ends(const std::vector<ParameterStore::Entry>& entries,
 }  // namespace
 
 at::Tensor ParameterStore::Entry::view(const at::Tensor& piece, int64_t origin) const {
-  // Convolution weights are channels-last, which oneDNN and cuDNN both read fastest.
   const at::Tensor elements = piece.narrow(0, range.begin - origin, tensor.numel());
-  if (tensor.dim() != 4) return elements.view(tensor.sizes());
+  if (!is_channels_last()) return elements.view(tensor.sizes());
   return elements.view({tensor.size(0), tensor.size(2), tensor.size(3), tensor.size(1)}).permute({0, 3, 1, 2});
 }
 
@@ -76,7 +75,8 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
       places_[tensor.unsafeGetTensorImpl()] = entries_.size();
       entries_.push_back({parameter, custody});
     } else {
-      settle(parameter, at::empty(tensor.sizes(), options), seed);
+      const auto order = parameter.is_channels_last() ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
+      settle(parameter, at::empty(tensor.sizes(), options, order), seed);
     }
   }
 

@@ -45,7 +45,7 @@ Json describe(const Entry& entry, bool from_recipe, size_t points) {
               {"times", log.time_split},     {"steps", log.steps.json()},
               {"epochs", log.epochs.json()}, {"evaluations", log.evaluations.json()}};
   if (fs::exists(entry.run / kReviewFile)) {
-    const Json review = Json::parse(read_file(entry.run / kReviewFile, 1'000'000'000), nullptr, false);
+    const Json review = parse_json(read_file(entry.run / kReviewFile, 1'000'000'000));
     if (review.is_object()) run["review"] = review;
   }
   return run;

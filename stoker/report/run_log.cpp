@@ -61,7 +61,7 @@ void for_each_line(const fs::path& run, const std::function<void(const Json&)>& 
   std::string text;
   for (int64_t number = 1; std::getline(file, text); ++number) {
     if (text.find_first_not_of(" \r") == std::string::npos) continue;
-    const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    const Json line = parse_json(text);
     if (line.is_object() && line.contains("split") && line["split"].is_string()) {
       visit(line);
     } else if (!file.eof()) {

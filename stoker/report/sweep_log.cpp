@@ -61,7 +61,7 @@ struct Peers {
 SweepLog SweepLog::read(const fs::path& folder) {
   const fs::path path = folder / kFile;
   try {
-    const Json document = Json::parse(read_file(path, 100'000'000));
+    const Json document = parse_json(read_file(path, 100'000'000));
     check_format_version(document, kFormatVersion, path);
     return document;
   } catch (const Json::exception&) {

@@ -36,7 +36,8 @@ void list_names(std::vector<std::string>& problems, std::string_view what, std::
   problems.push_back(fmt::format("{}: {}{}", what, fmt::join(names.first(std::min(kShown, names.size())), ", "), rest));
 }
 
-void check_fit(const SafetensorsReader& file, const TensorSources& sources, const NamedTensors& targets) {
+void check_fit(const TensorReader& file, const TensorSources& sources, const NamedTensors& targets,
+               std::string_view remedy) {
   std::vector<std::string> missing;
   std::vector<std::string> misshapen;
   std::set<std::string> unused;
@@ -55,8 +56,7 @@ void check_fit(const SafetensorsReader& file, const TensorSources& sources, cons
   list_names(problems, "unexpected", std::vector(unused.begin(), unused.end()));
   list_names(problems, "of another shape", misshapen);
   if (!problems.empty()) {
-    throw InputError("{} does not fit the model; use the model that wrote it\n  {}", file.path().string(),
-                     fmt::join(problems, "\n  "));
+    throw InputError("{} does not fit the model; {}\n  {}", file.path().string(), remedy, fmt::join(problems, "\n  "));
   }
 }
 
@@ -98,7 +98,7 @@ Crc32c write_tensors(const fs::path& path, const TensorStream& tensors) {
   return checksum;
 }
 
-at::Tensor load_tensor(const SafetensorsReader& file, const TensorEntry& entry) {
+at::Tensor load_tensor(const TensorReader& file, const TensorEntry& entry) {
   const auto* dtype = std::ranges::find(kDtypes, entry.dtype, &Dtype::name);
   if (dtype == kDtypes.end()) {
     throw InputError("{}: {} has the type {}, which Stoker does not read", file.path().string(), entry.name,
@@ -109,23 +109,19 @@ at::Tensor load_tensor(const SafetensorsReader& file, const TensorEntry& entry) 
   return tensor;
 }
 
-TensorFeed feed_for(const NamedTensors& targets, const SafetensorsReader& file) {
+TensorFeed feed_for(const NamedTensors& targets, const TensorReader& file) {
   TensorSources sources;
   for (const TensorEntry& entry : file.entries()) sources[entry.name] = &entry;
-  return feed_for(targets, file, sources);
+  return feed_for(targets, file, sources, "use the model that wrote it");
 }
 
-TensorFeed feed_for(const NamedTensors& targets, const SafetensorsReader& file, const TensorSources& sources) {
-  check_fit(file, sources, targets);
+TensorFeed feed_for(const NamedTensors& targets, const TensorReader& file, const TensorSources& sources,
+                    std::string_view remedy) {
+  check_fit(file, sources, targets, remedy);
   TensorFeed feed;
   for (const auto& source : sources)
     feed[source.first] = [&file, entry = source.second] { return load_tensor(file, *entry); };
   return feed;
-}
-
-void load_tensors(const SafetensorsReader& file, const NamedTensors& targets) {
-  const TensorFeed feed = feed_for(targets, file);
-  for (const auto& [name, target] : targets) target.detach().copy_(feed.at(name)());
 }
 
 }  // namespace stoker

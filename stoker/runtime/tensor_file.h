@@ -32,17 +32,15 @@ inline Crc32c save_tensors(const fs::path& path, const NamedTensors& tensors) {
   return write_tensors(path, TensorStream::of(tensors));
 }
 
-at::Tensor load_tensor(const SafetensorsReader& file, const TensorEntry& entry);
+at::Tensor load_tensor(const TensorReader& file, const TensorEntry& entry);
 
 /// Some of a file's tensors, under the names that they are to have.
 using TensorSources = std::map<std::string, const TensorEntry*>;
 
 /// All of the file's tensors, or `sources`; the file must outlive the feed. Unless their names and shapes are exactly
 /// those of `targets`, this throws an `InputError` that lists the differences.
-TensorFeed feed_for(const NamedTensors& targets, const SafetensorsReader& file);
-TensorFeed feed_for(const NamedTensors& targets, const SafetensorsReader& file, const TensorSources& sources);
-
-/// Copies that feed into `targets`, converting types if need be.
-void load_tensors(const SafetensorsReader& file, const NamedTensors& targets);
+TensorFeed feed_for(const NamedTensors& targets, const TensorReader& file);
+TensorFeed feed_for(const NamedTensors& targets, const TensorReader& file, const TensorSources& sources,
+                    std::string_view remedy);
 
 }  // namespace stoker

@@ -2,11 +2,13 @@
 
 #include <map>
 
+#include "stoker/kernels/ops.h"
+
 namespace stoker::classes {
 
 at::Tensor findings(const at::Tensor& logits, const at::Tensor& labels) {
   const auto [probability, guess] = logits.softmax(1, at::kFloat).max(1);
-  return at::stack({labels.to(at::kFloat), guess.to(at::kFloat), probability.nan_to_num()}, 1);
+  return at::stack({kernels::hard_labels(labels).to(at::kFloat), guess.to(at::kFloat), probability.nan_to_num()}, 1);
 }
 
 Json review(const at::Tensor& findings, const std::vector<std::string>& names, const Dataset& dataset) {
@@ -37,7 +39,33 @@ Json review(const at::Tensor& findings, const std::vector<std::string>& names, c
   return result;
 }
 
-std::vector<Json> predictions(const at::Tensor& logits, const std::vector<std::string>& names, int64_t top_k) {
+Json figures(const Json& review) {
+  const Json& names = review.at("classes");
+  std::vector<double> hits(names.size());
+  std::vector<double> guesses(names.size());
+  std::vector<double> labels(names.size());
+  for (const auto& [label, guess, count] :
+       review.at("confusion").get<std::vector<std::tuple<size_t, size_t, double>>>()) {
+    labels.at(label) += count;
+    guesses.at(guess) += count;
+    if (label == guess) hits[label] = count;
+  }
+  Json all = Json::array();
+  for (size_t i = 0; i < names.size(); ++i) {
+    all.push_back({{"name", names[i]},
+                   {"samples", std::llround(labels[i])},
+                   {"precision", hits[i] / std::max(1.0, guesses[i])},
+                   {"recall", hits[i] / std::max(1.0, labels[i])},
+                   {"f1", 2 * hits[i] / std::max(1.0, guesses[i] + labels[i])}});
+  }
+  return all;
+}
+
+std::vector<Json> predictions(const at::Tensor& logits, const std::vector<std::string>& names,
+                              const Task::Asking& asking) {
+  if (asking.beam || asking.length_penalty)
+    throw InputError("--beam and --length-penalty are for translation; a classifier has --top-k instead");
+  const int64_t top_k = asking.top_k;
   const auto [probabilities, guesses] = logits.softmax(1, at::kDouble).topk(std::min(top_k, logits.size(1)), 1);
   std::vector<Json> results;
   for (int64_t sample = 0; sample < guesses.size(0); ++sample) {

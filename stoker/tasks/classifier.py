@@ -102,7 +102,10 @@ def build_preprocess(config: Config) -> Callable[[Any], Tensor]:
     steps = [lambda image: image.convert("L" if config["channels"] == 1 else "RGB"), transforms.ToTensor()]
     for step in config["transforms"]:
         if step["type"] in known:  # The others are random augmentations.
-            steps.append(known[step["type"]](**{key: value for key, value in step.items() if key != "type"}))
+            options = {key: value for key, value in step.items() if key != "type"}
+            if "interpolation" in options:
+                options["interpolation"] = transforms.InterpolationMode(options["interpolation"])
+            steps.append(known[step["type"]](**options))
     compose: Callable[[Any], Tensor] = transforms.Compose(steps)
     return compose
 

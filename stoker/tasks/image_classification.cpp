@@ -11,33 +11,33 @@
 namespace stoker {
 namespace {
 
+/// Its statistics are the metrics' sums, and then the number of samples that were not skipped.
 class ImageClassification final : public Task {
  public:
-  ImageClassification(ImageClassificationOptions options, ImageSchema images)
-      : options_(std::move(options)), images_(std::move(images)) {}
+  ImageClassification(const ImageClassificationOptions& options, const Json& schema)
+      : images_(ImageSchema::from(schema)), loss_(options, schema), metrics_(options.metrics, schema) {}
 
-  std::vector<double> denominators(const Batch& batch) const override {
-    return {batch["labels"].ne(kernels::kNoLabel).sum().item<double>()};
-  }
+  std::vector<double> denominators(const Batch& batch) const override { return {loss_.denominator(batch["labels"])}; }
 
   Tensors inputs(const Batch& batch) const override { return {batch["images"]}; }
 
   Scores score(const Tensors& outputs, const Batch& batch) const override {
-    const auto scored = kernels::cross_entropy(outputs.at(0), batch["labels"], options_.label_smoothing);
-    const int64_t top = std::min<int64_t>(5, std::ssize(images_.classes));
-    return {{scored.loss_sum}, at::stack({scored.ranks.lt(1), scored.ranks.lt(top)}).sum(1)};
+    const at::Tensor& labels = batch["labels"];
+    const at::Tensor counted = kernels::hard_labels(labels).ne(kernels::kNoLabel).sum(0);
+    return {{loss_.sum(outputs.at(0), labels)}, metrics_.sums(outputs.at(0), labels, counted)};
   }
 
   Metrics metrics(const Totals& totals) const override {
+    const double counted = totals.statistic(metrics_.size());
     Metrics metrics = Task::metrics(totals);
-    for (const ClassMetric metric : options_.metrics) {
-      const auto index = static_cast<size_t>(metric);
-      metrics[names_of(metric)[index]] = totals.mean_of(totals.statistic(index), 0);
-      if (metric == ClassMetric::kAccuracy) metrics["correct"] = std::llround(totals.statistic(index));
-    }
-    const int64_t skipped = totals.denominators.empty() ? 0 : totals.samples - std::llround(totals.denominators[0]);
-    if (skipped > 0) metrics["skipped_samples"] = skipped;
+    metrics.update(metrics_.values(totals.statistics, counted));
+    if (const int64_t skipped = totals.samples - std::llround(counted); skipped > 0)
+      metrics["skipped_samples"] = skipped;
     return metrics;
+  }
+
+  std::vector<Json> interpret(const Tensors& outputs, const Asking& asking) const override {
+    return classes::predictions(outputs.at(0), images_.classes, asking);
   }
 
   void examine(const Tensors& outputs, const Batch& batch, Scores& scores) const override {
@@ -51,28 +51,27 @@ class ImageClassification final : public Task {
   std::map<std::string, std::string> export_files(const Json& recipe) const override {
     Json config = {{"model", recipe.at("model")}};
     config.update(images_.json());
-    config.erase("kind");
+    for (const char* key : {"kind", "class_counts", "source_size"}) config.erase(key);
     config["transforms"] = recipe.at("data").value("transforms", Json::object()).value("eval", Json::array());
     return {{"config.json", config.dump(2) + "\n"},
             {"classifier.py", std::string(embedded_files().at("stoker/tasks/classifier.py"))}};
   }
 
  private:
-  ImageClassificationOptions options_;
   ImageSchema images_;
+  ClassLoss loss_;
+  MetricSet metrics_;
 };
 
 }  // namespace
 
 void ImageClassificationOptions::describe(Fields& fields) {
-  fields.add("label_smoothing", label_smoothing, "The share of each label that is spread over all classes")
-      .at_least(0)
-      .below(1);
+  ClassLossOptions::describe(fields);
   fields.add("metrics", metrics, "Reported beside the loss");
 }
 
 std::unique_ptr<Task> ImageClassificationOptions::build(const Task::Context& context) const {
-  return std::make_unique<ImageClassification>(*this, ImageSchema::from(context.schema));
+  return std::make_unique<ImageClassification>(*this, context.schema);
 }
 
 }  // namespace stoker

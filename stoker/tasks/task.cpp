@@ -39,8 +39,11 @@ std::vector<std::string> Task::metric_names() const {
 
 std::vector<Json> Task::predict(const Model& /*model*/, std::span<const Query> /*queries*/,
                                 const Asking& /*asking*/) const {
-  throw InputError(
-      "this run's task makes no predictions from lines of text; use a run of text_classification or translation");
+  throw InputError("this run's task makes no predictions; those of classifiers and of translation do");
+}
+
+std::vector<Json> Task::interpret(const Tensors& /*outputs*/, const Asking& asking) const {
+  return Task::predict({}, {}, asking);
 }
 
 }  // namespace stoker

@@ -85,6 +85,8 @@ class Task {
   /// An object for each query. A classifier's has `label` and `probability`, and if `top_k` is above 1, as many under
   /// `top`. A translation has `text` and `score`.
   virtual std::vector<Json> predict(const Model& model, std::span<const Query> queries, const Asking& asking) const;
+  /// The same for pictures, from what the model made of them.
+  virtual std::vector<Json> interpret(const Tensors& outputs, const Asking& asking) const;
 
   /// What Python needs beside the weights, by file name. `recipe` has every option of the run.
   virtual std::map<std::string, std::string> export_files(const Json& /*recipe*/) const { return {}; }

@@ -1,6 +1,5 @@
 #include "stoker/base/log.h"
 #include "stoker/data/text/token_batch.h"
-#include "stoker/kernels/ops.h"
 #include "stoker/models/bert_options.h"
 #include "stoker/tasks/classes.h"
 #include "stoker/tasks/text_tasks.h"
@@ -11,9 +10,9 @@ namespace {
 /// Its statistics are the tokens, and then three counts for each class: hits, guesses and labels.
 class TextClassification final : public Task {
  public:
-  TextClassification(TextSchema text, double smoothing) : text_(std::move(text)), smoothing_(smoothing) {}
+  TextClassification(TextSchema text, ClassLoss loss) : text_(std::move(text)), loss_(std::move(loss)) {}
 
-  std::vector<double> denominators(const Batch& batch) const override { return {static_cast<double>(batch.size())}; }
+  std::vector<double> denominators(const Batch& batch) const override { return {loss_.denominator(batch["labels"])}; }
 
   Tensors inputs(const Batch& batch) const override { return PackedTokens::from(batch).tensors(); }
 
@@ -23,8 +22,7 @@ class TextClassification final : public Task {
     const at::Tensor is_guess = outputs.at(0).detach().argmax(1, /*keepdim=*/true) == all;
     const at::Tensor is_label = labels.unsqueeze(1) == all;
     const at::Tensor counts = at::stack({is_guess & is_label, is_guess, is_label}, 2).sum(0);
-    return {{kernels::cross_entropy(outputs.at(0), labels, smoothing_).loss_sum},
-            at::cat({batch["lengths"].sum(0, /*keepdim=*/true), counts.flatten()})};
+    return {{loss_.sum(outputs.at(0), labels)}, at::cat({batch["lengths"].sum(0, /*keepdim=*/true), counts.flatten()})};
   }
 
   /// As in scikit-learn, macro-F1 is the mean over the classes that occur as a label or as a guess.
@@ -40,7 +38,7 @@ class TextClassification final : public Task {
       ++occurring;
     }
     return {{"loss", totals.loss()},
-            {"accuracy", totals.mean_of(hits, 0)},
+            {"accuracy", hits / std::max(1.0, static_cast<double>(totals.samples))},
             {"correct", std::llround(hits)},
             {"macro_f1", f1_sum / std::max(1.0, occurring)},
             {"tokens", std::llround(totals.statistic(0))}};
@@ -55,13 +53,11 @@ class TextClassification final : public Task {
   }
 
   std::vector<Json> predict(const Model& model, std::span<const Query> queries, const Asking& asking) const override {
-    if (asking.beam || asking.length_penalty)
-      throw InputError("--beam and --length-penalty are for translation; a classifier has --top-k instead");
-    if (queries.empty()) return {};
+    if (queries.empty()) return classes::predictions(at::empty({0, 0}), text_.classes, asking);
     std::vector<TokenSample> samples;
     samples.reserve(queries.size());
     for (const Query& query : queries) samples.push_back(encode(query));
-    return classes::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, asking.top_k);
+    return classes::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, asking);
   }
 
   std::map<std::string, std::string> export_files(const Json& recipe) const override {
@@ -82,21 +78,15 @@ class TextClassification final : public Task {
   }
 
   TextSchema text_;
-  double smoothing_;
+  ClassLoss loss_;
 };
 
 }  // namespace
 
-void TextClassificationOptions::describe(Fields& fields) {
-  fields.add("label_smoothing", label_smoothing, "The share of each label that is spread over all classes")
-      .at_least(0)
-      .below(1);
-}
-
 std::unique_ptr<Task> TextClassificationOptions::build(const Task::Context& context) const {
   TextSchema text = TextSchema::from(context.schema);
   if (text.classes.empty()) throw OptionError("", "needs labels, from text_table; masked text is for bert_pretraining");
-  return std::make_unique<TextClassification>(std::move(text), label_smoothing);
+  return std::make_unique<TextClassification>(std::move(text), ClassLoss(*this, context.schema));
 }
 
 }  // namespace stoker

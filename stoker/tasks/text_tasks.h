@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stoker/base/options.h"
+#include "stoker/tasks/class_loss.h"
 #include "stoker/tasks/task.h"
 
 namespace stoker {
@@ -14,14 +14,11 @@ struct BertPretrainingOptions {
   static std::unique_ptr<Task> build(const Task::Context& context);
 };
 
-struct TextClassificationOptions {
+struct TextClassificationOptions : ClassLossOptions {
   using Kind = Task;
   static constexpr auto kName = "text_classification";
   static constexpr auto kHelp = "One label for each text or pair of texts, learned by cross-entropy";
 
-  double label_smoothing = 0;
-
-  void describe(Fields& fields);
   std::unique_ptr<Task> build(const Task::Context& context) const;
 };
 

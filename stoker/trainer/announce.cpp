@@ -55,8 +55,8 @@ void announce(const Trainer& trainer) {
   const Duration& duration = recipe.train.duration;
   log::info("data: {}, {} samples to train on and {} to evaluate", recipe.data.name(),
             format_count(trainer.plan().samples), format_count(setup.data->for_evaluation(Split::kEval)->size()));
-  log::info("model: {}, {} parameters, on {}", recipe.model.name(), format_count(engine.parameters().count()),
-            describe_hardware(setup));
+  log::info("model: {}, {} parameters{}, on {}", recipe.model.name(), format_count(engine.parameters().count()),
+            recipe.init.freeze.empty() ? "" : " to train", describe_hardware(setup));
   const bool counts_steps = !duration.is_time() && duration.unit != Duration::Unit::kSteps;
   log::info("training: {}{} with {} at batch size {}, in {}", duration.str(),
             counts_steps ? fmt::format(" ({} steps)", format_count(trainer.plan().steps_in(duration))) : "",

@@ -1,7 +1,9 @@
 #include "stoker/trainer/builtins.h"
 
 #include "stoker/data/images/image_folder.h"
+#include "stoker/data/images/mixers.h"
 #include "stoker/data/images/published_sets.h"
+#include "stoker/data/images/rand_augment.h"
 #include "stoker/data/images/transforms.h"
 #include "stoker/data/text/parallel_text.h"
 #include "stoker/data/text/text_sets.h"
@@ -28,12 +30,14 @@ Registry builtin_components() {
   registry.add<ImageClassificationOptions, BertPretrainingOptions, TextClassificationOptions, TranslationOptions>();
   registry.add<MnistOptions, FashionMnistOptions, Cifar10Options, Cifar100Options, ImageFolderOptions>();
   registry.add<BertRecordsOptions, TextCorpusOptions, TextTableOptions, ParallelTextOptions>();
-  registry.add<Resize, RandomCrop, CenterCrop, RandomResizedCrop, HorizontalFlip, Normalize, Cutout>();
+  registry.add<Resize, RandomCrop, CenterCrop, RandomResizedCrop, HorizontalFlip, Normalize, Cutout, RandAugment, Mixup,
+               Cutmix>();
   registry.add<LeNetOptions, ConvNetOptions, ResNet8Options, ResNet18Options, ResNet34Options, ResNet50Options,
                BertOptions, TransformerOptions>();
   registry.add<SgdOptions, AdamOptions, AdamWOptions, LambOptions, ThorOptions, MuonOptions>();
   registry.add<ConstantScheduleOptions, StepScheduleOptions, CosineScheduleOptions, PolynomialScheduleOptions,
                ExponentialScheduleOptions, InverseSqrtScheduleOptions, PlateauScheduleOptions>();
+  registry.add<Accuracy, Top5Accuracy>();
   registry.add<EarlyStoppingOptions>();
   return registry;
 }

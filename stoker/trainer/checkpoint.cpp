@@ -13,7 +13,7 @@ std::string checksum_of(Json state) {
 
 Json read_state(const fs::path& path) {
   if (!fs::exists(path)) throw DamagedCheckpoint("{} is missing", path.string());
-  Json state = Json::parse(read_file(path, kMaxStateBytes), nullptr, /*allow_exceptions=*/false);
+  Json state = parse_json(read_file(path, kMaxStateBytes));
   if (!state.is_object()) throw DamagedCheckpoint("{} is cut short or not JSON", path.string());
   check_format_version(state, kFormatVersion, path);
   if (state["checksum"] != checksum_of(state)) throw DamagedCheckpoint("{} fails its checksum", path.string());

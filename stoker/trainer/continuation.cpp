@@ -32,6 +32,10 @@ std::string list(const std::vector<Difference>& changes, const Recipe& now) {
 }  // namespace
 
 Recipe recipe_of(const Checkpoint& checkpoint, const Registry& registry) {
+  if (!checkpoint.state().contains("recipe")) {
+    throw InputError("{} comes from a program's own loop, and has no recipe; take its weights with init.from",
+                     checkpoint.folder().string());
+  }
   const std::string name = "the recipe in " + (checkpoint.folder() / Checkpoint::kStateFile).string();
   return Recipe::read(parse_yaml(checkpoint.state().at("recipe"), name), registry);
 }

@@ -17,7 +17,7 @@ Forecaster::Forecaster(const Recipe& recipe, const DataSource& data)
 }
 
 Forecaster::Trial Forecaster::make_trial(int64_t tensor_ranks) const {
-  Trial trial{recipe_.model.build({schema_, Group::pretend({0, tensor_ranks})})};
+  Trial trial{recipe_.build_model({schema_, Group::pretend({0, tensor_ranks})})};
   trial.task = recipe_.task.build({schema_, trial.model->vocabulary});
   trial.footprint = std::make_unique<Footprint>(*trial.model, *trial.task, recipe_.train.engine);
   return trial;

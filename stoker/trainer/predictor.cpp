@@ -12,17 +12,51 @@ Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry, con
       recipe_(recipe_of(checkpoint, registry)),
       task_(recipe_.task.build({checkpoint.state().at("schema")})),
       model_(recipe_.model.build({checkpoint.state().at("schema")})) {
-  predict({});  // A task that cannot says so before any input is read.
+  // A task that cannot answer says so before any input is read.
+  if (const Json& schema = checkpoint.state().at("schema"); ImageSchema::is_kind_of(schema)) {
+    const ImageSchema images = ImageSchema::from(schema);
+    task_->interpret({at::empty({0, std::ssize(images.classes)})}, asking);
+    TransformList transforms;
+    if (const Source written = recipe_.source.at("data.transforms.eval"); !written.value.is_null())
+      Codec<TransformList>::read(written, registry, transforms);
+    pictures_.emplace(images, transforms);
+  } else {
+    predict({});
+  }
   install_caching_allocator();
   at::set_num_threads(static_cast<int>(available_cores()));
-  for (const auto& [name, tensor] : model_->state()) tensor.set_data(at::empty(tensor.sizes(), tensor.options()));
-  load_tensors(SafetensorsReader(checkpoint.folder() / Checkpoint::kModelFile), model_->state());
+  const SafetensorsReader weights(checkpoint.folder() / Checkpoint::kModelFile);
+  model_->assign(feed_for(model_->outline(), weights));
   model_->set_training(false);
 }
 
 std::vector<Json> Predictor::predict(std::span<const Task::Query> queries) const {
   const at::NoGradGuard no_gradients;
-  return task_->predict(*model_, queries, asking_);
+  return pictures_ ? classify(*pictures_, queries) : task_->predict(*model_, queries, asking_);
+}
+
+std::vector<Json> Predictor::classify(const PictureReader& reader, std::span<const Task::Query> queries) const {
+  std::vector<Json> answers(queries.size());
+  Tensors images(queries.size());
+  at::parallel_for(0, std::ssize(queries), 1, [&](int64_t begin, int64_t end) {
+    for (auto i = static_cast<size_t>(begin); std::cmp_less(i, end); ++i) {
+      answers[i] = {{"file", queries[i].text}};
+      try {
+        images[i] = reader.read(queries[i].text);
+      } catch (const InputError& error) {
+        answers[i]["error"] = error.what();
+      }
+    }
+  });
+  std::erase_if(images, [](const at::Tensor& image) { return !image.defined(); });
+  if (images.empty()) return answers;
+
+  const Batch batch{{{"images", at::cat(images).contiguous(at::MemoryFormat::ChannelsLast)}}};
+  const std::vector<Json> guesses = task_->interpret(model_->forward(task_->inputs(batch)), asking_);
+  for (size_t next = 0; Json& answer : answers) {
+    if (!answer.contains("error")) answer.update(guesses.at(next++));
+  }
+  return answers;
 }
 
 }  // namespace stoker

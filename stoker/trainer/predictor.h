@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stoker/optim/parameter_store.h"
+#include "stoker/data/images/picture_reader.h"
 #include "stoker/trainer/checkpoint.h"
 #include "stoker/trainer/recipe.h"
 
@@ -11,14 +11,20 @@ class Predictor {
  public:
   Predictor(const Checkpoint& checkpoint, const Registry& registry, const Task::Asking& asking = {});
 
-  /// See `Task::predict`.
+  /// Whether a query's text is the path of an image file.
+  bool takes_pictures() const { return pictures_.has_value(); }
+
+  /// See `Task::predict`. The answer for a picture also has its `file`, and if that cannot be read, just an `error`.
   std::vector<Json> predict(std::span<const Task::Query> queries) const;
 
  private:
+  std::vector<Json> classify(const PictureReader& reader, std::span<const Task::Query> queries) const;
+
   Task::Asking asking_;
   Recipe recipe_;
   std::unique_ptr<Task> task_;
   std::unique_ptr<Model> model_;
+  std::optional<PictureReader> pictures_;
 };
 
 }  // namespace stoker

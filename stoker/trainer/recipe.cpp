@@ -9,8 +9,14 @@ namespace stoker {
 void InitOptions::describe(Fields& fields) {
   fields
       .add("from", from,
-           "Start from these weights: a safetensors file, an export, a checkpoint, a run or hf://ORG/NAME")
+           "Start from these weights: a safetensors file, a PyTorch state dict, an export, a run or hf://ORG/NAME")
       .or_word("none");
+  fields.add("freeze", freeze, R"(Patterns for parameters or modules that are not trained, such as ["*", "!fc"])");
+  fields.add("ignore", ignore, "Patterns for those that are not taken from init.from");
+}
+
+void InitOptions::complete() const {
+  if (!ignore.empty() && !from) throw OptionError("ignore", "needs init.from, whose weights it leaves out");
 }
 
 void TrainOptions::describe(Fields& fields) {
@@ -67,6 +73,7 @@ Recipe Recipe::read(const Value& value, const Registry& registry) {
   Recipe recipe;
   recipe.source = {value, ""};
   origin::inherit_architecture(recipe.source.value, registry);
+  origin::inherit_preprocessing(recipe.source.value, registry);
   Codec<Recipe>::read(recipe.source, registry, recipe);
   return recipe;
 }
@@ -78,6 +85,12 @@ std::unique_ptr<DataSource> Recipe::build_data(const Json& saved_schema) const {
     if (!saved_schema.is_null() || !init.from) return saved_schema;
     return source.at("init.from").blame([&] { return origin::schema(*init.from); });
   }});
+}
+
+std::unique_ptr<Model> Recipe::build_model(const Model::Context& context) const {
+  std::unique_ptr<Model> built = model.build(context);
+  source.at("init").blame([&] { built->freeze(init.freeze); });
+  return built;
 }
 
 BatchPlan Recipe::plan(const DataSource& built_data) const {

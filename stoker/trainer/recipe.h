@@ -16,8 +16,11 @@ namespace stoker {
 
 struct InitOptions {
   std::optional<Location> from;
+  Patterns freeze;
+  Patterns ignore;
 
   void describe(Fields& fields);
+  void complete() const;
 };
 
 struct TrainOptions {
@@ -66,6 +69,8 @@ struct Recipe {
 
   /// What `init.from` would bring along comes from `saved_schema` instead, if that is a checkpoint's.
   std::unique_ptr<DataSource> build_data(const Json& saved_schema = {}) const;
+  /// With `init.freeze` applied.
+  std::unique_ptr<Model> build_model(const Model::Context& context) const;
   /// The steps over its training split.
   BatchPlan plan(const DataSource& built_data) const;
 };

@@ -15,8 +15,11 @@ struct Document {
   Value value;
 };
 
-/// A file or run wins over a built-in of the same name, except in what a built-in extends.
-Document open_document(const std::string& reference, const Origin& from, const std::vector<std::string>& chain) {
+/// A file or run wins over a built-in of the same name, except in what a built-in extends. A program's own recipe wins
+/// over both, since the program's file often has its name.
+Document open_document(const std::string& reference, const Origin& from, const std::vector<std::string>& chain,
+                       const Registry& registry) {
+  if (const Value* adopted = registry.adopted(reference)) return {reference, *adopted};
   const auto builtins = builtin_recipes();
   const fs::path path = resolve_path(reference, from.folder);
   const fs::path file = fs::is_directory(path) ? path / RunFolder::kRecipeFile : path;
@@ -37,19 +40,20 @@ Document open_document(const std::string& reference, const Origin& from, const s
                    from.place.empty() ? "" : from.place + ": ", reference, suggest(reference, names));
 }
 
-Value extend(Value value, const std::vector<std::string>& chain);
+Value extend(Value value, const std::vector<std::string>& chain, const Registry& registry);
 
-Value resolve(const std::string& reference, const Origin& from, std::vector<std::string> chain) {
-  auto [identity, value] = open_document(reference, from, chain);
+Value resolve(const std::string& reference, const Origin& from, std::vector<std::string> chain,
+              const Registry& registry) {
+  auto [identity, value] = open_document(reference, from, chain, registry);
   const bool is_cycle = std::ranges::find(chain, identity) != chain.end();
   chain.push_back(identity);
   if (is_cycle)
     throw InputError("{}: extends goes in a circle: {}; remove one link", from.place, fmt::join(chain, " → "));
-  return extend(std::move(value), chain);
+  return extend(std::move(value), chain, registry);
 }
 
 /// The recipe with everything that it extends laid beneath it.
-Value extend(Value value, const std::vector<std::string>& chain) {
+Value extend(Value value, const std::vector<std::string>& chain, const Registry& registry) {
   if (!value.is_map()) {
     throw InputError("{} is {}; a recipe has keys such as task, data and model. See `stoker list recipe quickstart`",
                      value.origin.place, value.is_null() ? "empty" : "not a map");
@@ -58,7 +62,7 @@ Value extend(Value value, const std::vector<std::string>& chain) {
   Value merged = Value::map();
   if (const Value* parent = value.find("extends"); parent != nullptr && !parent->is_null()) {
     if (!parent->is_scalar()) Source{*parent, "extends"}.fail("must name one recipe; got " + parent->str());
-    merged = resolve(parent->text, parent->origin, chain);
+    merged = resolve(parent->text, parent->origin, chain, registry);
   }
   value.erase("extends");
   merge(merged, value);
@@ -70,12 +74,12 @@ Value extend(Value value, const std::vector<std::string>& chain) {
 
 std::map<std::string, std::string_view> builtin_recipes() { return embedded_in("recipes"); }
 
-Value resolve_recipe(const Value& recipe) {
-  return recipe.is_scalar() ? resolve(recipe.text, recipe.origin, {}) : extend(recipe, {});
+Value resolve_recipe(const Value& recipe, const Registry& registry) {
+  return recipe.is_scalar() ? resolve(recipe.text, recipe.origin, {}, registry) : extend(recipe, {}, registry);
 }
 
 Recipe load_recipe(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry) {
-  Value value = resolve(reference, {}, {});
+  Value value = resolve(reference, {}, {}, registry);
   for (const std::string& assignment : overrides) merge(value, parse_override(assignment));
   Recipe recipe = Recipe::read(value, registry);
   recipe.name = resolve_path(reference).stem();

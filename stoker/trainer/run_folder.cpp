@@ -34,7 +34,7 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)), existing_(nearest_
     throw InputError("another run is using {}; wait for it to end, or choose another --out", path_.string());
   }
   if (!holds_run(path_)) return;
-  notes_ = Json::parse(read_file(path_ / kNotesFile, 1'000'000), nullptr, /*allow_exceptions=*/false);
+  notes_ = parse_json(read_file(path_ / kNotesFile, 1'000'000));
   if (!notes_.is_object()) {
     throw InputError("{} is damaged; replace its contents with {{}}", (path_ / kNotesFile).string());
   }

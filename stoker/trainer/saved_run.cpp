@@ -5,10 +5,13 @@
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/formats/yaml.h"
+#include "stoker/models/import.h"
 #include "stoker/optim/sgd.h"
+#include "stoker/tasks/classes.h"
 #include "stoker/trainer/checkpoint_average.h"
-#include "stoker/trainer/checkpoint_folder.h"
+#include "stoker/trainer/checkpointer.h"
 #include "stoker/trainer/continuation.h"
+#include "stoker/trainer/origin.h"
 #include "stoker/trainer/run_folder.h"
 #include "stoker/trainer/setup.h"
 
@@ -88,11 +91,18 @@ Json evaluate(const Checkpoint& checkpoint, Split split, const std::vector<std::
   stateless.optimizer = SgdOptions();
   stateless.train.engine.ema.reset();
   Setup setup(stateless, group, checkpoint.state().at("schema"));
-  setup.load_weights(checkpoint.folder() / Checkpoint::kModelFile);
-  const Totals totals = setup.evaluate(split).value_or(Evaluation()).totals;
+  const auto classes_in = [](const Json& schema) { return schema.contains("classes") ? schema["classes"] : Json(); };
+  if (const Json known = classes_in(checkpoint.state().at("schema")); known != classes_in(setup.schema)) {
+    throw InputError("the data has the classes {:.200}, and the run learned {:.200}; give data with the same ones",
+                     dump(classes_in(setup.schema)), dump(known));
+  }
+  load_saved_weights(setup.engine, checkpoint.folder() / Checkpoint::kModelFile);
+  const Evaluation evaluation = setup.evaluate(split).value_or(Evaluation());
+  const Totals& totals = evaluation.totals;
   Json result = {
       {"split", names_of(split)[static_cast<size_t>(split)]}, {"step", checkpoint.step()}, {"samples", totals.samples}};
   result.update(setup.task->metrics(totals));
+  if (evaluation.review.contains("confusion")) result["classes"] = classes::figures(evaluation.review);
   result["checkpoint"] = checkpoint.folder().string();
   return result;
 }
@@ -118,6 +128,16 @@ std::vector<std::string> export_model(const Checkpoint& checkpoint, const fs::pa
   weights.publish();
   for (const auto& [name, contents] : files) write_file_atomically(folder / name, contents);
   return names;
+}
+
+void load_weights(torch::nn::Module& module, const std::string& from) {
+  Location location;
+  Codec<Location>::read({Value::scalar(from), "load_weights: the place"}, {}, location);
+  const auto reader =
+      TensorReader::open(Source{{}, "load_weights: the place"}.blame([&] { return origin::weights(location); }));
+  Model model;
+  model.add({.module = {std::shared_ptr<void>(), &module}});
+  model.assign(import_weights(model, *reader));
 }
 
 }  // namespace stoker

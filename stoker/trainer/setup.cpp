@@ -15,12 +15,13 @@ namespace {
 std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema, const Mesh& mesh) {
   recipe.task.build({schema});   // It is the one to say that the data is of another kind.
   at::manual_seed(recipe.seed);  // Stock modules initialise themselves from LibTorch's generator.
-  return recipe.model.build({schema, mesh.tensor});
+  return recipe.build_model({schema, mesh.tensor});
 }
 
-Layout layout_for(const Recipe& recipe, const DataSource& data, const Mesh& mesh) {
+Layout layout_for(const Recipe& recipe, const DataSource& data, const Model& model, const Mesh& mesh) {
   Layout layout{mesh, recipe.parallel};
-  if (mesh.pipeline.size() > 1 && !recipe.parallel.stages) layout.block_costs = Forecaster(recipe, data).block_costs();
+  if (mesh.pipeline.size() > 1 && model.blocks().size() > 1 && !recipe.parallel.stages)
+    layout.block_costs = Forecaster(recipe, data).block_costs();
   return layout;
 }
 
@@ -70,7 +71,7 @@ Setup::Setup(Recipe from, const Group& group, const Json& saved_schema)
       task(recipe.task.build({schema, model->vocabulary})),
       engine(recipe.source.blame([&] {
         return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed,
-                      layout_for(recipe, *data, mesh));
+                      layout_for(recipe, *data, *model, mesh));
       })),
       monitor(engine.device().is_cpu() ? nullptr : Gpu::open(engine.device().index())) {
   if (data->for_evaluation(Split::kEval)->size() == 0) recipe.train.eval_every.reset();
@@ -116,14 +117,10 @@ std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool(
   return Evaluation{join_ranks({own}, group).front(), findings.defined() ? task->review(findings, *dataset) : Json()};
 }
 
-void Setup::load_weights(const fs::path& file) {
-  const auto reader = mesh.world.is_leader() ? std::make_unique<SafetensorsReader>(file) : nullptr;
-  engine.load_weights(reader ? feed_for(model->outline(), *reader) : TensorFeed());
-}
-
 void Setup::import_weights(const fs::path& file) {
-  const auto reader = mesh.world.is_leader() ? std::make_unique<SafetensorsReader>(file) : nullptr;
-  engine.load_weights(reader ? stoker::import_weights(*model, *reader) : TensorFeed());
+  const auto reader = mesh.world.is_leader() ? TensorReader::open(file) : nullptr;
+  const auto feed = [&] { return stoker::import_weights(*model, *reader, recipe.init.ignore); };
+  engine.load_weights(reader ? recipe.source.at("init").blame(feed) : TensorFeed());
 }
 
 }  // namespace stoker

@@ -21,9 +21,7 @@ struct Setup {
   /// One pass over a split, with each sample counted once. Empty if `should_stop` cut it short on any rank.
   std::optional<Evaluation> evaluate(Split split, const std::function<bool()>& should_stop = [] { return false; });
 
-  /// Those of a checkpoint of this very model. Here and below, only the leader's argument counts.
-  void load_weights(const fs::path& file);
-  /// See `stoker::import_weights`.
+  /// See `stoker::import_weights`. Only the leader's argument counts.
   void import_weights(const fs::path& file);
 
   Recipe recipe;

@@ -4,6 +4,8 @@
 #include "stoker/base/trace.h"
 #include "stoker/comm/job.h"
 #include "stoker/formats/checksum.h"
+#include "stoker/trainer/builtins.h"
+#include "stoker/trainer/recipe_files.h"
 #include "stoker/trainer/run_keeper.h"
 #include "stoker/trainer/signals.h"
 
@@ -61,6 +63,14 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
     if (keeper && is_passing_shortage(error)) keeper->note_shortage(trainer);
     throw;
   }
+}
+
+Outcome train(const Recipe& recipe, RunOptions options) {
+  Registry registry = builtin_components();
+  registry.adopt(recipe.name, recipe.write());
+  const Recipe checked = load_recipe(recipe.name, {}, registry);
+  if (options.folder.empty()) options.folder = default_run_folder(checked, options.from);
+  return train(checked, registry, options);
 }
 
 }  // namespace stoker

@@ -29,7 +29,7 @@ Trainer::Trainer(Setup& setup, const fs::path& folder)
       schedule_(setup.recipe.schedule.build(
           {setup.engine.optimizer().base_lr(), plan_, setup.recipe.train.duration, evaluation_metrics(setup)})),
       hooks_(group().is_leader() ? HookList(setup.recipe, {folder, evaluation_metrics(setup)}) : HookList()),
-      checkpoints_(folder),
+      checkpoints_(setup.engine, folder, setup.recipe.checkpoint.keep),
       data_fingerprint_(setup.data->fingerprint()) {
   setup.engine.optimizer().fit_to({.plan = plan_, .duration = setup.recipe.train.duration});
 }
@@ -38,7 +38,7 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
   const Engine& engine = setup_.engine;
   Loader loader(dataset_, plan_, setup_.recipe.loader, {position().steps, std::numeric_limits<int64_t>::max()},
                 {engine.partition(), engine.device()});
-  if (group().is_leader()) checkpoints_.tidy(position().steps);
+  if (group().is_leader()) checkpoints_.folder().tidy(position().steps);
   for (const auto& hook : hooks_) hook->on_start(*this);
   if (has_unsaved_work_) save(/*as_step=*/true);  // A branch, which could not otherwise be resumed alone.
 
@@ -107,7 +107,7 @@ void Trainer::catch_up() {
   const auto& every = setup_.recipe.checkpoint.every;
   const bool as_step = every && has_unsaved_work_ && (is_at_end() || is_due(every, progress_.saved));
   if (as_step || agreed_.hook_saves) save(as_step);
-  checkpoints_.poll();
+  checkpoints_.folder().poll();
 }
 
 void Trainer::report_due() {
@@ -201,7 +201,7 @@ void Trainer::pause(bool with_report) {
 void Trainer::expect_finite(double value, const std::string& what, int64_t step) {
   if (std::isfinite(value) || !group().is_leader()) return;
   checkpoints_.wait();
-  const std::optional<Checkpoint> last = checkpoints_.newest();
+  const std::optional<Checkpoint> last = checkpoints_.folder().newest();
   throw Diverged(
       "training diverged: {} is not finite at step {}. Lower optimizer.lr, or add schedule.warmup or train.clip_norm. "
       "{}",

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "stoker/base/stopwatch.h"
-#include "stoker/trainer/checkpoint_folder.h"
+#include "stoker/trainer/checkpointer.h"
 #include "stoker/trainer/hook_list.h"
 #include "stoker/trainer/progress.h"
 #include "stoker/trainer/setup.h"
@@ -86,7 +86,6 @@ class Trainer {
 
   // trainer_state.cpp
   void save(bool as_step);
-  void write_checkpoints(const std::vector<std::string>& names);
   Json state() const;
   void restore(const Json& state, bool is_branch);
   void settle_micro_batch_size(const std::vector<Json>& notes);
@@ -96,7 +95,7 @@ class Trainer {
   BatchPlan plan_;
   std::unique_ptr<Schedule> schedule_;
   HookList hooks_;
-  CheckpointFolder checkpoints_;
+  Checkpointer checkpoints_;
   std::string data_fingerprint_;
 
   Progress progress_;

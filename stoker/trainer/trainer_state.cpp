@@ -3,8 +3,6 @@
 
 #include "stoker/base/trace.h"
 #include "stoker/formats/yaml.h"
-#include "stoker/runtime/allocator.h"
-#include "stoker/runtime/tensor_file.h"
 #include "stoker/trainer/forecaster.h"
 #include "stoker/trainer/trainer.h"
 
@@ -17,23 +15,6 @@ void expect_same_on_all_ranks(const Group& group, const std::string& what, const
   const auto odd = std::ranges::find_if(all, [&](const Json& other) { return other != all.front(); });
   if (odd != all.end())
     throw InputError("rank {} has read other {} than rank 0; give every host the same files", odd - all.begin(), what);
-}
-
-void restore_engine(Engine& engine, int64_t updates, const std::optional<Checkpoint>& checkpoint, bool is_branch) {
-  std::optional<SafetensorsReader> file;
-  if (checkpoint) file.emplace(checkpoint->folder() / Checkpoint::kOptimizerFile);
-  const Scattered state = engine.state();
-  TensorFeed feed;
-  for (const auto& [name, tensor] : file ? state.outline() : NamedTensors()) {
-    if (const TensorEntry* entry = file ? file->find(name) : nullptr) {
-      feed[name] = [&file, entry] { return load_tensor(*file, *entry); };
-    } else if (!is_branch) {  // A branch may ask for state that its origin had no use for, such as momentum.
-      throw InputError("the checkpoint's {} has no {}; branch off with --from to start that at zero",
-                       Checkpoint::kOptimizerFile, name);
-    }
-  }
-  state.fill(feed);
-  engine.resume(updates);
 }
 
 /// Ranks that share a model cannot try a size and fail alone, so for them it is foreseen. Collective.
@@ -58,8 +39,6 @@ int64_t forecast_micro_batch_size(const Setup& setup) {
 void Trainer::save(bool as_step) {
   collect();
   const trace::Span span("checkpoint");
-  const Scoped accounting(Accounting{.counts = false});
-  checkpoints_.wait();  // Before copying, so that there is never more than one snapshot in memory.
   agreed_.hook_saves = false;
   if (as_step) {
     progress_.saved = position();
@@ -68,39 +47,18 @@ void Trainer::save(bool as_step) {
     names_to_save_.push_back(CheckpointFolder::step_name(position().steps));
   }
   const std::vector<std::string> names = group().share(std::exchange(names_to_save_, {}));
-  setup_.engine.with_final_weights([&] { write_checkpoints(names); });
-}
-
-/// A model that a rank can hold is copied, and written while training goes on. A split one streams to the disk.
-void Trainer::write_checkpoints(const std::vector<std::string>& names) {
-  const Scattered weights = setup_.engine.weights();
-  const Scattered rest = setup_.engine.state();
-  if (const std::string name = weights.find_not_finite(); !name.empty()) expect_finite(NAN, name, position().steps);
-
-  const std::optional<int64_t> keep = setup_.recipe.checkpoint.keep;
-  if (!setup_.engine.splits_model()) {
-    Snapshot snapshot{weights.stream().buffered(), rest.stream().buffered(), state()};
-    if (group().is_leader()) checkpoints_.save(std::move(snapshot), names, keep);
-  } else if (group().is_leader()) {
-    checkpoints_.write({weights.stream(), rest.stream(), state()}, names, keep);
-  } else {
-    for (size_t i = 0; i < names.size(); ++i) {
-      weights.stream().pour({});
-      rest.stream().pour({});
-    }
-  }
+  if (const std::string odd = checkpoints_.write(names, state()); !odd.empty())
+    expect_finite(NAN, odd, position().steps);
 }
 
 Json Trainer::state() const {
   return {{"step", position().steps},
-          {"updates", setup_.engine.updates()},
           {"progress", progress_},
           {"schedule", schedule_->state()},
           {"hooks", hooks_.save()},
           {"recipe", to_yaml(setup_.recipe.write())},
           {"schema", setup_.schema},
           {"data", data_fingerprint_},
-          {"loss_scale", setup_.engine.loss_scale().state()},
           {"micro_batch", micro_batch_note()}};
 }
 
@@ -122,8 +80,7 @@ void Trainer::start_from(const StartingPoint& start) {
                                      {"state", start.checkpoint ? start.checkpoint->state() : Json()}});
   if (shared["has_weights"]) setup_.import_weights(start.weights.value_or(""));
   if (!shared["state"].is_null()) {
-    setup_.load_weights(start.checkpoint ? start.checkpoint->folder() / Checkpoint::kModelFile : "");
-    restore_engine(setup_.engine, shared["state"].at("updates"), start.checkpoint, shared["is_branch"]);
+    checkpoints_.restore(start.checkpoint, shared["state"], shared["is_branch"]);
     restore(shared["state"], shared["is_branch"]);
   }
   if (setup_.recipe.train.engine.micro_batch_size.is_auto)
@@ -135,7 +92,6 @@ void Trainer::start_from(const StartingPoint& start) {
 }
 
 void Trainer::restore(const Json& state, bool is_branch) {
-  setup_.engine.loss_scale().restore(state.at("loss_scale"));
   progress_ = state.at("progress");
   if (is_branch) {
     progress_ = {.now = position(), .logged = position(), .evaluated = position()};

@@ -1,3 +1,5 @@
+#include "stoker/formats/download.h"
+
 #include <httplib.h>
 
 #include "stoker/data/published_files.h"
@@ -19,6 +21,16 @@ class Download : public InScratchFolder {
       ++requests_;
       response.set_redirect("/files/" + request.matches[1].str());
     });
+    // It is busy at first, and then breaks off after every few bytes.
+    server_.Get("/flaky", [this](const httplib::Request& request, httplib::Response& response) {
+      ranges.push_back(request.get_header_value("Range"));
+      if (ranges.size() == 1) response.status = 503;
+      const auto send = [sent = false](size_t offset, size_t /*length*/, httplib::DataSink& sink) mutable {
+        const std::string piece = std::string("0123456789").substr(offset, 4);
+        return !std::exchange(sent, true) && sink.write(piece.data(), piece.size());
+      };
+      if (ranges.size() > 1) response.set_content_provider(10, "text/plain", send);
+    });
     url_ = fmt::format("http://127.0.0.1:{}/moved", server_.bind_to_any_port("127.0.0.1"));
     thread_ = std::jthread([this] { server_.listen_after_bind(); });
     server_.wait_until_ready();
@@ -32,6 +44,9 @@ class Download : public InScratchFolder {
     return set;
   }
   int requests() const { return requests_; }
+  std::string address(const std::string& path) const { return url_.substr(0, url_.rfind('/') + 1) + path; }
+
+  std::vector<std::string> ranges;
 
  private:
   httplib::Server server_;
@@ -66,6 +81,24 @@ TEST_F(Download, AWrongFileIsNeverKeptAndTheNextTryGoesOn) {
   fs::rename("b.gz", "site/b.gz");
   EXPECT_EQ(*read_published(set, "root", {}).at("b").bytes, "second");
   EXPECT_EQ(requests(), 4);
+}
+
+TEST_F(Download, TriesAgainFromWhereItBrokeOff) {
+  download(address("flaky"), sha256_of_text("0123456789"), "a");
+  EXPECT_EQ(read("a"), "0123456789");
+  EXPECT_THAT(ranges, ElementsAre("", "", "bytes=4-", "bytes=8-"));
+
+  // What a killed process left: a good start, all of it, and rubbish.
+  write("site/b", "0123456789");
+  for (const auto& [leftover, tries] : {std::pair{"0123", 1}, {"0123456789", 1}, {"oops", 2}}) {
+    const int before = requests();
+    write(".b.download", leftover);
+    download(address("moved/b"), sha256_of_text("0123456789"), "b");
+    EXPECT_EQ(requests() - before, tries) << leftover;
+    EXPECT_EQ(read("b"), "0123456789");
+    fs::remove("b");
+  }
+  EXPECT_THAT(names_in(".", /*hidden=*/true), ElementsAre("a", "site"));
 }
 
 TEST_F(Download, PrefersDebiansPackageWhereThereIsApt) {

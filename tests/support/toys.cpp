@@ -192,6 +192,27 @@ class MemoryHog final : public Hook {
   at::Tensor held_;
 };
 
+class KeepSamples final : public Hook {
+ public:
+  using Kind = Hook;
+  static constexpr auto kName = "keep_samples";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Hook> build(const Context& context) {
+    auto hook = std::make_unique<KeepSamples>();
+    hook->file_ = context.folder / "samples.safetensors";
+    return hook;
+  }
+  void on_start(Trainer& trainer) override {
+    const auto set = trainer.setup().data->for_training();
+    save_tensors(file_, set->load(BatchPlan{set->size(), set->size()}.slots(0)).tensors);
+  }
+
+ private:
+  fs::path file_;
+};
+
 struct Dawdle : SimpleTransform<Dawdle> {
   static constexpr auto kName = "dawdle";
   static constexpr auto kHelp = "";
@@ -233,7 +254,8 @@ class Scripted final : public Task {
 
 Registry toy_components() {
   Registry registry = builtin_components();
-  registry.add<Sequences, Tagging, Tagger, DropoutNet, SplitMlp, ScriptClock, Scripted, MemoryHog, Dawdle>();
+  registry
+      .add<Sequences, Tagging, Tagger, DropoutNet, SplitMlp, ScriptClock, Scripted, MemoryHog, KeepSamples, Dawdle>();
   return registry;
 }
 

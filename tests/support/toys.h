@@ -17,6 +17,7 @@ namespace stoker::test {
 /// - task `scripted`: image classification with a metric `score`, which is `scores[step - 1]`; -1 stands for NaN.
 ///   It needs the hook `script_clock`.
 /// - hook `memory_hog`: holds a tensor of `bytes` once `after` steps are done.
+/// - hook `keep_samples`: writes all the training samples to the run's `samples.safetensors`.
 /// - transform `dawdle`: takes its time.
 Registry toy_components();
 

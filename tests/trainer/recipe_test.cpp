@@ -55,7 +55,8 @@ TEST_F(Recipes, TheFolderIgnoresWhatMayChangeOnAResume) {
 TEST_F(Recipes, ExtendsAndOverridesMergeAlike) {
   write("sub/child.yaml",
         "extends: quickstart\ndata.root: ../a b\noptimizer: sgd\nschedule: null\nhooks: [early_stopping]\n");
-  const Recipe child = recipe({"hooks.0.patience=7", "model.widths.1=5", "init.from=~/w"}, "sub/child.yaml");
+  const Recipe child =
+      recipe({"hooks.0.patience=7", "model.widths.1=5", "init.from=~/w", "data.transforms.train=[]"}, "sub/child.yaml");
   EXPECT_EQ(setting(child, "data.root"), fs::current_path() / "a b");
   EXPECT_EQ(setting(child, "init.from"), resolve_path("w", std::getenv("HOME")));
   EXPECT_EQ(setting(child, "optimizer.weight_decay"), "0");
@@ -71,7 +72,8 @@ TEST_F(Recipes, AnOverrideCanReachIntoADefaultList) {
 
 TEST_F(Recipes, AnOmittedEvaluationListTakesTrainingsSizeAndNormalisation) {
   EXPECT_EQ(setting(recipe({"data.transforms.train.0={type: random_resized_crop, size: 12}"}), "data.transforms.eval"),
-            "[{type: resize, size: [12]}, {type: center_crop, size: 12}, {type: normalize, mean: [0.5], std: [0.5]}]");
+            "[{type: resize, size: [12], interpolation: bilinear}, {type: center_crop, size: 12}, {type: normalize, "
+            "mean: [0.5], std: [0.5]}]");
   EXPECT_EQ(setting(recipe({"data.transforms.eval=[]"}), "data.transforms.eval"), "[]");
 }
 

@@ -25,6 +25,15 @@ void for_each_run(const Image& image, const Box& box, const Body& body) {
 
 }  // namespace
 
+View View::of(const Box& box, Size size, Interpolation interpolation) {
+  return {static_cast<double>(box.top),
+          static_cast<double>(box.left),
+          static_cast<double>(box.size.height),
+          static_cast<double>(box.size.width),
+          size,
+          interpolation};
+}
+
 void crop(Image& image, const Box& box) {
   Image& result = blank(image.channels, box.size);
   for_each_run(image, box, [&](int64_t row, int64_t column, int64_t values) {
@@ -45,6 +54,33 @@ void erase(Image& image, const Box& box) {
   for_each_run(image, box, [&](int64_t row, int64_t column, int64_t values) {
     std::fill_n(image.pixel(row, column), values, 0.0F);
   });
+}
+
+int64_t paste(Image& image, const Image& other, const Box& box) {
+  int64_t copied = 0;
+  for_each_run(image, box, [&](int64_t row, int64_t column, int64_t values) {
+    std::copy_n(other.pixel(row, column), values, image.pixel(row, column));
+    copied += values;
+  });
+  return copied / image.channels;
+}
+
+void warp(Image& image, const Warp& source) {
+  Image& result = blank(image.channels, image.size);
+  for (int64_t row = 0; row < image.size.height; ++row) {
+    for (int64_t column = 0; column < image.size.width; ++column) {
+      const auto along = [&](const std::array<double, 3>& factors) {
+        return factors[0] * (static_cast<double>(column) + 0.5) + factors[1] * (static_cast<double>(row) + 0.5) +
+               factors[2];
+      };
+      const double x = along(source.x);
+      const double y = along(source.y);
+      if (x >= 0 && y >= 0 && x < static_cast<double>(image.size.width) && y < static_cast<double>(image.size.height))
+        std::copy_n(image.pixel(static_cast<int64_t>(y), static_cast<int64_t>(x)), image.channels,
+                    result.pixel(row, column));
+    }
+  }
+  std::swap(image, result);
 }
 
 }  // namespace stoker

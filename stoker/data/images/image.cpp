@@ -32,15 +32,18 @@ Json ImageSchema::json() const {
           {"channels", channels},
           {"train_size", {train_size.height, train_size.width}},
           {"eval_size", {eval_size.height, eval_size.width}},
-          {"classes", classes}};
+          {"classes", classes},
+          {"class_counts", class_counts},
+          {"source_size", {source_size.height, source_size.width}}};
 }
 
 ImageSchema ImageSchema::from(const Json& schema) {
-  if (!schema.contains("kind") || schema["kind"] != "images") {
+  if (!is_kind_of(schema)) {
     throw OptionError("type", "needs labelled images, which the recipe's data does not give; see `stoker list data`");
   }
   const auto size = [&](const char* key) { return Size{schema.at(key).at(0), schema.at(key).at(1)}; };
-  return {schema.at("channels"), size("train_size"), size("eval_size"), schema.at("classes")};
+  return {schema.at("channels"), size("train_size"),        size("eval_size"),
+          schema.at("classes"),  schema.at("class_counts"), size("source_size")};
 }
 
 }  // namespace stoker

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -42,14 +44,19 @@ struct Image {
   }
 };
 
+inline uint8_t to_byte(float value) { return static_cast<uint8_t>(std::lrint(255 * std::clamp(value, 0.0F, 1.0F))); }
+
 /// What models and tasks need to know of a set of labelled images, once it is transformed.
 struct ImageSchema {
   int64_t channels = 0;
   Size train_size;
   Size eval_size;
   std::vector<std::string> classes;
+  std::vector<int64_t> class_counts;  ///< In the training split.
+  Size source_size;                   ///< Of a usual image, before any transform.
 
   Json json() const;
+  static bool is_kind_of(const Json& schema) { return schema.contains("kind") && schema["kind"] == "images"; }
   /// Throws an `OptionError` if the data is of another kind.
   static ImageSchema from(const Json& schema);
 };

@@ -1,7 +1,6 @@
 #include "stoker/data/images/image_files.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "stoker/base/log.h"
 #include "stoker/data/images/resample.h"
@@ -10,24 +9,14 @@
 namespace stoker {
 namespace {
 
-/// Decodes no more finely than the view needs.
-Picture decode_for(const ImageFile& file, const View& view) {
-  return file.decode(
-      std::min(view.height / static_cast<double>(view.size.height), view.width / static_cast<double>(view.size.width)));
-}
-
 void render_whole(const ImageFile& file, Size size, Image& image) {
-  const Size full{file.height(), file.width()};
-  const View view = View::of({.size = full}, size);
-  render(decode_for(file, view), full, view, image);
+  render(file, View::of({.size = {file.height(), file.width()}}, size), image);
 }
 
 Size shrunk_to(Size size, int64_t side, int64_t most) {
   if (side <= most) return size;
   return {std::max<int64_t>(1, size.height * most / side), std::max<int64_t>(1, size.width * most / side)};
 }
-
-uint8_t to_byte(float value) { return static_cast<uint8_t>(std::lrint(255 * value)); }
 
 }  // namespace
 
@@ -79,25 +68,25 @@ const Picture* ImageFiles::cached(int64_t index) const {
   return !entry.picture.rgb.empty() || with_file(index, fill) ? &entry.picture : nullptr;
 }
 
-std::optional<int64_t> ImageFiles::fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const {
-  const int64_t label = items_[static_cast<size_t>(index)].label;
-  const auto transform = [&](Size size, const auto& picture_for) {
+bool ImageFiles::fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const {
+  const auto transform = [&](Size size, const auto& draw) {
     try {
-      pipeline.apply(size, [&](const View& view) { render(picture_for(view), size, view, image); }, image, random);
+      pipeline.apply(size, draw, image, random);
     } catch (const UnfitImage& error) {
       throw UnfitImage("{} {}", path_of(index).string(), error.what());
     }
   };
   if (cache_.empty()) {
     const auto decode = [&](const ImageFile& file) {
-      transform(size_of(file), [&](const View& view) { return decode_for(file, view); });
+      transform(size_of(file), [&](const View& view) { render(file, view, image); });
     };
-    return with_file(index, decode) ? std::optional(label) : std::nullopt;
+    return with_file(index, decode);
   }
   const Picture* picture = cached(index);
-  if (picture == nullptr) return std::nullopt;
-  transform({picture->height, picture->width}, [&](const View&) -> const Picture& { return *picture; });
-  return label;
+  if (picture == nullptr) return false;
+  const Size size{picture->height, picture->width};
+  transform(size, [&](const View& view) { render(*picture, size, view, image); });
+  return true;
 }
 
 Json ImageFiles::preview(int64_t index) const {

@@ -25,11 +25,11 @@ class ImageFiles final : public ImageStore {
 
   ImageFiles(fs::path root, std::vector<Item> items, Handling handling);
 
-  const std::vector<Item>& items() const { return items_; }
   /// Those that a few files, spread over all, come to the transforms in.
   std::vector<Size> sample_sizes() const;
 
-  std::optional<int64_t> fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const override;
+  int64_t label(int64_t index) const override { return items_[static_cast<size_t>(index)].label; }
+  bool fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const override;
   Json preview(int64_t index) const override;
 
  private:

@@ -12,13 +12,15 @@ class RecordStore final : public ImageStore {
   RecordStore(std::shared_ptr<const ImageRecords> set, bool is_test)
       : set_(std::move(set)), records_(is_test ? set_->test : set_->train) {}
 
-  std::optional<int64_t> fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const override {
+  int64_t label(int64_t index) const override { return records_[static_cast<size_t>(index)].label; }
+
+  bool fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const override {
     const ImageRecords::Record& record = records_[static_cast<size_t>(index)];
     image.reshape(set_->channels, set_->size);
     kernels::simd::pixel_kernels().from_planes(reinterpret_cast<const uint8_t*>(record.planes.data()),
                                                image.size.area(), image.channels, image.values.data());
     pipeline.apply(image, random);
-    return record.label;
+    return true;
   }
 
   Json preview(int64_t index) const override {

@@ -10,7 +10,8 @@ namespace {
 
 class ImageDataset final : public Dataset {
  public:
-  ImageDataset(ImageSet::Part part, Pipeline pipeline) : part_(std::move(part)), pipeline_(std::move(pipeline)) {}
+  ImageDataset(ImageSet::Part part, Pipeline pipeline, int64_t classes)
+      : part_(std::move(part)), pipeline_(std::move(pipeline)), classes_(classes) {}
 
   int64_t size() const override { return std::ssize(part_.indices); }
 
@@ -19,17 +20,22 @@ class ImageDataset final : public Dataset {
     const int64_t values = pipeline_.channels() * size.area();
     const at::Tensor images = at::empty({std::ssize(slots), pipeline_.channels(), size.height, size.width}, at::kFloat,
                                         at::MemoryFormat::ChannelsLast);
-    const at::Tensor labels = at::empty({std::ssize(slots)}, at::kLong);
+    const at::Tensor labels = pipeline_.mixes() ? at::zeros({std::ssize(slots), classes_}, at::kFloat)
+                                                : at::empty({std::ssize(slots)}, at::kLong);
     parallel_each(std::ssize(slots), values, [&](int64_t i) {
       const Slot& slot = slots[static_cast<size_t>(i)];
       thread_local Image image;
-      const std::optional<int64_t> label = part_.store->fetch(place_of(slot.index), pipeline_, slot.random, image);
+      const std::optional<int64_t> label = fetch(slot.index, slot.random, image);
+      if (!pipeline_.mixes()) {
+        labels.data_ptr<int64_t>()[i] = label.value_or(kernels::kNoLabel);
+      } else if (label) {
+        mix(image, *label, labels.data_ptr<float>() + i * classes_, slot.random);
+      }
       if (!label) image.values.assign(static_cast<size_t>(values), 0);
       if (std::ssize(image.values) != values) {
         throw Error("the transforms promised images of {} but made one of {}", size.str(), image.size.str());
       }
       std::ranges::copy(image.values, images.data_ptr<float>() + i * values);
-      labels.data_ptr<int64_t>()[i] = label.value_or(kernels::kNoLabel);
     });
     return {{{"images", images}, {"labels", labels}}};
   }
@@ -39,8 +45,20 @@ class ImageDataset final : public Dataset {
  private:
   int64_t place_of(int64_t index) const { return part_.indices.at(static_cast<size_t>(index)); }
 
+  std::optional<int64_t> fetch(int64_t index, Random random, Image& image) const {
+    if (!part_.store->fetch(place_of(index), pipeline_, random, image)) return std::nullopt;
+    return part_.store->label(place_of(index));
+  }
+
+  void mix(Image& image, int64_t label, float* shares, Random random) const {
+    shares[label] = 1;
+    const auto any = [&](Random theirs, Image& partner) { return fetch(theirs.below(0, size()), theirs, partner); };
+    pipeline_.mix(image, {shares, static_cast<size_t>(classes_)}, any, random);
+  }
+
   ImageSet::Part part_;
   Pipeline pipeline_;
+  int64_t classes_;
 };
 
 class ImageSource final : public DataSource {
@@ -51,18 +69,24 @@ class ImageSource final : public DataSource {
         evaluation_("eval", transforms.for_evaluation(), set_.channels, set_.sizes) {}
 
   Json schema() const override {
-    return ImageSchema{set_.channels, training_.output_size(), evaluation_.output_size(), set_.classes}.json();
+    const auto& [store, indices] = set_.splits.front();
+    std::vector<int64_t> counts(set_.classes.size());
+    for (const int64_t index : indices) ++counts.at(static_cast<size_t>(store->label(index)));
+    return ImageSchema{set_.channels, training_.output_size(), evaluation_.output_size(), set_.classes,
+                       counts,        set_.sizes.front()}
+        .json();
   }
 
   std::string fingerprint() const override { return set_.fingerprint; }
   std::optional<int64_t> epoch_size() const override { return set_.epoch_size; }
 
   std::shared_ptr<const Dataset> for_training() const override {
-    return std::make_shared<ImageDataset>(set_.splits.front(), training_);
+    return std::make_shared<ImageDataset>(set_.splits.front(), training_, std::ssize(set_.classes));
   }
 
   std::shared_ptr<const Dataset> for_evaluation(Split split) const override {
-    return std::make_shared<ImageDataset>(set_.splits.at(static_cast<size_t>(split)), evaluation_);
+    return std::make_shared<ImageDataset>(set_.splits.at(static_cast<size_t>(split)), evaluation_,
+                                          std::ssize(set_.classes));
   }
 
  private:

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "stoker/data/dataset.h"
-#include "stoker/data/images/transform.h"
+#include "stoker/data/images/pipeline.h"
 
 namespace stoker {
 
@@ -14,8 +14,9 @@ namespace stoker {
 class ImageStore {
  public:
   virtual ~ImageStore() = default;
-  /// Takes an image through the pipeline. Returns its label, or nothing for one that is to be skipped.
-  virtual std::optional<int64_t> fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const = 0;
+  virtual int64_t label(int64_t index) const = 0;
+  /// Takes an image through `Pipeline::apply`. False for one that is to be skipped.
+  virtual bool fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const = 0;
   /// See `Dataset::preview`.
   virtual Json preview(int64_t index) const = 0;
 };
@@ -34,7 +35,8 @@ struct ImageSet {
   std::array<Part, 3> splits;  ///< By `Split`.
 };
 
-/// Its batches have `images`, float32 [N, C, H, W] and channels-last, and `labels`, int64 [N].
+/// Its batches have `images`, float32 [N, C, H, W] and channels-last, and `labels`: int64 [N], or where the transforms
+/// mix samples, float32 [N, classes].
 std::unique_ptr<DataSource> make_image_source(ImageSet set, const TransformOptions& transforms);
 
 }  // namespace stoker

@@ -9,15 +9,25 @@
 namespace stoker {
 namespace {
 
-/// The triangle filter that takes a stretch of one axis to `outputs` pixels. It sees only those that the stretch
+double triangle(double x) { return std::max(0.0, 1 - x); }
+
+/// Keys's, with a = -1/2.
+double cubic(double x) {
+  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
+  return x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
+}
+
+/// The filter that takes a stretch of one axis to `outputs` pixels. It sees only those that the stretch
 /// touches.
 class Filter {
  public:
-  Filter(double start, double extent, int64_t limit, int64_t outputs)
+  Filter(double start, double extent, int64_t limit, int64_t outputs, Interpolation interpolation)
       : inputs_{std::clamp<int64_t>(static_cast<int64_t>(start), 0, limit - 1),
                 std::clamp<int64_t>(static_cast<int64_t>(std::ceil(start + extent)), 1, limit)} {
     const double scale = extent / static_cast<double>(outputs);
-    const double reach = std::max(scale, 1.0);
+    const bool is_cubic = interpolation == Interpolation::kBicubic;
+    const double unit = std::max(scale, 1.0);
+    const double reach = is_cubic ? 2 * unit : unit;
     taps_ = std::min(inputs_.size(), static_cast<int64_t>(std::ceil(2 * reach)));
     std::vector<double> weights(static_cast<size_t>(taps_));
     for (int64_t out = 0; out < outputs; ++out) {
@@ -25,7 +35,7 @@ class Filter {
       const int64_t first = std::clamp<int64_t>(std::llround(centre - reach), inputs_.begin, inputs_.end - taps_);
       double total = 0;
       for (int64_t in = first; double& weight : weights)
-        total += weight = std::max(0.0, 1 - std::abs(static_cast<double>(in++) + 0.5 - centre) / reach);
+        total += weight = (is_cubic ? cubic : triangle)(std::abs(static_cast<double>(in++) + 0.5 - centre) / unit);
       firsts_.push_back(first - inputs_.begin);
       for (const double weight : weights) weights_.push_back(static_cast<float>(weight / total));
     }
@@ -48,8 +58,8 @@ class Filter {
 template <class Value>
 void resample(const Value* pixels, Size size, int64_t channels, const View& view, Image& result) {
   const kernels::simd::PixelKernels& simd = kernels::simd::pixel_kernels();
-  const Filter down(view.top, view.height, size.height, view.size.height);
-  const Filter across(view.left, view.width, size.width, view.size.width);
+  const Filter down(view.top, view.height, size.height, view.size.height, view.interpolation);
+  const Filter across(view.left, view.width, size.width, view.size.width, view.interpolation);
   const Value* corner = pixels + (down.inputs().begin * size.width + across.inputs().begin) * channels;
   const int64_t values = across.inputs().size() * channels;
   std::vector<float> line(static_cast<size_t>(values + 3));
@@ -66,23 +76,27 @@ void resample(const Value* pixels, Size size, int64_t channels, const View& view
 
 }  // namespace
 
-View View::of(const Box& box, Size size) {
-  return {static_cast<double>(box.top), static_cast<double>(box.left), static_cast<double>(box.size.height),
-          static_cast<double>(box.size.width), size};
-}
-
-void resize(Image& image, Size size) {
+void resize(Image& image, Size size, Interpolation interpolation) {
   if (size == image.size) return;
   thread_local Image result;
-  resample(image.values.data(), image.size, image.channels, View::of({.size = image.size}, size), result);
+  resample(image.values.data(), image.size, image.channels, View::of({.size = image.size}, size, interpolation),
+           result);
   std::swap(image, result);
 }
 
 void render(const Picture& picture, Size full, View view, Image& image) {
   const double down = static_cast<double>(picture.height) / static_cast<double>(full.height);
   const double across = static_cast<double>(picture.width) / static_cast<double>(full.width);
-  view = {view.top * down, view.left * across, view.height * down, view.width * across, view.size};
+  view = {view.top * down, view.left * across, view.height * down, view.width * across, view.size, view.interpolation};
   resample(picture.rgb.data(), {picture.height, picture.width}, 3, view, image);
+  if (view.interpolation == Interpolation::kBilinear) return;
+  for (float& value : image.values) value = std::clamp(value, 0.0F, 1.0F);  // A cubic overshoots at edges.
+}
+
+void render(const ImageFile& file, const View& view, Image& image) {
+  const double shrink =
+      std::min(view.height / static_cast<double>(view.size.height), view.width / static_cast<double>(view.size.width));
+  render(file.decode(shrink), {file.height(), file.width()}, view, image);
 }
 
 }  // namespace stoker

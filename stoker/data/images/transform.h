@@ -1,13 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "stoker/base/random.h"
 #include "stoker/base/registry.h"
-#include "stoker/data/images/resample.h"
+#include "stoker/data/images/geometry.h"
 
 namespace stoker {
 
@@ -29,15 +28,32 @@ class Transform {
   virtual std::optional<View> as_view(Size /*input*/, Random /*random*/) const { return std::nullopt; }
   /// The steps without randomness that give the same size and scale. None, for a mere augmentation.
   virtual TransformList for_evaluation() const { return {}; }
+
+  /// Whether the values must still be from 0 to 1, and whether they are afterwards.
+  virtual bool needs_plain_pixels() const { return false; }
+  virtual bool keeps_plain_pixels() const { return true; }
+};
+
+/// A transform that makes one sample of two. The partner is any image of the split, drawn by the sample's own random
+/// numbers and taken through the steps before this one. So it does not depend on how a batch is divided.
+class Mixer : public Transform {
+ public:
+  double alpha = 1;
+  double probability = 1;
+
+  void describe(Fields& fields);
+  void apply(Image& /*image*/, Random /*random*/) const final {}
+  /// Returns the partner's share of the result. The two are of one size.
+  virtual double mix(Image& image, const Image& partner, Random random) const = 0;
 };
 
 /// A transform that is its own options, as most are.
-template <class Self>
-class SimpleTransform : public Transform {
+template <class Self, class Base = Transform>
+class SimpleTransform : public Base {
  public:
   using Kind = Transform;
 
-  std::unique_ptr<Transform> build(const Context& /*context*/) const {
+  std::unique_ptr<Transform> build(const Transform::Context& /*context*/) const {
     return std::make_unique<Self>(static_cast<const Self&>(*this));
   }
 
@@ -54,35 +70,6 @@ struct TransformOptions {
   void complete() { eval = for_evaluation(); }
   /// `eval`, or if that was left out, what `train` implies.
   TransformList for_evaluation() const;
-};
-
-/// A good image that the transforms cannot take. Its message goes on from the image's name.
-class UnfitImage : public InputError {
- public:
-  using InputError::InputError;
-};
-
-/// A list of transforms, checked against some of the sizes that it will see.
-class Pipeline {
- public:
-  /// `key` is the list's, below `transforms`.
-  Pipeline(std::string key, TransformList list, int64_t channels, const std::vector<Size>& inputs);
-
-  int64_t channels() const { return channels_; }
-  Size output_size() const { return output_size_; }
-  void apply(Image& image, Random random) const;
-  /// The same for an image of any size that is not there yet: `render` is asked to put a view of it into `image`.
-  void apply(Size input, const std::function<void(const View&)>& render, Image& image, Random random) const;
-
- private:
-  Size size_for(Size input) const;
-  void apply_from(size_t first, Image& image, Random random) const;
-
-  std::string key_;
-  TransformList list_;
-  std::vector<std::shared_ptr<const Transform>> steps_;
-  int64_t channels_;
-  Size output_size_;
 };
 
 }  // namespace stoker

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "stoker/data/images/geometry.h"
+#include "stoker/data/images/resample.h"
 #include "stoker/kernels/cpu/simd/pixels.h"
 
 namespace stoker {
@@ -37,6 +37,7 @@ void expect_one_for_each_channel(const std::string& key, const std::vector<doubl
 
 void Resize::describe(Fields& fields) {
   fields.add("size", size, "The short side, or [height, width]").required().at_least(1).at_most(kMaxImageSide);
+  fields.add("interpolation", interpolation, "The filter");
 }
 
 void Resize::complete() const {
@@ -50,10 +51,12 @@ Size Resize::output_size(int64_t /*channels*/, Size input) const {
   return {input.height * size[0] / short_side, input.width * size[0] / short_side};
 }
 
-void Resize::apply(Image& image, Random /*random*/) const { resize(image, output_size(image.channels, image.size)); }
+void Resize::apply(Image& image, Random /*random*/) const {
+  resize(image, output_size(image.channels, image.size), interpolation);
+}
 
 std::optional<View> Resize::as_view(Size input, Random /*random*/) const {
-  return View::of({.size = input}, output_size(0, input));
+  return View::of({.size = input}, output_size(0, input), interpolation);
 }
 
 void CenterCrop::describe(Fields& fields) { fields.add("size", size, "Of the result").required(); }
@@ -83,6 +86,7 @@ void RandomResizedCrop::describe(Fields& fields) {
   fields.add("size", size, "Of the result").required();
   fields.add("scale", scale, "The range of the crop's share of the area").above(0).at_most(1);
   fields.add("ratio", ratio, "The range of its width over its height").at_least(1e-3).at_most(1e3);
+  fields.add("interpolation", interpolation, "The filter");
 }
 
 void RandomResizedCrop::complete() const {
@@ -110,15 +114,15 @@ Box RandomResizedCrop::choose_box(Size input, Random random) const {
 
 void RandomResizedCrop::apply(Image& image, Random random) const {
   crop(image, choose_box(image.size, random));
-  resize(image, size);
+  resize(image, size, interpolation);
 }
 
 std::optional<View> RandomResizedCrop::as_view(Size input, Random random) const {
-  return View::of(choose_box(input, random), size);
+  return View::of(choose_box(input, random), size, interpolation);
 }
 
 TransformList RandomResizedCrop::for_evaluation() const {
-  return {Resize({std::max(size.height, size.width)}), CenterCrop(size)};
+  return {Resize({std::max(size.height, size.width)}, interpolation), CenterCrop(size)};
 }
 
 void HorizontalFlip::describe(Fields& fields) {
@@ -157,8 +161,7 @@ void Cutout::describe(Fields& fields) {
 
 void Cutout::apply(Image& image, Random random) const {
   if (random.uniform(2) >= probability) return;
-  erase(image, {random.below(0, image.size.height) - size.height / 2,
-                random.below(1, image.size.width) - size.width / 2, size});
+  erase(image, Box::around_random_pixel(size, image.size, random));
 }
 
 }  // namespace stoker

@@ -9,11 +9,13 @@ namespace stoker {
 
 struct Resize : SimpleTransform<Resize> {
   static constexpr auto kName = "resize";
-  static constexpr auto kHelp = "Bilinear, antialiased resize";
+  static constexpr auto kHelp = "An antialiased resize";
 
   std::vector<int64_t> size;
+  Interpolation interpolation;
 
-  explicit Resize(std::vector<int64_t> sides = {}) : size(std::move(sides)) {}
+  explicit Resize(std::vector<int64_t> sides = {}, Interpolation filter = Interpolation::kBilinear)
+      : size(std::move(sides)), interpolation(filter) {}
   void describe(Fields& fields);
   void complete() const;
   Size output_size(int64_t channels, Size input) const override;
@@ -56,6 +58,7 @@ struct RandomResizedCrop : SimpleTransform<RandomResizedCrop> {
   Size size;
   std::vector<double> scale{0.08, 1};
   std::vector<double> ratio{3.0 / 4, 4.0 / 3};
+  Interpolation interpolation = Interpolation::kBilinear;
 
   explicit RandomResizedCrop(Size result = {}) : size(result) {}
   void describe(Fields& fields);
@@ -93,6 +96,7 @@ struct Normalize : SimpleTransform<Normalize> {
   Size output_size(int64_t channels, Size input) const override;
   void apply(Image& image, Random random) const override;
   TransformList for_evaluation() const override { return {*this}; }
+  bool keeps_plain_pixels() const override { return false; }
 };
 
 struct Cutout : SimpleTransform<Cutout> {

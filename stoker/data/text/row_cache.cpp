@@ -66,7 +66,7 @@ void build(const fs::path& folder, const std::string& key, const RowCache::Fill&
 
 bool holds(const fs::path& folder, const std::string& key) {
   if (!fs::exists(folder / kAboutFile)) return false;
-  const Json about = Json::parse(read_file(folder / kAboutFile, 1'000'000), nullptr, /*allow_exceptions=*/false);
+  const Json about = parse_json(read_file(folder / kAboutFile, 1'000'000));
   std::error_code absent;
   return about.is_object() && about.value("key", "") == key &&
          about.value("values", Json()) == fs::file_size(folder / kValuesFile, absent) / 4 &&

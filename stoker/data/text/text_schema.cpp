@@ -10,6 +10,7 @@ Json TextSchema::json() const {
           {"max_length", max_length},
           {"segments", segments},
           {"classes", classes},
+          {"class_counts", class_counts},
           {"lowercase", tokenizer->lowercases()},
           {"vocabulary", tokenizer->vocabulary()}};
 }
@@ -19,7 +20,7 @@ TextSchema TextSchema::from(const Json& schema) {
     throw OptionError("", "needs text, which the data is not; choose another from `stoker list`");
   return {
       std::make_shared<WordPiece>(schema.at("vocabulary"), schema.at("lowercase").get<bool>(), "the saved vocabulary"),
-      schema.at("max_length"), schema.at("segments"), schema.at("classes")};
+      schema.at("max_length"), schema.at("segments"), schema.at("classes"), schema.at("class_counts")};
 }
 
 std::shared_ptr<const WordPiece> load_tokenizer(const Location& location, std::optional<bool> lowercase) {

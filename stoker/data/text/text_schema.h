@@ -15,7 +15,8 @@ struct TextSchema {
   std::shared_ptr<const WordPiece> tokenizer;
   int64_t max_length = 0;
   int64_t segments = 1;
-  std::vector<std::string> classes;  ///< Empty if the samples are for pre-training.
+  std::vector<std::string> classes;   ///< Empty if the samples are for pre-training.
+  std::vector<int64_t> class_counts;  ///< In the training files.
 
   Json json() const;
   /// Throws an `OptionError` if the data is of another kind.

@@ -41,7 +41,9 @@ class Table final : public TextSamples {
       }
       origins.resize(rows_.size(), &file);
     }
-    if (schema.classes.empty() && !rows_.empty()) schema.classes = classes(label);
+    const bool is_first = schema.classes.empty();
+    if (is_first && !rows_.empty()) schema.classes = classes(label);
+    schema.class_counts.resize(schema.classes.size());
 
     std::map<std::string, int64_t> numbers;
     for (const std::string& name : schema.classes) numbers.emplace(name, numbers.size());
@@ -52,6 +54,7 @@ class Table final : public TextSamples {
                          name, suggest(name, schema.classes));
       }
       add_sample(rows_[i], numbers[name], schema);
+      if (is_first) ++schema.class_counts[static_cast<size_t>(numbers[name])];
     }
     if (const auto cut = std::ranges::count(samples_, true, &TokenSample::is_cut); cut > 0)
       log::warn("{} of the {} rows of {} are cut to data.max_length, {} tokens", cut, rows_.size(),

@@ -101,6 +101,15 @@ ClassFolders list_class_folders(const fs::path& root) {
   return folders;
 }
 
+std::vector<fs::path> list_images(const fs::path& folder) {
+  Search search;
+  std::vector<std::string> found;
+  search.collect(folder, folder / "", found);
+  search.warn_of_other_formats();
+  std::ranges::sort(found);
+  return {found.begin(), found.end()};
+}
+
 SplitFolders find_split_folders(const fs::path& root) {
   std::map<std::string, fs::path> folders;
   for (const fs::directory_entry& entry : visible_entries(root)) {

@@ -20,6 +20,9 @@ struct ClassFolders {
 /// Throws an `InputError` if there are none.
 ClassFolders list_class_folders(const fs::path& root);
 
+/// The same files of one folder, whatever their classes, sorted. There may be none.
+std::vector<fs::path> list_images(const fs::path& folder);
+
 /// The parts of a set. Without a folder called `train`, all of it is that part.
 struct SplitFolders {
   fs::path train;

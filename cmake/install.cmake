@@ -1,0 +1,32 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(stoker_command PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
+set_target_properties(stoker stoker_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS stoker_command)
+install(TARGETS stoker EXPORT Stoker INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
+# Only the headers that stoker.h leads to are installed.
+set(pending stoker/stoker.h)
+set(seen "")
+while(pending)
+  list(POP_FRONT pending header)
+  list(APPEND seen ${header})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/${folder})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(STRINGS ${header} included REGEX "^#include \"stoker/")
+  list(TRANSFORM included REPLACE "#include \"(.*)\".*" "\\1")
+  list(APPEND pending ${included})
+  list(REMOVE_ITEM pending ${seen})
+endwhile()
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Stoker)
+configure_package_config_file(cmake/StokerConfig.cmake.in StokerConfig.cmake INSTALL_DESTINATION ${package})
+write_basic_package_version_file(StokerConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT Stoker NAMESPACE Stoker:: FILE StokerTargets.cmake DESTINATION ${package})
+install(FILES ${PROJECT_BINARY_DIR}/StokerConfig.cmake ${PROJECT_BINARY_DIR}/StokerConfigVersion.cmake
+        DESTINATION ${package})
+install(FILES packaging/completion.bash RENAME stoker DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/stoker)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <stoker/stoker.h>
+
+/// A metric. It gives sums, which add up over micro-batches and ranks, and then makes figures of them.
+struct Confidence : stoker::Metric {
+  using Kind = stoker::Metric;
+  static constexpr auto kName = "confidence";
+  static constexpr auto kHelp = "The mean probability of the first guess";
+
+  void describe(stoker::Fields& /*fields*/) {}
+  static std::unique_ptr<Metric> build(const Context& /*context*/) { return std::make_unique<Confidence>(); }
+
+  at::Tensor sums(const at::Tensor& logits, const at::Tensor& /*labels*/) const override {
+    return logits.softmax(1).amax(1).sum();
+  }
+  stoker::Metrics values(std::span<const double> sums, double samples) const override {
+    return {{kName, sums[0] / samples}};
+  }
+};

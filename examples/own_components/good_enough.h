@@ -1,0 +1,29 @@
+#pragma once
+
+#include <stoker/stoker.h>
+
+/// A hook. Its state goes into checkpoints, so that a run which it has ended stays ended.
+class GoodEnough : public stoker::Hook {
+ public:
+  using Kind = stoker::Hook;
+  static constexpr auto kName = "good_enough";
+  static constexpr auto kHelp = "Ends the run once an evaluation reaches an accuracy";
+
+  void describe(stoker::Fields& fields) { fields.add("accuracy", accuracy_, "From 0 to 1").at_least(0).at_most(1); }
+  std::unique_ptr<Hook> build(const Context& /*context*/) const { return std::make_unique<GoodEnough>(*this); }
+
+  void on_record(stoker::Trainer& /*trainer*/, const stoker::Record& record) override {
+    if (record.is_evaluation() && !record.interim) latest_ = record.metrics.value("accuracy", 0.0);
+  }
+  std::optional<std::string> reason_to_stop() const override {
+    return latest_ >= accuracy_ ? std::optional("good enough") : std::nullopt;
+  }
+
+  std::string state_key() const override { return kName; }
+  stoker::Json save() override { return latest_; }
+  void restore(const stoker::Json& state) override { latest_ = state; }
+
+ private:
+  double accuracy_ = 1;
+  double latest_ = -1;
+};

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <stoker/stoker.h>
+
+/// A schedule.
+struct Sawtooth : stoker::ScheduleOptions {
+  static constexpr auto kName = "sawtooth";
+  static constexpr auto kHelp = "Falls to zero, and starts again";
+
+  stoker::Duration period = stoker::Duration::epochs(1);
+
+  void describe(stoker::Fields& fields) {
+    ScheduleOptions::describe(fields);
+    fields.add("period", period, "From one start to the next").above(0);
+  }
+
+  std::unique_ptr<stoker::Schedule> build(const stoker::Schedule::Context& context) const {
+    return following(context, [lr = context.lr, steps = context.steps("period", period)](int64_t updates) {
+      return lr * static_cast<double>(steps - updates % steps) / static_cast<double>(steps);
+    });
+  }
+};

@@ -1,0 +1,3 @@
+base: recipe.yaml
+grid: {task.gamma: [0, 2]}
+rank_by: confidence

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+eval "$(stoker completion bash)"

@@ -1,0 +1,19 @@
+#include <torch/version.h>
+
+#include "stoker/cli/commands.h"
+#include "stoker/comm/job.h"
+#include "stoker/comm/nccl_transport.h"
+#include "stoker/kernels/policy.h"
+#include "stoker/runtime/device.h"
+
+namespace stoker::cli {
+
+std::string describe_build() {
+  const std::string cuda =
+      at::hasCUDA() ? fmt::format("{} GPUs, {} NCCL", gpu_count(), has_nccl() ? "with" : "without") : "none in use";
+  return fmt::format("stoker {}\nLibTorch {}\nCPU kernels: {}{}, on {}\nranks: {}\nCUDA: {}", STOKER_VERSION,
+                     TORCH_VERSION, kernels::instruction_set(), kernels::has_bf16_instructions() ? " with bf16" : "",
+                     kernels::libraries(), Job::library(), cuda);
+}
+
+}  // namespace stoker::cli

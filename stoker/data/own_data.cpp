@@ -1,0 +1,101 @@
+#include "stoker/data/own_data.h"
+
+#include "stoker/data/split_source.h"
+#include "stoker/formats/checksum.h"
+#include "stoker/runtime/threads.h"
+
+namespace stoker {
+namespace {
+
+Batch named(const Tensors& tensors) {
+  Batch batch;
+  for (size_t i = 0; i < tensors.size(); ++i)
+    batch.tensors.emplace_back(i + 1 < tensors.size() ? fmt::format("input{}", i) : "target", tensors[i]);
+  return batch;
+}
+
+void expect_input_and_target(const Tensors& tensors) {
+  if (tensors.size() < 2) throw InputError("samples need an input and a target; got {} tensors", tensors.size());
+}
+
+class Rows final : public SplitPart {
+ public:
+  explicit Rows(Tensors tensors) : tensors_(std::move(tensors)) {
+    expect_input_and_target(tensors_);
+    for (at::Tensor& tensor : tensors_) {
+      if (tensor.dim() == 0 || tensor.size(0) != size()) {
+        throw InputError("each tensor of samples must have a row for each sample; got {} and {}",
+                         tensors_.front().sizes().vec(), tensor.sizes().vec());
+      }
+      tensor = tensor.detach().cpu().contiguous();
+    }
+  }
+
+  int64_t size() const override { return tensors_.front().size(0); }
+
+  Batch load(std::span<const Slot> slots) const override {
+    const at::Tensor indices = at::empty({std::ssize(slots)}, at::kLong);
+    std::ranges::transform(slots, indices.data_ptr<int64_t>(), &Slot::index);
+    Tensors rows;
+    for (const at::Tensor& tensor : tensors_) rows.push_back(tensor.index_select(0, indices));
+    return named(rows);
+  }
+
+  std::string fingerprint() const override {
+    Crc32c checksum;
+    for (const at::Tensor& tensor : tensors_)
+      checksum.add({static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()});
+    return checksum.hex();
+  }
+
+ private:
+  Tensors tensors_;
+};
+
+class Gotten final : public SplitPart {
+ public:
+  Gotten(int64_t size, Samples::Getter get) : size_(size), get_(std::move(get)) {}
+
+  int64_t size() const override { return size_; }
+  std::string fingerprint() const override { return std::to_string(size_); }
+
+  Batch load(std::span<const Slot> slots) const override {
+    if (slots.empty()) return load(std::array{Slot{0, Random(0)}}).slice(0, 0);
+    std::vector<Tensors> samples(slots.size());
+    at::parallel_for(0, std::ssize(slots), 1, [&](int64_t begin, int64_t end) {
+      for (auto i = static_cast<size_t>(begin); std::cmp_less(i, end); ++i)
+        expect_input_and_target(samples[i] = get_(slots[i].index, slots[i].random));
+    });
+    Tensors columns;
+    for (size_t column = 0; column < samples.front().size(); ++column) {
+      Tensors cells;
+      for (const Tensors& sample : samples) {
+        if (sample.size() != samples.front().size() || sample[column].sizes() != samples.front()[column].sizes()) {
+          throw InputError("samples {} and {} differ in the shapes of their tensors; pad or crop them alike",
+                           slots.front().index, slots[cells.size()].index);
+        }
+        cells.push_back(sample[column].detach());
+      }
+      columns.push_back(at::stack(cells));
+    }
+    return named(columns);
+  }
+
+ private:
+  int64_t size_;
+  Samples::Getter get_;
+};
+
+}  // namespace
+
+Samples::Samples(std::initializer_list<at::Tensor> tensors) : dataset_(std::make_shared<Rows>(tensors)) {}
+
+Samples::Samples(int64_t size, const Getter& get) : dataset_(std::make_shared<Gotten>(size, get)) {}
+
+std::unique_ptr<DataSource> OwnData::build(const DataSource::Context& /*context*/) const {
+  if (!train.dataset() || train.dataset()->size() <= 0) throw OptionError("train", "must have samples");
+  const auto part = [](const Samples& split) { return std::static_pointer_cast<const SplitPart>(split.dataset()); };
+  return make_split_source({{"kind", kName}}, {part(train), part(eval), part(test)}, splits);
+}
+
+}  // namespace stoker

@@ -1,0 +1,24 @@
+#include "stoker/models/own_module.h"
+
+#include "stoker/runtime/rehearsal.h"
+
+namespace stoker {
+
+std::unique_ptr<Model> OwnModule::build() const {
+  if (!module_) throw OptionError("", "has no module; give it one");
+  if (!built_->expired())
+    throw OptionError("", "is one module, and this layout needs a second to try out; set train.micro_batch_size");
+  TORCH_CHECK(!Rehearsal::device().is_meta(), "a rehearsal would empty the module's weights");
+
+  const auto forward = std::make_shared<Forward>(forward_);
+  *built_ = forward;
+  auto model = std::make_unique<Model>();
+  model->add({"", module_, [forward](Tensors inputs) {
+                // Image sets give channels-last, on which the `view` in many a stock module would fail.
+                for (at::Tensor& input : inputs) input = input.contiguous();
+                return (*forward)(inputs);
+              }});
+  return model;
+}
+
+}  // namespace stoker

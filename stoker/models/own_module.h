@@ -1,0 +1,46 @@
+#pragma once
+
+#include "stoker/base/options.h"
+#include "stoker/models/model.h"
+
+namespace stoker {
+
+/// Any `torch::nn::Module` that exists already, as a recipe's `model`. It is trained in place, as one block.
+class OwnModule {
+ public:
+  using Kind = Model;
+  static constexpr auto kName = "own_module";
+  static constexpr auto kHelp = "The program's own module";
+
+  using Forward = std::function<Tensors(const Tensors&)>;
+
+  OwnModule() = default;
+
+  /// `module` is a `std::shared_ptr`, or a holder such as `torch::nn::Sequential`.
+  template <class Pointer>
+  OwnModule(const Pointer& module, Forward forward) : forward_(std::move(forward)) {
+    if constexpr (requires { module.ptr(); }) {
+      module_ = module.ptr();
+    } else {
+      module_ = module;
+    }
+  }
+
+  /// For a module whose `forward` maps one tensor to another.
+  template <class Pointer>
+    requires requires(Pointer module, at::Tensor x) { module->forward(x); }
+  explicit OwnModule(Pointer module)
+      : OwnModule(module, [module](const Tensors& inputs) mutable { return Tensors{module->forward(inputs.at(0))}; }) {}
+
+  void describe(Fields& /*fields*/) {}
+  std::unique_ptr<Model> build(const Model::Context& /*context*/) const { return build(); }
+  /// Only one of the results may live at a time, since they would share their weights.
+  std::unique_ptr<Model> build() const;
+
+ private:
+  std::shared_ptr<torch::nn::Module> module_;
+  Forward forward_;
+  std::shared_ptr<std::weak_ptr<Forward>> built_ = std::make_shared<std::weak_ptr<Forward>>();
+};
+
+}  // namespace stoker

@@ -1,0 +1,133 @@
+#include <torch/csrc/jit/serialization/pickle.h>
+
+#include "stoker/base/log.h"
+#include "stoker/base/process.h"
+#include "stoker/base/random.h"
+#include "stoker/formats/location.h"
+#include "stoker/formats/table_file.h"
+#include "stoker/formats/tfrecord.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/runtime/tensor_file.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/checks.h"
+#include "tests/support/pictures.h"
+#include "tests/support/scratch.h"
+
+namespace stoker::test {
+namespace {
+
+using Parsers = InScratchFolder;
+using namespace std::string_literals;
+
+/// As LibTorch writes one.
+std::string state_dict(const NamedTensors& tensors) {
+  c10::Dict<std::string, at::Tensor> dict;
+  for (const auto& [name, tensor] : tensors) dict.insert(name, tensor);
+  const std::vector<char> bytes = torch::jit::pickle_save(dict);
+  return {bytes.begin(), bytes.end()};
+}
+
+/// In the format from before the zip files: `w` is the bytes 1 to 4, as two rows that are then transposed.
+const std::string kOlderStateDict =
+    "\x80\2K\1.\x80\2K\1.\x80\2}.\x80\2ccollections\nOrderedDict\n)R(U\1wctorch._utils\n_rebuild_tensor_v2\nq\0"
+    "((U\7storagectorch\nByteStorage\nU\1kU\3cpuK\4NtQK\0K\2K\2\x86K\1K\2\x86\x89}tRu.\x80\2]U\1ka.\4\0\0\0\0\0\0\0\1\2\3\4"s;
+
+/// Files that each target takes.
+std::multimap<std::string, std::string> seeds() {
+  const at::Tensor pixels = gradient_picture(9, 14);
+  save_tensors("t", {{"a", at::ones({2, 3})}, {"b", at::ones({}, at::kLong)}});
+  const std::string example = "\n\x0e\n\x0c\n\1a\x12\7\x1a\5\n\3\1\2\3";
+  return {{"recipe", "model: &m {type: b, n: 1_000}\nhooks.0.x: *m\nd: 2 epochs\ns: 4 GB\nl:\n  - 1e-3\n  - \"~/é\"\n"},
+          {"image", jpeg(pixels, 6)},
+          {"image", png(pixels)},
+          {"image", webp(pixels)},
+          {"image", bmp(pixels)},
+          {"weights", read("t")},
+          {"weights", state_dict({{"a", at::ones({2, 3}).t()}})},
+          {"weights", kOlderStateDict},
+          {"records", mnist_files(2, 2, 4).begin()->second},
+          {"records", std::string(3073, '\1')},
+          {"records", example},
+          {"records", gzip(tfrecord::frame(example))},
+          {"table", "\ufefftitle\r\ntext;label\r\n\"a;\"\"b\"\"\n\";1\r\n"},
+          {"table", R"({"text": "a", "label": 1, "more": [{}]})"},
+          {"text", "text\tlabel\n[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nÉa, 1.5 &amp; 中\tb\r\n"}};
+}
+
+std::string mutated(std::string bytes, Random random) {
+  for (int64_t change = random.below(0, 3); change >= 0 && !bytes.empty(); --change) {
+    const Random draws = random.fork(change);
+    const auto place = static_cast<size_t>(draws.below(0, std::ssize(bytes)));
+    const auto length = static_cast<size_t>(draws.below(1, 9));
+    bytes.replace(place, draws.below(2, 3) == 0 ? 1 : length, length, static_cast<char>(draws.bits(3)));
+  }
+  return bytes;
+}
+
+/// `./dev fuzz` starts from the same files, which this writes to STOKER_FUZZ_CORPUS.
+TEST_F(Parsers, TakeGoodFilesAndThrowOnlyInputErrorsAtDamagedOnes) {
+  const std::string corpus = environment_variable("STOKER_FUZZ_CORPUS");
+  log::set_muted(true);
+  for (int64_t number = 0; const auto& [name, bytes] : seeds()) {
+    ++number;
+    if (!corpus.empty()) write(fs::path(corpus) / name / std::to_string(number), bytes);
+    EXPECT_NO_THROW(fuzz_targets().at(name)(bytes)) << name << number;
+    for (int64_t i = 0; i < 200; ++i) {
+      try {
+        fuzz_targets().at(name)(mutated(bytes, Random(number).fork(i)));
+      } catch (const InputError& error) {
+        EXPECT_STRNE(error.what(), "");
+      }
+    }
+  }
+  log::set_muted(false);
+}
+
+TEST_F(Parsers, RefuseWhatWouldExhaustTheStackOrMemory) {
+  const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
+  write("deep.json", R"({"text": "a", "label": 1, "more": )" + deep + "}");
+  EXPECT_THAT([] { read_table("deep.json", {"text"}); }, is_refused("deep.json:1"));
+  EXPECT_THAT([] { read_json_object("deep.json"); }, is_refused("deep.json", "100 levels"));
+
+  std::string dotted = "a";
+  std::string repeated = "a: &a " + std::string(100'000, 'x') + "\nb: [*a";
+  for (int i = 0; i < 200; ++i) {
+    dotted += ".a";
+    repeated += ", *a";
+  }
+  EXPECT_THAT([&] { parse_yaml(dotted + ": 1", "r"); }, is_refused("r:1", "32 levels"));
+  EXPECT_THAT([&] { parse_yaml(repeated + "]", "r"); }, is_refused("10.0 MB", "aliases"));
+  EXPECT_THAT([] { parse_yaml(",", "r"); }, is_refused("r:1", "stray"));
+}
+
+TEST_F(Parsers, ReadStateDictsOfAnyStridesAndType) {
+  const at::Tensor base = at::randn({3, 4, 5, 6});
+  const NamedTensors tensors{{"dense", base},
+                             {"channels_last", base.contiguous(at::MemoryFormat::ChannelsLast)},
+                             {"view", base.slice(1, 1, 3).slice(3, 1, 6, 2)},
+                             {"expanded", base[0][0][0].expand({2, 6})},
+                             {"half", base.to(at::kBFloat16)},
+                             {"scalar", at::full({}, 7, at::kLong)},
+                             {"empty", at::ones({0, 2})}};
+  write("model.safetensors", state_dict(tensors));
+  const auto reader = TensorReader::open("model.safetensors");
+  const TensorFeed feed = feed_for(tensors, *reader);
+  for (const auto& [name, tensor] : tensors) EXPECT_TRUE(at::equal(feed.at(name)(), tensor)) << name;
+
+  write("old", kOlderStateDict);
+  const auto older = TensorReader::open("old");
+  EXPECT_TRUE(at::equal(load_tensor(*older, *older->find("w")).flatten(), at::tensor({1, 3, 2, 4}).to(at::kByte)));
+}
+
+TEST_F(Parsers, NeverRunWhatAStateDictAsksFor) {
+  std::string calling = kOlderStateDict;
+  write("old", calling.replace(calling.find("U\1w"), 0, "U\1xcos\nsystem\nU\7touch x\x85R"));
+  EXPECT_THAT([] { TensorReader::open("old"); }, is_refused("old", "\"x\" is no plain tensor", "state_dict()"));
+  EXPECT_FALSE(fs::exists("x"));
+  std::string reaching = kOlderStateDict;
+  write("old", reaching.replace(reaching.find("K\1K\2\x86\x89"), 2, "K\2"));
+  EXPECT_THAT([] { TensorReader::open("old"); }, is_refused("outside its storage"));
+}
+
+}  // namespace
+}  // namespace stoker::test

@@ -1,0 +1,115 @@
+#include "tests/fuzz/targets.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "stoker/base/byte_size.h"
+#include "stoker/base/duration.h"
+#include "stoker/base/registry.h"
+#include "stoker/formats/cifar.h"
+#include "stoker/formats/idx.h"
+#include "stoker/formats/images/image_file.h"
+#include "stoker/formats/parallel_files.h"
+#include "stoker/formats/table_file.h"
+#include "stoker/formats/tensor_reader.h"
+#include "stoker/formats/text_file.h"
+#include "stoker/formats/tfrecord.h"
+#include "stoker/formats/yaml.h"
+#include "stoker/text/scores.h"
+#include "stoker/text/wordpiece.h"
+
+namespace stoker::test {
+namespace {
+
+/// Larger pictures and tensors are within our limits, but would only slow the search down.
+constexpr int64_t kMostToAllocate = 1'000'000;
+
+/// A file in memory, until the next call.
+fs::path as_file(std::string_view bytes) {
+  static const int kDescriptor = ::memfd_create("input", 0);
+  if (::ftruncate(kDescriptor, 0) != 0 || ::pwrite(kDescriptor, bytes.data(), bytes.size(), 0) != std::ssize(bytes))
+    throw Error("cannot write the input");
+  return fmt::format("/proc/self/fd/{}", kDescriptor);
+}
+
+template <class Work>
+void even_if_refused(const Work& work) {
+  try {
+    work();
+  } catch (const InputError&) {
+    return;
+  }
+}
+
+template <class... Types>
+void read_as_each(const Value& value) {
+  const auto read = [&]<class T>(T target) {
+    even_if_refused([&] {
+      Codec<T>::read({value, "key"}, {}, target);
+      Codec<T>::write(target, Selection::kAll);
+    });
+  };
+  (read(Types{}), ...);
+}
+
+void recipe(std::string_view bytes) {
+  Value merged = parse_yaml("{model: {type: a, widths: [1, 2]}, hooks: [{type: b}], seed: 1}", "base");
+  even_if_refused([&] { merge(merged, parse_override(bytes)); });
+  merge(merged, parse_yaml(std::string(bytes), "fuzz"));
+  for (const Value& item : merged.items) read_as_each<bool, Duration, ByteSize, fs::path, std::vector<int64_t>>(item);
+  dump(merged.json());
+  to_yaml(merged);
+}
+
+void image(std::string_view bytes) {
+  const ImageFile file(bytes, "fuzz");
+  if (file.height() * file.width() <= kMostToAllocate) file.decode(static_cast<double>(1 << bytes.size() % 4));
+}
+
+void weights(std::string_view bytes) {
+  const auto reader = TensorReader::open(as_file(bytes));
+  for (const TensorEntry& entry : reader->entries()) {
+    if (entry.byte_size() > kMostToAllocate) continue;
+    std::vector<char> buffer(static_cast<size_t>(entry.byte_size()));
+    reader->read(entry, buffer);
+  }
+}
+
+void records(std::string_view bytes) {
+  for (const int rank : {1, 3}) even_if_refused([&] { parse_idx(bytes, rank, "fuzz"); });
+  for (const int classes : {10, 100}) even_if_refused([&] { parse_cifar(bytes, classes, "fuzz"); });
+  // The search would hardly get past the checksums by itself.
+  for (const std::string& file : {std::string(bytes), tfrecord::frame(std::string(bytes))}) {
+    even_if_refused([&] {
+      for (tfrecord::Reader reader(as_file(file)); reader.next();) {
+      }
+    });
+  }
+}
+
+void table(std::string_view bytes) { read_table(as_file(bytes), {"text", "label"}); }
+
+void text(std::string_view bytes) {
+  static const WordPiece kTokenizer("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\n##a\né\n.\n", true, "fuzz");
+  const fs::path file = as_file(bytes);
+  const auto use = [](const SentencePair& pair) {
+    kTokenizer.encode(pair.source);
+    Bleu::score(Bleu::count(pair.source, pair.target));
+    Chrf::score(Chrf::count(pair.source, pair.target));
+  };
+  even_if_refused([&] { read_aligned_files(file, file, use); });
+  even_if_refused([&] { read_tabbed_file(file, {"1", "2"}, use); });
+  even_if_refused([&] { read_tabbed_file(file, {"text", "label"}, use); });
+  WordPiece(read_text(file), std::nullopt, "fuzz").encode("A text.");
+}
+
+}  // namespace
+
+const std::map<std::string, void (*)(std::string_view)>& fuzz_targets() {
+  static const std::map<std::string, void (*)(std::string_view)> kTargets{{"recipe", recipe},   {"image", image},
+                                                                          {"weights", weights}, {"records", records},
+                                                                          {"table", table},     {"text", text}};
+  return kTargets;
+}
+
+}  // namespace stoker::test
