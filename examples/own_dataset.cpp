@@ -38,7 +38,7 @@ int main() try {
   recipe.model = stoker::OwnModule(net);
   recipe.data = stoker::OwnData{.train = stoker::Samples::of(Rows(1000)), .eval = stoker::Samples::of(Rows(200))};
   recipe.task = stoker::Supervised{
-      .loss = [](auto logits, auto labels) { return torch::nn::functional::cross_entropy(logits, labels); },
+      .loss = [](auto& logits, auto& labels) { return torch::nn::functional::cross_entropy(logits, labels); },
       .metrics = {stoker::Accuracy()}};
   recipe.optimizer = stoker::AdamOptions{{.lr = 0.01}};
   recipe.train.duration = stoker::Duration::epochs(3);

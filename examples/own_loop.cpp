@@ -11,7 +11,7 @@ int main() try {
   const torch::Tensor x = torch::randn({1000, 8});
   const torch::Tensor soft_labels = x.mm(torch::randn({8, 3})).softmax(1);
   const torch::nn::Sequential net(torch::nn::Linear(8, 32), torch::nn::ReLU(), torch::nn::Linear(32, 3));
-  const auto loss = [](auto logits, auto labels) { return torch::nn::functional::cross_entropy(logits, labels); };
+  const auto loss = [](auto& logits, auto& labels) { return torch::nn::functional::cross_entropy(logits, labels); };
 
   const auto model = stoker::OwnModule(net).build();
   const auto task = stoker::Supervised{loss, {stoker::Accuracy()}}.build();

@@ -3,6 +3,7 @@
 #include <stoker/stoker.h>
 #include <torch/torch.h>
 
+// NOLINTNEXTLINE(bugprone-exception-escape): run_command reports the errors of training.
 int main(int argc, char** argv) {
   torch::manual_seed(0);  // Every rank must make the same samples.
   const torch::Tensor x = torch::rand({2000, 2}) * 4 - 2;
@@ -13,9 +14,10 @@ int main(int argc, char** argv) {
   recipe.name = "regression";
   recipe.model = stoker::OwnModule(net);
   recipe.data = stoker::OwnData{.train = {x, y}, .splits = {.holdout = 0.1}};
-  recipe.task = stoker::Supervised{
-      .loss = [](auto output, auto target) { return torch::mse_loss(output, target); },
-      .metrics = {stoker::MeanMetric("absolute_error", [](auto output, auto target) { return abs(output - target); })}};
+  recipe.task = stoker::Supervised{.loss = [](auto& output, auto& target) { return torch::mse_loss(output, target); },
+                                   .metrics = {stoker::MeanMetric("absolute_error", [](auto& output, auto& target) {
+                                     return abs(output - target);
+                                   })}};
   recipe.optimizer = stoker::AdamOptions{{.lr = 0.02}};
   recipe.train.duration = stoker::Duration::epochs(20);
   recipe.train.batch_size = {100};

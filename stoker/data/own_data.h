@@ -21,10 +21,10 @@ class Samples {
 
   /// Those of a `torch::data` set whose examples have `data` and `target`. One thread uses it at a time.
   template <class Set>
-  static Samples of(Set set) {
-    const auto size = static_cast<int64_t>(set.size().value());
-    const auto shared = std::make_shared<std::pair<Set, std::mutex>>(
-        std::piecewise_construct, std::forward_as_tuple(std::move(set)), std::tuple());
+  static Samples of(const Set& set) {
+    const auto size = static_cast<int64_t>(set.size().value_or(0));
+    const auto shared = std::make_shared<std::pair<Set, std::mutex>>(std::piecewise_construct,
+                                                                     std::forward_as_tuple(set), std::tuple());
     return Samples(size, [shared](int64_t index, Random /*random*/) {
       const std::scoped_lock lock(shared->second);
       const auto batch = shared->first.get_batch(std::vector{static_cast<size_t>(index)});
@@ -50,9 +50,9 @@ struct OwnData {
   static constexpr auto kHelp = "The program's own samples";
 
   Samples train;
-  Samples eval{};
-  Samples test{};
-  SplitOptions splits{};
+  Samples eval;
+  Samples test;
+  SplitOptions splits;
 
   void describe(Fields& fields) { splits.describe(fields); }
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;

@@ -91,7 +91,6 @@ class StallWatch final : public YAML::EventHandler {
     }
   }
 
- private:
   using Mark = YAML::Mark;
   using Anchor = YAML::anchor_t;
   using Style = YAML::EmitterStyle::value;
@@ -110,6 +109,7 @@ class StallWatch final : public YAML::EventHandler {
   void OnMapEnd() override {}
   // NOLINTEND(readability-named-parameter)
 
+ private:
   int last_start_ = -1;
 };
 

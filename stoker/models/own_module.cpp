@@ -10,7 +10,14 @@ std::unique_ptr<Model> OwnModule::build() const {
     throw OptionError("", "is one module, and this layout needs a second to try out; set train.micro_batch_size");
   TORCH_CHECK(!Rehearsal::device().is_meta(), "a rehearsal would empty the module's weights");
 
-  const auto forward = std::make_shared<Forward>(forward_);
+  // What `Model::freeze` does to the module lasts only as long as the model.
+  Tensors trainable = module_->parameters();
+  std::erase_if(trainable, [](const at::Tensor& parameter) { return !parameter.requires_grad(); });
+  const std::shared_ptr<Forward> forward(new Forward(forward_), [module = module_, trainable](const Forward* own) {
+    for (const at::Tensor& parameter : trainable) parameter.set_requires_grad(true);
+    module->train(module->is_training());
+    delete own;
+  });
   *built_ = forward;
   auto model = std::make_unique<Model>();
   model->add({"", module_, [forward](Tensors inputs) {

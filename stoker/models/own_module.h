@@ -29,8 +29,9 @@ class OwnModule {
   /// For a module whose `forward` maps one tensor to another.
   template <class Pointer>
     requires requires(Pointer module, at::Tensor x) { module->forward(x); }
-  explicit OwnModule(Pointer module)
-      : OwnModule(module, [module](const Tensors& inputs) mutable { return Tensors{module->forward(inputs.at(0))}; }) {}
+  explicit OwnModule(const Pointer& module)
+      : OwnModule(module,
+                  [own = module](const Tensors& inputs) mutable { return Tensors{own->forward(inputs.at(0))}; }) {}
 
   void describe(Fields& /*fields*/) {}
   std::unique_ptr<Model> build(const Model::Context& /*context*/) const { return build(); }

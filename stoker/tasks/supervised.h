@@ -12,7 +12,7 @@ struct Supervised {
   static constexpr auto kHelp = "The program's own loss function";
 
   Criterion loss;  ///< Of the model's first output.
-  std::vector<Choice<Metric>> metrics{};
+  std::vector<Choice<Metric>> metrics;
 
   void describe(Fields& fields) { fields.add("metrics", metrics, "Reported beside the loss"); }
   std::unique_ptr<Task> build(const Task::Context& context) const;

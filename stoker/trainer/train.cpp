@@ -69,7 +69,10 @@ Outcome train(const Recipe& recipe, RunOptions options) {
   Registry registry = builtin_components();
   registry.adopt(recipe.name, recipe.write());
   const Recipe checked = load_recipe(recipe.name, {}, registry);
-  if (options.folder.empty()) options.folder = default_run_folder(checked, options.from);
+  if (options.folder.empty()) {
+    options.folder = default_run_folder(checked, options.from);
+    log::info("run: {}", options.folder.string());
+  }
   return train(checked, registry, options);
 }
 

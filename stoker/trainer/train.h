@@ -7,14 +7,14 @@
 namespace stoker {
 
 struct RunOptions {
-  fs::path folder{};
-  bool fresh = false;                ///< Start over, moving a run that is in the folder aside.
-  std::optional<Checkpoint> from{};  ///< Branch off from this optimizer state and position.
-  std::optional<Duration> stop_at{};
+  fs::path folder;
+  bool fresh = false;              ///< Start over, moving a run that is in the folder aside.
+  std::optional<Checkpoint> from;  ///< Branch off from this optimizer state and position.
+  std::optional<Duration> stop_at;
   bool catch_signals = false;  ///< Save and return on SIGINT, SIGTERM or SIGUSR1.
   bool profile = false;        ///< Write a trace of the first steps.
-  Group group{};               ///< Every rank calls `train`; the folder, `fresh` and `from` matter on the leader alone.
-  std::string launch_id{};     ///< Attempts with the same one are restarts, and honour `fresh` only once.
+  Group group;                 ///< Every rank calls `train`; the folder, `fresh` and `from` matter on the leader alone.
+  std::string launch_id;       ///< Attempts with the same one are restarts, and honour `fresh` only once.
 };
 
 /// `runs/NAME-HASH`, hashed over what may not change on a resume.

@@ -67,7 +67,7 @@ TEST_F(Augmentation, LabelsAreMixedAsThePixelsAre) {
   for (const std::string steps : {"[mixup]", "[cutmix]", "[{type: mixup, alpha: 2}, horizontal_flip, cutmix]"}) {
     const auto set = recipe({"data.transforms.train=" + steps}).build_data()->for_training();
     const Batch batch = set->load(BatchPlan{50, 50}.slots(0));
-    const at::Tensor shares = batch["labels"];
+    const at::Tensor& shares = batch["labels"];
     EXPECT_LT(distance(shares.sum(1), at::ones({50})), 1e-6);
     EXPECT_LT(distance(batch["images"].mean({1, 2, 3}), shares.mv(at::arange(10) * 10 / 255.0)), 1e-5) << steps;
     EXPECT_GT((shares.amax(1) < 1).sum().item<int>(), 25);

@@ -21,7 +21,7 @@ using namespace std::string_literals;
 
 /// As LibTorch writes one.
 std::string state_dict(const NamedTensors& tensors) {
-  c10::Dict<std::string, at::Tensor> dict;
+  const c10::Dict<std::string, at::Tensor> dict;
   for (const auto& [name, tensor] : tensors) dict.insert(name, tensor);
   const std::vector<char> bytes = torch::jit::pickle_save(dict);
   return {bytes.begin(), bytes.end()};

@@ -24,7 +24,7 @@ class Library : public InScratchFolder {
     Recipe recipe;
     recipe.model = OwnModule(net);
     recipe.data = OwnData{.train = {x, y}, .eval = {x, y}};
-    recipe.task = Supervised{squared_error, {MeanMetric("error", [](auto a, auto b) { return (a - b).abs(); })}};
+    recipe.task = Supervised{squared_error, {MeanMetric("error", [](auto& a, auto& b) { return (a - b).abs(); })}};
     recipe.optimizer = SgdOptions{{.lr = 0.1}, 0.9};
     recipe.loader.shuffle = false;
     recipe.train.duration = Duration::epochs(2);
@@ -78,6 +78,16 @@ TEST_F(Library, AnOwnLoopDoesTooFromSamplesThatAreMadeOneByOne) {
   };
   train_until(2);
   EXPECT_LT(distance(train_until(6), expected_weight()), 1e-6);
+}
+
+TEST_F(Library, FreezingEndsWithTheRun) {
+  const torch::nn::Linear net = new_net();
+  Recipe recipe = recipe_for(net);
+  recipe.init.freeze = {"weight"};
+  train(recipe);
+  EXPECT_TRUE(at::equal(net->weight, new_net()->weight));
+  train(recipe_for(net));
+  EXPECT_FALSE(at::equal(net->weight, new_net()->weight));
 }
 
 TEST_F(Library, ARecipeFromCodeIsCheckedAsAFileIs) {
