@@ -31,7 +31,7 @@ add_library(stoker SHARED ${sources})
 add_library(Stoker::stoker ALIAS stoker)
 if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
   target_sources(stoker PRIVATE comm/nccl.cpp)
-  target_include_directories(stoker SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  set_property(SOURCE comm/nccl.cpp PROPERTY INCLUDE_DIRECTORIES ${NCCL_INCLUDE_DIR})
   target_link_libraries(stoker PRIVATE ${NCCL_LIBRARY})
 else()
   target_sources(stoker PRIVATE comm/no_nccl.cpp)
@@ -42,7 +42,7 @@ set_target_properties(stoker PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PRO
 target_compile_features(stoker PUBLIC cxx_std_20)
 target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_precompile_headers(stoker PRIVATE precompiled.h)
-target_link_options(stoker PRIVATE LINKER:-Bsymbolic-functions)
+target_link_options(stoker PRIVATE LINKER:-Bsymbolic-functions PUBLIC ${STOKER_LINK_PATH_OPTIONS})
 # LibTorch comes last, because pip's has copies of fmt's and oneDNN's headers that must not be found first.
 target_link_libraries(
   stoker

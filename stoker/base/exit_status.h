@@ -5,7 +5,7 @@ namespace stoker {
 inline constexpr int kFailure = 1;
 inline constexpr int kBadInput = 2;
 /// Plus the signal's number.
-inline constexpr int kSignalled = 128;
+inline constexpr int kSignalBase = 128;
 
 // Only a launcher of ours sees these two. Everyone else gets `kFailure`.
 

@@ -21,7 +21,7 @@ int SweepCommand::run(const Registry& registry) const {
   log::info("see {} and {}", (folder / report::kPageFile).string(), (folder / report::SweepLog::kResultsFile).string());
   if (SignalCatcher::caught() != 0) {
     log::info("the same command continues the sweep");
-    return kSignalled + SignalCatcher::caught();
+    return kSignalBase + SignalCatcher::caught();
   }
   return std::ranges::count(results.trials, "finished", &report::SweepLog::Trial::status) > 0 ? 0 : kFailure;
 }

@@ -46,14 +46,14 @@ int wait_passing_signals(Process& child, Relay& relay) {
 }
 
 bool was_asked_to_stop(int status) {
-  return status == kSignalled + SIGINT || status == kSignalled + SIGTERM || status == kSignalled + SIGUSR1;
+  return status == kSignalBase + SIGINT || status == kSignalBase + SIGTERM || status == kSignalBase + SIGUSR1;
 }
 
 /// For the ways of ending in which the job had no chance to say why.
 void explain_silent_failure(int status, int64_t ranks) {
-  if (status > kSignalled && status < kSignalled + NSIG) {
-    log::info("error: {} died: {}{}", ranks > 1 ? "a rank" : "the run", ::strsignal(status - kSignalled),
-              status == kSignalled + SIGKILL ? ". If nobody killed it, the host may have run out of memory" : "");
+  if (status > kSignalBase && status < kSignalBase + NSIG) {
+    log::info("error: {} died: {}{}", ranks > 1 ? "a rank" : "the run", ::strsignal(status - kSignalBase),
+              status == kSignalBase + SIGKILL ? ". If nobody killed it, the host may have run out of memory" : "");
   } else if (status != kFailure && status != kLastingFailure && status != kPassingShortage) {
     log::info("error: the job ended with status {}; a host may be down or out of reach", status);
   }
@@ -74,7 +74,7 @@ int Launcher::run() const {
     Process child(command, options);
     const int status = wait_passing_signals(child, relay);
     log::set_status("");  // A bar that the child left behind.
-    if (was_asked_to_stop(status)) return SignalCatcher::caught() == 0 ? status : kSignalled + SignalCatcher::caught();
+    if (was_asked_to_stop(status)) return SignalCatcher::caught() == 0 ? status : kSignalBase + SignalCatcher::caught();
     if (status == 0 || status == kBadInput) return status;
     if (status == kPassingShortage && SignalCatcher::caught() == 0)
       continue;  // Each halves the micro-batches, so this ends.

@@ -18,6 +18,8 @@ namespace {
 constexpr size_t kLongestMessage = size_t{1} << 30;
 /// A peer that is this late is busy with something else, and may need our core for it.
 constexpr double kEagerSeconds = 0.005;
+/// Naps grow with the wait, but a long message moves on only between them.
+constexpr double kLongestNapSeconds = 2e-4;
 
 }  // namespace
 
@@ -71,7 +73,7 @@ void Exchange::wait() {
       continue;
     }
     Job::throw_reported_failure();
-    std::this_thread::sleep_for(std::chrono::microseconds(20));
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(waited.seconds() / 250, kLongestNapSeconds)));
     if (waited.seconds() < Job::timeout_seconds()) continue;
 
     std::set<int> silent;

@@ -34,7 +34,7 @@ void judge(SweepLog::Trial& trial, int status, const fs::path& log) {
     trial.status = "finished";
   } else if (SignalCatcher::caught() != 0) {
     trial.status = "interrupted";
-  } else if (status == kSignalled + SIGKILL) {
+  } else if (status == kSignalBase + SIGKILL) {
     trial.status = "killed";
     trial.error = "if nobody killed it, the host ran out of memory";
   } else {

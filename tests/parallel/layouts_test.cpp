@@ -15,8 +15,8 @@ class EveryLayout : public WithRecipes, public ::testing::WithParamInterface<std
 
   /// Compares the first update and, given `steps`, the end with one process that cuts the same rounds.
   static void expect_as_on_one(const Words& settings, int round, int steps, double tolerance) {
-    const Words common =
-        settings + Words{fmt::format("train.duration={} steps", steps), "checkpoint={every: 1 step, keep: all}"};
+    const Words common = settings + Words{fmt::format("train.duration={} steps", steps),
+                                          "checkpoint={every: 20 steps, keep: all}", "hooks=[keep_first_step]"};
     const auto micro_batch = [](int size) {
       return Words{size == 0 ? "train.micro_batch_size=null" : fmt::format("train.micro_batch_size={}", size)};
     };

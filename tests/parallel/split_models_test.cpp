@@ -61,14 +61,14 @@ INSTANTIATE_TEST_SUITE_P(, SplitModels, ::testing::ValuesIn(cases()), [](const a
 TEST_P(SplitModels, GiveTheResultOfOneProcess) {
   const Case& one = GetParam();
   const Words common = one.settings + Words{"train={duration: 20 steps, eval_every: 20 steps}", "checkpoint.keep=all"};
-  const Words every_step{"checkpoint.every=1 step"};
-  run("one", recipe(common + every_step, one.file), "0 steps");
-  run("one", recipe(common + every_step, one.file));
+  const Words first_and_last{"checkpoint.every=20 steps", "hooks=[keep_first_step]"};
+  run("one", recipe(common + first_and_last, one.file), "0 steps");
+  run("one", recipe(common + first_and_last, one.file));
   for (const Json& norm : column("one", "grad_norm", {{"split", "train"}})) EXPECT_GT(norm, 0.2);
   for (const std::string& layout : one.layouts) {
     SCOPED_TRACE(layout);
     fs::remove_all("many");
-    launch("many", common + every_step + Words{"parallel=" + layout}, one.file);
+    launch("many", common + first_and_last + Words{"parallel=" + layout}, one.file);
     expect_same_training("many", "one", 20, one.tolerance);
   }
 }

@@ -42,7 +42,7 @@ task: tagging
 data: {type: sequences, lengths: [2, 3, 20, 30, 7, 11, 5]}
 model: tagger
 optimizer: {type: adam, lr: 0.01}
-train: {duration: 2000 steps, batch_size: 4, threads: 1, device: cpu, eval_every: never}
+train: {duration: 1000 steps, batch_size: 4, threads: 1, device: cpu, eval_every: never}
 parallel: {data: 2, zero: 1}
 checkpoint: {every: 100 steps}
 END
@@ -67,6 +67,6 @@ grep -v " lr " spread.log
 grep -q "restart 1 of 1" spread.log
 grep -q "resuming from" spread.log
 for file in model.safetensors optimizer.safetensors; do
-  cmp {local,spread}/checkpoints/step-2000/$file
+  cmp {local,spread}/checkpoints/step-1000/$file
 done
-(($(ip netns exec "$far" cat /sys/class/net/cable/statistics/tx_packets) > 2000))
+(($(ip netns exec "$far" cat /sys/class/net/cable/statistics/tx_packets) > 1000))

@@ -213,6 +213,18 @@ class KeepSamples final : public Hook {
   fs::path file_;
 };
 
+struct KeepFirstStep final : Hook {
+  using Kind = Hook;
+  static constexpr auto kName = "keep_first_step";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Hook> build(const Context& /*context*/) { return std::make_unique<KeepFirstStep>(); }
+  void on_step(Trainer& trainer) override {
+    if (trainer.position().steps == 1) trainer.save_as("step-1");
+  }
+};
+
 struct Dawdle : SimpleTransform<Dawdle> {
   static constexpr auto kName = "dawdle";
   static constexpr auto kHelp = "";
@@ -254,8 +266,8 @@ class Scripted final : public Task {
 
 Registry toy_components() {
   Registry registry = builtin_components();
-  registry
-      .add<Sequences, Tagging, Tagger, DropoutNet, SplitMlp, ScriptClock, Scripted, MemoryHog, KeepSamples, Dawdle>();
+  registry.add<Sequences, Tagging, Tagger, DropoutNet, SplitMlp, ScriptClock, Scripted, MemoryHog, KeepSamples,
+               KeepFirstStep, Dawdle>();
   return registry;
 }
 

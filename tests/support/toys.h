@@ -18,6 +18,7 @@ namespace stoker::test {
 ///   It needs the hook `script_clock`.
 /// - hook `memory_hog`: holds a tensor of `bytes` once `after` steps are done.
 /// - hook `keep_samples`: writes all the training samples to the run's `samples.safetensors`.
+/// - hook `keep_first_step`: saves a checkpoint after the first step.
 /// - transform `dawdle`: takes its time.
 Registry toy_components();
 
