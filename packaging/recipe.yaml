@@ -15,13 +15,13 @@ build:
 
 requirements:
   build:
-    - gxx_linux-64 14.*
+    - clangxx_linux-64 22.1.*  # The compiler that the speed is measured with.
     - sysroot_linux-64 2.28.*
     - cmake 4.*
     - ninja
   # As in environment.yml.
   host:
-    - libtorch 2.14.1 cpu_mkl*
+    - libtorch ==2.14.1 cpu_mkl*
     - onednn 3.13.* omp*
     - libhwy 1.4.*
     - openmpi 5.0.*
@@ -41,6 +41,7 @@ requirements:
     - libsentencepiece 0.2.*
     - libprotobuf 7.35.*
     - zlib 1.3.*
+    - llvm-openmp 23.1.*
   # The others follow from the host's.
   run:
     - libtorch 2.14.* cpu_mkl*

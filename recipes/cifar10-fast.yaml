@@ -1,4 +1,4 @@
-# Aims at 90% on CIFAR-10 on 2 cores, with no test-time augmentation; not run in full
+# Aims at 90% on CIFAR-10 on 2 cores, with no test-time augmentation; ends at 89.7% on a JPEG copy
 task: {type: image_classification, label_smoothing: 0.2}
 data:
   type: cifar10

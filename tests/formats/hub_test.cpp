@@ -21,7 +21,7 @@ class Hub : public InScratchFolder {
       ++requests;
       response.status = 401;
       if (request.get_header_value("Authorization") != "Bearer secret") return;
-      response.set_header("X-Repo-Commit", kCommit);
+      response.set_header("X-Repo-Commit", request.matches[1] == "climbing" ? "../../../../outside" : kCommit);
       response.status = 404;
       if (request.matches[1] == "absent") return;
       response.set_header("X-Linked-Etag", "\"" + sha256_of_text(request.matches[1].str()) + "\"");
@@ -61,6 +61,12 @@ TEST_F(Hub, FilesGoIntoItsUsualCacheOnce) {
   EXPECT_EQ(fs::canonical(model / "snapshots" / kCommit / "weights"), model / "blobs" / sha256_of_text("weights"));
   EXPECT_THAT([] { hub_file("org/name", "main", "damaged"); }, is_refused("damaged", "checksum"));
   EXPECT_THAT(names_in(model / "snapshots" / kCommit, true), ElementsAre("weights"));
+}
+
+TEST_F(Hub, CannotNameAPlaceOutsideItsFolder) {
+  ::setenv("HF_TOKEN", "secret", 1);
+  EXPECT_THAT([] { hub_file("org/name", "main", "climbing"); }, is_refused("hf://org/name"));
+  EXPECT_THAT(names_in("."), ElementsAre());
 }
 
 TEST_F(Hub, SaysWhyItHasNoModel) {

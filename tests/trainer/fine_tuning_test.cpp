@@ -81,6 +81,22 @@ TEST_F(FineTuning, BalancedWeightsAreThoseOfTheCounts) {
   EXPECT_THAT([&] { first_loss("[1, 2, 3]"); }, is_refused("task.class_weights", "2 classes", "cat"));
 }
 
+TEST_F(FineTuning, TextHasClassWeightsToo) {
+  write("table.csv", "text,label\nw1,a\nw2,a\nw3,a\nw4,b\n");
+  const auto first_line = [](const std::string& weights) {
+    fs::remove_all("run");
+    run("run", recipe({"task={type: text_classification, class_weights: " + weights + "}", "train.duration=1 step",
+                       "data={type: text_table, vocab: vocab.txt, train: table.csv, max_length: 8}"},
+                      "bert.yaml"));
+    return metrics("run").front();
+  };
+  const Json balanced = first_line("balanced");
+  const Json plain = first_line("none");
+  EXPECT_NEAR(balanced["loss"], first_line("[1, 3]")["loss"], 1e-6);
+  EXPECT_NE(balanced["loss"], plain["loss"]);
+  EXPECT_EQ(balanced["accuracy"], plain["accuracy"]);
+}
+
 TEST_F(FineTuning, PredictionsAndFiguresForEachClassAgreeWithTheEvaluation) {
   run("run", on_pets({"train.duration=30 steps"}));
   const Json evaluated = Json::parse(stoker({"eval", "run", "--json"}).output);

@@ -165,7 +165,7 @@ TEST_F(Resume, InitTakesTheWeightsAlone) {
   run("run", {"init.from=trunk", "optimizer=adam"}, "0 steps");
   EXPECT_TRUE(flatten(saved("run")).equal(flatten(saved("trunk"))));
   EXPECT_THAT([] { run("wider", {"init.from=trunk", "model.widths=[4, 16]"}); },
-              is_refused("does not fit", "fc.weight"));
+              is_refused("does not fit", "stages.1.conv.weight"));
 }
 
 }  // namespace
