@@ -8,14 +8,16 @@ source:
 
 build:
   script:
-    - cmake -S . -B build-package -G Ninja -D CMAKE_BUILD_TYPE=Release -D CMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
+    - cmake -S . -B build-package -G Ninja -D CMAKE_CXX_COMPILER=clang++
+      -D CMAKE_BUILD_TYPE=Release -D CMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
       -D CMAKE_PREFIX_PATH="$PREFIX" -D CMAKE_INSTALL_PREFIX="$PREFIX" -D CMAKE_INSTALL_LIBDIR=lib
     - cmake --build build-package --parallel "$CPU_COUNT"
     - cmake --install build-package --strip
 
 requirements:
   build:
-    - clangxx_linux-64 22.1.*  # The compiler that the speed is measured with.
+    - clangxx ==22.1.0  # The compiler that the speed is measured with.
+    - llvm-openmp 23.1.*
     - sysroot_linux-64 2.28.*
     - cmake 4.*
     - ninja
@@ -44,6 +46,9 @@ requirements:
     - llvm-openmp 23.1.*
   # The others follow from the host's.
   run:
+    - __glibc >=2.28
+    - libstdcxx
+    - llvm-openmp
     - libtorch 2.14.* cpu_mkl*
     - onednn 3.13.* omp*
     - libsentencepiece 0.2.*

@@ -1,6 +1,7 @@
 #include "stoker/base/trace.h"
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -40,7 +41,8 @@ Span::~Span() {
   if (seconds_ != nullptr) *seconds_ += end - start_;
   if (!is_recording) return;
   const std::scoped_lock lock(mutex);
-  if (recorded.size() < Recording::kMostSpans) recorded.push_back({name_, category_, start_, end, ::gettid()});
+  if (recorded.size() < Recording::kMostSpans)
+    recorded.push_back({name_, category_, start_, end, static_cast<pid_t>(::syscall(SYS_gettid))});
 }
 
 Recording::Recording() {
