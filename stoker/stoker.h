@@ -32,3 +32,6 @@
 #include "stoker/trainer/recipe_files.h"
 #include "stoker/trainer/saved_run.h"
 #include "stoker/trainer/train.h"
+#include "stoker/engine/engine.h"
+#include "stoker/data/loader.h"
+#include "stoker/optim/schedules.h"

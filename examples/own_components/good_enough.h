@@ -12,7 +12,7 @@ class GoodEnough : public stoker::Hook {
   void describe(stoker::Fields& fields) { fields.add("accuracy", accuracy_, "From 0 to 1").at_least(0).at_most(1); }
   std::unique_ptr<Hook> build(const Context& /*context*/) const { return std::make_unique<GoodEnough>(*this); }
 
-  void on_record(stoker::Trainer& /*trainer*/, const stoker::Record& record) override {
+  void on_record(stoker::Run& /*run*/, const stoker::Record& record) override {
     if (record.is_evaluation() && !record.interim) latest_ = record.metrics.value("accuracy", 0.0);
   }
   std::optional<std::string> reason_to_stop() const override {

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "stoker/runtime/threads.h"
+#include "stoker/data/length_groups.h"
 
 namespace stoker {
 

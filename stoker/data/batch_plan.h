@@ -6,10 +6,13 @@
 
 #include "stoker/base/duration.h"
 #include "stoker/data/dataset.h"
-#include "stoker/data/length_groups.h"
 #include "stoker/data/partition.h"
+#include "stoker/data/batch_size.h"
+#include "stoker/base/range.h"
 
 namespace stoker {
+
+class LengthGroups;
 
 /// Which samples form each step. It is a pure function of the seed and the step, so a run can be continued, or
 /// cut into any parts, with no state but the step's number. Steps count from 0.

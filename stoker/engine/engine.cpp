@@ -6,6 +6,10 @@
 #include "stoker/kernels/updates.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/threads.h"
+#include "stoker/engine/executor.h"
+#include "stoker/engine/memory_budget.h"
+#include "stoker/engine/running_statistics.h"
+#include "stoker/engine/weight_average.h"
 
 namespace stoker {
 namespace {
@@ -81,23 +85,25 @@ Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& op
       options_(options),
       seed_(seed),
       mesh_(layout.mesh),
-      stages_(within("parallel", [&] { return Stages(model, layout.parallel, layout.block_costs); })),
+      stages_(within("parallel", [&] { return std::make_unique<Stages>(model, layout.parallel, layout.block_costs); })),
       tensor_options_(prepare_runtime(options, mesh_)),
-      budget_(options, device(), group().host().place.size),
-      buffers_(settle_buffers(model, stages_, mesh_, tensor_options_)),
+      budget_(std::make_unique<MemoryBudget>(options, device(), group().host().place.size)),
+      buffers_(settle_buffers(model, *stages_, mesh_, tensor_options_)),
       parameters_(within("parallel",
                          [&] {
                            return ParameterStore(model.parameters(), seed, tensor_options_,
-                                                 shard(model, stages_, mesh_, layout.parallel));
+                                                 shard(model, *stages_, mesh_, layout.parallel));
                          })),
       optimizer_(optimizer.build({parameters_})),
-      executor_(model, task, stages_, parameters_, options, layout.parallel),
-      post_(group()),
-      statistics_(without_frozen(buffers_, model)),
+      executor_(std::make_unique<Executor>(model, task, *stages_, parameters_, options, layout.parallel)),
+      post_(std::make_unique<Post>(group())),
+      statistics_(std::make_unique<RunningStatistics>(without_frozen(buffers_, model))),
       loss_scale_(options.scaling()),
       micro_batch_size_(options.micro_batch_size.samples) {
-  if (options.ema) average_.emplace(parameters_, buffers_, *options.ema);
+  if (options.ema) average_ = std::make_unique<WeightAverage>(parameters_, buffers_, *options.ema);
 }
+
+Engine::~Engine() = default;
 
 Tally Engine::train(const Batch& batch, int64_t step, double lr) {
   model_.set_training(true);
@@ -106,7 +112,7 @@ Tally Engine::train(const Batch& batch, int64_t step, double lr) {
   Tally tally = accumulate_within_budget(batch, step, whole, blank);
 
   const auto averaging =
-      statistics_.average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(whole.samples));
+      statistics_->average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(whole.samples));
   update(lr, tally.times);
   trace::timed("communication", tally.times.communication, [&] {
     if (!has_skipped_) share_updated_values();
@@ -122,6 +128,10 @@ Totals Engine::total(const Tally& tally) const {
   return sum;
 }
 
+void Engine::note_new_weights() { executor_->passes().note_new_weights(); }
+
+int64_t Engine::take_bucket_bytes() { return executor_->reducer().take_peak_bytes(); }
+
 std::optional<double> Engine::gradient_norm() {
   return has_skipped_ ? std::nullopt : std::optional(measure_gradient().item<double>());
 }
@@ -136,8 +146,8 @@ Totals Engine::count_over_ranks(Tally& own) const {
 /// Leaves the whole batch's gradient, times the loss scale, in the store.
 Tally Engine::accumulate(const Batch& batch, int64_t step, const Totals& whole, Tally tally) {
   trace::timed("optimizer", tally.times.optimizer, [&] { parameters_.gradients().zero_(); });
-  executor_.passes().set_tap(optimizer_->begin_step({updates_ + 1, whole.samples, loss_scale_.value()}));
-  executor_.train({batch.to(tensor_options_), partition().rounds(whole.samples), whole.denominators,
+  executor_->passes().set_tap(optimizer_->begin_step({updates_ + 1, whole.samples, loss_scale_.value()}));
+  executor_->train({batch.to(tensor_options_), partition().rounds(whole.samples), whole.denominators,
                    loss_scale_.value(), Random(seed_).fork("forward").fork(step)},
                   tally);
   return tally;
@@ -145,7 +155,7 @@ Tally Engine::accumulate(const Batch& batch, int64_t step, const Totals& whole, 
 
 void Engine::update(double lr, Times& times) {
   const trace::Span span("optimizer", times.optimizer);
-  const Scoped policy(executor_.passes().policy());
+  const Scoped policy(executor_->passes().policy());
   gradient_norm_.reset();
   if (loss_scale_.is_on()) parameters_.gradients().div_(loss_scale_.value());
   // The norm is that of the reduced gradient, so an overflow on one rank shows on all.
@@ -159,7 +169,7 @@ void Engine::update(double lr, Times& times) {
 
 const at::Tensor& Engine::measure_gradient() {
   if (gradient_norm_.defined()) return gradient_norm_;
-  const Scoped policy(executor_.passes().policy());
+  const Scoped policy(executor_->passes().policy());
   const at::Tensor squares = at::zeros({1}, tensor_options_.dtype(at::kDouble));
   for (const at::Tensor& part : parameters_.distinct_gradients()) squares.add_(kernels::sum_of_squares(part));
   if (parameters_.shards_updates()) mesh_.data.all_reduce(squares)->wait();

@@ -6,21 +6,26 @@
 #include "stoker/base/registry.h"
 #include "stoker/comm/mesh.h"
 #include "stoker/data/partition.h"
-#include "stoker/engine/executor.h"
-#include "stoker/engine/memory_budget.h"
-#include "stoker/engine/running_statistics.h"
-#include "stoker/engine/scattered.h"
 #include "stoker/engine/tally.h"
-#include "stoker/engine/weight_average.h"
 #include "stoker/optim/optimizer.h"
+#include "stoker/engine/engine_options.h"
+#include "stoker/engine/parallel_options.h"
 
 namespace stoker {
+
+class Executor;
+class MemoryBudget;
+class Post;
+class RunningStatistics;
+class Scattered;
+class Stages;
+class WeightAverage;
 
 /// Where an engine runs.
 struct Layout {
   Mesh mesh;  ///< The model must have been built for its tensor group.
   ParallelOptions parallel;
-  std::vector<int64_t> block_costs;  ///< See `Stages`.
+  std::vector<int64_t> block_costs;  ///< For balancing pipeline stages. If it is empty, the blocks' parameters count.
 
   /// By default, data parallelism over all of them. Collective.
   static Layout over(const Group& ranks, const ParallelOptions& parallel = {});
@@ -34,6 +39,7 @@ class Engine {
   /// `model` and `task` must outlive the engine. An `OptionError` has its key from the top of a recipe.
   Engine(const Model& model, const Task& task, const Choice<Optimizer>& optimizer, const EngineOptions& options,
          uint64_t seed, const Layout& layout = {});
+  ~Engine();
 
   /// One update, unless the loss scale skips it. `batch` is this rank's share, by `partition`, of the run's step
   /// number `step`, counted from 0. Of the ranks that take the same samples, one's result covers them, and the others'
@@ -46,6 +52,26 @@ class Engine {
   /// Calls `work` while the model has the weights to evaluate and save: with `ema`, the average.
   void with_final_weights(const std::function<void()>& work);
 
+  /// Call this after changing the model's parameters yourself.
+  void note_new_weights();
+
+  /// Of the last step's gradient, before clipping; empty if the step was skipped. Waits for the device.
+  std::optional<double> gradient_norm();
+  /// How many updates have been applied. It drives the schedule and the optimizer's bias correction.
+  int64_t updates() const { return updates_; }
+  LossScale& loss_scale() { return loss_scale_; }
+
+  const Mesh& mesh() const { return mesh_; }
+  const Group& group() const { return mesh_.world; }
+  /// Whether no rank has all of the model, so that none can run it without the others.
+  bool splits_model() const { return mesh_.data.size() < group().size() || parameters_.shards_values(); }
+  at::Device device() const { return tensor_options_.device(); }
+  Partition partition() const { return {mesh_.data.rank(), mesh_.data.size(), micro_batch_size_}; }
+  const ParameterStore& parameters() const { return parameters_; }
+  Optimizer& optimizer() const { return *optimizer_; }
+
+  // The rest is for Stoker's own trainer, and may change.
+
   /// The model's parameters and buffers.
   Scattered weights();
   /// All else that training goes on from, under names like "fc.weight.exp_avg". Save it within `with_final_weights`.
@@ -55,9 +81,6 @@ class Engine {
   /// Goes on after so many updates, once the weights and the state that were saved together have been filled in.
   void resume(int64_t updates);
 
-  /// Call this after changing the model's parameters yourself.
-  void note_new_weights() { executor_.passes().note_new_weights(); }
-
   /// For `micro_batch_size: auto`: tries parts of `batch`, a rank's whole share, and keeps the largest size that fits
   /// on every rank beside `reserve` bytes. It leaves no trace in the model, which must not be split.
   void probe(const Batch& batch, int64_t reserve);
@@ -65,25 +88,10 @@ class Engine {
   /// "micro-batches of 32 samples", and what that means for a batch norm.
   std::string describe_micro_batches() const;
 
-  /// Of the last step's gradient, before clipping; empty if the step was skipped. Waits for the device.
-  std::optional<double> gradient_norm();
   /// See `Reducer::take_peak_bytes`.
-  int64_t take_bucket_bytes() { return executor_.reducer().take_peak_bytes(); }
-
-  /// How many updates have been applied. It drives the schedule and the optimizer's bias correction.
-  int64_t updates() const { return updates_; }
-  LossScale& loss_scale() { return loss_scale_; }
-
-  const Mesh& mesh() const { return mesh_; }
-  const Group& group() const { return mesh_.world; }
-  const Stages& stages() const { return stages_; }
-  /// Whether no rank has all of the model, so that none can run it without the others.
-  bool splits_model() const { return mesh_.data.size() < group().size() || parameters_.shards_values(); }
-  at::Device device() const { return tensor_options_.device(); }
-  Partition partition() const { return {mesh_.data.rank(), mesh_.data.size(), micro_batch_size_}; }
-  const MemoryBudget& budget() const { return budget_; }
-  const ParameterStore& parameters() const { return parameters_; }
-  Optimizer& optimizer() const { return *optimizer_; }
+  int64_t take_bucket_bytes();
+  const Stages& stages() const { return *stages_; }
+  const MemoryBudget& budget() const { return *budget_; }
 
  private:
   // engine.cpp
@@ -105,16 +113,16 @@ class Engine {
   EngineOptions options_;
   uint64_t seed_;
   Mesh mesh_;
-  Stages stages_;
+  std::unique_ptr<Stages> stages_;
   at::TensorOptions tensor_options_;
-  MemoryBudget budget_;
+  std::unique_ptr<MemoryBudget> budget_;
   NamedTensors buffers_;  // Those of this rank's blocks.
   ParameterStore parameters_;
   std::unique_ptr<Optimizer> optimizer_;
-  Executor executor_;
-  Post post_;
-  RunningStatistics statistics_;
-  std::optional<WeightAverage> average_;
+  std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Post> post_;
+  std::unique_ptr<RunningStatistics> statistics_;
+  std::unique_ptr<WeightAverage> average_;
   LossScale loss_scale_;
 
   std::optional<int64_t> micro_batch_size_;

@@ -4,6 +4,9 @@
 #include "stoker/base/scoped.h"
 #include "stoker/engine/engine.h"
 #include "stoker/runtime/allocator.h"
+#include "stoker/engine/placement.h"
+#include "stoker/engine/scattered.h"
+#include "stoker/engine/weight_average.h"
 
 namespace stoker {
 namespace {
@@ -35,7 +38,7 @@ void Engine::swap_with_average() {
 
 Scattered Engine::weights() {
   std::set<const void*> held;
-  for (const int64_t block : stages_.blocks_of_rank(mesh_.pipeline.rank())) {
+  for (const int64_t block : stages_->blocks_of_rank(mesh_.pipeline.rank())) {
     for (const at::Tensor& tensor : model_.blocks()[static_cast<size_t>(block)].uses())
       held.insert(tensor.unsafeGetTensorImpl());
   }
@@ -50,7 +53,7 @@ Scattered Engine::weights() {
                         parameter.whole_shape, parameter.slice, 0, parameter.is_channels_last()});
     }
   }
-  return {pieces, mesh_.world, post_};
+  return {pieces, mesh_.world, *post_};
 }
 
 Scattered Engine::state() {
@@ -66,7 +69,7 @@ Scattered Engine::state() {
     for (const ParameterStore::Entry& entry : parameters_.entries())
       add_piece(pieces, entry.name + "." + kind, entry, parameters_.buckets()[entry.bucket], buffer, /*is_local=*/true);
   }
-  return {pieces, mesh_.world, post_};
+  return {pieces, mesh_.world, *post_};
 }
 
 void Engine::load_weights(const TensorFeed& feed) {

@@ -10,6 +10,7 @@
 #include "stoker/engine/placement.h"
 #include "stoker/engine/reducer.h"
 #include "stoker/engine/tally.h"
+#include "stoker/engine/timetable.h"
 
 namespace stoker {
 

@@ -5,6 +5,7 @@
 
 #include "stoker/comm/traffic.h"
 #include "stoker/engine/reducer.h"
+#include "stoker/engine/timetable.h"
 
 namespace stoker {
 namespace {

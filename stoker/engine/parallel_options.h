@@ -7,9 +7,11 @@
 #include "stoker/base/duration.h"
 #include "stoker/base/options.h"
 #include "stoker/comm/mesh.h"
-#include "stoker/engine/timetable.h"
 
 namespace stoker {
+
+enum class PipelineSchedule : uint8_t { kGPipe, kOneForwardOneBackward, kInterleaved };
+inline std::vector<std::string> names_of(PipelineSchedule /*unused*/) { return {"gpipe", "1f1b", "interleaved"}; }
 
 struct ParallelOptions {
   static constexpr int64_t kMostDataRanks = 4096;

@@ -5,11 +5,9 @@
 #include <vector>
 
 #include "stoker/comm/group.h"
+#include "stoker/engine/parallel_options.h"
 
 namespace stoker {
-
-enum class PipelineSchedule : uint8_t { kGPipe, kOneForwardOneBackward, kInterleaved };
-inline std::vector<std::string> names_of(PipelineSchedule /*unused*/) { return {"gpipe", "1f1b", "interleaved"}; }
 
 /// One pass of one micro-batch through one stage.
 struct Action {

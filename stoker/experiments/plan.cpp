@@ -6,6 +6,7 @@
 #include "stoker/runtime/threads.h"
 #include "stoker/trainer/forecaster.h"
 #include "stoker/trainer/summary.h"
+#include "stoker/engine/timetable.h"
 
 namespace stoker {
 namespace {

@@ -13,7 +13,7 @@
 #include "stoker/kernels/split.h"
 #include "stoker/models/decoding.h"
 #include "stoker/nn/layer.h"
-#include "stoker/runtime/tensor_file.h"
+#include "stoker/runtime/tensors.h"
 
 namespace stoker {
 

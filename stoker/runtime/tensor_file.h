@@ -23,9 +23,6 @@ struct TensorStream {
   TensorStream buffered() const;
 };
 
-/// Tensors by name, each of which is read when it is asked for.
-using TensorFeed = std::map<std::string, std::function<at::Tensor()>>;
-
 /// Writes a safetensors file, syncs it and returns its checksum.
 Crc32c write_tensors(const fs::path& path, const TensorStream& tensors);
 inline Crc32c save_tensors(const fs::path& path, const NamedTensors& tensors) {

@@ -7,11 +7,15 @@
 #include <vector>
 
 #include "stoker/base/range.h"
+#include <functional>
+#include <map>
 
 namespace stoker {
 
 using Tensors = std::vector<at::Tensor>;
 using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
+/// Tensors by name, each of which is read when it is asked for.
+using TensorFeed = std::map<std::string, std::function<at::Tensor()>>;
 
 /// A view of part of a flat tensor; undefined if that is.
 inline at::Tensor slice(const at::Tensor& flat, Range range) {

@@ -6,23 +6,11 @@
 #include "stoker/base/error.h"
 #include "stoker/base/files.h"
 #include "stoker/base/json.h"
-#include "stoker/runtime/tensor_file.h"
 
 namespace stoker {
 
 /// The version of checkpoints and run folders. Raise it only together with a migration from the one before.
 inline constexpr int64_t kFormatVersion = 1;
-
-/// The contents of a checkpoint. Tensors are whole and have their plain names: nothing tells how the run that wrote
-/// them was laid out.
-struct Snapshot {
-  TensorStream model;
-  TensorStream optimizer;
-  Json state;
-
-  /// The folder appears whole and synced, or not at all.
-  void write(const fs::path& folder) const;
-};
 
 /// A checkpoint whose files are missing, cut short or altered.
 class DamagedCheckpoint : public InputError {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "stoker/trainer/checkpoint.h"
+#include "stoker/trainer/snapshot.h"
 
 namespace stoker {
 

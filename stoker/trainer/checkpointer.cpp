@@ -1,76 +1,33 @@
 #include "stoker/trainer/checkpointer.h"
 
-#include "stoker/runtime/allocator.h"
+#include "stoker/trainer/engine_saver.h"
 
 namespace stoker {
 
+Checkpointer::Checkpointer(Engine& engine, const fs::path& folder, std::optional<int64_t> keep)
+    : group_(engine.group()), saver_(std::make_unique<EngineSaver>(engine, folder, keep)) {}
+
+Checkpointer::~Checkpointer() = default;
+
 Json Checkpointer::resume() {
-  const bool is_leader = engine_.group().is_leader();
-  const std::optional<Checkpoint> checkpoint = is_leader ? folder_.newest() : std::nullopt;
-  const Json state = engine_.group().share(checkpoint ? checkpoint->state() : Json());
-  if (!state.is_null()) restore(checkpoint, state, /*is_branch=*/false);
+  const bool is_leader = group_.is_leader();
+  const std::optional<Checkpoint> checkpoint = is_leader ? saver_->folder().newest() : std::nullopt;
+  const Json state = group_.share(checkpoint ? checkpoint->state() : Json());
+  if (!state.is_null()) saver_->restore(checkpoint, state, /*is_branch=*/false);
   Json notes = state.is_null() ? Json::object() : state.value("notes", Json::object());
   notes["step"] = state.is_null() ? Json(0) : state.at("step");
-  if (is_leader) folder_.tidy(notes["step"]);
+  if (is_leader) saver_->folder().tidy(notes["step"]);
   return notes;
 }
 
 void Checkpointer::save(int64_t step, const Json& notes) {
   if (!notes.is_object()) throw Error("Checkpointer::save: the notes must be a JSON object; got {}", dump(notes));
-  if (engine_.group().is_leader()) make_folder(folder_.path());
-  const std::string odd = write({CheckpointFolder::step_name(step)}, {{"step", step}, {"notes", notes}});
+  if (group_.is_leader()) make_folder(saver_->folder().path());
+  const std::string odd = saver_->write({CheckpointFolder::step_name(step)}, {{"step", step}, {"notes", notes}});
   if (!odd.empty())
     throw Diverged("training diverged: {} is not finite at step {}; lower the learning rate", odd, step);
 }
 
-void Checkpointer::restore(const std::optional<Checkpoint>& checkpoint, const Json& state, bool is_branch) {
-  load_saved_weights(engine_, checkpoint ? checkpoint->folder() / Checkpoint::kModelFile : "");
-  std::optional<SafetensorsReader> file;
-  if (checkpoint) file.emplace(checkpoint->folder() / Checkpoint::kOptimizerFile);
-  const Scattered rest = engine_.state();
-  TensorFeed feed;
-  for (const auto& [name, tensor] : file ? rest.outline() : NamedTensors()) {
-    if (const TensorEntry* entry = file ? file->find(name) : nullptr) {
-      feed[name] = [&file, entry] { return load_tensor(*file, *entry); };
-    } else if (!is_branch) {  // A branch may ask for state that its origin had no use for, such as momentum.
-      throw InputError("the checkpoint's {} has no {}; branch off with --from to start that at zero",
-                       Checkpoint::kOptimizerFile, name);
-    }
-  }
-  rest.fill(feed);
-  engine_.resume(state.at("updates"));
-  engine_.loss_scale().restore(state.at("loss_scale"));
-}
-
-std::string Checkpointer::write(const std::vector<std::string>& names, Json state) {
-  const Scoped accounting(Accounting{.counts = false});
-  folder_.wait();  // Before copying, so that there is never more than one snapshot in memory.
-  state.update({{"updates", engine_.updates()}, {"loss_scale", engine_.loss_scale().state()}});
-  std::string odd;
-  engine_.with_final_weights([&] {
-    const Scattered weights = engine_.weights();
-    const Scattered rest = engine_.state();
-    odd = weights.find_not_finite();
-    if (!odd.empty()) return;
-    if (!engine_.splits_model()) {
-      Snapshot snapshot{weights.stream().buffered(), rest.stream().buffered(), state};
-      if (engine_.group().is_leader()) folder_.save(std::move(snapshot), names, keep_);
-    } else if (engine_.group().is_leader()) {
-      folder_.write({weights.stream(), rest.stream(), state}, names, keep_);
-    } else {
-      for (size_t i = 0; i < names.size(); ++i) {
-        weights.stream().pour({});
-        rest.stream().pour({});
-      }
-    }
-  });
-  return odd;
-}
-
-void load_saved_weights(Engine& engine, const fs::path& file) {
-  const NamedTensors outline = engine.weights().outline();
-  const auto reader = engine.group().is_leader() ? std::make_unique<SafetensorsReader>(file) : nullptr;
-  engine.load_weights(reader ? feed_for(outline, *reader) : TensorFeed());
-}
+void Checkpointer::wait() { saver_->folder().wait(); }
 
 }  // namespace stoker

@@ -6,6 +6,7 @@
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/rehearsal.h"
 #include "stoker/runtime/threads.h"
+#include "stoker/engine/memory_budget.h"
 
 namespace stoker {
 

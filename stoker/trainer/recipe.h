@@ -7,10 +7,12 @@
 #include "stoker/base/duration.h"
 #include "stoker/base/registry.h"
 #include "stoker/data/loader.h"
-#include "stoker/engine/engine.h"
+#include "stoker/engine/engine_options.h"
+#include "stoker/engine/parallel_options.h"
 #include "stoker/formats/location.h"
 #include "stoker/optim/schedules.h"
 #include "stoker/trainer/hook.h"
+#include "stoker/optim/optimizer.h"
 
 namespace stoker {
 

@@ -5,7 +5,7 @@
 
 #include "stoker/comm/group.h"
 #include "stoker/engine/times.h"
-#include "stoker/runtime/monitor.h"
+#include "stoker/runtime/readings.h"
 #include "stoker/tasks/task.h"
 
 namespace stoker {

@@ -5,6 +5,7 @@
 #include "stoker/base/log.h"
 #include "stoker/trainer/run_folder.h"
 #include "stoker/trainer/train.h"
+#include "stoker/trainer/trainer.h"
 
 namespace stoker {
 

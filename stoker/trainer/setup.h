@@ -6,6 +6,8 @@
 
 #include "stoker/trainer/recipe.h"
 #include "stoker/trainer/record.h"
+#include "stoker/runtime/monitor.h"
+#include "stoker/engine/engine.h"
 
 namespace stoker {
 

@@ -2,6 +2,7 @@
 
 #include "stoker/runtime/threads.h"
 #include "stoker/trainer/forecaster.h"
+#include "stoker/engine/memory_budget.h"
 
 namespace stoker {
 

@@ -8,6 +8,8 @@
 #include "stoker/trainer/recipe_files.h"
 #include "stoker/trainer/run_keeper.h"
 #include "stoker/trainer/signals.h"
+#include "stoker/engine/memory_budget.h"
+#include "stoker/trainer/trainer.h"
 
 namespace stoker {
 namespace {

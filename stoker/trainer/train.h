@@ -2,7 +2,9 @@
 
 #include <optional>
 
-#include "stoker/trainer/trainer.h"
+#include "stoker/trainer/checkpoint.h"
+#include "stoker/trainer/outcome.h"
+#include "stoker/trainer/recipe.h"
 
 namespace stoker {
 

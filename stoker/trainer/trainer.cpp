@@ -36,7 +36,7 @@ Trainer::Trainer(Setup& setup, const fs::path& folder)
 
 Outcome Trainer::run(const std::optional<Duration>& stop_at) {
   const Engine& engine = setup_.engine;
-  Loader loader(dataset_, plan_, setup_.recipe.loader, {position().steps, std::numeric_limits<int64_t>::max()},
+  Loader loader(dataset_, plan_, recipe().loader, {position().steps, std::numeric_limits<int64_t>::max()},
                 {engine.partition(), engine.device()});
   if (group().is_leader()) checkpoints_.folder().tidy(position().steps);
   for (const auto& hook : hooks_) hook->on_start(*this);
@@ -59,7 +59,7 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
     ending = agreed_.signal != 0 ? Outcome::Ending::kSignalled : Outcome::Ending::kStopped;
     pause(/*with_report=*/ending == Outcome::Ending::kStopped);
   }
-  checkpoints_.wait();
+  checkpoints_.folder().wait();
   for (const auto& hook : hooks_) hook->on_end(*this);
   return outcome(ending);
 }
@@ -104,14 +104,14 @@ void Trainer::catch_up() {
   report_due();
   if (is_at_end() && !was_at_end) report_due();  // That evaluation made this the last step.
 
-  const auto& every = setup_.recipe.checkpoint.every;
+  const auto& every = recipe().checkpoint.every;
   const bool as_step = every && has_unsaved_work_ && (is_at_end() || is_due(every, progress_.saved));
   if (as_step || agreed_.hook_saves) save(as_step);
   checkpoints_.folder().poll();
 }
 
 void Trainer::report_due() {
-  const TrainOptions& options = setup_.recipe.train;
+  const TrainOptions& options = recipe().train;
   if (is_due(options.log_every, progress_.logged)) {
     collect();
     report(Record::Kind::kSteps, std::exchange(progress_.since_logged, {}));
@@ -151,7 +151,7 @@ Json Trainer::state_at_last_step() const {
   state.update(engine.optimizer().readings(engine.updates()));
   if (const LossScale& scale = engine.loss_scale(); scale.is_on())
     state.update({{"loss_scale", scale.value()}, {"skipped_steps", scale.skipped_steps()}});
-  if (setup_.recipe.train.engine.micro_batch_size.is_auto)
+  if (recipe().train.engine.micro_batch_size.is_auto)
     state["micro_batch_size"] = engine.partition().micro_batch_size.value_or(0);
   return state;
 }
@@ -192,7 +192,7 @@ void Trainer::evaluate(bool interim) {
 void Trainer::pause(bool with_report) {
   if (has_unsaved_work_ || position().steps == 0) save(/*as_step=*/true);
   if (!with_report) return;
-  const TrainOptions& options = setup_.recipe.train;
+  const TrainOptions& options = recipe().train;
   if (options.log_every) report(Record::Kind::kSteps, progress_.since_logged, /*interim=*/true);
   if (options.eval_every && progress_.evaluated.steps < position().steps) evaluate(/*interim=*/true);
 }
@@ -200,7 +200,7 @@ void Trainer::pause(bool with_report) {
 /// All ranks have the same numbers, so the leader can speak for them.
 void Trainer::expect_finite(double value, const std::string& what, int64_t step) {
   if (std::isfinite(value) || !group().is_leader()) return;
-  checkpoints_.wait();
+  checkpoints_.folder().wait();
   const std::optional<Checkpoint> last = checkpoints_.folder().newest();
   throw Diverged(
       "training diverged: {} is not finite at step {}. Lower optimizer.lr, or add schedule.warmup or train.clip_norm. "
@@ -211,7 +211,7 @@ void Trainer::expect_finite(double value, const std::string& what, int64_t step)
 }
 
 bool Trainer::is_finished() const {
-  return is_at_end() && !is_due(setup_.recipe.train.eval_every, progress_.evaluated);
+  return is_at_end() && !is_due(recipe().train.eval_every, progress_.evaluated);
 }
 
 bool Trainer::is_due(const std::optional<Duration>& interval, const Position& last_done) const {

@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "stoker/base/stopwatch.h"
-#include "stoker/trainer/checkpointer.h"
+#include "stoker/trainer/engine_saver.h"
 #include "stoker/trainer/hook_list.h"
 #include "stoker/trainer/progress.h"
 #include "stoker/trainer/setup.h"
+#include "stoker/trainer/outcome.h"
 
 namespace stoker {
 
@@ -21,18 +22,9 @@ struct StartingPoint {
   Json shortage;  ///< What `Trainer::micro_batch_note` said when memory last ran out on several ranks.
 };
 
-struct Outcome {
-  enum class Ending : uint8_t { kFinished, kAlreadyFinished, kStopped, kSignalled };
-
-  Ending ending = Ending::kFinished;
-  int64_t step = 0;
-  std::string summary;  ///< One line for people.
-  int signal = 0;       ///< The one that paused the run.
-};
-
 /// The training loop: steps, and between them logs, evaluations and checkpoints. Every rank runs it in step with
 /// the others. The leader alone has hooks and touches the run's folder.
-class Trainer {
+class Trainer final : public Run {
  public:
   /// Checks the rest of the recipe, and writes nothing yet. `setup` must outlive the trainer.
   Trainer(Setup& setup, const fs::path& folder);
@@ -50,14 +42,16 @@ class Trainer {
   /// For `micro_batch_size: auto`: the size, divided by `divisor`, and the settings under which it holds.
   Json micro_batch_note(int64_t divisor = 1) const;
 
-  // For hooks.
   const Setup& setup() const { return setup_; }
   const BatchPlan& plan() const { return plan_; }
-  const Position& position() const { return progress_.now; }
-  int64_t epoch() const { return plan_.epoch(position().steps); }
-  double share_done() const { return setup_.recipe.train.duration.share(position()); }
-  /// Asks for a checkpoint of this step under `name`, once all hooks have seen it.
-  void save_as(std::string name) { names_to_save_.push_back(std::move(name)); }
+
+  const Recipe& recipe() const override { return setup_.recipe; }
+  const DataSource& data() const override { return *setup_.data; }
+  const Model& model() const override { return *setup_.model; }
+  const Position& position() const override { return progress_.now; }
+  int64_t epoch() const override { return plan_.epoch(position().steps); }
+  double share_done() const override { return recipe().train.duration.share(position()); }
+  void save_as(std::string name) override { names_to_save_.push_back(std::move(name)); }
 
  private:
   /// What could differ between the ranks, as they last agreed on it. The loop acts on nothing else of the kind.
@@ -69,7 +63,7 @@ class Trainer {
 
   const Group& group() const { return setup_.engine.group(); }
   double elapsed() const { return seconds_before_start_ + since_start_.seconds(); }
-  bool is_at_end() const { return setup_.recipe.train.duration.reached(position()) || agreed_.hook_stops; }
+  bool is_at_end() const { return recipe().train.duration.reached(position()) || agreed_.hook_stops; }
   bool is_due(const std::optional<Duration>& interval, const Position& last_done) const;
 
   // trainer.cpp
@@ -95,7 +89,7 @@ class Trainer {
   BatchPlan plan_;
   std::unique_ptr<Schedule> schedule_;
   HookList hooks_;
-  Checkpointer checkpoints_;
+  EngineSaver checkpoints_;
   std::string data_fingerprint_;
 
   Progress progress_;

@@ -5,6 +5,7 @@
 #include "stoker/formats/yaml.h"
 #include "stoker/trainer/forecaster.h"
 #include "stoker/trainer/trainer.h"
+#include "stoker/engine/memory_budget.h"
 
 namespace stoker {
 namespace {
@@ -56,7 +57,7 @@ Json Trainer::state() const {
           {"progress", progress_},
           {"schedule", schedule_->state()},
           {"hooks", hooks_.save()},
-          {"recipe", to_yaml(setup_.recipe.write())},
+          {"recipe", to_yaml(recipe().write())},
           {"schema", setup_.schema},
           {"data", data_fingerprint_},
           {"micro_batch", micro_batch_note()}};
@@ -64,9 +65,9 @@ Json Trainer::state() const {
 
 void Trainer::start_from(const StartingPoint& start) {
   expect_same_on_all_ranks(group(), "data", data_fingerprint_);
-  expect_same_on_all_ranks(group(), "settings", setup_.recipe.write().str());
+  expect_same_on_all_ranks(group(), "settings", recipe().write().str());
   if (start.checkpoint && start.checkpoint->state().at("data") != data_fingerprint_) {
-    const Source data = setup_.recipe.source.at("data");
+    const Source data = recipe().source.at("data");
     data.at(data.value.find("train") == nullptr ? "root" : "train")
         .fail(
             fmt::format("leads to other samples than {} was trained on; point it at the same data, or start anew with "
@@ -83,7 +84,7 @@ void Trainer::start_from(const StartingPoint& start) {
     checkpoints_.restore(start.checkpoint, shared["state"], shared["is_branch"]);
     restore(shared["state"], shared["is_branch"]);
   }
-  if (setup_.recipe.train.engine.micro_batch_size.is_auto)
+  if (recipe().train.engine.micro_batch_size.is_auto)
     settle_micro_batch_size(
         {shared["shortage"], shared["state"].is_null() ? Json() : shared["state"].at("micro_batch")});
   seconds_before_start_ = position().seconds;
@@ -104,7 +105,7 @@ void Trainer::restore(const Json& state, bool is_branch) {
 
 Json Trainer::micro_batch_note(int64_t divisor) const {
   const std::optional<int64_t> size = setup_.engine.partition().micro_batch_size;
-  if (!size || !setup_.recipe.train.engine.micro_batch_size.is_auto) return nullptr;
+  if (!size || !recipe().train.engine.micro_batch_size.is_auto) return nullptr;
   const Source recipe{setup_.recipe.write(), ""};
   Json settings = {{"ranks", group().size()}, {"gpu", !setup_.engine.device().is_cpu()}};
   for (const char* key :
@@ -129,14 +130,14 @@ void Trainer::settle_micro_batch_size(const std::vector<Json>& notes) {
   }
   if (engine.splits_model()) {
     engine.set_micro_batch_size(
-        setup_.recipe.source.at("train").blame([&] { return forecast_micro_batch_size(setup_); }));
+        recipe().source.at("train").blame([&] { return forecast_micro_batch_size(setup_); }));
     return;
   }
   const Batch share = dataset_->load(plan_.slots(plan_.heaviest_step(), {0, group().size()}));
-  setup_.recipe.source.at("train").blame(
-      [&] { engine.probe(share, setup_.recipe.loader.depth(engine.device()) * share.bytes()); });
+  recipe().source.at("train").blame(
+      [&] { engine.probe(share, recipe().loader.depth(engine.device()) * share.bytes()); });
   // Then a batch of more samples with no more tokens fits too.
-  if (setup_.recipe.train.batch_size.in_tokens && engine.partition().micro_batch_size == share.size())
+  if (recipe().train.batch_size.in_tokens && engine.partition().micro_batch_size == share.size())
     engine.set_micro_batch_size(plan_.batch_size);
 }
 

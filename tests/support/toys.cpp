@@ -15,7 +15,6 @@
 #include "stoker/nn/split_layers.h"
 #include "stoker/tasks/image_classification.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/trainer.h"
 
 namespace stoker::test {
 namespace {
@@ -167,7 +166,7 @@ struct ScriptClock final : Hook {
 
   void describe(Fields& /*fields*/) {}
   static std::unique_ptr<Hook> build(const Context& /*context*/) { return std::make_unique<ScriptClock>(); }
-  void on_step(Trainer& trainer) override { script_step = trainer.position().steps; }
+  void on_step(Run& run) override { script_step = run.position().steps; }
 };
 
 class MemoryHog final : public Hook {
@@ -181,9 +180,9 @@ class MemoryHog final : public Hook {
     fields.add("after", after_, "");
   }
   std::unique_ptr<Hook> build(const Context& /*context*/) const { return std::make_unique<MemoryHog>(*this); }
-  void on_start(Trainer& trainer) override { on_step(trainer); }
-  void on_step(Trainer& trainer) override {
-    if (trainer.position().steps >= after_ && !held_.defined()) held_ = at::empty({bytes_}, at::kByte);
+  void on_start(Run& run) override { on_step(run); }
+  void on_step(Run& run) override {
+    if (run.position().steps >= after_ && !held_.defined()) held_ = at::empty({bytes_}, at::kByte);
   }
 
  private:
@@ -204,8 +203,8 @@ class KeepSamples final : public Hook {
     hook->file_ = context.folder / "samples.safetensors";
     return hook;
   }
-  void on_start(Trainer& trainer) override {
-    const auto set = trainer.setup().data->for_training();
+  void on_start(Run& run) override {
+    const auto set = run.data().for_training();
     save_tensors(file_, set->load(BatchPlan{set->size(), set->size()}.slots(0)).tensors);
   }
 
@@ -220,8 +219,8 @@ struct KeepFirstStep final : Hook {
 
   void describe(Fields& /*fields*/) {}
   static std::unique_ptr<Hook> build(const Context& /*context*/) { return std::make_unique<KeepFirstStep>(); }
-  void on_step(Trainer& trainer) override {
-    if (trainer.position().steps == 1) trainer.save_as("step-1");
+  void on_step(Run& run) override {
+    if (run.position().steps == 1) run.save_as("step-1");
   }
 };
 

@@ -106,7 +106,7 @@ struct Recorder final : Hook {
   std::unique_ptr<Hook> build(const Context& /*context*/) const { return std::make_unique<Recorder>(*this); }
 
   int priority() const override { return static_cast<int>(order); }
-  void on_step(Trainer& /*trainer*/) override { calls.push_back(label + std::to_string(++steps)); }
+  void on_step(stoker::Run& /*run*/) override { calls.push_back(label + std::to_string(++steps)); }
   std::string state_key() const override { return kName; }
   Json save() override { return steps; }
   void restore(const Json& state) override { steps = state; }

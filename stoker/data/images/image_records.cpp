@@ -3,6 +3,7 @@
 #include "stoker/formats/base64.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/kernels/cpu/simd/pixels.h"
+#include "stoker/data/images/image_source.h"
 
 namespace stoker {
 namespace {

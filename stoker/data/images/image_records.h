@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "stoker/data/images/image_source.h"
+#include "stoker/data/images/transform.h"
 #include "stoker/data/splits.h"
 
 namespace stoker {

@@ -1,7 +1,7 @@
 #include "stoker/base/log.h"
 #include "stoker/trainer/hooks/usual.h"
 #include "stoker/trainer/hooks/watching.h"
-#include "stoker/trainer/trainer.h"
+#include "stoker/trainer/checkpoint_folder.h"
 
 namespace stoker {
 namespace {
@@ -10,10 +10,10 @@ class BestCheckpoint final : public WatchingHook {
  public:
   BestCheckpoint(const WatchOptions& options, const Context& context) : WatchingHook("best", options, context) {}
 
-  void on_end(Trainer& /*trainer*/) override { log::info("best: {}", watch().best()); }
+  void on_end(Run& /*run*/) override { log::info("best: {}", watch().best()); }
 
  private:
-  void on_gain(Trainer& trainer) override { trainer.save_as(CheckpointFolder::best_name(watch().metric())); }
+  void on_gain(Run& run) override { run.save_as(CheckpointFolder::best_name(watch().metric())); }
 };
 
 }  // namespace

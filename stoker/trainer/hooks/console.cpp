@@ -2,7 +2,6 @@
 #include "stoker/base/progress_bar.h"
 #include "stoker/base/text.h"
 #include "stoker/trainer/hooks/usual.h"
-#include "stoker/trainer/trainer.h"
 
 namespace stoker {
 namespace {
@@ -11,13 +10,13 @@ class Console final : public Hook {
  public:
   int priority() const override { return kReporting; }
 
-  void on_start(Trainer& trainer) override { bar_ = std::make_unique<ProgressBar>(trainer.share_done()); }
+  void on_start(Run& run) override { bar_ = std::make_unique<ProgressBar>(run.share_done()); }
 
-  void on_step(Trainer& trainer) override {
-    if (bar_->is_due()) bar_->draw(trainer.share_done(), fmt::format("epoch {}", trainer.epoch()), latest_);
+  void on_step(Run& run) override {
+    if (bar_->is_due()) bar_->draw(run.share_done(), fmt::format("epoch {}", run.epoch()), latest_);
   }
 
-  void on_record(Trainer& trainer, const Record& record) override {
+  void on_record(Run& run, const Record& record) override {
     const std::string rate = describe_rate(record);
     const std::string line = fmt::format("epoch {}  step {}  {:5}  {}", record.epoch, record.step, label(record),
                                          format_metrics(record.metrics));
@@ -31,11 +30,11 @@ class Console final : public Hook {
     latest_ = fmt::format("{}  {}  {}", format_metrics(first_metrics(record.metrics)), rate, readings);
     log::write(log::is_interactive() ? log::Level::kFileOnly : log::Level::kInfo,
                fmt::format("{}  {}  {}  {}  {}", line, describe_optimizer(record.state), rate, readings,
-                           bar_->time_left(trainer.share_done())));
+                           bar_->time_left(run.share_done())));
     note_slow_loader(record.stretch);
   }
 
-  void on_end(Trainer& /*trainer*/) override { bar_.reset(); }
+  void on_end(Run& /*run*/) override { bar_.reset(); }
 
  private:
   static std::string_view label(const Record& record) {

@@ -10,11 +10,11 @@ class MetricsFile final : public Hook {
 
   int priority() const override { return kReporting; }
 
-  void on_start(Trainer& /*trainer*/) override {
+  void on_start(Run& /*run*/) override {
     file_ = std::make_unique<File>(File::append(path_, end_of_kept_lines()));
   }
 
-  void on_record(Trainer& /*trainer*/, const Record& record) override {
+  void on_record(Run& /*run*/, const Record& record) override {
     file_->write(record.json().dump() + "\n");
     ++lines_;
   }

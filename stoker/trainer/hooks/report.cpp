@@ -1,6 +1,6 @@
 #include "stoker/report/page.h"
 #include "stoker/trainer/hooks/usual.h"
-#include "stoker/trainer/trainer.h"
+#include "stoker/base/stopwatch.h"
 
 namespace stoker {
 namespace {
@@ -11,7 +11,7 @@ class Report final : public Hook {
 
   int priority() const override { return kReporting + 1; }  // It reads what the others write.
 
-  void on_record(Trainer& /*trainer*/, const Record& record) override {
+  void on_record(Run& /*run*/, const Record& record) override {
     if (!record.review.is_null()) {
       Json review = record.review;
       review["step"] = record.step;
@@ -20,7 +20,7 @@ class Report final : public Hook {
     if (since_written_.seconds() >= interval_) write();
   }
 
-  void on_end(Trainer& /*trainer*/) override { write(); }
+  void on_end(Run& /*run*/) override { write(); }
 
  private:
   void write() {

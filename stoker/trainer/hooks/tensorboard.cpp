@@ -3,7 +3,6 @@
 
 #include "stoker/formats/events.h"
 #include "stoker/trainer/hooks/usual.h"
-#include "stoker/trainer/trainer.h"
 
 namespace stoker {
 namespace {
@@ -28,7 +27,7 @@ class TensorBoard final : public Hook {
 
   int priority() const override { return kReporting; }
 
-  void on_start(Trainer& trainer) override {
+  void on_start(Run& run) override {
     const auto now =
         std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch());
     for (const std::string split : {"train", "eval"}) {
@@ -37,12 +36,12 @@ class TensorBoard final : public Hook {
       File file =
           File::create(root_ / split /
                        fmt::format("{}{}.{:06}.stoker", kFilePrefix, now.count() / 1'000'000, now.count() % 1'000'000));
-      file.write(events::header(trainer.position().steps + 1));
+      file.write(events::header(run.position().steps + 1));
       files_.emplace(split, std::move(file));
     }
   }
 
-  void on_record(Trainer& /*trainer*/, const Record& record) override {
+  void on_record(Run& /*run*/, const Record& record) override {
     Json values = record.metrics;
     values.update(record.state);
     values.update(

@@ -10,8 +10,8 @@ namespace stoker {
 /// A hook that follows one evaluation metric across resumes.
 class WatchingHook : public Hook {
  public:
-  void on_record(Trainer& trainer, const Record& record) final {
-    if (record.is_evaluation() && !record.interim && watch_.observe(record.metrics, record.step)) on_gain(trainer);
+  void on_record(Run& run, const Record& record) final {
+    if (record.is_evaluation() && !record.interim && watch_.observe(record.metrics, record.step)) on_gain(run);
   }
 
   std::string state_key() const final { return name_ + ":" + watch_.key(); }
@@ -25,7 +25,7 @@ class WatchingHook : public Hook {
   const Watch& watch() const { return watch_; }
 
  private:
-  virtual void on_gain(Trainer& /*trainer*/) {}
+  virtual void on_gain(Run& /*run*/) {}
 
   std::string name_;
   Watch watch_;
