@@ -40,6 +40,31 @@ class Descriptor {
   int number_;
 };
 
+/// Between `fork` and `execve` a child still has our handlers, and those would swallow a signal that is meant to end
+/// it. So signals wait while this lives.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+  void release_in_child() const {
+    for (int number = 1; number < NSIG; ++number) {
+      struct sigaction action{};
+      if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) std::signal(number, SIG_DFL);
+    }
+    ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+
+ private:
+  sigset_t before_{};
+};
+
 std::vector<char*> null_terminated(std::vector<std::string>& words) {
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);
@@ -86,6 +111,7 @@ Process::Process(std::vector<std::string> command, ProcessOptions options) {
   const Descriptor errors(options.errors.empty() ? options.output : options.errors, O_WRONLY | O_CREAT | O_APPEND);
 
   const pid_t parent = ::getpid();
+  const HeldSignals held;
   id_ = ::fork();
   if (id_ < 0) throw Error("cannot start {}: {}", name, std::generic_category().message(errno));
   if (id_ > 0) return;
@@ -93,6 +119,7 @@ Process::Process(std::vector<std::string> command, ProcessOptions options) {
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   std::signal(SIGTTOU, SIG_IGN);  // It may write to the terminal, though it is not in the foreground.
+  held.release_in_child();
   input.install_as(STDIN_FILENO);
   output.install_as(STDOUT_FILENO);
   errors.install_as(STDERR_FILENO);
