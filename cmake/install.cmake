@@ -3,8 +3,8 @@ include(GNUInstallDirs)
 
 file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(stoker_command PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
-set_target_properties(stoker stoker_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS stoker_command)
+set_target_properties(stoker stoker_mpi stoker_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS stoker_command stoker_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS stoker EXPORT Stoker INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 # Only the headers that stoker.h leads to are installed.

@@ -26,7 +26,7 @@ target_compile_definitions(
 # Shared, so that a program which links it needs to find only the libraries that its headers use.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
-list(FILTER sources EXCLUDE REGEX "comm/(no_)?nccl.cpp$")
+list(FILTER sources EXCLUDE REGEX "comm/(nccl|no_nccl|mpi_module).cpp$")
 add_library(stoker SHARED ${sources})
 add_library(Stoker::stoker ALIAS stoker)
 if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
@@ -46,8 +46,14 @@ target_link_options(stoker PRIVATE LINKER:-Bsymbolic-functions PUBLIC ${STOKER_L
 # LibTorch comes last, because pip's has copies of fmt's and oneDNN's headers that must not be found first.
 target_link_libraries(
   stoker
-  PRIVATE stoker_core stoker_simd CLI11::CLI11 DNNL::dnnl MPI::MPI_CXX ${CMAKE_DL_LIBS}
+  PRIVATE stoker_core stoker_simd CLI11::CLI11 DNNL::dnnl ${CMAKE_DL_LIBS}
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX torch)
+
+# Loaded only by a job of several ranks; see comm/mpi.h.
+add_library(stoker_mpi MODULE comm/mpi_module.cpp)
+target_include_directories(stoker_mpi PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(stoker_mpi PRIVATE fmt::fmt MPI::MPI_CXX ${CMAKE_DL_LIBS})
+add_dependencies(stoker stoker_mpi)
 
 add_executable(stoker_command cli/main.cpp)
 set_target_properties(stoker_command PROPERTIES OUTPUT_NAME stoker)

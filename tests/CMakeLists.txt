@@ -22,7 +22,7 @@ set_property(SOURCE cli/help_test.cpp PROPERTY COMPILE_DEFINITIONS STOKER_SOURCE
 add_dependencies(stoker_tests stoker_command toy_stoker fake_nvml)
 
 # Tests run side by side, so idle threads should sleep rather than spin. And UCX, which Open MPI links and no test
-# uses, would take a quarter of a second in every process to hook into mmap.
+# uses, would take a quarter of a second in every rank to hook into mmap.
 gtest_discover_tests(stoker_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                      PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive ENVIRONMENT_MODIFICATION UCX_MEM_EVENTS=set:no TIMEOUT 300)
 

@@ -25,8 +25,8 @@ std::vector<std::string> mpirun(const Launcher& launch) {
        "none"});
   add({"-x", kIdVariable, "-x", log::kColumnsVariable});
   if (launch.hosts.empty()) {
-    add({"--host", "localhost", "--mca", "pml", "ob1", "--mca", "btl",
-         "self,sm"});  // Shared memory, with no network to probe.
+    // Shared memory, with no network to probe or prepare for.
+    add({"--host", "localhost", "--mca", "pml", "ob1", "--mca", "btl", "self,sm", "-x", "UCX_MEM_EVENTS=no"});
   } else {
     add({"--host", launch.hosts});
   }

@@ -1,7 +1,6 @@
 #include "stoker/comm/mpi_exchange.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <thread>
 
@@ -21,48 +20,32 @@ constexpr double kEagerSeconds = 0.005;
 /// Naps grow with the wait, but a long message moves on only between them.
 constexpr double kLongestNapSeconds = 2e-4;
 
-}  // namespace
-
-void check_mpi(int status) {
-  if (status == MPI_SUCCESS) return;
-  std::array<char, MPI_MAX_ERROR_STRING> text{};
-  int length = 0;
-  MPI_Error_string(status, text.data(), &length);
-  throw Error("the link to another rank failed: {}", text.data());
+template <class Byte>
+std::span<Byte> piece_of(std::span<Byte> bytes, size_t offset) {
+  return bytes.subspan(offset, std::min(kLongestMessage, bytes.size() - offset));
 }
+
+}  // namespace
 
 Exchange::~Exchange() {
   // Only after a failure is anything left, and its memory is about to go.
-  for (MPI_Request& request : requests_) {
-    if (request != MPI_REQUEST_NULL) MPI_Cancel(&request);
-  }
+  for (const Message& message : pending_) mpi().cancel(message.request);
 }
 
 void Exchange::send(int peer, std::span<const char> bytes) {
   traffic::count(std::ssize(bytes));
-  for (size_t offset = 0; offset < bytes.size(); offset += kLongestMessage) {
-    const auto size = static_cast<int>(std::min(kLongestMessage, bytes.size() - offset));
-    peers_.push_back(peer);
-    check_mpi(MPI_Isend(&bytes[offset], size, MPI_BYTE, peer, tag_, MPI_COMM_WORLD, &requests_.emplace_back()));
-  }
+  for (size_t offset = 0; offset < bytes.size(); offset += kLongestMessage)
+    pending_.push_back({peer, mpi().send(peer, tag_, piece_of(bytes, offset))});
 }
 
 void Exchange::receive(int peer, std::span<char> bytes) {
-  for (size_t offset = 0; offset < bytes.size(); offset += kLongestMessage) {
-    const auto size = static_cast<int>(std::min(kLongestMessage, bytes.size() - offset));
-    peers_.push_back(peer);
-    check_mpi(MPI_Irecv(&bytes[offset], size, MPI_BYTE, peer, tag_, MPI_COMM_WORLD, &requests_.emplace_back()));
-  }
+  for (size_t offset = 0; offset < bytes.size(); offset += kLongestMessage)
+    pending_.push_back({peer, mpi().receive(peer, tag_, piece_of(bytes, offset))});
 }
 
 bool Exchange::poll() {
-  int done = 0;
-  check_mpi(MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE));
-  if (done != 0) {
-    requests_.clear();
-    peers_.clear();
-  }
-  return done != 0;
+  while (!pending_.empty() && mpi().is_done(pending_.back().request)) pending_.pop_back();
+  return pending_.empty();
 }
 
 void Exchange::wait() {
@@ -77,10 +60,8 @@ void Exchange::wait() {
     if (waited.seconds() < Job::timeout_seconds()) continue;
 
     std::set<int> silent;
-    for (size_t i = 0; i < requests_.size(); ++i) {
-      int done = 0;
-      check_mpi(MPI_Test(&requests_[i], &done, MPI_STATUS_IGNORE));
-      if (done == 0) silent.insert(peers_[i]);
+    for (Message& message : pending_) {
+      if (!mpi().is_done(message.request)) silent.insert(message.peer);
     }
     if (silent.empty()) continue;
     throw Error(

@@ -1,16 +1,14 @@
 #pragma once
 
 #include <ATen/ATen.h>
-#include <mpi.h>
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
-namespace stoker {
+#include "stoker/comm/mpi.h"
 
-/// Throws if an MPI call has failed.
-void check_mpi(int status);
+namespace stoker {
 
 inline std::span<char> bytes_of(const at::Tensor& tensor) {
   return {static_cast<char*>(tensor.data_ptr()), tensor.nbytes()};
@@ -39,9 +37,13 @@ class Exchange {
   void wait();
 
  private:
+  struct Message {
+    int peer;
+    Mpi::Request request;
+  };
+
   int tag_;
-  std::vector<MPI_Request> requests_;
-  std::vector<int> peers_;
+  std::vector<Message> pending_;
 };
 
 }  // namespace stoker
