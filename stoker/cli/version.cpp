@@ -9,6 +9,7 @@
 namespace stoker::cli {
 
 std::string describe_build() {
+  kernels::follow_instruction_limit();
   const std::string cuda =
       at::hasCUDA() ? fmt::format("{} GPUs, {} NCCL", gpu_count(), has_nccl() ? "with" : "without") : "none in use";
   return fmt::format("stoker {}\nLibTorch {}\nCPU kernels: {}{}, on {}\nranks: {}\nCUDA: {}", STOKER_VERSION,

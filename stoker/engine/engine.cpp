@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "stoker/base/trace.h"
-#include "stoker/kernels/updates.h"
-#include "stoker/runtime/allocator.h"
-#include "stoker/runtime/threads.h"
 #include "stoker/engine/executor.h"
 #include "stoker/engine/memory_budget.h"
 #include "stoker/engine/running_statistics.h"
 #include "stoker/engine/weight_average.h"
+#include "stoker/kernels/updates.h"
+#include "stoker/runtime/allocator.h"
+#include "stoker/runtime/threads.h"
 
 namespace stoker {
 namespace {
@@ -34,6 +34,7 @@ at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh
       throw OptionError("train.device", "gives some ranks a GPU and others none; set it to cpu or cuda");
   }
   install_caching_allocator();
+  kernels::follow_instruction_limit();
   // Beside a GPU, the cores are better spent on loading.
   at::set_num_threads(static_cast<int>(options.threads.value_or(device.is_cpu() ? available_cores() : 1)));
   use_device(device);
@@ -148,8 +149,8 @@ Tally Engine::accumulate(const Batch& batch, int64_t step, const Totals& whole, 
   trace::timed("optimizer", tally.times.optimizer, [&] { parameters_.gradients().zero_(); });
   executor_->passes().set_tap(optimizer_->begin_step({updates_ + 1, whole.samples, loss_scale_.value()}));
   executor_->train({batch.to(tensor_options_), partition().rounds(whole.samples), whole.denominators,
-                   loss_scale_.value(), Random(seed_).fork("forward").fork(step)},
-                  tally);
+                    loss_scale_.value(), Random(seed_).fork("forward").fork(step)},
+                   tally);
   return tally;
 }
 

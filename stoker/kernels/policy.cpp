@@ -6,6 +6,14 @@
 #include <dnnl.hpp>
 
 namespace stoker::kernels {
+namespace {
+
+bool onednn_may_use(dnnl::cpu_isa instructions) {
+  static const auto kAllowed = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  return (kAllowed & static_cast<unsigned>(instructions)) == static_cast<unsigned>(instructions);
+}
+
+}  // namespace
 
 bool is_tuned_for(const at::TensorOptions& options) {
   if (options.device().is_meta()) return true;  // A rehearsal; ATen has no shape rules for the rest.
@@ -24,10 +32,12 @@ std::string libraries() {
                      HWY_MINOR, HWY_PATCH);
 }
 
-bool has_bf16_instructions() {
-  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  static const bool kHas = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
-  return kHas;
+bool has_bf16_instructions() { return onednn_may_use(dnnl::cpu_isa::avx512_core_bf16); }
+
+bool has_matrix_instructions() { return onednn_may_use(dnnl::cpu_isa::avx512_core_amx); }
+
+void follow_instruction_limit() {
+  if (!onednn_may_use(dnnl::cpu_isa::avx512_core)) hwy::DisableTargets(HWY_AVX3);
 }
 
 }  // namespace stoker::kernels

@@ -47,6 +47,10 @@ std::string instruction_set();
 std::string libraries();
 /// Without these, products in bfloat16 are computed in float32 and then rounded.
 bool has_bf16_instructions();
+/// Intel's AMX, with which products in bfloat16 are many times faster than in float32, and not just twice.
+bool has_matrix_instructions();
+/// Holds our own loops to AVX2 if `ONEDNN_MAX_CPU_ISA` holds oneDNN to it, so that one variable governs both.
+void follow_instruction_limit();
 
 enum class Activation : uint8_t { kNone, kRelu, kGelu };
 

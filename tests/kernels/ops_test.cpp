@@ -188,8 +188,8 @@ TEST(Kernels, CrossEntropy) {
 TEST(Kernels, ConvolutionAndLinearInBf16) {
   on_each_instruction_set([] {
     Dice dice(9);
-    // Narrow, on tiny maps, and in oneDNN.
-    for (const auto& [in, out, side] : {std::array{3, 7, 9}, {70, 65, 2}, {20, 37, 9}, {3, 40, 6}}) {
+    // Narrow, on tiny maps, by Winograd's method, and in oneDNN.
+    for (const auto& [in, out, side] : {std::array{3, 7, 9}, {70, 65, 2}, {37, 70, 11}, {20, 37, 9}, {3, 40, 6}}) {
       const Convolution convolution(dice, dice(8, 20), in, out, {3, 1, 1}, side, side);
       expect_bf16_matches_aten([&](const Tensors& t) { return kernels::conv2d(t[0], t[1], t[2], convolution.window); },
                                convolution.inputs, {0});

@@ -1,7 +1,7 @@
 // Attention, one head of one sequence at a time. Scores exist only for a block of queries, in the processor's
 // cache, and the backward pass computes them again. Nothing is saved but the input.
-#include <atomic>
 #include <cmath>
+#include <optional>
 
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/sequence_ops.h"
@@ -67,8 +67,8 @@ struct Operands {
   at::Tensor keys_and_values;
 };
 
-/// One thread's work on head after head.
-class Head {
+/// One thread's work on head after head, on cache lines of its own.
+class alignas(64) Head {
  public:
   Head(const Operands& x, const at::Tensor& relative, int64_t hidden, const Attention& attention, const RowMasks& masks)
       : x_(x),
@@ -147,7 +147,7 @@ class Head {
   }
 
   void load(const at::Tensor& matrix, Range rows, int64_t part, Scratch& to) const {
-    to.reset(rows.size(), size_);
+    to.reshape(rows.size(), size_);
     const simd::Numbers from = corner(matrix, rows, part);
     for (int64_t i = 0, stride = matrix.size(1); i < rows.size(); ++i) simd_.copy(from + i * stride, size_, to[i]);
   }
@@ -226,7 +226,7 @@ class Attend final : public Op {
     return {queries, apart.defined() ? apart : queries};
   }
 
-  /// Sequences differ in length, so threads take heads as they come free. Each has its own part of every result.
+  /// Each head has its own part of every result.
   template <class Body>
   void for_each_head(const Tensors& inputs, const Body& body) const {
     const Operands x = operands(inputs[0], inputs[2]);
@@ -234,14 +234,13 @@ class Attend final : public Op {
     const int64_t count = std::ssize(sequences_) * heads;
     // If there are enough sequences, all heads of one, whose rows they share.
     const int64_t run = std::ssize(sequences_) >= int64_t{8} * at::get_num_threads() ? heads : 1;
-    std::atomic<int64_t> next = 0;
-    compute(inputs[0].device(), at::get_num_threads(), kHeavy, [&](int64_t /*thread*/) {
-      Head head(x, inputs[1], hidden_, attention_, masks_);
-      for (int64_t end = next += run; end <= count; end = next += run) {
-        for (int64_t number = end - run; number < end; ++number) {
-          head.select(sequences_[static_cast<size_t>(number / heads)], number % heads);
-          body(head, number);
-        }
+    std::vector<std::optional<Head>> workers(static_cast<size_t>(at::get_num_threads()));
+    share_out(inputs[0].device(), std::ssize(workers), count / run, [&](int64_t thread, int64_t piece) {
+      std::optional<Head>& worker = workers[static_cast<size_t>(thread)];
+      Head& head = worker ? *worker : worker.emplace(x, inputs[1], hidden_, attention_, masks_);
+      for (int64_t number = piece * run; number < (piece + 1) * run; ++number) {
+        head.select(sequences_[static_cast<size_t>(number / heads)], number % heads);
+        body(head, number);
       }
     });
   }

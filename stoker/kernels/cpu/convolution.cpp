@@ -1,3 +1,4 @@
+#include "stoker/kernels/cpu/column_sums.h"
 #include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
@@ -41,7 +42,7 @@ class Convolution final : public ConvolutionOp {
     const GradientSink dweight(saved[1]);
     const GradientSink dbias(saved[2]);
     if (dweight.is_wanted()) add_weight_gradient(onednn::multipliable(saved[0]), dy, dweight.buffer());
-    if (dbias.is_wanted()) dbias.buffer().add_(dy.sum({0, 2, 3}, false, at::kFloat));
+    if (dbias.is_wanted()) dbias.buffer().add_(channel_sums(dy));
     return {wants_gradient(0) ? input_gradient(saved[0].sizes(), dy, saved[3]) : at::Tensor(), dweight.result(),
             dbias.result()};
   }

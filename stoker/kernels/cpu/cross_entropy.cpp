@@ -6,6 +6,7 @@
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/sequence_ops.h"
+#include "stoker/kernels/cpu/simd/rows.h"
 #include "stoker/kernels/cpu/simd/softmax.h"
 #include "stoker/kernels/op.h"
 #include "stoker/kernels/precision.h"
@@ -28,8 +29,8 @@ class Loss : public Op {
         smoothing_(static_cast<float>(smoothing)),
         classes_(std::move(classes)) {}
 
-  /// Each row's loss. `gradient` may be `logits` itself.
-  at::Tensor score(const at::Tensor& logits, const at::Tensor& gradient) const {
+  /// Each row's loss. `gradient` may be `logits` itself. `narrowed` gets it too, unless it is undefined.
+  at::Tensor score(const at::Tensor& logits, const at::Tensor& gradient, const at::Tensor& narrowed = {}) const {
     const int64_t rows = logits.size(0);
     const int64_t width = logits.size(1);
     const auto each_row = [&](const auto& body) { compute(logits.device(), rows, 4 * width, body); };
@@ -43,6 +44,8 @@ class Loss : public Op {
     };
     const auto finish = [&](int64_t row) {
       *floats(losses, row) = conclude(row, sums, *floats(own_logits, row), floats(gradient, row * width));
+      if (narrowed.defined())
+        simd::row_kernels().copy(floats(gradient, row * width), width, numbers(narrowed, row * width));
     };
 
     if (classes_.is_divided()) {
@@ -143,8 +146,9 @@ class ProjectedCrossEntropy final : public Loss {
     const at::Tensor x = onednn::multipliable(inputs[0]);
     const at::Tensor logits = weight.new_empty({x.size(0), weight.size(0)});
     onednn::matmul(logits, x, rounded(weight, x).t(), bias);
-    const at::Tensor losses = score(logits, logits);
-    saved = {x, weight, bias, shares, logits.to(x.dtype())};
+    const at::Tensor narrowed = x.dtype() == logits.dtype() ? at::Tensor() : x.new_empty(logits.sizes());
+    const at::Tensor losses = score(logits, logits, narrowed);
+    saved = {x, weight, bias, shares, narrowed.defined() ? narrowed : logits};
     return losses.mul_(shares).sum(0);
   }
 

@@ -1,3 +1,4 @@
+#include "stoker/kernels/cpu/column_sums.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/ops.h"
@@ -54,13 +55,22 @@ class Linear final : public Op {
     if (activation_ != Activation::kGelu) return z;
 
     const at::Tensor y = at::empty_like(z);
-    for_each_row(z, [&](int64_t row) { simd_.gelu(numbers(z, row), z.size(1), numbers(y, row)); });
+    compute(z.device(), z.size(0), 4 * z.size(1), [&, width = z.size(1)](int64_t row) {
+      simd_.gelu(numbers(z, row * width), width, numbers(y, row * width));
+    });
     return y;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
     const Tensors inputs(saved.begin(), saved.end() - 1);
-    const at::Tensor dz = onednn::multipliable(before_activation(gradient.contiguous(), saved.back()));
+    const at::Tensor dy = gradient.contiguous();
+    const at::Tensor& z = saved.back();
+    at::Tensor dz = z.defined() ? at::empty_like(dy) : dy;
+    const auto through_activation = activation_ == Activation::kGelu ? simd_.gelu_gradient : simd_.relu_gradient;
+    const at::Tensor dbiases = column_sums(dz, [&](int64_t row) {
+      if (z.defined()) through_activation(numbers(z, row), numbers(dy, row), z.size(1), numbers(dz, row));
+    });
+    dz = onednn::multipliable(dz);
     const at::Tensor x = onednn::multipliable(inputs[0]);
     Tensors gradients{wants_gradient(0) ? at::empty_like(x) : at::Tensor()};
     if (wants_gradient(0)) onednn::matmul(gradients[0], dz, stacked(inputs, 1, x));
@@ -70,7 +80,7 @@ class Linear final : public Op {
       const GradientSink dweight(inputs[i]);
       const GradientSink dbias(inputs[i + 1]);
       if (dweight.is_wanted()) onednn::matmul(dweight.buffer(), own.t(), x, {}, /*accumulate=*/true);
-      if (dbias.is_wanted()) dbias.buffer().add_(own.sum(0, false, at::kFloat));
+      if (dbias.is_wanted()) dbias.buffer().add_(dbiases.narrow(0, first, own.size(1)));
       gradients.insert(gradients.end(), {dweight.result(), dbias.result()});
       first += own.size(1);
     }
@@ -83,21 +93,6 @@ class Linear final : public Op {
     Tensors parts;
     for (size_t i = first; i < inputs.size(); i += 2) parts.push_back(rounded(inputs[i], like));
     return parts.size() == 1 ? parts.front() : at::cat(parts);
-  }
-
-  /// Calls `body` with each row's offset.
-  template <class Body>
-  static void for_each_row(const at::Tensor& z, const Body& body) {
-    compute(z.device(), z.size(0), 4 * z.size(1), [&](int64_t row) { body(row * z.size(1)); });
-  }
-
-  at::Tensor before_activation(const at::Tensor& dy, const at::Tensor& z) const {
-    if (activation_ == Activation::kNone) return dy;
-    if (activation_ == Activation::kRelu) return at::threshold_backward(dy, z, 0);
-    const at::Tensor dz = at::empty_like(dy);
-    for_each_row(
-        z, [&](int64_t row) { simd_.gelu_gradient(numbers(z, row), numbers(dy, row), z.size(1), numbers(dz, row)); });
-    return dz;
   }
 
   const simd::RowKernels& simd_ = simd::row_kernels();

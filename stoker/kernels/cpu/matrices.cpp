@@ -1,23 +1,12 @@
 // Each call is one parallel region over all of a layer's blocks, and each piece of work stays in a core's cache.
 #include "stoker/kernels/cpu/matrices.h"
 
-#include <atomic>
-
 #include "stoker/base/range.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/small_products.h"
 
 namespace stoker::kernels::cpu {
 namespace {
-
-/// Pieces differ in size, so threads take them as they come free.
-template <class Body>
-void for_each_piece(at::Device device, int64_t count, const Body& body) {
-  std::atomic<int64_t> next = 0;
-  compute(device, std::min<int64_t>(count, at::get_num_threads()), kHeavy, [&](int64_t /*thread*/) {
-    for (int64_t number = next++; number < count; number = next++) body(number);
-  });
-}
 
 Range block_of(int64_t number, int64_t size, int64_t extent) {
   return {number * size, std::min((number + 1) * size, extent)};
@@ -33,22 +22,23 @@ void add_gram_blocks(const at::Tensor& blocks, const at::Tensor& rows) {
   const int64_t down = rows.stride(1);
   const int64_t across = rows.stride(2);
   // A piece is a panel of a block's columns, from the diagonal down.
-  for_each_piece(rows.device(), blocks.size(0) * blocks.size(1) * panels, [&](int64_t number) {
-    const int64_t block = number / panels;
-    const Range whole = block_of(block % blocks.size(1), size, rows.size(2));
-    const int64_t first = number % panels * simd.width;
-    const int64_t height = whole.size() - first;
-    const int64_t width = std::min(simd.width, height);
-    std::vector<float> panel(static_cast<size_t>(kDepth * simd.width));
-    for (int64_t row = 0; height > 0 && row < rows.size(1); row += kDepth) {
-      const int64_t depth = std::min(kDepth, rows.size(1) - row);
-      const float* corner =
-          floats(rows, block / blocks.size(1) * rows.stride(0) + row * down + (whole.begin + first) * across);
-      simd.pack({corner, down, across}, depth, width, panel.data());
-      simd.multiply({corner, across, down}, height, depth, panel.data(), width,
-                    floats(blocks, (block * size + first) * size + first), size);
-    }
-  });
+  share_out(rows.device(), at::get_num_threads(), blocks.size(0) * blocks.size(1) * panels,
+            [&](int64_t /*thread*/, int64_t number) {
+              const int64_t block = number / panels;
+              const Range whole = block_of(block % blocks.size(1), size, rows.size(2));
+              const int64_t first = number % panels * simd.width;
+              const int64_t height = whole.size() - first;
+              const int64_t width = std::min(simd.width, height);
+              std::vector<float> panel(static_cast<size_t>(kDepth * simd.width));
+              for (int64_t row = 0; height > 0 && row < rows.size(1); row += kDepth) {
+                const int64_t depth = std::min(kDepth, rows.size(1) - row);
+                const float* corner =
+                    floats(rows, block / blocks.size(1) * rows.stride(0) + row * down + (whole.begin + first) * across);
+                simd.pack({corner, down, across}, depth, width, panel.data());
+                simd.multiply({corner, across, down}, height, depth, panel.data(), width,
+                              floats(blocks, (block * size + first) * size + first), size);
+              }
+            });
 }
 
 void multiply_by_blocks(const at::Tensor& left, const at::Tensor& matrix, const at::Tensor& right) {
@@ -58,24 +48,26 @@ void multiply_by_blocks(const at::Tensor& left, const at::Tensor& matrix, const 
   const int64_t tiles_across = right.size(1);
   const int64_t stride = matrix.size(2);
   // A tile meets just one block on each side.
-  for_each_piece(matrix.device(), matrix.size(0) * tiles_down * tiles_across, [&](int64_t number) {
-    const int64_t band = number / tiles_across;
-    const int64_t group = band / tiles_down;
-    const Range rows = block_of(band % tiles_down, tile_height, matrix.size(1));
-    const Range columns = block_of(number % tiles_across, tile_width, stride);
-    float* tile = floats(matrix, (group * matrix.size(1) + rows.begin) * stride + columns.begin);
+  share_out(matrix.device(), at::get_num_threads(), matrix.size(0) * tiles_down * tiles_across,
+            [&](int64_t /*thread*/, int64_t number) {
+              const int64_t band = number / tiles_across;
+              const int64_t group = band / tiles_down;
+              const Range rows = block_of(band % tiles_down, tile_height, matrix.size(1));
+              const Range columns = block_of(number % tiles_across, tile_width, stride);
+              float* tile = floats(matrix, (group * matrix.size(1) + rows.begin) * stride + columns.begin);
 
-    Factor factor;
-    thread_local Scratch result;
-    factor.pack({floats(right, group * right.stride(0) + number % tiles_across * right.stride(1)), tile_width, 1},
-                columns.size(), columns.size());
-    factor.multiply({tile, stride, 1}, rows.size(), result);
-    if (left.defined()) {
-      factor.pack(result);
-      factor.multiply({floats(left, band * tile_height * tile_height), tile_height, 1}, rows.size(), result);
-    }
-    for (int64_t i = 0; i < rows.size(); ++i) std::copy_n(result[i], columns.size(), tile + i * stride);
-  });
+              Factor factor;
+              thread_local Scratch result;
+              factor.pack(
+                  {floats(right, group * right.stride(0) + number % tiles_across * right.stride(1)), tile_width, 1},
+                  columns.size(), columns.size());
+              factor.multiply({tile, stride, 1}, rows.size(), result);
+              if (left.defined()) {
+                factor.pack(result);
+                factor.multiply({floats(left, band * tile_height * tile_height), tile_height, 1}, rows.size(), result);
+              }
+              for (int64_t i = 0; i < rows.size(); ++i) std::copy_n(result[i], columns.size(), tile + i * stride);
+            });
 }
 
 }  // namespace stoker::kernels::cpu

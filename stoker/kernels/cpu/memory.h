@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <atomic>
+
 #include "stoker/kernels/cpu/simd/numbers.h"
 #include "stoker/runtime/threads.h"
 
@@ -37,6 +39,16 @@ inline constexpr int64_t kHeavy = std::numeric_limits<int64_t>::max();
 template <class Body>
 void compute(at::Device device, int64_t count, int64_t cost, const Body& body) {
   if (!device.is_meta()) parallel_each(count, cost, body);
+}
+
+/// Calls `body(thread, piece)` for each piece, which so many threads take as they come free: pieces and cores both
+/// differ in speed. No result may depend on who takes which.
+template <class Body>
+void share_out(at::Device device, int64_t threads, int64_t pieces, const Body& body) {
+  std::atomic<int64_t> next = 0;
+  compute(device, std::min(threads, pieces), kHeavy, [&](int64_t thread) {
+    for (int64_t piece = next++; piece < pieces; piece = next++) body(thread, piece);
+  });
 }
 
 }  // namespace stoker::kernels::cpu

@@ -58,36 +58,39 @@ class Norm final : public Op {
       simd_.normalize(chunk.of(x), {&mean_[chunk.cell], &scale[chunk.cell], floats(bias)},
                       numbers(residual, chunk.offset), relu_, numbers(y, chunk.offset));
     });
-    saved = {x, weight, bias, relu_ ? y : at::Tensor()};
+    saved = {x, weight, bias, relu_ && residual.defined() ? y : at::Tensor()};
     return y;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
     const auto& [x, weight, bias, y] = std::tie(saved[0], saved[1], saved[2], saved[3]);
     const at::Tensor dy = channels_last(gradient);
-    const auto upstream = [&](const Chunk& chunk) {
-      return simd::Upstream{numbers(dy, chunk.offset), numbers(y, chunk.offset)};
+    const std::vector<float> scale = scale_by(weight);
+    const float* gating_bias = relu_ && !y.defined() ? floats(bias) : nullptr;
+    const auto upstream = [&](const Chunk& chunk, const at::Tensor& from, const at::Tensor& output) {
+      return simd::Upstream{numbers(from, chunk.offset), numbers(output, chunk.offset), &scale[chunk.cell],
+                            gating_bias};
     };
-    // With g the gradient before the ReLU: the sums of g and of g · (x - mean).
+    // With g the gradient before the ReLU, which is the residual's too: the sums of g and of g · (x - mean).
+    const at::Tensor gated = y.defined() ? empty_images(x.sizes(), x.options()) : at::Tensor();
     const Sums sums = sum_chunks([&](const Chunk& chunk, double* first, double* second) {
-      simd_.sum_gradients(chunk.of(x), upstream(chunk), &mean_[chunk.cell], first, second);
+      simd_.sum_gradients(chunk.of(x), upstream(chunk, dy, y), &mean_[chunk.cell], first, second,
+                          numbers(gated, chunk.offset));
     });
     const GradientSink dweight(weight);
     const GradientSink dbias(bias);
     if (!device_.is_meta()) add_parameter_gradients(sums, floats(dweight.buffer()), floats(dbias.buffer()));
 
-    const std::vector<float> scale = scale_by(weight);
     std::vector<float> slope(mean_.size());
     std::vector<float> shift(mean_.size());
     if (measures_) differentiate_statistics(over_ranks(sums), scale, slope, shift);
     const at::Tensor dx = empty_images(x.sizes(), x.options());
-    const at::Tensor gated = wants_gradient(3) && relu_ ? empty_images(x.sizes(), x.options()) : at::Tensor();
+    const at::Tensor& dsum = gated.defined() ? gated : dy;
     for_each_chunk([&](const Chunk& chunk) {
-      simd_.input_gradient(chunk.of(x), upstream(chunk), &scale[chunk.cell],
-                           {&mean_[chunk.cell], &slope[chunk.cell], &shift[chunk.cell]}, numbers(dx, chunk.offset),
-                           numbers(gated, chunk.offset));
+      simd_.input_gradient(chunk.of(x), upstream(chunk, dsum, {}),
+                           {&mean_[chunk.cell], &slope[chunk.cell], &shift[chunk.cell]}, numbers(dx, chunk.offset));
     });
-    return {dx, dweight.result(), dbias.result(), relu_ ? gated : dy};
+    return {dx, dweight.result(), dbias.result(), dsum};
   }
 
  private:

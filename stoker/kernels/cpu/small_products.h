@@ -13,10 +13,16 @@ namespace stoker::kernels::cpu {
 /// Small, dense and reused.
 class Scratch {
  public:
-  void reset(int64_t rows, int64_t columns) {
+  /// With any contents.
+  void reshape(int64_t rows, int64_t columns) {
     rows_ = rows;
     columns_ = columns;
-    values_.assign(static_cast<size_t>(rows * columns), 0);
+    values_.resize(std::max(values_.size(), static_cast<size_t>(rows * columns)));
+  }
+  /// With zeros.
+  void reset(int64_t rows, int64_t columns) {
+    reshape(rows, columns);
+    std::fill_n(values_.data(), rows * columns, 0.0F);
   }
 
   int64_t rows() const { return rows_; }

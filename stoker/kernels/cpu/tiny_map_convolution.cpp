@@ -3,6 +3,7 @@
 // input and an output pixel becomes a matrix product over the batch, on the weights as they lie.
 #include <numeric>
 
+#include "stoker/kernels/cpu/column_sums.h"
 #include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
@@ -79,7 +80,7 @@ class TinyMapConvolution final : public ConvolutionOp {
     const GradientSink dbias(bias);
     if (dx.defined()) propagate(Slices(dy), Slices(weight), Slices(dx), /*backward=*/true);
     if (dweight.is_wanted()) add_weight_gradient(Slices(widened(x)), Slices(dy), Slices(dweight.buffer()));
-    if (dbias.is_wanted()) dbias.buffer().add_(dy.sum({0, 2, 3}));
+    if (dbias.is_wanted()) dbias.buffer().add_(channel_sums(dy));
     return {dx, dweight.result(), dbias.result()};
   }
 

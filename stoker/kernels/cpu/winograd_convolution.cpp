@@ -3,11 +3,11 @@
 #include <numeric>
 
 #include "stoker/base/range.h"
+#include "stoker/kernels/cpu/column_sums.h"
 #include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/winograd.h"
-#include "stoker/kernels/precision.h"
 #include "stoker/runtime/gradients.h"
 
 namespace stoker::kernels::cpu {
@@ -37,6 +37,9 @@ class Tiling {
   /// How many shares of them are worth making, for at most so many threads.
   int64_t shares(int64_t threads) const { return std::min(threads, ceil_div(count_, kTilesAtOnce / 2)); }
 
+  /// The tiles of a run, such that each share gets equally many runs.
+  int64_t run_size(int64_t shares) const { return ceil_div(count_, shares * ceil_div(count_, shares * kTilesAtOnce)); }
+
   /// Calls `body(tiles)` for even runs of one share.
   template <class Body>
   void for_each_run(int64_t share, int64_t shares, const Body& body) const {
@@ -47,7 +50,7 @@ class Tiling {
 
   simd::Patch patch(const at::Tensor& images, int64_t tile, int64_t padding = 0) const {
     const at::IntArrayRef shape = images.sizes();
-    return {floats(images, tile / per_image_ * shape[1] * shape[2] * shape[3]),
+    return {numbers(images, tile / per_image_ * shape[1] * shape[2] * shape[3]),
             shape[2],
             shape[3],
             shape[1],
@@ -68,7 +71,7 @@ class PointRows {
   PointRows(int64_t owners, int64_t rows, int64_t channels, const at::TensorOptions& options)
       : width_(padded(channels)),
         stride_(kPoints * width_ + kCacheLine),
-        data_(at::empty({owners, rows, stride_}, options)) {}
+        data_(at::empty({owners, rows, stride_}, options.dtype(at::kFloat))) {}
 
   int64_t width() const { return width_; }
   int64_t stride() const { return stride_; }
@@ -89,36 +92,67 @@ class WinogradConvolution final : public ConvolutionOp {
   explicit WinogradConvolution(Window window) : ConvolutionOp(window) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
-    const auto& [weight, bias] = std::tie(inputs[1], inputs[2]);
-    const at::Tensor x = widened(inputs[0]);
+    const auto& [x, weight, bias] = std::tie(inputs[0], inputs[1], inputs[2]);
     const at::Tensor y = empty_images(output_shape(x, weight), x.options());
-    convolve(x, pack(channels_last(weight.transpose(0, 1)), /*turned=*/false), bias, window_.padding, y);
+    convolve(x, pack(weight), bias, window_.padding, y);
     saved = inputs;
-    return y.to(inputs[0].dtype());
+    return y;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
     const auto& [x, weight, bias] = std::tie(saved[0], saved[1], saved[2]);
-    const at::Tensor dy = widened(channels_last(gradient));
+    const at::Tensor dy = channels_last(gradient);
     const GradientSink dweight(weight);
     const GradientSink dbias(bias);
-    if (dweight.is_wanted()) add_weight_gradient(widened(x), dy, dweight.buffer());
-    if (dbias.is_wanted()) dbias.buffer().add_(dy.sum({0, 2, 3}));
+    if (dweight.is_wanted()) add_weight_gradient(x, dy, dweight.buffer());
+    if (dbias.is_wanted()) dbias.buffer().add_(channel_sums(dy));
     const at::Tensor dx = wants_gradient(0) ? empty_images(x.sizes(), dy.options()) : at::Tensor();
-    if (dx.defined()) convolve(dy, pack(weight, /*turned=*/true), {}, 2 - window_.padding, dx);
+    if (dx.defined()) convolve(dy, pack_turned(weight), {}, 2 - window_.padding, dx);
     return {dx, dweight.result(), dbias.result()};
   }
 
  private:
-  /// From channels-last [in, out, 3, 3] to [point, panel of outputs, in × width].
-  at::Tensor pack(const at::Tensor& kernels, bool turned) const {
-    const int64_t in = kernels.size(0);
-    const int64_t out = kernels.size(1);
-    const int64_t panel = in * simd_.width + kCacheLine;
-    const at::Tensor packed = kernels.new_empty({kPoints, padded(out) / simd_.width * panel + kCacheLine});
-    compute(kernels.device(), in, kPoints * out, [&](int64_t i) {
-      simd_.from_kernel(floats(kernels, (9 * i + (turned ? 8 : 0)) * out), turned ? -out : out, out,
-                        {floats(packed, i * simd_.width), packed.stride(0)}, panel);
+  int64_t panel_size(int64_t in) const { return in * simd_.width + kCacheLine; }
+
+  /// [point, panel of outputs, in × width].
+  at::Tensor empty_pack(const at::Tensor& weight, int64_t in, int64_t out) const {
+    return weight.new_empty({kPoints, padded(out) / simd_.width * panel_size(in) + kCacheLine});
+  }
+
+  /// The weight has its outputs far apart, so each piece of it is first transposed.
+  at::Tensor pack(const at::Tensor& weight) const {
+    const simd::PanelKernels& panels = simd::panel_kernels();
+    const int64_t out = weight.size(0);
+    const int64_t in = weight.size(1);
+    const int64_t side = panels.width;
+    const at::Tensor packed = empty_pack(weight, in, out);
+    compute(weight.device(), ceil_div(out, side) * ceil_div(in, side), kHeavy, [&](int64_t piece) {
+      const Range outputs = Range{0, side}.shifted(piece / ceil_div(in, side) * side).overlap({0, out});
+      const Range inputs = Range{0, side}.shifted(piece % ceil_div(in, side) * side).overlap({0, in});
+      const int64_t tap_size = side * side + kCacheLine;
+      thread_local std::vector<float> taps;
+      taps.resize(static_cast<size_t>(9 * tap_size));
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        panels.pack({floats(weight, (9 * outputs.begin + tap) * in + inputs.begin), 1, 9 * in}, inputs.size(),
+                    outputs.size(), taps.data() + tap * tap_size);
+      }
+      float* corner = floats(packed, outputs.begin / simd_.width * panel_size(in) + inputs.begin * simd_.width);
+      for (int64_t i = 0; i < inputs.size(); ++i) {
+        simd_.from_kernel(taps.data() + i * side, tap_size, outputs.size(),
+                          {corner + i * simd_.width, packed.stride(0)}, panel_size(in));
+      }
+    });
+    return packed;
+  }
+
+  /// For the input's gradient: the kernels turned half round, with inputs and outputs swapped.
+  at::Tensor pack_turned(const at::Tensor& weight) const {
+    const int64_t in = weight.size(0);
+    const int64_t out = weight.size(1);
+    const at::Tensor packed = empty_pack(weight, in, out);
+    compute(weight.device(), in, kPoints * out, [&](int64_t i) {
+      simd_.from_kernel(floats(weight, (9 * i + 8) * out), -out, out,
+                        {floats(packed, i * simd_.width), packed.stride(0)}, panel_size(in));
     });
     return packed;
   }
@@ -127,25 +161,23 @@ class WinogradConvolution final : public ConvolutionOp {
                 const at::Tensor& y) const {
     const Tiling tiling(y);
     const int64_t shares = tiling.shares(at::get_num_threads());
-    const int64_t rows = std::min(kTilesAtOnce, ceil_div(tiling.count(), shares));
+    const int64_t rows = tiling.run_size(shares);
     const int64_t depth = x.size(1);
     const PointRows in(shares, rows, depth, x.options());
     const PointRows out(shares, rows, y.size(1), x.options());
-    compute(x.device(), shares, kHeavy, [&](int64_t share) {
-      tiling.for_each_run(share, shares, [&](Range tiles) {
-        for (int64_t i = 0; i < tiles.size(); ++i)
-          simd_.from_input(tiling.patch(x, tiles.begin + i, padding), in.row(share, i));
-        for (int64_t point = 0; point < kPoints; ++point) {
-          const float* panel = floats(packed, point * packed.stride(0));
-          for (int64_t first = 0; first < out.width();
-               first += simd_.width, panel += depth * simd_.width + kCacheLine) {
-            simd_.multiply({in.point(share, point), in.stride(), 1}, tiles.size(), depth, panel, simd_.width,
-                           out.point(share, point) + first, out.stride(), /*adds=*/false);
-          }
+    share_out(x.device(), shares, ceil_div(tiling.count(), rows), [&](int64_t share, int64_t run) {
+      const Range tiles{run * rows, std::min((run + 1) * rows, tiling.count())};
+      for (int64_t i = 0; i < tiles.size(); ++i)
+        simd_.from_input(tiling.patch(x, tiles.begin + i, padding), in.row(share, i));
+      for (int64_t point = 0; point < kPoints; ++point) {
+        const float* panel = floats(packed, point * packed.stride(0));
+        for (int64_t first = 0; first < out.width(); first += simd_.width, panel += panel_size(depth)) {
+          simd_.multiply({in.point(share, point), in.stride(), 1}, tiles.size(), depth, panel, simd_.width,
+                         out.point(share, point) + first, out.stride(), /*adds=*/false);
         }
-        for (int64_t i = 0; i < tiles.size(); ++i)
-          simd_.to_output(out.row(share, i), floats(bias), tiling.patch(y, tiles.begin + i));
-      });
+      }
+      for (int64_t i = 0; i < tiles.size(); ++i)
+        simd_.to_output(out.row(share, i), floats(bias), tiling.patch(y, tiles.begin + i));
     });
   }
 
@@ -168,7 +200,7 @@ class WinogradConvolution final : public ConvolutionOp {
         for (int64_t i = 0; i < tiles.size(); ++i) {
           simd_.from_input(tiling.patch(x, tiles.begin + i, window_.padding), in.row(owner, i));
           simd::Patch band = tiling.patch(dy, tiles.begin + i);
-          band.image += first_output;
+          band.image = band.image + first_output;
           band.channels = outputs;
           simd_.from_output(band, out.row(owner, i));
         }
@@ -197,7 +229,7 @@ class WinogradConvolution final : public ConvolutionOp {
 
 bool suits_winograd(const at::Tensor& x, const at::Tensor& weight, Window window) {
   if (window.size != 3 || window.stride != 1 || window.padding > 2) return false;
-  if (x.element_size() == 2 && has_bf16_instructions()) return false;
+  if (x.element_size() == 2 && has_matrix_instructions()) return false;
   const int64_t height = window.positions(x.size(2));
   const int64_t width = window.positions(x.size(3));
   const bool halves_products =

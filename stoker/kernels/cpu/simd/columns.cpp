@@ -25,10 +25,12 @@ HWY_INLINE void for_each_band(Matrix x, const Body& body) {
 }
 
 template <class AnySpan>
-HWY_INLINE Vector load_gated(AnySpan span, Upstream upstream, int64_t row) {
+HWY_INLINE Vector load_gated(AnySpan span, Upstream upstream, int64_t row, Vector deviation) {
   const Vector gradient = span.load(upstream.gradient + row);
-  if (!upstream.output) return gradient;
-  return hn::IfThenZeroElse(hn::Le(span.load(upstream.output + row), zeros()), gradient);
+  if (!upstream.output && upstream.bias == nullptr) return gradient;
+  const Vector output = upstream.output ? span.load(upstream.output + row)
+                                        : hn::MulAdd(deviation, span.load(upstream.scale), span.load(upstream.bias));
+  return hn::IfThenZeroElse(hn::Le(output, zeros()), gradient);
 }
 
 /// Σ w and Σ w · (x - centre), for the weights w that `weigh(span, row, x - centre)` gives.
@@ -79,21 +81,24 @@ void normalize(Matrix x, Line line, Numbers residual, bool with_relu, Numbers y)
   });
 }
 
-void sum_gradients(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum) {
-  weighted_sums(x, mean, sum, product_sum,
-                [&](auto span, int64_t row, Vector /*deviation*/) HWY_ATTR { return load_gated(span, upstream, row); });
+void sum_gradients(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum, Numbers gated) {
+  weighted_sums(x, mean, sum, product_sum, [&](auto span, int64_t row, Vector deviation) HWY_ATTR {
+    const Vector gradient = load_gated(span, upstream, row, deviation);
+    if (gated) span.store(gradient, gated + row);
+    return gradient;
+  });
 }
 
-void input_gradient(Matrix x, Upstream upstream, const float* scale, Line line, Numbers dx, Numbers gated) {
+void input_gradient(Matrix x, Upstream upstream, Line line, Numbers dx) {
   for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
-    const Vector gain = span.load(scale);
+    const Vector gain = span.load(upstream.scale);
     const Vector centre = span.load(line.centre);
     const Vector slope = span.load(line.slope);
     const Vector shift = span.load(line.shift);
     for (int64_t row = begin; row < end; row += x.columns) {
-      const Vector gradient = load_gated(span, upstream, row);
-      span.store(hn::MulAdd(gradient, gain, hn::MulAdd(span.load(x.data + row) - centre, slope, shift)), dx + row);
-      if (gated) span.store(gradient, gated + row);
+      const Vector deviation = span.load(x.data + row) - centre;
+      const Vector gradient = load_gated(span, upstream, row, deviation);
+      span.store(hn::MulAdd(gradient, gain, hn::MulAdd(deviation, slope, shift)), dx + row);
     }
   });
 }

@@ -20,10 +20,13 @@ struct Line {
   const float* shift;
 };
 
-/// The gradient g that reaches a norm: `gradient`, but zero where a ReLU's `output` is. That is null without one.
+/// The gradient g that reaches a norm: `gradient`, but zero where a ReLU's output is. With a residual, that takes the
+/// `output` itself. Without one it follows from x and the norm's `bias`, which spares reading it. Else both are null.
 struct Upstream {
   Numbers gradient;
   Numbers output;
+  const float* scale;
+  const float* bias;
 };
 
 /// The passes of a normalisation. Sums run down the columns.
@@ -32,10 +35,11 @@ struct ColumnKernels {
   void (*moments)(Matrix x, double* sum, double* square_sum);
   /// y = line(x) + residual, then ReLU if asked. `residual` may be null.
   void (*normalize)(Matrix x, Line line, Numbers residual, bool relu, Numbers y);
-  /// Σ g and Σ g · (x - mean).
-  void (*sum_gradients)(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum);
-  /// dx = g · scale + line(x). Writes g to `gated` unless that is null.
-  void (*input_gradient)(Matrix x, Upstream upstream, const float* scale, Line line, Numbers dx, Numbers gated);
+  /// Σ g and Σ g · (x - mean). Writes g to `gated` unless that is null.
+  void (*sum_gradients)(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum,
+                        Numbers gated);
+  /// dx = g · scale + line(x), where the line's centre is the mean.
+  void (*input_gradient)(Matrix x, Upstream upstream, Line line, Numbers dx);
 };
 
 const ColumnKernels& column_kernels();

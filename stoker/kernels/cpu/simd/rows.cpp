@@ -75,6 +75,12 @@ void gelu_gradient(Numbers x, Numbers dy, int64_t size, Numbers dx) {
   });
 }
 
+void relu_gradient(Numbers y, Numbers dy, int64_t size, Numbers dx) {
+  for_each_span(size, [&](auto span) HWY_ATTR {
+    span.store(hn::IfThenZeroElse(hn::Le(span.load(y), zeros()), span.load(dy)), dx);
+  });
+}
+
 float layer_norm(const NormRow& row, Numbers x, Numbers residual, const float* bias, float epsilon, float* scratch,
                  Numbers y) {
   const auto size = static_cast<float>(row.size);
@@ -154,7 +160,7 @@ void softmax_gradient(float* p, float* gradient, int64_t size, float scale, RowM
 
 const RowKernels& table() {
   static constexpr RowKernels kTable{
-      copy, add, drop, gelu, gelu_gradient, layer_norm, layer_norm_gradient, softmax, softmax_gradient};
+      copy, add, drop, gelu, gelu_gradient, relu_gradient, layer_norm, layer_norm_gradient, softmax, softmax_gradient};
   return kTable;
 }
 

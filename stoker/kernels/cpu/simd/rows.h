@@ -23,6 +23,7 @@ struct RowKernels {
 
   void (*gelu)(Numbers x, int64_t size, Numbers y);
   void (*gelu_gradient)(Numbers x, Numbers dy, int64_t size, Numbers dx);
+  void (*relu_gradient)(Numbers y, Numbers dy, int64_t size, Numbers dx);
 
   /// y = norm(drop(x) + residual) · gain + bias. Returns the inverse deviation. `residual` may be null.
   float (*layer_norm)(const NormRow& row, Numbers x, Numbers residual, const float* bias, float epsilon, float* scratch,

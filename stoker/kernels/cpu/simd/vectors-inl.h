@@ -52,13 +52,15 @@ struct Span {
 
   HWY_INLINE Vector load(const float* array) const { return load(Floats(), array); }
   HWY_INLINE void store(Vector value, float* array) const { store(Floats(), value, array); }
+  HWY_INLINE Vector load(const hwy::bfloat16_t* array) const { return hn::PromoteTo(Floats(), load(Halves(), array)); }
+  HWY_INLINE void store(Vector value, hwy::bfloat16_t* array) const {
+    store(Halves(), hn::DemoteTo(Halves(), value), array);
+  }
   HWY_INLINE Vector load(Numbers array) const {
-    return array.is_bf16() ? hn::PromoteTo(Floats(), load(Halves(), array.as<hwy::bfloat16_t>()))
-                           : load(array.as<const float>());
+    return array.is_bf16() ? load(array.as<const hwy::bfloat16_t>()) : load(array.as<const float>());
   }
   HWY_INLINE void store(Vector value, Numbers array) const {
-    array.is_bf16() ? store(Halves(), hn::DemoteTo(Halves(), value), array.as<hwy::bfloat16_t>())
-                    : store(value, array.as<float>());
+    array.is_bf16() ? store(value, array.as<hwy::bfloat16_t>()) : store(value, array.as<float>());
   }
 
   /// Whole numbers from 0 to 255, kept as bytes.

@@ -1,5 +1,7 @@
 #include "stoker/kernels/cpu/simd/winograd.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
@@ -106,18 +108,24 @@ HWY_INLINE void transform(Line<kOut> (*along)(const Line<kIn>&), const Load& loa
 }
 
 /// Null for the pixels that lie outside.
-template <size_t kSide>
-HWY_INLINE std::array<std::array<float*, kSide>, kSide> pixels_of(const Patch& patch) {
-  std::array<std::array<float*, kSide>, kSide> pixels;
+template <size_t kSide, class Number>
+HWY_INLINE std::array<std::array<Number*, kSide>, kSide> pixels_of(const Patch& patch) {
+  std::array<std::array<Number*, kSide>, kSide> pixels;
   for (int64_t i = 0; i < int64_t{kSide}; ++i) {
     for (int64_t j = 0; j < int64_t{kSide}; ++j) {
       const int64_t row = patch.top + i;
       const int64_t column = patch.left + j;
       const bool is_inside = row >= 0 && row < patch.height && column >= 0 && column < patch.width;
-      pixels[i][j] = is_inside ? patch.image + (row * patch.width + column) * patch.pixel_stride : nullptr;
+      pixels[i][j] = is_inside ? patch.image.as<Number>() + (row * patch.width + column) * patch.pixel_stride : nullptr;
     }
   }
   return pixels;
+}
+
+/// Calls `body` with those, in the image's own type.
+template <size_t kSide, class Body>
+HWY_INLINE void with_pixels(const Patch& patch, const Body& body) {
+  patch.image.is_bf16() ? body(pixels_of<kSide, hwy::bfloat16_t>(patch)) : body(pixels_of<kSide, float>(patch));
 }
 
 /// Like `for_each_span`, but it goes on to a multiple of the width, with an empty span if need be.
@@ -138,23 +146,26 @@ HWY_INLINE float* point(Points points, size_t row, size_t column) {
 
 template <size_t kSide, Line<6> (*kAlong)(const Line<kSide>&)>
 void from_patch(const Patch& patch, Points points) {
-  const auto pixels = pixels_of<kSide>(patch);
-  for_each_padded_span(patch.channels, [&](auto span) HWY_ATTR {
-    transform(
-        kAlong, [&](size_t i, size_t j) HWY_ATTR { return pixels[i][j] ? span.load(pixels[i][j]) : zeros(); },
-        [&](size_t i, size_t j, Vector x) HWY_ATTR { kVector.store(x, point(points, i, j) + span.offset); });
+  with_pixels<kSide>(patch, [&](const auto& pixels) HWY_ATTR {
+    for_each_padded_span(patch.channels, [&](auto span) HWY_ATTR {
+      transform(
+          kAlong, [&](size_t i, size_t j) HWY_ATTR { return pixels[i][j] ? span.load(pixels[i][j]) : zeros(); },
+          [&](size_t i, size_t j, Vector x) HWY_ATTR { kVector.store(x, point(points, i, j) + span.offset); });
+    });
   });
 }
 
 void to_output(Points points, const float* bias, const Patch& patch) {
-  const auto pixels = pixels_of<kTileSide>(patch);
-  for_each_span(patch.channels, [&](auto span) HWY_ATTR {
-    const Vector shift = bias ? span.load(bias) : zeros();
-    transform(
-        points_to_output, [&](size_t i, size_t j) HWY_ATTR { return kVector.load(point(points, i, j) + span.offset); },
-        [&](size_t i, size_t j, Vector x) HWY_ATTR {
-          if (pixels[i][j]) span.store(x + shift, pixels[i][j]);
-        });
+  with_pixels<kTileSide>(patch, [&](const auto& pixels) HWY_ATTR {
+    for_each_span(patch.channels, [&](auto span) HWY_ATTR {
+      const Vector shift = bias ? span.load(bias) : zeros();
+      transform(
+          points_to_output,
+          [&](size_t i, size_t j) HWY_ATTR { return kVector.load(point(points, i, j) + span.offset); },
+          [&](size_t i, size_t j, Vector x) HWY_ATTR {
+            if (pixels[i][j]) span.store(x + shift, pixels[i][j]);
+          });
+    });
   });
 }
 
@@ -179,19 +190,24 @@ void add_to_kernel(Points points, int64_t channels, float* taps) {
   });
 }
 
-void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, float* c, int64_t c_stride,
-              bool adds) {
+/// Knowing that the rows of `a` lie side by side takes a dozen additions out of the inner loop.
+template <bool kRowsAdjoin>
+void multiply_rows(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, float* c, int64_t c_stride,
+                   bool adds) {
   for_each_block<2 * kBlockRows>(rows, [&](auto block, int64_t first) HWY_ATTR {
     std::array<Line<2>, block.value> sums;
     HWY_UNROLL(12)
-    for (size_t row = 0; row < block.value; ++row) sums[row].fill(zeros());
+    for (size_t row = 0; row < block.value; ++row) {
+      sums[row].fill(zeros());
+      for (const int64_t half : {int64_t{0}, kLanes}) hwy::Prefetch(c + (first + row) * c_stride + half);
+    }
     const float* factors = a.data + first * a.row_stride;
     const float* line = b;
     for (int64_t k = 0; k < depth; ++k, line += b_stride, factors += a.column_stride) {
       const Line<2> held{kVector.load(line), kVector.load(line + kLanes)};
       HWY_UNROLL(12)
       for (size_t row = 0; row < block.value; ++row) {
-        const float factor = factors[row * a.row_stride];
+        const float factor = factors[kRowsAdjoin ? row : row * a.row_stride];
         sums[row] = {add_times(sums[row][0], factor, held[0]), add_times(sums[row][1], factor, held[1])};
       }
     }
@@ -202,6 +218,11 @@ void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_
       kVector.store(adds ? sums[row][1] + kVector.load(out + kLanes) : sums[row][1], out + kLanes);
     }
   });
+}
+
+void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, float* c, int64_t c_stride,
+              bool adds) {
+  (a.row_stride == 1 ? multiply_rows<true> : multiply_rows<false>)(a, rows, depth, b, b_stride, c, c_stride, adds);
 }
 
 const WinogradKernels& table() {

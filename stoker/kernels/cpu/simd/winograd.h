@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "stoker/kernels/cpu/simd/numbers.h"
 #include "stoker/kernels/cpu/simd/panels.h"
 
 /// Winograd's F(4×4, 3×3). A tile of 6×6 input pixels and a 3×3 kernel are each turned into 36 *points*. Their
@@ -14,7 +15,7 @@ inline constexpr int64_t kPoints = 36;
 /// Some channels of a square of pixels in one channels-last image. It may reach beyond the image, where pixels read
 /// as zero and are not written.
 struct Patch {
-  float* image;
+  Numbers image;
   int64_t height;
   int64_t width;
   int64_t pixel_stride;
