@@ -1,0 +1,43 @@
+// Run folders that earlier versions wrote must open whole; see tests/fixtures/write.sh.
+#include "stoker/trainer/builtins.h"
+#include "tests/support/runs.h"
+
+namespace stoker::test {
+namespace {
+
+using Fixtures = InScratchFolder;
+
+const char* const kFixtures = STOKER_SOURCE_DIR "/tests/fixtures";
+
+void expect_continues(const fs::path& fixture, const std::string& task) {
+  const Result resumed = stoker({"train", task + ".yaml"});
+  ASSERT_EQ(resumed.status, 0) << resumed.errors;
+  EXPECT_THAT(resumed.errors, HasSubstr("resuming from")) << "the default folder's name has changed";
+  const fs::path run = resumed.output.substr(0, resumed.output.find('\n'));
+
+  write("expected/metrics.jsonl", read(fixture / (task + ".jsonl")));
+  const Json losses = column(run, "loss");
+  const Json expected = column("expected", "loss");
+  ASSERT_EQ(column(run, "step"), column("expected", "step"));
+  for (size_t i = 0; i < expected.size(); ++i)
+    EXPECT_NEAR(losses[i].get<double>(), expected[i].get<double>(), 1e-4 * expected[i].get<double>()) << "line " << i;
+}
+
+TEST_F(Fixtures, ARunOfEachTaskContinuesAsItDidWhenItWasWritten) {
+  for (int64_t version = 1; version <= kFormatVersion; ++version) {
+    const fs::path fixture = fs::path(kFixtures) / fmt::format("format-{}", version);
+    const auto anew = fs::copy_options::recursive | fs::copy_options::overwrite_existing;
+    fs::remove_all("runs");
+    fs::copy(fs::path(kFixtures) / "inputs", ".", anew);
+    fs::copy(fixture / "runs", "runs", anew);
+    for (const std::string& name : names_in("runs")) {
+      SCOPED_TRACE(fixture / name);
+      EXPECT_EQ(stoker({"export", "runs/" + name, "exported/" + name}).status, 0);
+      expect_continues(fixture, name.substr(0, name.rfind('-')));
+    }
+  }
+  EXPECT_EQ(names_in("runs").size(), builtin_components().names("task").size());
+}
+
+}  // namespace
+}  // namespace stoker::test
