@@ -8,6 +8,8 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -60,21 +62,27 @@ def peak_flops() -> float:
     return float(2 * outputs * weight[0].numel() / min(times))
 
 
-class Contest:
-    """Both sides of one workload, from the same initial weights."""
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    precision: str
+    scratch: Path
 
-    def __init__(self, workload: Workload, data: Path, threads: int, scratch: Path, precision: str) -> None:
-        self.workload, self.data, self.threads, self.precision = workload, data, threads, precision
+
+class Contest:
+    """Both sides of one workload, from the same initial weights. This one is on CIFAR-10."""
+
+    PEER = "bench.image_side"
+
+    def __init__(self, workload: Workload, data: Path, settings: Settings) -> None:
+        self.workload, self.data, self.settings = workload, data, settings
         self.recipe = self.make_recipe()
-        self.recipe["train"]["precision"] = precision
-        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self.recipe["train"]["precision"] = settings.precision
+        self.folder = Path(tempfile.mkdtemp(dir=settings.scratch))
         self.start = command.export_start(self.recipe, self.folder)
 
     def make_recipe(self) -> command.Recipe:
-        return self.workload.recipe(self.data, self.threads)
-
-    def peer_arguments(self, style: str) -> list[object]:
-        return ["bench.pytorch_side", self.workload.name, style, self.start, self.data, self.threads]
+        return self.workload.recipe(self.data, self.settings.threads)
 
     def new_run(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
@@ -85,13 +93,18 @@ class Contest:
         command.train(self.recipe, folder, *plain, *overrides)
         return float(command.metrics(folder)[0]["loss"])
 
-    def first_losses(self) -> tuple[float, float, int]:
-        """Of both sides on the first batch, without anything random; and the step's floating-point operations."""
-        ours = self.first_loss_of_stoker(f"data.transforms.train=[{json.dumps(cifar.NORMALIZE)}]")
+    def first_batch(self) -> tuple[list[Any], torch.Tensor, torch.Tensor]:
+        """Transforms without anything random, and the images and labels that they give Stoker first."""
         images, labels = (part[: self.workload.batch_size] for part in cifar.read(self.data, cifar.TRAIN_FILES))
+        return [cifar.NORMALIZE], cifar.normalized(images), labels
+
+    def first_losses(self) -> tuple[float, float, int]:
+        """Of both sides on the first batch; and the step's floating-point operations."""
+        steps, images, labels = self.first_batch()
+        ours = self.first_loss_of_stoker(f"data.transforms.train={json.dumps(steps)}")
         model = twin.load_export(self.start)[0].train()
         with FlopCounterMode(display=False) as counter:
-            loss = torch.nn.functional.cross_entropy(model(cifar.normalized(images)), labels)
+            loss = torch.nn.functional.cross_entropy(model(images), labels)
             loss.backward()
         return ours, loss.item(), counter.get_total_flops()
 
@@ -117,7 +130,8 @@ class Contest:
         return Sample(seconds, peak, last["peak_memory_bytes"] - last["held_memory_bytes"])
 
     def run_pytorch(self, style: str, *options: str) -> tuple[dict[str, float], int]:
-        arguments = [*self.peer_arguments(style), "--precision", self.precision, *options]
+        arguments = [self.PEER, self.workload.name, style, self.start, self.data, self.settings.threads]
+        arguments += ["--ranks", self.workload.ranks, "--precision", self.settings.precision, *options]
         environment = {} if style == "as-written" else KEEP_FREED_MEMORY
         output, peak = run([sys.executable, "-m", *map(str, arguments)], environment)
         return json.loads(output), peak
@@ -125,3 +139,13 @@ class Contest:
     def time_pytorch(self, style: str) -> Sample:
         result, peak = self.run_pytorch(style)
         return Sample(result["step_seconds"], peak)
+
+
+def milliseconds(samples: list[Sample]) -> str:
+    return f"{1000 * median(sample.step_seconds for sample in samples):.1f} ms"
+
+
+def ratio(theirs: list[Sample], ours: list[Sample]) -> str:
+    """Within each round, since a machine's speed drifts between them."""
+    ratios = [a.step_seconds / b.step_seconds for a, b in zip(theirs, ours, strict=True)]
+    return f"{median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f})"

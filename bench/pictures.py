@@ -27,9 +27,10 @@ def link_all(files: Iterable[Path], folder: Path) -> None:
         (folder / f"{number}.jpg").symlink_to(file)
 
 
-def write_photo(file: Path) -> Path:
-    """12 megapixels at quality 90, with detail at every scale, so that it takes a few MB as a camera's does."""
-    layers = [functional.resize(torch.randn(3, 3 * n, 4 * n), [3000, 4000]) / n**0.25 for n in (2, 10, 50, 250, 1000)]
+def write_photo(file: Path, size: tuple[int, int] = (3000, 4000)) -> Path:
+    """At quality 90, with detail at every scale, so that it takes as many bytes as a camera's does."""
+    scales = [n for n in (2, 10, 50, 250, 1000) if 3 * n <= size[0]]
+    layers = [functional.resize(torch.randn(3, 3 * n, 4 * n), list(size)) / n**0.25 for n in scales]
     functional.to_pil_image((0.5 + 0.15 * torch.stack(layers).sum(0)).clamp(0, 1)).save(file, quality=90)
     return file
 

@@ -20,6 +20,7 @@ class Workload:
     timed_steps: int  # A multiple of the warm-up.
     ranks: int = 1  # They share the batch and the threads.
     augments: bool = False
+    side: int | None = None  # With this, crops of JPEG files take the place of CIFAR-10.
 
     def recipe(self, data: Path, threads: int) -> Recipe:
         steps = self.warmup_steps + self.timed_steps
@@ -50,12 +51,21 @@ SGD = {"type": "sgd", "lr": 1e-3, "momentum": 0.9}
 ADAM = {"type": "adam", "lr": 1e-3}
 ADAMW = {"type": "adamw", "lr": 1e-3}
 
-WORKLOADS = {
-    workload.name: workload
-    for workload in [
-        Workload("lenet", {"type": "lenet"}, SGD, 128, 50, 400),
-        Workload("resnet18", {"type": "resnet18"}, ADAMW, 64, 10, 40),
-        Workload("resnet18-cifar", {"type": "resnet18", "stem": "cifar"}, ADAMW, 64, 2, 4),
-        Workload("resnet18-2-ranks", {"type": "resnet18"}, ADAM, 128, 5, 20, ranks=2, augments=True),
-    ]
-}
+ROWS = [
+    Workload("lenet", {"type": "lenet"}, SGD, 128, 50, 400),
+    Workload("resnet18", {"type": "resnet18"}, ADAMW, 64, 10, 40),
+    Workload("resnet18-cifar", {"type": "resnet18", "stem": "cifar"}, ADAMW, 64, 2, 4),
+    Workload("bert", {"type": "bert", "size": "mini"}, ADAMW, 32, 2, 4),
+    Workload("translation", {"type": "transformer", "layers": 3, "hidden": 256}, ADAMW, 4096, 2, 4),
+    Workload("resnet50", {"type": "resnet50"}, SGD, 16, 2, 2, side=224),
+]
+# No kernel is to be tuned on these, which show whether the gains are general.
+HELD_OUT = [
+    Workload("odd-batch", {"type": "resnet8"}, SGD, 37, 10, 40),
+    Workload("odd-widths", {"type": "convnet", "widths": [24, 72, 136], "depths": [1, 2, 2]}, SGD, 64, 4, 12),
+    Workload("odd-size", {"type": "resnet18"}, SGD, 16, 3, 9, side=100),
+]
+# The built-in cifar10-resnet18.
+FULL_RUN = Workload("resnet18-2-ranks", {"type": "resnet18"}, ADAM, 128, 5, 20, ranks=2, augments=True)
+
+WORKLOADS = {workload.name: workload for workload in [*ROWS, *HELD_OUT, FULL_RUN]}
