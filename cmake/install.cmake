@@ -7,20 +7,7 @@ set_target_properties(stoker stoker_mpi stoker_command PROPERTIES INSTALL_RPATH_
 install(TARGETS stoker_command stoker_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS stoker EXPORT Stoker INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
-# Only the headers that stoker.h leads to are installed.
-set(pending stoker/stoker.h)
-set(seen "")
-while(pending)
-  list(POP_FRONT pending header)
-  list(APPEND seen ${header})
-  cmake_path(GET header PARENT_PATH folder)
-  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/${folder})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
-  file(STRINGS ${header} included REGEX "^#include \"stoker/")
-  list(TRANSFORM included REPLACE "#include \"(.*)\".*" "\\1")
-  list(APPEND pending ${included})
-  list(REMOVE_ITEM pending ${seen})
-endwhile()
+include(cmake/headers.cmake)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Stoker)
 configure_package_config_file(cmake/StokerConfig.cmake.in StokerConfig.cmake INSTALL_DESTINATION ${package})

@@ -18,7 +18,8 @@ target_link_libraries(stoker_tests PRIVATE stoker_toys hwy::hwy GTest::gmock_mai
                                            libjpeg-turbo::turbojpeg PNG::PNG WebP::webp)
 target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}"
                                                 $<TARGET_PROPERTY:stoker_simd,INTERFACE_COMPILE_DEFINITIONS>)
-set_property(SOURCE cli/help_test.cpp PROPERTY COMPILE_DEFINITIONS STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_property(SOURCE cli/help_test.cpp trainer/fixtures_test.cpp
+             PROPERTY COMPILE_DEFINITIONS STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(stoker_tests stoker_command toy_stoker fake_nvml)
 
 # Tests run side by side, so idle threads should sleep rather than spin. And UCX, which Open MPI links and no test
@@ -47,7 +48,9 @@ target_precompile_headers(stoker_linted PRIVATE <torch/torch.h> <nlohmann/json.h
 target_link_libraries(stoker_linted PRIVATE stoker)
 
 if(STOKER_BUILD_FUZZER)
-  target_compile_options(stoker_core PRIVATE -fsanitize=fuzzer-no-link)
+  # The parsers and the inner loops need speed even here. The rest compiles much sooner without it.
+  target_compile_options(stoker_core PRIVATE -O1 -fsanitize=fuzzer-no-link)
+  target_compile_options(stoker_simd PRIVATE -O1)
   add_executable(stoker_fuzzer fuzz/fuzzer.cpp fuzz/targets.cpp)
   target_link_options(stoker_fuzzer PRIVATE -fsanitize=fuzzer)
   target_link_libraries(stoker_fuzzer PRIVATE stoker_core)

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "stoker/runtime/threads.h"
 #include "stoker/data/length_groups.h"
+#include "stoker/runtime/threads.h"
 
 namespace stoker {
 

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "stoker/base/duration.h"
+#include "stoker/base/range.h"
+#include "stoker/data/batch_size.h"
 #include "stoker/data/dataset.h"
 #include "stoker/data/partition.h"
-#include "stoker/data/batch_size.h"
-#include "stoker/base/range.h"
 
 namespace stoker {
 

@@ -6,10 +6,10 @@
 #include "stoker/base/registry.h"
 #include "stoker/comm/mesh.h"
 #include "stoker/data/partition.h"
-#include "stoker/engine/tally.h"
-#include "stoker/optim/optimizer.h"
 #include "stoker/engine/engine_options.h"
 #include "stoker/engine/parallel_options.h"
+#include "stoker/engine/tally.h"
+#include "stoker/optim/optimizer.h"
 
 namespace stoker {
 

@@ -2,10 +2,10 @@
 #include "stoker/base/log.h"
 #include "stoker/base/trace.h"
 #include "stoker/engine/engine.h"
-#include "stoker/nn/recompute.h"
 #include "stoker/engine/executor.h"
 #include "stoker/engine/memory_budget.h"
 #include "stoker/engine/running_statistics.h"
+#include "stoker/nn/recompute.h"
 
 namespace stoker {
 namespace {

@@ -3,10 +3,10 @@
 
 #include "stoker/base/scoped.h"
 #include "stoker/engine/engine.h"
-#include "stoker/runtime/allocator.h"
 #include "stoker/engine/placement.h"
 #include "stoker/engine/scattered.h"
 #include "stoker/engine/weight_average.h"
+#include "stoker/runtime/allocator.h"
 
 namespace stoker {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "stoker/base/text.h"
+#include "stoker/engine/timetable.h"
 #include "stoker/runtime/threads.h"
 #include "stoker/trainer/forecaster.h"
 #include "stoker/trainer/summary.h"
-#include "stoker/engine/timetable.h"
 
 namespace stoker {
 namespace {

@@ -25,9 +25,6 @@ struct TensorStream {
 
 /// Writes a safetensors file, syncs it and returns its checksum.
 Crc32c write_tensors(const fs::path& path, const TensorStream& tensors);
-inline Crc32c save_tensors(const fs::path& path, const NamedTensors& tensors) {
-  return write_tensors(path, TensorStream::of(tensors));
-}
 
 at::Tensor load_tensor(const TensorReader& file, const TensorEntry& entry);
 

@@ -2,13 +2,13 @@
 
 #include <ATen/ATen.h>
 
+#include <functional>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "stoker/base/range.h"
-#include <functional>
-#include <map>
 
 namespace stoker {
 

@@ -2,9 +2,9 @@
 
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
+#include "stoker/engine/memory_budget.h"
 #include "stoker/engine/placement.h"
 #include "stoker/engine/timetable.h"
-#include "stoker/engine/memory_budget.h"
 
 namespace stoker {
 namespace {

@@ -1,4 +1,5 @@
 #include "stoker/trainer/checkpoint.h"
+
 #include "stoker/trainer/snapshot.h"
 
 namespace stoker {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "stoker/base/log.h"
+#include "stoker/engine/memory_budget.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/rehearsal.h"
 #include "stoker/runtime/threads.h"
-#include "stoker/engine/memory_budget.h"
 
 namespace stoker {
 

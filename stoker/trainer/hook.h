@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "stoker/base/duration.h"
 #include "stoker/base/files.h"
 #include "stoker/trainer/record.h"
-#include "stoker/base/duration.h"
 
 namespace stoker {
 

@@ -10,9 +10,9 @@
 #include "stoker/engine/engine_options.h"
 #include "stoker/engine/parallel_options.h"
 #include "stoker/formats/location.h"
+#include "stoker/optim/optimizer.h"
 #include "stoker/optim/schedules.h"
 #include "stoker/trainer/hook.h"
-#include "stoker/optim/optimizer.h"
 
 namespace stoker {
 

@@ -10,10 +10,10 @@
 #include "stoker/tasks/classes.h"
 #include "stoker/trainer/checkpoint_average.h"
 #include "stoker/trainer/continuation.h"
+#include "stoker/trainer/engine_saver.h"
 #include "stoker/trainer/origin.h"
 #include "stoker/trainer/run_folder.h"
 #include "stoker/trainer/setup.h"
-#include "stoker/trainer/engine_saver.h"
 
 namespace stoker {
 namespace {

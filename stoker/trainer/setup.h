@@ -4,10 +4,10 @@
 #include <memory>
 #include <optional>
 
+#include "stoker/engine/engine.h"
+#include "stoker/runtime/monitor.h"
 #include "stoker/trainer/recipe.h"
 #include "stoker/trainer/record.h"
-#include "stoker/runtime/monitor.h"
-#include "stoker/engine/engine.h"
 
 namespace stoker {
 

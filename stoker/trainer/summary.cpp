@@ -1,8 +1,8 @@
 #include "stoker/trainer/summary.h"
 
+#include "stoker/engine/memory_budget.h"
 #include "stoker/runtime/threads.h"
 #include "stoker/trainer/forecaster.h"
-#include "stoker/engine/memory_budget.h"
 
 namespace stoker {
 

@@ -3,12 +3,12 @@
 #include "stoker/base/exit_status.h"
 #include "stoker/base/trace.h"
 #include "stoker/comm/job.h"
+#include "stoker/engine/memory_budget.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/trainer/builtins.h"
 #include "stoker/trainer/recipe_files.h"
 #include "stoker/trainer/run_keeper.h"
 #include "stoker/trainer/signals.h"
-#include "stoker/engine/memory_budget.h"
 #include "stoker/trainer/trainer.h"
 
 namespace stoker {

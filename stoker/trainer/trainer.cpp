@@ -210,9 +210,7 @@ void Trainer::expect_finite(double value, const std::string& what, int64_t step)
            : "No checkpoint had been saved yet");
 }
 
-bool Trainer::is_finished() const {
-  return is_at_end() && !is_due(recipe().train.eval_every, progress_.evaluated);
-}
+bool Trainer::is_finished() const { return is_at_end() && !is_due(recipe().train.eval_every, progress_.evaluated); }
 
 bool Trainer::is_due(const std::optional<Duration>& interval, const Position& last_done) const {
   return interval && last_done.steps < position().steps &&

@@ -8,9 +8,9 @@
 #include "stoker/base/stopwatch.h"
 #include "stoker/trainer/engine_saver.h"
 #include "stoker/trainer/hook_list.h"
+#include "stoker/trainer/outcome.h"
 #include "stoker/trainer/progress.h"
 #include "stoker/trainer/setup.h"
-#include "stoker/trainer/outcome.h"
 
 namespace stoker {
 

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "stoker/base/trace.h"
+#include "stoker/engine/memory_budget.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/trainer/forecaster.h"
 #include "stoker/trainer/trainer.h"
-#include "stoker/engine/memory_budget.h"
 
 namespace stoker {
 namespace {
@@ -129,8 +129,7 @@ void Trainer::settle_micro_batch_size(const std::vector<Json>& notes) {
     return;
   }
   if (engine.splits_model()) {
-    engine.set_micro_batch_size(
-        recipe().source.at("train").blame([&] { return forecast_micro_batch_size(setup_); }));
+    engine.set_micro_batch_size(recipe().source.at("train").blame([&] { return forecast_micro_batch_size(setup_); }));
     return;
   }
   const Batch share = dataset_->load(plan_.slots(plan_.heaviest_step(), {0, group().size()}));

@@ -1,6 +1,7 @@
 #include "stoker/engine/engine.h"
 
 #include "stoker/trainer/builtins.h"
+#include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

@@ -1,6 +1,7 @@
 #include "stoker/kernels/precision.h"
 
 #include "stoker/kernels/op.h"
+#include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

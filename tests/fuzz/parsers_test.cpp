@@ -12,6 +12,7 @@
 #include "tests/support/checks.h"
 #include "tests/support/pictures.h"
 #include "tests/support/scratch.h"
+#include "tests/support/tensor_files.h"
 
 namespace stoker::test {
 namespace {

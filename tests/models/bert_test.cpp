@@ -1,6 +1,8 @@
 #include "stoker/base/text.h"
 #include "stoker/runtime/tensor_file.h"
+#include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
+#include "tests/support/tensor_files.h"
 
 namespace stoker::test {
 namespace {

@@ -1,6 +1,7 @@
 #include "stoker/data/images/image.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/trainer/builtins.h"
+#include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

@@ -1,4 +1,5 @@
 // What THOR and Muon, which need whole matrices, have to share with all other optimizers; and Muon's formula.
+#include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

@@ -2,6 +2,7 @@
 #include <fstream>
 #include <thread>
 
+#include "stoker/base/stopwatch.h"
 #include "stoker/base/text.h"
 #include "stoker/trainer/saved_run.h"
 #include "tests/support/runs.h"

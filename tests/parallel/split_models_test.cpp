@@ -1,6 +1,7 @@
 #include "stoker/trainer/saved_run.h"
 #include "stoker/trainer/summary.h"
 #include "tests/support/ranks.h"
+#include "tests/support/tensor_files.h"
 
 namespace stoker::test {
 namespace {

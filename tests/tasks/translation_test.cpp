@@ -1,6 +1,7 @@
 #include "stoker/base/text.h"
 #include "stoker/tasks/translator.h"
 #include "stoker/trainer/saved_run.h"
+#include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

@@ -1,9 +1,9 @@
 #include "stoker/data/images/image_records.h"
 
+#include "stoker/data/images/image_source.h"
 #include "stoker/formats/base64.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/kernels/cpu/simd/pixels.h"
-#include "stoker/data/images/image_source.h"
 
 namespace stoker {
 namespace {

@@ -1,7 +1,7 @@
 #include "stoker/base/log.h"
+#include "stoker/trainer/checkpoint_folder.h"
 #include "stoker/trainer/hooks/usual.h"
 #include "stoker/trainer/hooks/watching.h"
-#include "stoker/trainer/checkpoint_folder.h"
 
 namespace stoker {
 namespace {

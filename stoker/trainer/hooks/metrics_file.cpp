@@ -10,9 +10,7 @@ class MetricsFile final : public Hook {
 
   int priority() const override { return kReporting; }
 
-  void on_start(Run& /*run*/) override {
-    file_ = std::make_unique<File>(File::append(path_, end_of_kept_lines()));
-  }
+  void on_start(Run& /*run*/) override { file_ = std::make_unique<File>(File::append(path_, end_of_kept_lines())); }
 
   void on_record(Run& /*run*/, const Record& record) override {
     file_->write(record.json().dump() + "\n");

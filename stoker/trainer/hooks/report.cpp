@@ -1,6 +1,6 @@
+#include "stoker/base/stopwatch.h"
 #include "stoker/report/page.h"
 #include "stoker/trainer/hooks/usual.h"
-#include "stoker/base/stopwatch.h"
 
 namespace stoker {
 namespace {
