@@ -61,6 +61,7 @@ Job::Job() {
   log::set_muted(!world_.is_leader());
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with several ranks, MPI is loaded already.
 Job::~Job() {
   if (world_.size() > 1) mpi().finish();
 }

@@ -27,6 +27,7 @@ std::span<Byte> piece_of(std::span<Byte> bytes, size_t offset) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with a message under way, MPI is loaded already.
 Exchange::~Exchange() {
   // Only after a failure is anything left, and its memory is about to go.
   for (const Message& message : pending_) mpi().cancel(message.request);
