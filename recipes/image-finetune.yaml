@@ -3,7 +3,7 @@ task: image_classification
 init: {from: hf://timm/resnet18.a1_in1k}
 data: {type: image_folder, root: photos}
 model: resnet18
-optimizer: {type: adamw, lr: 1e-3}
-schedule: {type: cosine, warmup: 20 steps}
+optimizer: {type: adamw, lr: 3e-3}   # These weights are large; others may want a tenth of this.
+schedule: {type: cosine, warmup: 1 epoch}
 train: {duration: 5 epochs, batch_size: 32}
 checkpoint: {best: accuracy}
