@@ -15,6 +15,12 @@
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
 
+// Null, unless the program runs under the address sanitizer.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak]] void __asan_poison_memory_region(const volatile void* start, size_t bytes);
+extern "C" [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, size_t bytes);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
 namespace stoker {
 namespace {
 
@@ -41,6 +47,13 @@ Header* allocate_block(size_t capacity) {
   if (::posix_memalign(&memory, huge ? kHugePage : kAlignment, sizeof(Header) + capacity) != 0) return nullptr;
   if (huge) ::madvise(memory, sizeof(Header) + capacity, MADV_HUGEPAGE);
   return new (memory) Header{capacity, 0};
+}
+
+/// Shows the address sanitizer where a tensor ends and when it is freed, which the cache would hide.
+void mark_in_use(Header* block, size_t bytes) {
+  if (__asan_poison_memory_region == nullptr) return;
+  __asan_poison_memory_region(block + 1, block->capacity);
+  __asan_unpoison_memory_region(block + 1, bytes);
 }
 
 class CachingAllocator final : public c10::Allocator {
@@ -87,6 +100,7 @@ class CachingAllocator final : public c10::Allocator {
     } else {
       block = grow(capacity, limit);
     }
+    mark_in_use(block, bytes);
     block->counted = counted;
     use_.live += counted;
     use_.peak = std::max(use_.peak, use_.live);
@@ -111,6 +125,7 @@ class CachingAllocator final : public c10::Allocator {
 
   void give_back(Header* block) {
     const std::scoped_lock lock(mutex_);
+    mark_in_use(block, 0);
     free_[block->capacity].push_back(block);
     use_.live -= block->counted;
     use_.cached += static_cast<int64_t>(block->capacity);

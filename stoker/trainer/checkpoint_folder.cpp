@@ -15,7 +15,9 @@ std::map<int64_t, fs::path, std::greater<>> CheckpointFolder::steps() const {
   std::error_code absent;
   for (const fs::path& path : fs::directory_iterator(path_, absent)) {
     const std::string name = path.filename();
-    const auto step = static_cast<int64_t>(std::strtoll(name.c_str() + name.find('-') + 1, nullptr, 10));
+    const size_t dash = name.find('-');
+    if (dash == std::string::npos) continue;
+    const auto step = static_cast<int64_t>(std::strtoll(&name[dash + 1], nullptr, 10));
     if (name == step_name(step)) found[step] = path;
   }
   return found;

@@ -10,14 +10,16 @@
 /// Tensors as the tuned kernels want them.
 namespace stoker::kernels::cpu {
 
-/// The element at `offset`, or null for an undefined tensor.
+inline bool has_contents(const at::Tensor& tensor) { return tensor.defined() && !tensor.is_meta(); }
+
+/// The element at `offset`, or null for a tensor that is undefined or a rehearsal's.
 inline float* floats(const at::Tensor& tensor, int64_t offset = 0) {
-  return tensor.defined() ? static_cast<float*>(tensor.data_ptr()) + offset : nullptr;
+  return has_contents(tensor) ? static_cast<float*>(tensor.data_ptr()) + offset : nullptr;
 }
 
 /// The same for an activation, which may be bfloat16.
 inline simd::Numbers numbers(const at::Tensor& tensor, int64_t offset = 0) {
-  if (!tensor.defined()) return {};
+  if (!has_contents(tensor)) return {};
   return simd::Numbers(tensor.data_ptr(), tensor.scalar_type() == at::kBFloat16) + offset;
 }
 

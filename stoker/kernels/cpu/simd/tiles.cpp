@@ -166,7 +166,7 @@ void add_products(const Tile& x, const Tile& dy, int64_t size, int64_t padding, 
       offsets.push_back(pixel(x, r - padding, -padding) - x.origin + j * kLanes);
   }
   const int64_t taps = std::ssize(offsets);
-  offsets.resize(offsets.size() + 3);  // To fill the last group of four.
+  offsets.resize(offsets.size() + 3, offsets.back());  // To fill the last group of four.
 
   // Each band of dy is read once for every four taps, so it should stay in the first-level cache.
   const int64_t band = std::max<int64_t>(1, 64 / dy.width);
