@@ -36,7 +36,7 @@ at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh
   install_caching_allocator();
   kernels::follow_instruction_limit();
   // Beside a GPU, the cores are better spent on loading.
-  at::set_num_threads(static_cast<int>(options.threads.value_or(device.is_cpu() ? available_cores() : 1)));
+  use_threads(options.threads.value_or(device.is_cpu() ? available_cores() : 1));
   use_device(device);
   for (const Group& group : {mesh.data, mesh.tensor, mesh.pipeline}) group.connect(device);
   return at::device(device).dtype(options.full_type());

@@ -50,6 +50,12 @@ void share_cores(int64_t ranks_on_our_cores, int64_t ranks_on_host) {
   sharing_quota = ranks_on_host;
 }
 
+void use_threads(int64_t count) {
+  // oneDNN would wait for ever for a thread that OpenMP promises and then withholds.
+  omp_set_dynamic(0);
+  at::set_num_threads(static_cast<int>(std::min<int64_t>(count, omp_get_thread_limit())));
+}
+
 void work_alone() {
   at::get_num_threads();  // LibTorch sets a thread's count on first use, which would undo ours.
   omp_set_num_threads(1);

@@ -14,6 +14,9 @@ int64_t available_cores();
 /// From now on, `available_cores` is this rank's share, and at least 1.
 void share_cores(int64_t ranks_on_our_cores, int64_t ranks_on_host);
 
+/// Has LibTorch and oneDNN work on that many threads, or as many as OMP_THREAD_LIMIT allows.
+void use_threads(int64_t count);
+
 /// Keeps this thread's LibTorch calls from starting a thread pool of their own. For background threads.
 void work_alone();
 

@@ -24,7 +24,7 @@ Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry, con
     predict({});
   }
   install_caching_allocator();
-  at::set_num_threads(static_cast<int>(available_cores()));
+  use_threads(available_cores());
   const SafetensorsReader weights(checkpoint.folder() / Checkpoint::kModelFile);
   model_->assign(feed_for(model_->outline(), weights));
   model_->set_training(false);

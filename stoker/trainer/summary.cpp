@@ -37,7 +37,7 @@ Summary summarize(const Recipe& recipe) {
   const ParallelOptions& parallel = recipe.parallel;
   const int64_t ranks = parallel.shape().ranks();
   share_cores(ranks, ranks);
-  at::set_num_threads(static_cast<int>(options.threads.value_or(available_cores())));
+  use_threads(options.threads.value_or(available_cores()));
 
   Forecaster forecaster(recipe, *recipe.build_data());
   Summary summary{forecaster.layers()};

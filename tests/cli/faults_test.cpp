@@ -64,6 +64,12 @@ TEST_F(Faults, TwoRunsCannotShareAFolder) {
   EXPECT_FALSE(first.process().poll());
 }
 
+TEST_F(Faults, ALimitOnOpenMpsThreadsIsKeptTo) {
+  const Result result = stoker({"train", "images.yaml", "train.threads=2"}, {"env", "OMP_THREAD_LIMIT=1"});
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.errors, HasSubstr("on 1 CPU thread "));
+}
+
 TEST_F(Faults, AFullDiskLosesNoCheckpoint) {
   const Words options{"model=resnet8", "checkpoint.keep=1"};
   ASSERT_EQ(stoker(endless("run") + options + Words{"--stop-at", "4 steps"}).status, 0);
