@@ -1,5 +1,8 @@
 #include "stoker/base/json.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "stoker/base/error.h"
 
 namespace stoker {
@@ -21,6 +24,18 @@ bool is_nested_too_deeply(std::string_view text) {
 
 Json parse_json(std::string_view text) {
   return Json::parse(is_nested_too_deeply(text) ? "" : text, nullptr, /*allow_exceptions=*/false);
+}
+
+int64_t whole_number(double number) {
+  if (number != std::trunc(number) || std::abs(number) >= 0x1p53)
+    throw Json::out_of_range::create(406, fmt::format("{} is a fraction or too large", number), nullptr);
+  return static_cast<int64_t>(number);
+}
+
+std::vector<int64_t> whole_numbers(const std::vector<double>& numbers) {
+  std::vector<int64_t> wholes(numbers.size());
+  std::ranges::transform(numbers, wholes.begin(), whole_number);
+  return wholes;
 }
 
 std::string dump(const Json& value, int indent) {

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace stoker {
 
@@ -16,6 +17,11 @@ bool is_nested_too_deeply(std::string_view text);
 
 /// For text from outside. If it is not JSON, or nested too deeply, the result `is_discarded`.
 Json parse_json(std::string_view text);
+
+/// For a number from outside, which `get<int64_t>` would round, or turn into anything if it is huge. This throws a
+/// `Json::exception` instead.
+int64_t whole_number(double number);
+std::vector<int64_t> whole_numbers(const std::vector<double>& numbers);
 
 /// Like `Json::dump`, but bytes that are not UTF-8, as in a file's name, become U+FFFD instead of an error.
 std::string dump(const Json& value, int indent = -1);

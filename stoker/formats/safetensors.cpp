@@ -46,8 +46,9 @@ SafetensorsReader::SafetensorsReader(const fs::path& path) : TensorReader(path),
     const nlohmann::json header = nlohmann::json::parse(text);
     for (const auto& [name, fields] : header.get_ref<const nlohmann::json::object_t&>()) {
       if (name == "__metadata__") continue;
-      const TensorEntry entry{name, fields.at("dtype"), fields.at("shape")};
-      const auto [begin, end] = fields.at("data_offsets").get<std::pair<int64_t, int64_t>>();
+      const TensorEntry entry{name, fields.at("dtype"), whole_numbers(fields.at("shape"))};
+      const int64_t begin = whole_number(fields.at("data_offsets").at(0));
+      const int64_t end = whole_number(fields.at("data_offsets").at(1));
       if (end > size - data_start) fail(fmt::format("it is cut short inside {}", name));
       if (begin < 0 || end < begin || !entry.is_plausible() || entry.byte_size() != end - begin) {
         fail(fmt::format("the type, shape and offsets of {} disagree", name));

@@ -101,6 +101,15 @@ TEST_F(Parsers, RefuseWhatWouldExhaustTheStackOrMemory) {
   EXPECT_THAT([] { parse_yaml(",", "r"); }, is_refused("r:1", "stray"));
 }
 
+TEST_F(Parsers, RefuseSizesThatAreNoWholeNumbers) {
+  for (const std::string sizes : {R"("shape":[1e99],"data_offsets":[0,0])", R"("shape":[0.5],"data_offsets":[0,0])",
+                                  R"("shape":[0],"data_offsets":[0,-1e99])"}) {
+    const std::string header = R"({"a":{"dtype":"U8",)" + sizes + "}}";
+    write("t", static_cast<char>(header.size()) + std::string(7, '\0') + header);
+    EXPECT_THAT([] { TensorReader::open("t"); }, is_refused("safetensors", "fraction or too large")) << sizes;
+  }
+}
+
 TEST_F(Parsers, ReadStateDictsOfAnyStridesAndType) {
   const at::Tensor base = at::randn({3, 4, 5, 6});
   const NamedTensors tensors{{"dense", base},

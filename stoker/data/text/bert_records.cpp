@@ -24,20 +24,21 @@ struct RecordSchema {
 
   RecordSchema() = default;
   explicit RecordSchema(fs::path file) : path(std::move(file)), document(read_json_object(path)) {
+    constexpr int64_t kHuge = int64_t{1} << 31;
     try {
       if (const Json type = document.value("datasetType", Json("TF")); type != "TF")
         throw InputError("{}: datasetType must be \"TF\"; got {}", path.string(), type.dump());
-      most_rows = document.value("numRows", int64_t{0});
+      most_rows = whole_number(document.value("numRows", 0.0));
       const Json all = document.value("columns", Json::object());
       for (const auto& [key, column] : all.items()) {
         int64_t size = column.contains("shape") ? 1 : -1;
-        for (const int64_t extent : column.value("shape", std::vector<int32_t>()))
-          size = extent < 0 || size < 0 ? -1 : std::min(size * extent, int64_t{1} << 31);
+        for (const int64_t extent : whole_numbers(column.value("shape", std::vector<double>())))
+          size = extent < 0 || size < 0 ? -1 : std::min(size * std::min(extent, kHuge), kHuge);
         columns.push_back({column.value("name", key), column.at("type"), size});
       }
     } catch (const Json::exception&) {
       throw InputError(
-          R"({}: numRows must be a number, and each of columns like {{"type": "int64", "rank": 1, "shape": [128]}})",
+          R"({}: numRows must be a whole number, and each of columns like {{"type": "int64", "rank": 1, "shape": [128]}})",
           path.string());
     }
   }
