@@ -14,7 +14,7 @@ stoker_install_headers(formats location)
 stoker_install_headers(runtime device readings tensors)
 stoker_install_headers(comm group job mesh transport)
 stoker_install_headers(kernels ops policy sequence_ops split tap update_rules window)
-stoker_install_headers(nn dense layer norm sequence split_layers)
+stoker_install_headers(nn dense layer norm recompute sequence split_layers)
 stoker_install_headers(data batch_plan batch_size dataset loader own_data partition splits images/geometry images/image
                        images/image_folder images/image_records images/mixers images/published_sets images/rand_augment
                        images/transform images/transforms)

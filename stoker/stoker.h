@@ -19,6 +19,7 @@
 #include "stoker/models/resnet.h"
 #include "stoker/nn/dense.h"
 #include "stoker/nn/norm.h"
+#include "stoker/nn/recompute.h"
 #include "stoker/nn/sequence.h"
 #include "stoker/nn/split_layers.h"
 #include "stoker/optim/adam.h"

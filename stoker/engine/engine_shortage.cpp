@@ -5,7 +5,7 @@
 #include "stoker/engine/executor.h"
 #include "stoker/engine/memory_budget.h"
 #include "stoker/engine/running_statistics.h"
-#include "stoker/nn/recompute.h"
+#include "stoker/nn/second_pass.h"
 
 namespace stoker {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "stoker/base/trace.h"
-#include "stoker/nn/recompute.h"
 #include "stoker/nn/round.h"
+#include "stoker/nn/second_pass.h"
 
 namespace stoker {
 namespace {

@@ -10,14 +10,13 @@
 #include "stoker/base/error.h"
 #include "stoker/base/trace.h"
 #include "stoker/nn/round.h"
+#include "stoker/nn/second_pass.h"
 
 namespace stoker::nn {
 namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::Node;
-
-bool needs_gradient(const at::Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
 /// The leaves that `outputs` depend on, other than `inputs`. Nodes from before `first_node` belong to the caller.
 Tensors parameters_behind(const Tensors& outputs, const Tensors& inputs, uint64_t first_node) {
@@ -125,13 +124,6 @@ struct Recomputed : torch::autograd::Function<Recomputed> {
 
 }  // namespace
 
-Tensors as_leaves(Tensors tensors) {
-  for (at::Tensor& tensor : tensors) {
-    if (needs_gradient(tensor)) tensor = tensor.detach().requires_grad_();
-  }
-  return tensors;
-}
-
 Tensors recompute(const torch::nn::Module& module, const std::function<Tensors(const Tensors&)>& function,
                   const Tensors& inputs) {
   if (!at::GradMode::is_enabled() || inputs.empty()) return function(inputs);
@@ -148,14 +140,6 @@ Tensors recompute(const torch::nn::Module& module, const std::function<Tensors(c
   std::erase_if(tracked, std::not_fn(needs_gradient));
   tracked.insert(tracked.end(), call.parameters.begin(), call.parameters.end());
   return tracked.empty() ? call.outputs : Recomputed::apply(at::TensorList(tracked), &call);
-}
-
-Backup::Backup(Tensors tensors) : tensors_(std::move(tensors)) {
-  for (const at::Tensor& tensor : tensors_) copies_.push_back(tensor.detach().clone());
-}
-
-void Backup::restore() const {
-  for (size_t i = 0; i < tensors_.size(); ++i) tensors_[i].variable_data().copy_(copies_[i]);
 }
 
 }  // namespace stoker::nn

@@ -8,9 +8,6 @@
 
 namespace stoker::nn {
 
-/// The same values, at the start of a graph of their own.
-Tensors as_leaves(Tensors tensors);
-
 /// `function(inputs)`, but the backward pass keeps only the inputs, and calls the function again for the rest.
 ///
 /// The result and the gradients are the same. The second call sees the first one's precision and random numbers, and
@@ -18,16 +15,5 @@ Tensors as_leaves(Tensors tensors);
 /// parameters; other tensors that need a gradient must be among `inputs`, which it must not change.
 Tensors recompute(const torch::nn::Module& module, const std::function<Tensors(const Tensors&)>& function,
                   const Tensors& inputs);
-
-/// Copies of some tensors, to put them back as they were.
-class Backup {
- public:
-  explicit Backup(Tensors tensors);
-  void restore() const;
-
- private:
-  Tensors tensors_;
-  Tensors copies_;
-};
 
 }  // namespace stoker::nn
