@@ -116,10 +116,13 @@ class Contest:
         return flops
 
     def startup_seconds(self) -> float:
-        """The whole of a command that trains for one step."""
+        """From the command to the start of its first step, which is the time until that is logged, less its own."""
+        folder = self.new_run()
+        arguments = [str(command.STOKER), *command.train_arguments(self.recipe, folder), "train.duration=1 step"]
         start = time.perf_counter()
-        command.train(self.recipe, self.new_run(), "train.duration=1 step")
-        return time.perf_counter() - start
+        with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+            logged = [time.perf_counter() for line in process.stdout or [] if line.startswith("epoch ")]
+        return logged[0] - start - float(command.metrics(folder)[0]["seconds"])
 
     def time_stoker(self, *overrides: str) -> Sample:
         """By the clock of the run's log, which covers the loader and the hooks too."""

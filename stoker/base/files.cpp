@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <memory>
 #include <random>
 #include <system_error>
 #include <thread>
@@ -54,6 +56,12 @@ void sync_folder(const fs::path& folder) {
 bool exchange_paths(const fs::path& a, const fs::path& b) {
   constexpr unsigned kRenameExchange = 2;
   return ::syscall(SYS_renameat2, AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), kRenameExchange) == 0;
+}
+
+/// Faulting small pages in takes longer than reading a cached file into them.
+void ask_for_huge_pages(void* memory, size_t size) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, memory, size) != nullptr) ::madvise(memory, size, MADV_HUGEPAGE);
 }
 
 }  // namespace
@@ -142,7 +150,10 @@ std::string read_file(const fs::path& path, int64_t limit) {
     throw InputError("{} has {}, and the limit for such a file is {}; check that it is the right file", path.string(),
                      format_bytes(static_cast<double>(size)), format_bytes(static_cast<double>(limit)));
   }
-  std::string bytes(static_cast<size_t>(size), '\0');
+  std::string bytes;
+  bytes.reserve(static_cast<size_t>(size));
+  ask_for_huge_pages(bytes.data(), bytes.capacity());
+  bytes.resize(static_cast<size_t>(size));
   file.read(0, bytes);
   return bytes;
 }
