@@ -8,11 +8,10 @@ source:
 
 build:
   script:
-    - cmake -S . -B build-package -G Ninja -D CMAKE_CXX_COMPILER=clang++
-      -D CMAKE_BUILD_TYPE=Release -D CMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
-      -D CMAKE_PREFIX_PATH="$PREFIX" -D CMAKE_INSTALL_PREFIX="$PREFIX" -D CMAKE_INSTALL_LIBDIR=lib
-    - cmake --build build-package --parallel "$CPU_COUNT"
-    - cmake --install build-package --strip
+    - cmake --preset release -D CMAKE_CXX_COMPILER=clang++ -D CMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
+      -D CMAKE_PREFIX_PATH="$PREFIX" -D CMAKE_INSTALL_LIBDIR=lib
+    - cmake --build build-release --parallel "$CPU_COUNT"
+    - cmake --install build-release --prefix "$PREFIX" --strip
 
 requirements:
   build:
