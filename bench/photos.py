@@ -22,6 +22,7 @@ OUR_NORMALIZE = {"type": "normalize", "mean": NORMALIZE.mean, "std": NORMALIZE.s
 
 def loader(root: Path, steps: list[Any], batch_size: int, shuffle: bool) -> Any:
     samples = datasets.ImageFolder(root / "train", transforms.Compose([*steps, transforms.ToTensor(), NORMALIZE]))
+    samples.samples.sort(key=lambda sample: Path(sample[0]).name)  # The classes take turns, as they do in Stoker.
     return torch.utils.data.DataLoader(samples, batch_size, shuffle, drop_last=True)
 
 
