@@ -15,7 +15,7 @@ MemoryBudget::MemoryBudget(const EngineOptions& options, at::Device device, int6
 }
 
 int64_t MemoryBudget::usual_cpu_bytes(int64_t ranks_on_host) {
-  // The eighth is what the allocator may waste by rounding sizes up.
+  // The eighth is for the holes between tensors.
   return std::max<int64_t>(1, host_memory_bytes() / ranks_on_host - resident_bytes()) / 8 * 7;
 }
 

@@ -3,17 +3,14 @@
 #include <c10/core/Allocator.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
-#include <sys/mman.h>
 
 #include <algorithm>
-#include <bit>
-#include <cstdlib>
 #include <mutex>
-#include <unordered_map>
-#include <vector>
+#include <utility>
 
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
+#include "stoker/runtime/arena.h"
 
 // Null, unless the program runs under the address sanitizer.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
@@ -25,35 +22,22 @@ namespace stoker {
 namespace {
 
 constexpr size_t kAlignment = 64;
-constexpr size_t kHugePage = size_t{2} << 20;
-/// The cache may always hold this much; beyond it, as much as the most that was ever live.
-constexpr int64_t kCacheAllowance = int64_t{64} << 20;
+/// Smaller blocks lie apart from the rest, where those that outlive a step cannot split a large hole.
+constexpr size_t kLargeBlock = size_t{1} << 18;
+/// The holes may always add up to this much; beyond it, to as much as was ever live.
+constexpr int64_t kIdleAllowance = int64_t{64} << 20;
 
 /// Precedes each block's data.
 struct alignas(kAlignment) Header {
-  size_t capacity;
+  size_t size;
   int64_t counted;
 };
 
-/// Eight sizes for each power of two, so that similar requests share blocks and at most an eighth is wasted.
-size_t size_class(size_t bytes) {
-  const size_t step = std::max(kAlignment, std::bit_floor(bytes) / 8);
-  return (bytes + step - 1) / step * step;
-}
-
-Header* allocate_block(size_t capacity) {
-  const bool huge = capacity >= kHugePage;
-  void* memory = nullptr;
-  if (::posix_memalign(&memory, huge ? kHugePage : kAlignment, sizeof(Header) + capacity) != 0) return nullptr;
-  if (huge) ::madvise(memory, sizeof(Header) + capacity, MADV_HUGEPAGE);
-  return new (memory) Header{capacity, 0};
-}
-
-/// Shows the address sanitizer where a tensor ends and when it is freed, which the cache would hide.
-void mark_in_use(Header* block, size_t bytes) {
+/// Shows the address sanitizer where a tensor ends and when it is freed, which the arenas would hide.
+void mark_in_use(Arena::Piece block, size_t bytes) {
   if (__asan_poison_memory_region == nullptr) return;
-  __asan_poison_memory_region(block + 1, block->capacity);
-  __asan_unpoison_memory_region(block + 1, bytes);
+  __asan_poison_memory_region(block.data(), block.size());
+  __asan_unpoison_memory_region(block.data(), bytes);
 }
 
 class CachingAllocator final : public c10::Allocator {
@@ -73,7 +57,7 @@ class CachingAllocator final : public c10::Allocator {
 
   MemoryUse use() {
     const std::scoped_lock lock(mutex_);
-    return use_;
+    return {use_.live, use_.peak, static_cast<int64_t>(small_.idle_bytes() + large_.idle_bytes())};
   }
 
   void reset_peak() {
@@ -87,35 +71,27 @@ class CachingAllocator final : public c10::Allocator {
   }
 
   Header* take(size_t bytes) {
-    const size_t capacity = size_class(bytes);
+    const size_t size = sizeof(Header) + (bytes / kAlignment + 1) * kAlignment;  // With a gap for the sanitizer.
     const std::scoped_lock lock(mutex_);
     const auto [limit, counts] = Scoped<Accounting>::current();
     const int64_t counted = counts ? static_cast<int64_t>(bytes) : 0;
     if (counted > limit - use_.live) refuse(bytes);
-    Header* block = nullptr;
-    if (std::vector<Header*>& blocks = free_[capacity]; !blocks.empty()) {
-      block = blocks.back();  // The most recently used is the most likely to be in the processor's cache.
-      blocks.pop_back();
-      use_.cached -= static_cast<int64_t>(capacity);
-    } else {
-      block = grow(capacity, limit);
-    }
-    mark_in_use(block, bytes);
-    block->counted = counted;
+    Arena::Piece block = arena_for(size).reuse(size);
+    if (block.empty()) block = grow(size, limit);
+    if (block.empty()) refuse(bytes);
+    mark_in_use(block, sizeof(Header) + bytes);
     use_.live += counted;
     use_.peak = std::max(use_.peak, use_.live);
     most_ever_live_ = std::max(most_ever_live_, use_.live);
-    return block;
+    return new (block.data()) Header{size, counted};
   }
 
-  Header* grow(size_t capacity, int64_t limit) {
-    // A miss with a large cache means that the sizes have changed, as they do for an evaluation.
-    const int64_t room = limit - use_.live - static_cast<int64_t>(capacity);
-    if (use_.cached > std::min(room, kCacheAllowance + most_ever_live_)) empty_cache();
-    if (Header* block = allocate_block(capacity)) return block;
-    empty_cache();
-    if (Header* block = allocate_block(capacity)) return block;
-    refuse(capacity);
+  Arena::Piece grow(size_t size, int64_t limit) {
+    const int64_t room = limit - use_.live - static_cast<int64_t>(size);
+    if (std::cmp_greater(large_.idle_bytes(), std::min(room, kIdleAllowance + most_ever_live_))) large_.shrink();
+    if (const Arena::Piece block = arena_for(size).grow(size); !block.empty()) return block;
+    large_.shrink();
+    return arena_for(size).grow(size);
   }
 
   [[noreturn]] void refuse(size_t bytes) const {
@@ -123,24 +99,19 @@ class CachingAllocator final : public c10::Allocator {
                       format_bytes(static_cast<double>(use_.live)));
   }
 
-  void give_back(Header* block) {
+  void give_back(Header* header) {
+    const Arena::Piece block(reinterpret_cast<std::byte*>(header), header->size);
     const std::scoped_lock lock(mutex_);
+    use_.live -= header->counted;
     mark_in_use(block, 0);
-    free_[block->capacity].push_back(block);
-    use_.live -= block->counted;
-    use_.cached += static_cast<int64_t>(block->capacity);
+    arena_for(block.size()).give_back(block);
   }
 
-  void empty_cache() {
-    for (const auto& [capacity, blocks] : free_) {
-      for (Header* block : blocks) std::free(block);
-    }
-    free_.clear();
-    use_.cached = 0;
-  }
+  Arena& arena_for(size_t size) { return size < kLargeBlock ? small_ : large_; }
 
   std::mutex mutex_;
-  std::unordered_map<size_t, std::vector<Header*>> free_;
+  Arena small_{size_t{1} << 24};
+  Arena large_{size_t{1} << 30};
   MemoryUse use_;
   int64_t most_ever_live_ = 0;
 };
