@@ -4,7 +4,7 @@
 #include "stoker/base/error.h"
 #include "stoker/kernels/checks.h"
 #include "stoker/kernels/cpu/matrices.h"
-#include "stoker/kernels/cpu/onednn.h"
+#include "stoker/kernels/cpu/products.h"
 #include "stoker/kernels/policy.h"
 #include "stoker/runtime/threads.h"
 
@@ -33,7 +33,7 @@ at::Tensor times_blocks(const at::Tensor& x, const at::Tensor& blocks) {
 at::Tensor product(const at::Tensor& a, const at::Tensor& b) {
   if (!runs_tuned(a)) return at::mm(a, b);
   const at::Tensor result = a.new_empty({a.size(0), b.size(1)});
-  cpu::onednn::matmul(result, a, b);
+  cpu::multiply(result, a, b);
   return result;
 }
 

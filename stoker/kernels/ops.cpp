@@ -56,6 +56,7 @@ at::Tensor convolve(const at::Tensor& x, const at::Tensor& weight, const at::Ten
   if (cpu::is_narrow(x, weight, window)) return cpu::narrow_conv2d(x, weight, bias, window, /*pool=*/false);
   if (Scoped<Policy>::current().winograd && cpu::suits_winograd(x, weight, window))
     return cpu::winograd_conv2d(x, weight, bias, window);
+  if (cpu::is_pointwise(x, window)) return cpu::pointwise_conv2d(x, weight, bias, window);
   if (cpu::has_tiny_maps(x, weight, window)) return cpu::tiny_map_conv2d(x, weight, bias, window);
   return cpu::conv2d(x, weight, bias, window);
 }

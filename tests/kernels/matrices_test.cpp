@@ -1,5 +1,6 @@
 #include "stoker/kernels/matrices.h"
 
+#include "stoker/kernels/cpu/onednn.h"
 #include "stoker/runtime/threads.h"
 #include "tests/kernels/oracle.h"
 
@@ -28,6 +29,24 @@ TEST(Kernels, BlockDiagonalProducts) {
       for (const size_t i : {0, 1}) EXPECT_LT(distance(results[0][i], results[1][i]), 2e-6);
     }
   });
+}
+
+// The layers take this way only with AVX-512.
+TEST(Kernels, ProductsInOneDnn) {
+  Dice dice(24);
+  at::manual_seed(0);
+  for (int trial = 0; trial < 10; ++trial) {
+    const auto matrix = [&](int64_t rows, int64_t columns) {
+      return dice.flip() ? at::randn({rows, columns}) : at::randn({columns, rows}).t();
+    };
+    const at::Tensor a = matrix(dice(1, 70), dice(1, 70));
+    const at::Tensor b = matrix(a.size(1), dice(1, 70));
+    const at::Tensor bias = at::randn({b.size(1)});
+    const at::Tensor sum = at::empty({a.size(0), b.size(1)});
+    kernels::cpu::onednn::matmul(sum, a, b, bias, /*accumulate=*/false);
+    kernels::cpu::onednn::matmul(sum, a, b, {}, /*accumulate=*/true);
+    EXPECT_LT(distance(sum, 2 * a.to(at::kDouble).mm(b.to(at::kDouble)) + bias), 2e-6);
+  }
 }
 
 TEST(Kernels, PatchesAreUnfoldedInPartsToTheSameSums) {

@@ -1,6 +1,7 @@
 #include "stoker/kernels/ops.h"
 
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/runtime/threads.h"
 #include "tests/kernels/oracle.h"
 
 namespace stoker::test {
@@ -63,6 +64,14 @@ TEST(Kernels, ConvolutionWithFewChannels) {
   });
 }
 
+TEST(Kernels, ConvolutionOfOnePixel) {
+  on_each_instruction_set([] {
+    Dice dice(22);
+    for (int trial = 0; trial < 8; ++trial)
+      Convolution(dice, dice(1, 7), trial == 0 ? 1 : dice(1, 300), trial == 1 ? 1 : dice(1, 300), {1}, 1, 14).check();
+  });
+}
+
 TEST(Kernels, ConvolutionByWinograd) {
   on_each_instruction_set([] {
     Dice dice(12);
@@ -105,6 +114,24 @@ TEST(Kernels, Linear) {
   }
   const Tensors t{at::randn({2, 3, 5}), at::randn({4, 5}), at::randn({4})};
   EXPECT_LT(distance(kernels::linear(t[0], t[1], t[2]), at::linear(t[0], t[1], t[2])), 1e-6);
+}
+
+TEST(Kernels, LinearInManyPiecesGivesTheSameBitsOnAnyThreads) {
+  const Scoped own_products(kernels::Policy{.isolates_rows = true});
+  const int threads = at::get_num_threads();
+  on_each_instruction_set([] {
+    Dice dice(23);
+    for (int trial = 0; trial < 4; ++trial) {
+      const std::array size{dice(1, 1100), dice(1, 600), dice(1, 600)};
+      const Tensors t{at::randn({size[0], size[1]}), at::randn({size[2], size[1]}), at::randn({size[2]})};
+      use_threads(1);
+      const at::Tensor alone = kernels::linear(t[0], t[1], t[2]);
+      use_threads(dice(2, 7));
+      expect_matches_aten([](const Tensors& x) { return kernels::linear(x[0], x[1], x[2]); }, t);
+      EXPECT_TRUE(kernels::linear(t[0], t[1], t[2]).equal(alone));
+    }
+  });
+  use_threads(threads);
 }
 
 TEST(Kernels, Pooling) {

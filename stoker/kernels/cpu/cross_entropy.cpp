@@ -5,6 +5,7 @@
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/cpu/products.h"
 #include "stoker/kernels/cpu/sequence_ops.h"
 #include "stoker/kernels/cpu/simd/rows.h"
 #include "stoker/kernels/cpu/simd/softmax.h"
@@ -145,7 +146,7 @@ class ProjectedCrossEntropy final : public Loss {
     const auto& [weight, bias, shares] = std::tie(inputs[1], inputs[2], inputs[3]);
     const at::Tensor x = onednn::multipliable(inputs[0]);
     const at::Tensor logits = weight.new_empty({x.size(0), weight.size(0)});
-    onednn::matmul(logits, x, rounded(weight, x).t(), bias);
+    multiply(logits, x, rounded(weight, x).t(), bias);
     const at::Tensor narrowed = x.dtype() == logits.dtype() ? at::Tensor() : x.new_empty(logits.sizes());
     const at::Tensor losses = score(logits, logits, narrowed);
     saved = {x, weight, bias, shares, narrowed.defined() ? narrowed : logits};
@@ -157,13 +158,10 @@ class ProjectedCrossEntropy final : public Loss {
     const at::Tensor scales = (saved[3] * gradient).unsqueeze(1);
     const GradientSink dweight(weight);
     const GradientSink dbias(bias);
-    if (dweight.is_wanted())
-      onednn::matmul(dweight.buffer(), dlogits.t(), (x * scales).to(x.dtype()), {}, /*accumulate=*/true);
-    if (dbias.is_wanted())
-      onednn::matmul(dbias.buffer().view({1, -1}), scales.view({1, -1}).to(x.dtype()), dlogits, {},
-                     /*accumulate=*/true);
+    if (dweight.is_wanted()) add_product(dweight.buffer(), dlogits.t(), (x * scales).to(x.dtype()));
+    if (dbias.is_wanted()) add_product(dbias.buffer().view({1, -1}), scales.view({1, -1}).to(x.dtype()), dlogits);
     const at::Tensor dx = weight.new_empty(x.sizes());
-    onednn::matmul(dx, dlogits, rounded(weight, x));
+    multiply(dx, dlogits, rounded(weight, x));
     return {dx.mul_(scales), dweight.result(), dbias.result()};
   }
 };

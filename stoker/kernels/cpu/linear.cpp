@@ -2,7 +2,7 @@
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/ops.h"
-#include "stoker/kernels/cpu/simd/panels.h"
+#include "stoker/kernels/cpu/products.h"
 #include "stoker/kernels/cpu/simd/rows.h"
 #include "stoker/kernels/op.h"
 #include "stoker/kernels/precision.h"
@@ -10,22 +10,6 @@
 
 namespace stoker::kernels::cpu {
 namespace {
-
-/// `z = x · weightᵀ + bias`, a panel of the weight at a time.
-void multiply_in_fixed_order(const at::Tensor& z, const at::Tensor& x, const at::Tensor& weight,
-                             const at::Tensor& bias) {
-  const simd::PanelKernels& simd = simd::panel_kernels();
-  const int64_t depth = x.size(1);
-  bias.defined() ? z.copy_(bias) : z.zero_();
-  compute(z.device(), ceil_div(z.size(1), simd.width), depth * simd.width, [&](int64_t number) {
-    const int64_t first = number * simd.width;
-    const int64_t width = std::min(simd.width, z.size(1) - first);
-    thread_local std::vector<float> panel;
-    panel.resize(static_cast<size_t>(depth * simd.width));
-    simd.pack({floats(weight, first * depth), 1, depth}, depth, width, panel.data());
-    simd.multiply({floats(x), depth, 1}, x.size(0), depth, panel.data(), width, floats(z, first), z.size(1));
-  });
-}
 
 /// Its inputs are the rows, and then the weight and the bias of each layer.
 class Linear final : public Op {
@@ -42,12 +26,7 @@ class Linear final : public Op {
     const at::Tensor x = onednn::multipliable(inputs[0]);
     const at::Tensor weight = stacked(inputs, 1, x);
     at::Tensor z = x.new_empty({x.size(0), weight.size(0)});
-    const at::Tensor bias = stacked(inputs, 2, inputs[1]);
-    if (Scoped<Policy>::current().isolates_rows && x.scalar_type() == at::kFloat) {
-      multiply_in_fixed_order(z, x, weight, bias);
-    } else {
-      onednn::matmul(z, x, weight.t(), bias);
-    }
+    multiply(z, x, weight.t(), stacked(inputs, 2, inputs[1]));
     z = z.to(inputs[0].dtype());
     if (activation_ == Activation::kRelu) z.clamp_min_(0);
     saved = inputs;
@@ -73,13 +52,13 @@ class Linear final : public Op {
     dz = onednn::multipliable(dz);
     const at::Tensor x = onednn::multipliable(inputs[0]);
     Tensors gradients{wants_gradient(0) ? at::empty_like(x) : at::Tensor()};
-    if (wants_gradient(0)) onednn::matmul(gradients[0], dz, stacked(inputs, 1, x));
+    if (wants_gradient(0)) multiply(gradients[0], dz, stacked(inputs, 1, x));
     int64_t first = 0;
     for (size_t i = 1; i < inputs.size(); i += 2) {
       const at::Tensor own = dz.narrow(1, first, inputs[i].size(0));
       const GradientSink dweight(inputs[i]);
       const GradientSink dbias(inputs[i + 1]);
-      if (dweight.is_wanted()) onednn::matmul(dweight.buffer(), own.t(), x, {}, /*accumulate=*/true);
+      if (dweight.is_wanted()) add_product(dweight.buffer(), own.t(), x);
       if (dbias.is_wanted()) dbias.buffer().add_(dbiases.narrow(0, first, own.size(1)));
       gradients.insert(gradients.end(), {dweight.result(), dbias.result()});
       first += own.size(1);

@@ -29,14 +29,14 @@ void add_gram_blocks(const at::Tensor& blocks, const at::Tensor& rows) {
               const int64_t first = number % panels * simd.width;
               const int64_t height = whole.size() - first;
               const int64_t width = std::min(simd.width, height);
-              std::vector<float> panel(static_cast<size_t>(kDepth * simd.width));
+              float* sums = floats(blocks, (block * size + first) * size + first);
+              thread_local Factor panel;
               for (int64_t row = 0; height > 0 && row < rows.size(1); row += kDepth) {
                 const int64_t depth = std::min(kDepth, rows.size(1) - row);
                 const float* corner =
                     floats(rows, block / blocks.size(1) * rows.stride(0) + row * down + (whole.begin + first) * across);
-                simd.pack({corner, down, across}, depth, width, panel.data());
-                simd.multiply({corner, across, down}, height, depth, panel.data(), width,
-                              floats(blocks, (block * size + first) * size + first), size);
+                panel.pack({corner, down, across}, depth, width);
+                panel.multiply({corner, across, down}, height, simd::Result{sums, size}.adding());
               }
             });
 }

@@ -1,8 +1,10 @@
 // Convolutions with few channels. oneDNN fills its vectors with channels, and so wastes most of each here;
 // these kernels fill them with samples instead. The batch is cut into tiles of one vector's worth of samples.
+#include "stoker/base/range.h"
 #include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/cpu/pooled_gradient.h"
 #include "stoker/kernels/cpu/simd/tiles.h"
 #include "stoker/runtime/gradients.h"
 #include "stoker/runtime/threads.h"
@@ -23,13 +25,10 @@ class TileArray {
   };
 
   TileArray(int64_t count, Shape shape, const at::TensorOptions& options)
-      : TileArray(at::empty({count, shape.height + 2 * shape.border, shape.width + 2 * shape.border, shape.channels,
-                             simd::tile_kernels().lanes},
-                            options),
-                  shape.border) {}
-  TileArray(at::Tensor memory, int64_t border) : memory_(std::move(memory)), border_(border) {}
-
-  const at::Tensor& memory() const { return memory_; }
+      : memory_(at::empty({count, shape.height + 2 * shape.border, shape.width + 2 * shape.border, shape.channels,
+                           simd::tile_kernels().lanes},
+                          options)),
+        border_(shape.border) {}
 
   Tile operator[](int64_t i) const {
     const int64_t corner = i * memory_.stride(0) + border_ * (memory_.stride(1) + memory_.stride(2));
@@ -65,76 +64,71 @@ class NarrowConvolution final : public ConvolutionOp {
     const at::Tensor y = empty_images({samples_, out_.channels, out_.height, out_.width}, x.options());
     const at::Tensor choices =
         pool_ ? at::empty({tiles_, y.numel() / samples_ * simd_.lanes}, floats_.dtype(at::kByte)) : at::Tensor();
-    const bool keep = wants_gradient(1);
-    const TileArray x_tiles(keep ? tiles_ : parts_, in_, floats_);
+    const TileArray x_tiles(parts_, in_, floats_);
     const TileArray y_tiles(parts_, out_, floats_);
-
-    for_each_tile([&](int64_t part, int64_t tile) {
-      const Tile in = x_tiles[keep ? tile : part];
-      simd_.load(samples(x, tile), in);
-      simd_.correlate(in, filter, y_tiles[part], choices_of(choices, tile));
+    share_out(floats_.device(), parts_, tiles_, [&](int64_t part, int64_t tile) {
+      simd_.load(samples(x, tile), x_tiles[part]);
+      simd_.correlate(x_tiles[part], filter, y_tiles[part], choices_of(choices, tile));
       simd_.store(y_tiles[part], samples(y, tile));
     });
-    saved = {x_tiles.memory(), weight, bias, choices};
+    saved = {x, weight, bias, choices};
     return y;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
-    const TileArray x_tiles(saved[0], in_.border);
-    const auto& [weight, bias, choices] = std::tie(saved[1], saved[2], saved[3]);
+    const auto& [x, weight, bias, choices] = std::tie(saved[0], saved[1], saved[2], saved[3]);
     const at::Tensor dy = channels_last(gradient);
     const GradientSink dweight(weight);
     const GradientSink dbias(bias);
-
-    // The input's gradient is a correlation of dy with the kernel turned half round, channels swapped.
-    const bool wants_dx = wants_gradient(0);
-    const at::Tensor dx =
-        wants_dx ? empty_images({samples_, in_.channels, in_.height, in_.width}, dy.options()) : at::Tensor();
-    const at::Tensor turned = wants_dx ? weight.flip({2, 3}).permute({2, 3, 0, 1}).contiguous() : at::Tensor();
-    const simd::Filter filter{floats(turned), nullptr, window_.size, window_.size - 1 - window_.padding};
-
-    const int64_t scale = pool_ ? 2 : 1;
-    const TileArray dy_tiles(parts_, {out_.channels, scale * out_.height, scale * out_.width, 1}, floats_);
-    const TileArray pooled_tiles(pool_ ? parts_ : 0, out_, floats_);
-    const TileArray dx_tiles(wants_dx ? parts_ : 0, in_, floats_);
-    // For each part and lane: a row of sums for each tap, and a last one for the bias.
-    const int64_t taps = weight.numel() / out_.channels;
-    const at::Tensor lane_sums = at::empty({parts_, taps + 1, out_.channels, simd_.lanes}, floats_);
-    const at::Tensor sums = at::empty({parts_, taps + 1, out_.channels}, floats_);
-
-    for_each_tile([&](int64_t part, int64_t tile) {
-      float* own_sums = floats(lane_sums, part * lane_sums.stride(0));
-      if (tile == first_tile(part)) std::fill_n(own_sums, lane_sums.stride(0), 0.0F);
-      simd_.load(samples(dy, tile), pool_ ? pooled_tiles[part] : dy_tiles[part]);
-      if (pool_) simd_.unpool(pooled_tiles[part], choices_of(choices, tile), dy_tiles[part]);
-      if (wants_gradient(1)) simd_.add_products(x_tiles[tile], dy_tiles[part], window_.size, window_.padding, own_sums);
-      if (wants_gradient(2)) simd_.add_pixels(dy_tiles[part], own_sums + taps * lane_sums.stride(1));
-      if (wants_dx) {
-        simd_.correlate(dy_tiles[part], filter, dx_tiles[part], nullptr);
-        simd_.store(dx_tiles[part], samples(dx, tile));
-      }
-      if (tile + 1 == first_tile(part + 1))
-        simd_.sum_lanes(own_sums, sums.stride(0), floats(sums, part * sums.stride(0)));
-    });
-
-    const at::Tensor total = sums.sum(0);
-    if (dweight.is_wanted()) {
-      dweight.buffer().add_(
-          total.narrow(0, 0, taps).view({window_.size, window_.size, in_.channels, -1}).permute({3, 2, 0, 1}));
+    if (dweight.is_wanted() || dbias.is_wanted()) {
+      const FilterGradients sums = pool_ ? gradients_through_pool(x, window_, choices, dy) : filter_gradients(x, dy);
+      if (dweight.is_wanted()) dweight.buffer().add_(sums.weight);
+      if (dbias.is_wanted()) dbias.buffer().add_(sums.bias);
     }
-    if (dbias.is_wanted()) dbias.buffer().add_(total[taps]);
-    return {dx, dweight.result(), dbias.result()};
+    return {wants_gradient(0) ? input_gradient(weight, choices, dy) : at::Tensor(), dweight.result(), dbias.result()};
   }
 
  private:
-  int64_t first_tile(int64_t part) const { return part * tiles_ / parts_; }
-
-  /// Each thread takes one part: a fixed run of tiles, with scratch memory of its own.
-  template <class Body>
-  void for_each_tile(const Body& body) const {
-    compute(floats_.device(), parts_, kHeavy, [&](int64_t part) {
-      for (int64_t tile = first_tile(part); tile < first_tile(part + 1); ++tile) body(part, tile);
+  /// A correlation of dy with the kernel turned half round, channels swapped.
+  at::Tensor input_gradient(const at::Tensor& weight, const at::Tensor& choices, const at::Tensor& dy) const {
+    const at::Tensor dx = empty_images({samples_, in_.channels, in_.height, in_.width}, dy.options());
+    const at::Tensor turned = weight.flip({2, 3}).permute({2, 3, 0, 1}).contiguous();
+    const simd::Filter filter{floats(turned), nullptr, window_.size, window_.size - 1 - window_.padding};
+    const int64_t scale = pool_ ? 2 : 1;
+    const TileArray dy_tiles(parts_, {out_.channels, scale * out_.height, scale * out_.width, 1}, floats_);
+    const TileArray pooled_tiles(pool_ ? parts_ : 0, out_, floats_);
+    const TileArray dx_tiles(parts_, in_, floats_);
+    share_out(floats_.device(), parts_, tiles_, [&](int64_t part, int64_t tile) {
+      simd_.load(samples(dy, tile), pool_ ? pooled_tiles[part] : dy_tiles[part]);
+      if (pool_) simd_.unpool(pooled_tiles[part], choices_of(choices, tile), dy_tiles[part]);
+      simd_.correlate(dy_tiles[part], filter, dx_tiles[part], nullptr);
+      simd_.store(dx_tiles[part], samples(dx, tile));
     });
+    return dx;
+  }
+
+  /// Each thread adds up a fixed run of tiles.
+  FilterGradients filter_gradients(const at::Tensor& x, const at::Tensor& dy) const {
+    const TileArray x_tiles(parts_, in_, floats_);
+    const TileArray dy_tiles(parts_, out_, floats_);
+    // For each part and lane: a row of sums for each tap, and a last one for the bias.
+    const int64_t taps = window_.size * window_.size * in_.channels;
+    const at::Tensor lane_sums = at::empty({parts_, taps + 1, out_.channels, simd_.lanes}, floats_);
+    const at::Tensor sums = at::empty({parts_, taps + 1, out_.channels}, floats_);
+    compute(floats_.device(), parts_, kHeavy, [&](int64_t part) {
+      float* own_sums = floats(lane_sums, part * lane_sums.stride(0));
+      std::fill_n(own_sums, lane_sums.stride(0), 0.0F);
+      for (const int64_t tile : Range{0, tiles_}.part(part, parts_).numbers()) {
+        simd_.load(samples(x, tile), x_tiles[part]);
+        simd_.load(samples(dy, tile), dy_tiles[part]);
+        simd_.add_products(x_tiles[part], dy_tiles[part], window_.size, window_.padding, own_sums);
+        simd_.add_pixels(dy_tiles[part], own_sums + taps * lane_sums.stride(1));
+      }
+      simd_.sum_lanes(own_sums, sums.stride(0), floats(sums, part * sums.stride(0)));
+    });
+    const at::Tensor total = sums.sum(0);
+    return {total.narrow(0, 0, taps).view({window_.size, window_.size, in_.channels, -1}).permute({3, 2, 0, 1}),
+            total[taps]};
   }
 
   simd::Samples samples(const at::Tensor& images, int64_t tile) const {
@@ -151,7 +145,7 @@ class NarrowConvolution final : public ConvolutionOp {
   bool pool_;
   int64_t samples_;
   int64_t tiles_;
-  int64_t parts_;
+  int64_t parts_;  // Threads, each with scratch tiles of its own.
   TileArray::Shape in_;
   TileArray::Shape out_;
 };

@@ -14,6 +14,10 @@ namespace stoker::kernels::cpu::onednn {
 
 using Layout = dnnl::memory::desc;
 
+/// Primitives kept by oneDNN, and by each call of `cached`. A step has a few dozen shapes, but text brings new ones at
+/// most steps, and memory would grow with them.
+inline constexpr int kMostCached = 256;
+
 const dnnl::engine& engine();
 
 /// The tensor itself, or widened to float32 if this CPU cannot multiply its type.
@@ -55,16 +59,14 @@ std::vector<int64_t> key_of(std::initializer_list<std::reference_wrapper<const a
 /// small one, and oneDNN's own cache spares only the compilation.
 template <class Make>
 auto cached(std::vector<int64_t> key, const Make& make) {
-  constexpr size_t kCapacity = 4096;
   thread_local std::map<std::vector<int64_t>, decltype(make())> cache;
   key.push_back(at::get_num_threads());
   if (const auto found = cache.find(key); found != cache.end()) return found->second;
-  if (cache.size() == kCapacity) cache.clear();
+  if (cache.size() == kMostCached) cache.clear();
   return cache.emplace(std::move(key), make()).first->second;
 }
 
 /// `out = a · b + bias`, or with `accumulate`, `out += a · b`. Each matrix has a unit stride along one axis.
-void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {},
-            bool accumulate = false);
+void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias, bool accumulate);
 
 }  // namespace stoker::kernels::cpu::onednn

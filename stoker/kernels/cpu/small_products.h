@@ -1,7 +1,8 @@
 #pragma once
 
+#include <hwy/aligned_allocator.h>
+
 #include <algorithm>
-#include <vector>
 
 #include "stoker/kernels/cpu/simd/panels.h"
 #include "stoker/runtime/threads.h"
@@ -28,47 +29,47 @@ class Scratch {
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   float* operator[](int64_t row) { return values_.data() + row * columns_; }
+  const float* operator[](int64_t row) const { return values_.data() + row * columns_; }
   simd::Strided from(int64_t row) { return {(*this)[row], columns_, 1}; }
   simd::Strided transposed() { return {values_.data(), 1, columns_}; }
 
  private:
   int64_t rows_ = 0;
   int64_t columns_ = 0;
-  std::vector<float> values_;
+  hwy::AlignedVector<float> values_;
 };
 
 /// The right-hand side of products, packed once.
 class Factor {
  public:
   void pack(simd::Strided b, int64_t depth, int64_t width) {
+    simd_ = &simd::panel_kernels();
     depth_ = depth;
     width_ = width;
-    panels_.resize(static_cast<size_t>(ceil_div(width, simd_.width) * simd_.width * depth));
-    for (int64_t first = 0; first < width; first += simd_.width) {
-      simd_.pack({b.data + first * b.column_stride, b.row_stride, b.column_stride}, depth,
-                 std::min(simd_.width, width - first), panels_.data() + first * depth);
-    }
+    panels_.reshape(ceil_div(width, simd_->width), simd_->width * depth);
+    simd_->pack(b, depth, width, panels_[0]);
   }
   void pack(Scratch& b) { pack(b.from(0), b.rows(), b.columns()); }
   void pack_transposed(Scratch& b) { pack(b.transposed(), b.columns(), b.rows()); }
 
-  /// c += a · this, where `c` is dense.
-  void add_product(simd::Strided a, int64_t rows, float* c) const {
-    for (int64_t first = 0; first < width_; first += simd_.width) {
-      simd_.multiply(a, rows, depth_, panels_.data() + first * depth_, std::min(simd_.width, width_ - first), c + first,
-                     width_);
-    }
+  /// c = a · this.
+  void multiply(simd::Strided a, int64_t rows, simd::Result c) const {
+    simd_->multiply(a, rows, depth_, panels_[0], width_, c);
   }
   void multiply(simd::Strided a, int64_t rows, Scratch& c) const {
-    c.reset(rows, width_);
-    add_product(a, rows, c[0]);
+    c.reshape(rows, width_);
+    multiply(a, rows, {c[0], width_});
+  }
+  /// c += a · this, where `c` is dense.
+  void add_product(simd::Strided a, int64_t rows, float* c) const {
+    multiply(a, rows, simd::Result{c, width_}.adding());
   }
 
  private:
-  const simd::PanelKernels& simd_ = simd::panel_kernels();
+  const simd::PanelKernels* simd_ = nullptr;
   int64_t depth_ = 0;
   int64_t width_ = 0;
-  std::vector<float> panels_;
+  Scratch panels_;
 };
 
 }  // namespace stoker::kernels::cpu

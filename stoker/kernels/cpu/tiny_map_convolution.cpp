@@ -51,6 +51,10 @@ struct Slices {
     return data + row * stride + pixel * channels + channel;
   }
 
+  simd::Result sums_at(int64_t pixel, int64_t row, int64_t channel) const {
+    return simd::Result{at(pixel, row, channel), stride}.adding();
+  }
+
   float* data;
   int64_t rows;
   int64_t channels;
@@ -121,7 +125,7 @@ class TinyMapConvolution final : public ConvolutionOp {
                    in.channels, piece.channels, panel);
         for (const auto& [from, to] : tap.links) {
           simd_.multiply({in.at(backward ? to : from, piece.row, 0), in.stride, 1}, piece.rows, in.channels, panel,
-                         piece.channels, out.at(backward ? from : to, piece.row, piece.channel), out.stride);
+                         piece.channels, out.sums_at(backward ? from : to, piece.row, piece.channel));
         }
       }
     });
@@ -138,7 +142,7 @@ class TinyMapConvolution final : public ConvolutionOp {
       for (const Tap& tap : taps_) {
         for (const auto& [from, to] : tap.links) {
           simd_.multiply({dy.at(to, 0, piece.row), 1, dy.stride}, piece.rows, x.rows, panel(from), piece.channels,
-                         dweight.at(tap.number, piece.row, piece.channel), dweight.stride);
+                         dweight.sums_at(tap.number, piece.row, piece.channel));
         }
       }
     });

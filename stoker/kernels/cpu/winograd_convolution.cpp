@@ -13,12 +13,11 @@
 namespace stoker::kernels::cpu {
 namespace {
 
+using simd::kCacheLine;
 using simd::kPoints;
 using simd::kTileSide;
 
 constexpr int64_t kTilesAtOnce = 48;
-/// Added to strides, which would otherwise be powers of two and make all rows compete for one set of the cache.
-constexpr int64_t kCacheLine = 16;
 
 int64_t padded(int64_t channels) {
   const int64_t width = simd::winograd_kernels().width;
@@ -173,7 +172,7 @@ class WinogradConvolution final : public ConvolutionOp {
         const float* panel = floats(packed, point * packed.stride(0));
         for (int64_t first = 0; first < out.width(); first += simd_.width, panel += panel_size(depth)) {
           simd_.multiply({in.point(share, point), in.stride(), 1}, tiles.size(), depth, panel, simd_.width,
-                         out.point(share, point) + first, out.stride(), /*adds=*/false);
+                         {out.point(share, point) + first, out.stride()});
         }
       }
       for (int64_t i = 0; i < tiles.size(); ++i)
@@ -206,9 +205,9 @@ class WinogradConvolution final : public ConvolutionOp {
         }
         for (int64_t point = 0; point < kPoints; ++point) {
           for (int64_t first = 0; first < in.width(); first += simd_.width) {
+            const simd::Result own{sums.point(owner, point) + first, sums.stride()};
             simd_.multiply({out.point(owner, point), 1, out.stride()}, outputs, tiles.size(),
-                           in.point(owner, point) + first, in.stride(), sums.point(owner, point) + first, sums.stride(),
-                           adds);
+                           in.point(owner, point) + first, in.stride(), adds ? own.adding() : own);
           }
         }
         adds = true;

@@ -1,7 +1,5 @@
 #include "stoker/kernels/cpu/simd/panels.h"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
@@ -14,53 +12,51 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kWidth = 4 * kLanes;
+constexpr size_t kVectors = kSumsInRegisters / 6;
+constexpr int64_t kWidth = kVectors * kLanes;
 
-void pack(Strided b, int64_t depth, int64_t width, float* panel) {
-  if (width < kWidth) std::fill_n(panel, depth * kWidth, 0.0F);
-  if (b.column_stride == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
-      for_each_span(width,
-                    [&](auto span) HWY_ATTR { span.store(span.load(b.data + k * b.row_stride), panel + k * kWidth); });
-    }
-    return;
-  }
-  for (int64_t column = 0; column < width; column += kLanes) {
-    for_each_span(depth, [&](auto span) HWY_ATTR {
-      transpose(span, b.data + column * b.column_stride, b.column_stride, width - column,
-                panel + span.offset * kWidth + column, kWidth);
+void straighten(Strided from, int64_t rows, int64_t columns, float* to, int64_t stride) {
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    for_each_span(rows, [&](auto span) HWY_ATTR {
+      transpose(span, from.from(0, column).data, from.column_stride, columns - column,
+                to + span.offset * stride + column, stride);
     });
   }
 }
 
-void multiply(Strided a, int64_t rows, int64_t depth, const float* panel, int64_t width, float* c, int64_t c_stride) {
-  for_each_block(rows, [&](auto block, int64_t first) HWY_ATTR {
-    std::array<Quad, block.value> sums;
-    HWY_UNROLL(6)
-    for (size_t row = 0; row < block.value; ++row) {
-      sums[row].fill(zeros());
-      for (int64_t i = 0; i < 4; ++i) hwy::Prefetch(c + (first + row) * c_stride + i * kLanes);
-    }
-    const float* factors = a.data + first * a.row_stride;
-    for (const float* b = panel; b != panel + depth * kWidth; b += kWidth, factors += a.column_stride) {
-      add_outer_product(
-          sums, [&](size_t i) HWY_ATTR { return kVector.load(b + i * kLanes); },
-          [&](size_t row) HWY_ATTR { return splat(factors[row * a.row_stride]); });
-    }
-    HWY_UNROLL(6)
-    for (size_t row = 0; row < block.value; ++row) {
-      float* out = c + (first + row) * c_stride;
-      HWY_UNROLL(4)
-      for (int64_t i = 0; i < 4; ++i) {
-        const Span<false> span{i * kLanes, static_cast<size_t>(std::clamp<int64_t>(width - i * kLanes, 0, kLanes))};
-        span.store(span.load(out) + sums[row][i], out);
+void pack(Strided b, int64_t depth, int64_t columns, float* panels) {
+  const int64_t whole = columns / kWidth * kWidth;
+  if (whole < columns) std::fill_n(panels + whole * depth, depth * kWidth, 0.0F);
+  if (b.column_stride != 1) {
+    for (int64_t first = 0; first < columns; first += kWidth)
+      straighten(b.from(0, first), depth, std::min(kWidth, columns - first), panels + first * depth, kWidth);
+    return;
+  }
+  // A few rows at a time: the panels may all compete for one set of the cache, and so may the rows.
+  constexpr int64_t kRowsAtOnce = 8;
+  for (int64_t top = 0; top < depth; top += kRowsAtOnce) {
+    for (int64_t first = 0; first < columns; first += kWidth) {
+      for (int64_t k = top; k < std::min(top + kRowsAtOnce, depth); ++k) {
+        const auto copy = [&](auto span) HWY_ATTR {
+          span.store(span.load(b.from(k, first).data), panels + first * depth + k * kWidth);
+        };
+        first < whole ? for_each_span(kWidth, copy) : for_each_span(columns - whole, copy);
       }
+    }
+  }
+}
+
+void multiply(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c) {
+  for_each_block<kSumsInRegisters / kVectors>(rows, [&](auto block, int64_t row) HWY_ATTR {
+    for (int64_t first = 0; first < columns; first += kWidth) {
+      multiply_block<block.value, kVectors>(a.from(row, 0), depth, panels + first * depth, kWidth, columns - first,
+                                            c.from(row, first));
     }
   });
 }
 
 const PanelKernels& table() {
-  static constexpr PanelKernels kTable{kWidth, pack, multiply};
+  static constexpr PanelKernels kTable{kWidth, pack, multiply, straighten};
   return kTable;
 }
 

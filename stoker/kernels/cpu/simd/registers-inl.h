@@ -6,22 +6,26 @@
 #define STOKER_SIMD_REGISTERS_INL_H
 #endif
 
+#include <hwy/cache_control.h>
+
+#include <algorithm>
 #include <array>
 #include <type_traits>
 
+#include "stoker/kernels/cpu/simd/panels.h"
 #include "stoker/kernels/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 
-/// The inner loops keep this many rows × 4 sums in registers: 24 of 32, or 12 of 16.
-inline constexpr int kBlockRows = HWY_REGISTERS >= 32 ? 6 : 3;
+/// The inner loops keep this many sums in registers: 24 of 32, or 12 of 16.
+inline constexpr int kSumsInRegisters = HWY_REGISTERS >= 32 ? 24 : 12;
 
 using Quad = std::array<Vector, 4>;
 using Square = std::array<Vector, kLanes>;
 
 /// Calls `body(size, first)` on blocks that cover [first, count), with the size as a compile-time constant.
-template <int kSize = kBlockRows, class Body>
+template <int kSize = kSumsInRegisters / 4, class Body>
 HWY_INLINE void for_each_block(int64_t count, const Body& body, int64_t first = 0) {
   for (; first + kSize <= count; first += kSize) body(std::integral_constant<size_t, kSize>(), first);
   if constexpr (kSize > 1) for_each_block<kSize - 1>(count, body, first);
@@ -70,6 +74,48 @@ HWY_INLINE void add_outer_product(std::array<Quad, kBlock>& sums, const A& a, co
       sum = hn::MulAdd(held[m], passing, sum);
     }
   }
+}
+
+template <size_t kRows, size_t kVectors>
+using Block = std::array<std::array<Vector, kVectors>, kRows>;
+
+template <bool kWhole, size_t kRows, size_t kVectors>
+HWY_INLINE void store_block(const Block<kRows, kVectors>& sums, int64_t columns, Result c) {
+  HWY_UNROLL(12)
+  for (size_t row = 0; row < kRows; ++row) {
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < kVectors; ++i) {
+      const auto first = static_cast<int64_t>(i) * kLanes;
+      const Span<kWhole> span{first, static_cast<size_t>(std::clamp<int64_t>(columns - first, 0, kLanes))};
+      const Vector addend = c.addend == nullptr ? zeros() : span.load(c.addend + row * c.addend_stride);
+      span.store(sums[row][i] + addend, c.data + row * c.stride);
+    }
+  }
+}
+
+/// `kRows` rows of c = a · b. `b` is `kVectors` wide, and `c` too, unless it has fewer `columns`.
+template <size_t kRows, size_t kVectors>
+HWY_INLINE void multiply_block(Strided a, int64_t depth, const float* b, int64_t b_stride, int64_t columns, Result c) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  Block<kRows, kVectors> sums;
+  HWY_UNROLL(12)
+  for (size_t row = 0; row < kRows; ++row) {
+    sums[row].fill(zeros());
+    for (int64_t i = 0; i < kWidth; i += kCacheLine) hwy::Prefetch(c.data + row * c.stride + i);
+  }
+  HWY_UNROLL(2)
+  for (int64_t k = 0; k < depth; ++k, b += b_stride, a.data += a.column_stride) {
+    std::array<Vector, kVectors> held;
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < kVectors; ++i) held[i] = kVector.load(b + i * kLanes);
+    HWY_UNROLL(12)
+    for (size_t row = 0; row < kRows; ++row) {
+      const Vector factor = splat(a.data[row * a.row_stride]);
+      HWY_UNROLL(4)
+      for (size_t i = 0; i < kVectors; ++i) sums[row][i] = hn::MulAdd(factor, held[i], sums[row][i]);
+    }
+  }
+  columns >= kWidth ? store_block<true>(sums, columns, c) : store_block<false>(sums, columns, c);
 }
 
 }  // namespace stoker::kernels::simd::HWY_NAMESPACE

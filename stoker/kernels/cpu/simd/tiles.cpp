@@ -14,9 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-/// A choice that is none of a pool's four pixels: ReLU let nothing through.
-constexpr float kNoChoice = 4;
-
 HWY_INLINE float* pixel(const Tile& tile, int64_t row, int64_t column) {
   return tile.origin + row * tile.row_stride + column * tile.channels * kLanes;
 }
@@ -203,8 +200,30 @@ void sum_lanes(const float* vectors, int64_t count, float* sums) {
   for (int64_t i = 0; i < count; ++i) sums[i] = hn::ReduceSum(Floats(), kVector.load(vectors + i * kLanes));
 }
 
+float add_windows(const float* image, std::span<const int64_t> offsets, std::span<const Winner> winners, float* sums) {
+  constexpr int kAtOnce = 10;  // Each offset takes a general register.
+  float total = 0;
+  for_each_block<kAtOnce>(std::ssize(offsets), [&](auto block, int64_t first) HWY_ATTR {
+    std::array<Vector, block.value> own;
+    own.fill(zeros());
+    Vector gradients = zeros();
+    for (const auto [corner, gradient] : winners) {
+      gradients += splat(gradient);
+      HWY_UNROLL(10)
+      for (size_t i = 0; i < block.value; ++i)
+        own[i] = hn::MulAdd(splat(gradient), kVector.load(image + corner + offsets[first + i]), own[i]);
+    }
+    total = hn::GetLane(gradients);
+    HWY_UNROLL(10)
+    for (size_t i = 0; i < block.value; ++i)
+      kVector.store(kVector.load(sums + (first + i) * kLanes) + own[i], sums + (first + i) * kLanes);
+  });
+  return total;
+}
+
 const TileKernels& table() {
-  static constexpr TileKernels kTable{kLanes, load, store, correlate, unpool, add_products, add_pixels, sum_lanes};
+  static constexpr TileKernels kTable{kLanes,       load,       store,     correlate,  unpool,
+                                      add_products, add_pixels, sum_lanes, add_windows};
   return kTable;
 }
 

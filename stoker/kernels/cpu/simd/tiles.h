@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "stoker/kernels/cpu/simd/numbers.h"
 
@@ -30,6 +31,15 @@ struct Filter {
   int64_t padding;
 };
 
+/// A choice that is none of a pool's four pixels: ReLU let nothing through.
+inline constexpr uint8_t kNoChoice = 4;
+
+/// The window of an image that a pool's output came from, and that output's gradient.
+struct Winner {
+  int64_t corner;
+  float gradient;
+};
+
 struct TileKernels {
   int64_t lanes;
 
@@ -49,6 +59,11 @@ struct TileKernels {
   void (*add_pixels)(const Tile& tile, float* sums);
   /// Adds up the lanes of each of `count` vectors.
   void (*sum_lanes)(const float* vectors, int64_t count, float* sums);
+
+  /// Adds each winner's window, times its gradient, to `sums`. A window is the vectors at those offsets from its
+  /// corner. Returns the sum of the gradients.
+  float (*add_windows)(const float* image, std::span<const int64_t> offsets, std::span<const Winner> winners,
+                       float* sums);
 };
 
 const TileKernels& tile_kernels();

@@ -1,7 +1,5 @@
 #include "stoker/kernels/cpu/simd/winograd.h"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
@@ -192,37 +190,15 @@ void add_to_kernel(Points points, int64_t channels, float* taps) {
 
 /// Knowing that the rows of `a` lie side by side takes a dozen additions out of the inner loop.
 template <bool kRowsAdjoin>
-void multiply_rows(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, float* c, int64_t c_stride,
-                   bool adds) {
-  for_each_block<2 * kBlockRows>(rows, [&](auto block, int64_t first) HWY_ATTR {
-    std::array<Line<2>, block.value> sums;
-    HWY_UNROLL(12)
-    for (size_t row = 0; row < block.value; ++row) {
-      sums[row].fill(zeros());
-      for (const int64_t half : {int64_t{0}, kLanes}) hwy::Prefetch(c + (first + row) * c_stride + half);
-    }
-    const float* factors = a.data + first * a.row_stride;
-    const float* line = b;
-    for (int64_t k = 0; k < depth; ++k, line += b_stride, factors += a.column_stride) {
-      const Line<2> held{kVector.load(line), kVector.load(line + kLanes)};
-      HWY_UNROLL(12)
-      for (size_t row = 0; row < block.value; ++row) {
-        const float factor = factors[kRowsAdjoin ? row : row * a.row_stride];
-        sums[row] = {add_times(sums[row][0], factor, held[0]), add_times(sums[row][1], factor, held[1])};
-      }
-    }
-    HWY_UNROLL(12)
-    for (size_t row = 0; row < block.value; ++row) {
-      float* out = c + (first + row) * c_stride;
-      kVector.store(adds ? sums[row][0] + kVector.load(out) : sums[row][0], out);
-      kVector.store(adds ? sums[row][1] + kVector.load(out + kLanes) : sums[row][1], out + kLanes);
-    }
+void multiply_rows(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c) {
+  if (kRowsAdjoin) a.row_stride = 1;
+  for_each_block<kSumsInRegisters / 2>(rows, [&](auto block, int64_t row) HWY_ATTR {
+    multiply_block<block.value, 2>(a.from(row, 0), depth, b, b_stride, kWidth, c.from(row, 0));
   });
 }
 
-void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, float* c, int64_t c_stride,
-              bool adds) {
-  (a.row_stride == 1 ? multiply_rows<true> : multiply_rows<false>)(a, rows, depth, b, b_stride, c, c_stride, adds);
+void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c) {
+  (a.row_stride == 1 ? multiply_rows<true> : multiply_rows<false>)(a, rows, depth, b, b_stride, c);
 }
 
 const WinogradKernels& table() {

@@ -45,9 +45,8 @@ struct WinogradKernels {
   /// Its transpose, which adds to consecutive taps.
   void (*add_to_kernel)(Points points, int64_t channels, float* taps);
 
-  /// c = a · b, or c += a · b, where `a` is `rows` × `depth` and the other two are `width` wide.
-  void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, float* c, int64_t c_stride,
-                   bool adds);
+  /// c = a · b, where `a` is `rows` × `depth` and the other two are `width` wide.
+  void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c);
 };
 
 const WinogradKernels& winograd_kernels();

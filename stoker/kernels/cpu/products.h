@@ -1,0 +1,17 @@
+#pragma once
+
+#include <ATen/ATen.h>
+
+/// Products of large matrices, on all threads. Each matrix has a unit stride along one axis, and `out` along its rows.
+namespace stoker::kernels::cpu {
+
+/// If not, they are oneDNN's.
+bool has_own_products_for(const at::Tensor& a);
+
+/// `out = a · b + bias`. The bias may be undefined.
+void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
+
+/// `out += a · b`.
+void add_product(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b);
+
+}  // namespace stoker::kernels::cpu
