@@ -62,7 +62,8 @@ class Factor {
   }
   /// c += a · this, where `c` is dense.
   void add_product(simd::Strided a, int64_t rows, float* c) const {
-    multiply(a, rows, simd::Result{c, width_}.adding());
+    const simd::Result dense{c, width_};
+    multiply(a, rows, dense.adding());
   }
 
  private:
