@@ -72,6 +72,21 @@ TEST(Kernels, ConvolutionOfOnePixel) {
   });
 }
 
+TEST(Kernels, ConvolutionOfPatches) {
+  const Scoped own_products(kernels::Policy{.isolates_rows = true});
+  on_each_instruction_set([] {
+    Dice dice(24);
+    for (int trial = 0; trial < 20; ++trial) {
+      const Window window{dice(1, 5), dice(2, 4), dice(0, 3)};
+      const Convolution convolution(dice, dice(1, 4), dice(64, 90), dice(1, 15), window, 1, 14);
+      ASSERT_TRUE(kernels::cpu::suits_patches(convolution.inputs[0], window));
+      convolution.check();
+    }
+    Convolution(dice, 5, 65, 3, {3, 2, 1}, 58, 60).check();  // Its patches are unfolded in two parts.
+    Convolution(dice, 3, 9, 37, {1}, 53, 60).check();        // Its weights' gradient is summed in slices.
+  });
+}
+
 TEST(Kernels, ConvolutionByWinograd) {
   on_each_instruction_set([] {
     Dice dice(12);
@@ -222,6 +237,10 @@ TEST(Kernels, ConvolutionAndLinearInBf16) {
                                convolution.inputs, {0});
       expect_bf16_matches_aten([](const Tensors& t) { return kernels::linear(t[0], t[1], t[2]); },
                                {at::randn({dice(1, 40), in}), at::randn({out, in}), at::randn({out})}, {0});
+    }
+    for (const Window window : {Window{1}, {1, 2}, {3, 2, 1}}) {
+      expect_bf16_matches_aten([&](const Tensors& t) { return kernels::conv2d(t[0], t[1], t[2], window); },
+                               Convolution(dice, 3, 67, 21, window, 9, 12).inputs, {0});
     }
   });
 }

@@ -14,8 +14,8 @@ const dnnl::engine& engine() {
   return cpu;
 }
 
-at::Tensor multipliable(const at::Tensor& tensor) {
-  return tensor.scalar_type() == at::kBFloat16 && has_bf16_instructions() ? tensor : tensor.to(at::kFloat);
+at::ScalarType multipliable_type(const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kBFloat16 && has_bf16_instructions() ? at::kBFloat16 : at::kFloat;
 }
 
 dnnl::memory::data_type type_of(const at::Tensor& tensor) {

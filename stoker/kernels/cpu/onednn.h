@@ -20,8 +20,9 @@ inline constexpr int kMostCached = 256;
 
 const dnnl::engine& engine();
 
-/// The tensor itself, or widened to float32 if this CPU cannot multiply its type.
-at::Tensor multipliable(const at::Tensor& tensor);
+/// The tensor's own type, or float32 if this CPU cannot multiply that.
+at::ScalarType multipliable_type(const at::Tensor& tensor);
+inline at::Tensor multipliable(const at::Tensor& tensor) { return tensor.to(multipliable_type(tensor)); }
 
 dnnl::memory::data_type type_of(const at::Tensor& tensor);
 

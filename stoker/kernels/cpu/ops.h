@@ -17,9 +17,9 @@ at::Tensor narrow_conv2d(const at::Tensor& x, const at::Tensor& weight, const at
 bool has_tiny_maps(const at::Tensor& x, const at::Tensor& weight, Window window);
 at::Tensor tiny_map_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
-/// Whether a convolution is a plain matrix product, and ours is the faster one.
-bool is_pointwise(const at::Tensor& x, Window window);
-at::Tensor pointwise_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
+/// Whether a convolution is faster as our own product of its patches than in oneDNN.
+bool suits_patches(const at::Tensor& x, Window window);
+at::Tensor patch_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
 /// Whether Winograd's method saves enough. The number of samples plays no part, so each rounds alike in any batch.
 bool suits_winograd(const at::Tensor& x, const at::Tensor& weight, Window window);

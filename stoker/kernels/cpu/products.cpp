@@ -1,6 +1,8 @@
-// Our own products sum each element in an order that depends on the depth alone, and compile nothing for a new shape.
-// Without AVX-512 they are a fifth faster than oneDNN's, too.
+// Our own `multiply` sums each element in an order that depends on the depth alone, and compiles nothing for a new
+// shape. Without AVX-512 it is a fifth faster than oneDNN's, too.
 #include "stoker/kernels/cpu/products.h"
+
+#include <bit>
 
 #include "stoker/base/range.h"
 #include "stoker/kernels/cpu/memory.h"
@@ -77,21 +79,43 @@ void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c
   });
 }
 
+/// A small result of long sums, such as the gradient of a convolution's weights, is cut along its depth instead, so
+/// that no operand is packed twice. The threads play no part in how. 1 if it is not worth it.
+int64_t count_slices(const at::Tensor& a, const at::Tensor& b) {
+  const auto slices = static_cast<uint64_t>(std::min<int64_t>(a.size(1) / (4 * kPacked), 32));
+  return slices >= 8 && std::max(a.size(0), b.size(1)) <= kPacked ? static_cast<int64_t>(std::bit_floor(slices)) : 1;
+}
+
+at::Tensor multiply_in_slices(const at::Tensor& a, const at::Tensor& b, int64_t slices) {
+  const at::Tensor products = a.new_empty({slices, a.size(0), b.size(1)});
+  share_out(a.device(), at::get_num_threads(), slices, [&](int64_t /*thread*/, int64_t slice) {
+    const Range depth = Range{0, a.size(1)}.part(slice, slices);
+    multiply_piece(strided(a).from(0, depth.begin), strided(b).from(depth.begin, 0), a.size(0), depth.size(), b.size(1),
+                   {floats(products, slice * products.stride(0)), b.size(1)});
+  });
+  return products.sum(0);
+}
+
 }  // namespace
 
-bool has_own_products_for(const at::Tensor& a) {
+bool has_own_products_for(at::ScalarType type) {
   const bool has_avx512 = simd::panel_kernels().width >= 64;
-  return a.scalar_type() == at::kFloat && (!has_avx512 || Scoped<Policy>::current().isolates_rows);
+  return type == at::kFloat && (!has_avx512 || Scoped<Policy>::current().isolates_rows);
 }
 
 void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
-  has_own_products_for(a) ? multiply_in_pieces(a, b, {floats(out), out.stride(0), floats(bias)})
-                          : onednn::matmul(out, a, b, bias, /*accumulate=*/false);
+  has_own_products_for(a.scalar_type()) ? multiply_in_pieces(a, b, {floats(out), out.stride(0), floats(bias)})
+                                        : onednn::matmul(out, a, b, bias, /*accumulate=*/false);
 }
 
 void add_product(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b) {
-  has_own_products_for(a) ? multiply_in_pieces(a, b, simd::Result{floats(out), out.stride(0)}.adding())
-                          : onednn::matmul(out, a, b, {}, /*accumulate=*/true);
+  if (!has_own_products_for(a.scalar_type())) {
+    onednn::matmul(out, a, b, {}, /*accumulate=*/true);
+  } else if (const int64_t slices = count_slices(a, b); slices > 1) {
+    out.add_(multiply_in_slices(a, b, slices));
+  } else {
+    multiply_in_pieces(a, b, simd::Result{floats(out), out.stride(0)}.adding());
+  }
 }
 
 }  // namespace stoker::kernels::cpu

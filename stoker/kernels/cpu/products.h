@@ -6,7 +6,7 @@
 namespace stoker::kernels::cpu {
 
 /// If not, they are oneDNN's.
-bool has_own_products_for(const at::Tensor& a);
+bool has_own_products_for(at::ScalarType type);
 
 /// `out = a · b + bias`. The bias may be undefined.
 void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
