@@ -103,16 +103,24 @@ HWY_INLINE void multiply_block(Strided a, int64_t depth, const float* b, int64_t
     sums[row].fill(zeros());
     for (int64_t i = 0; i < kWidth; i += kCacheLine) hwy::Prefetch(c.data + row * c.stride + i);
   }
+  // An x86 address reaches three rows from one pointer. Compilers would rather step a single one through all rows, and
+  // that chain of additions takes longer than the multiply-adds do; so the pointers are hidden from them.
+  std::array<const float*, (kRows + 2) / 3> triples;
+  for (size_t i = 0; i < triples.size(); ++i) triples[i] = a.data + 3 * i * a.row_stride;
   HWY_UNROLL(2)
-  for (int64_t k = 0; k < depth; ++k, b += b_stride, a.data += a.column_stride) {
+  for (int64_t k = 0; k < depth; ++k, b += b_stride) {
     std::array<Vector, kVectors> held;
     HWY_UNROLL(4)
     for (size_t i = 0; i < kVectors; ++i) held[i] = kVector.load(b + i * kLanes);
     HWY_UNROLL(12)
     for (size_t row = 0; row < kRows; ++row) {
-      const Vector factor = splat(a.data[row * a.row_stride]);
+      const Vector factor = splat(triples[row / 3][row % 3 * a.row_stride]);
       HWY_UNROLL(4)
       for (size_t i = 0; i < kVectors; ++i) sums[row][i] = hn::MulAdd(factor, held[i], sums[row][i]);
+    }
+    for (const float*& triple : triples) {
+      triple += a.column_stride;
+      asm("" : "+r"(triple));
     }
   }
   columns >= kWidth ? store_block<true>(sums, columns, c) : store_block<false>(sums, columns, c);

@@ -188,17 +188,10 @@ void add_to_kernel(Points points, int64_t channels, float* taps) {
   });
 }
 
-/// Knowing that the rows of `a` lie side by side takes a dozen additions out of the inner loop.
-template <bool kRowsAdjoin>
-void multiply_rows(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c) {
-  if (kRowsAdjoin) a.row_stride = 1;
+void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c) {
   for_each_block<kSumsInRegisters / 2>(rows, [&](auto block, int64_t row) HWY_ATTR {
     multiply_block<block.value, 2>(a.from(row, 0), depth, b, b_stride, kWidth, c.from(row, 0));
   });
-}
-
-void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c) {
-  (a.row_stride == 1 ? multiply_rows<true> : multiply_rows<false>)(a, rows, depth, b, b_stride, c);
 }
 
 const WinogradKernels& table() {
