@@ -29,9 +29,6 @@ struct Policy {
 
   /// Tuned 3×3 convolutions may use Winograd's method, which is faster and rounds a few times more.
   bool winograd = true;
-  /// Tuned dense layers sum in an order that does not depend on the number of rows, as all other forward passes of a
-  /// transformer do. Nothing is compiled for a new number either.
-  bool isolates_rows = false;
 
   Tap* tap = nullptr;
 };

@@ -73,7 +73,6 @@ TEST(Kernels, ConvolutionOfOnePixel) {
 }
 
 TEST(Kernels, ConvolutionOfPatches) {
-  const Scoped own_products(kernels::Policy{.isolates_rows = true});
   on_each_instruction_set([] {
     Dice dice(24);
     for (int trial = 0; trial < 20; ++trial) {
@@ -132,7 +131,6 @@ TEST(Kernels, Linear) {
 }
 
 TEST(Kernels, LinearInManyPiecesGivesTheSameBitsOnAnyThreads) {
-  const Scoped own_products(kernels::Policy{.isolates_rows = true});
   const int threads = at::get_num_threads();
   on_each_instruction_set([] {
     Dice dice(23);

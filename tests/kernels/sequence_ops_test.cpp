@@ -101,8 +101,7 @@ TEST(Kernels, CausalAttentionIsLibTorchs) {
   EXPECT_LT(distance(actual, expected.transpose(0, 1).flatten(1)), 1e-6);
 }
 
-TEST(Kernels, IsolatedRowsGiveTheSameBitsInAnyCompany) {
-  const Scoped policy(kernels::Policy{.isolates_rows = true});
+TEST(Kernels, RowsOfADenseLayerGiveTheSameBitsInAnyCompany) {
   on_each_instruction_set([] {
     Dice dice(16);
     for (int trial = 0; trial < 6; ++trial) {

@@ -154,7 +154,7 @@ class PatchConvolution final : public ConvolutionOp {
 bool suits_patches(const at::Tensor& x, Window window) {
   // With a stride of 1, or runs of few channels, the copies cost more than our products save.
   const bool is_cheap_to_unfold = is_pointwise(window) || (window.stride > 1 && x.size(1) >= 64);
-  return is_cheap_to_unfold && has_own_products_for(onednn::multipliable_type(x));
+  return is_cheap_to_unfold && onednn::multipliable_type(x) == at::kFloat;
 }
 
 at::Tensor patch_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {

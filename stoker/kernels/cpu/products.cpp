@@ -1,5 +1,5 @@
-// Our own `multiply` sums each element in an order that depends on the depth alone, and compiles nothing for a new
-// shape. Without AVX-512 it is a fifth faster than oneDNN's, too.
+// Our own `multiply` sums each element in an order that depends on the depth alone, so a sentence translates the same
+// in any batch. It compiles nothing for a new shape either, and is a little faster than oneDNN's.
 #include "stoker/kernels/cpu/products.h"
 
 #include <bit>
@@ -8,7 +8,6 @@
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/small_products.h"
-#include "stoker/kernels/policy.h"
 
 namespace stoker::kernels::cpu {
 namespace {
@@ -98,18 +97,13 @@ at::Tensor multiply_in_slices(const at::Tensor& a, const at::Tensor& b, int64_t 
 
 }  // namespace
 
-bool has_own_products_for(at::ScalarType type) {
-  const bool has_avx512 = simd::panel_kernels().width >= 64;
-  return type == at::kFloat && (!has_avx512 || Scoped<Policy>::current().isolates_rows);
-}
-
 void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
-  has_own_products_for(a.scalar_type()) ? multiply_in_pieces(a, b, {floats(out), out.stride(0), floats(bias)})
+  a.scalar_type() == at::kFloat ? multiply_in_pieces(a, b, {floats(out), out.stride(0), floats(bias)})
                                         : onednn::matmul(out, a, b, bias, /*accumulate=*/false);
 }
 
 void add_product(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b) {
-  if (!has_own_products_for(a.scalar_type())) {
+  if (a.scalar_type() != at::kFloat) {
     onednn::matmul(out, a, b, {}, /*accumulate=*/true);
   } else if (const int64_t slices = count_slices(a, b); slices > 1) {
     out.add_(multiply_in_slices(a, b, slices));

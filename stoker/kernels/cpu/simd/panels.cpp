@@ -46,11 +46,19 @@ void pack(Strided b, int64_t depth, int64_t columns, float* panels) {
   }
 }
 
+/// A last panel that is partly padding takes only the vectors that it needs.
+template <size_t kRows, size_t kUsed = kVectors>
+HWY_INLINE void multiply_panel(Strided a, int64_t depth, const float* panel, int64_t columns, Result c) {
+  if constexpr (kUsed > 1) {
+    if (columns <= int64_t{kUsed - 1} * kLanes) return multiply_panel<kRows, kUsed - 1>(a, depth, panel, columns, c);
+  }
+  multiply_block<kRows, kUsed>(a, depth, panel, kWidth, columns, c);
+}
+
 void multiply(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c) {
   for_each_block<kSumsInRegisters / kVectors>(rows, [&](auto block, int64_t row) HWY_ATTR {
     for (int64_t first = 0; first < columns; first += kWidth) {
-      multiply_block<block.value, kVectors>(a.from(row, 0), depth, panels + first * depth, kWidth, columns - first,
-                                            c.from(row, first));
+      multiply_panel<block.value>(a.from(row, 0), depth, panels + first * depth, columns - first, c.from(row, first));
     }
   });
 }
