@@ -1,6 +1,7 @@
 #include "stoker/kernels/ops.h"
 
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/cpu/products.h"
 #include "stoker/runtime/threads.h"
 #include "tests/kernels/oracle.h"
 
@@ -128,6 +129,28 @@ TEST(Kernels, Linear) {
   }
   const Tensors t{at::randn({2, 3, 5}), at::randn({4, 5}), at::randn({4})};
   EXPECT_LT(distance(kernels::linear(t[0], t[1], t[2]), at::linear(t[0], t[1], t[2])), 1e-6);
+}
+
+// Layers take this path only with bf16 instructions, but oneDNN can do without those on any CPU with AVX-512.
+TEST(Kernels, ProductsInBf16) {
+  if (kernels::instruction_set() != "AVX-512") GTEST_SKIP() << "oneDNN has no bf16 products on this CPU";
+  Dice dice(25);
+  at::manual_seed(0);
+  const auto matrix = [&](int64_t rows, int64_t columns) {
+    return (dice.flip() ? at::randn({rows, columns}) : at::randn({columns, rows}).t()).to(at::kBFloat16);
+  };
+  for (int trial = 0; trial < 8; ++trial) {
+    const at::Tensor a = matrix(dice(2, 90), dice(2, 300));
+    const at::Tensor b = matrix(a.size(1), dice(2, 90));
+    const at::Tensor bias = at::randn({b.size(1)});
+    const at::Tensor expected = at::addmm(bias.to(at::kDouble), a.to(at::kDouble), b.to(at::kDouble));
+    const at::Tensor rounded = a.new_empty(expected.sizes());
+    kernels::cpu::multiply(rounded, a, b, bias);
+    EXPECT_LT(distance(rounded, expected), 0x1p-8);
+    const at::Tensor sums = bias.repeat({a.size(0), 1});
+    kernels::cpu::add_product(sums, a, b);
+    EXPECT_LT(distance(sums, expected), 1e-6);
+  }
 }
 
 TEST(Kernels, LinearInManyPiecesGivesTheSameBitsOnAnyThreads) {

@@ -99,7 +99,7 @@ at::Tensor multiply_in_slices(const at::Tensor& a, const at::Tensor& b, int64_t 
 
 void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
   a.scalar_type() == at::kFloat ? multiply_in_pieces(a, b, {floats(out), out.stride(0), floats(bias)})
-                                        : onednn::matmul(out, a, b, bias, /*accumulate=*/false);
+                                : onednn::matmul(out, a, b, bias, /*accumulate=*/false);
 }
 
 void add_product(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b) {
