@@ -58,8 +58,8 @@ at::Tensor convolve(const at::Tensor& x, const at::Tensor& weight, const at::Ten
     return cpu::winograd_conv2d(x, weight, bias, window);
   const bool suits_patches = cpu::suits_patches(x, window);
   // A window of one pixel has no taps on padding to skip, and its patches make a single product.
-  if (cpu::has_tiny_maps(x, weight, window) && !(suits_patches && window.size == 1))
-    return cpu::tiny_map_conv2d(x, weight, bias, window);
+  const bool is_one_product = suits_patches && window.size == 1;
+  if (!is_one_product && cpu::has_tiny_maps(x, weight, window)) return cpu::tiny_map_conv2d(x, weight, bias, window);
   if (suits_patches) return cpu::patch_conv2d(x, weight, bias, window);
   return cpu::conv2d(x, weight, bias, window);
 }
