@@ -44,7 +44,7 @@ void describe_pipeline(const Trainer& trainer) {
 
 void warn_of_slow_precision(Precision precision) {
   if (precision == Precision::kBf16 && !kernels::has_bf16_instructions())
-    log::warn("this CPU has no bf16 instructions, so products are computed in fp32 and then rounded, which is slower");
+    log::warn("this CPU has no bf16 instructions, so products take the slower way through fp32; expect little gain");
   if (precision == Precision::kFp16) log::warn("fp16 on a CPU is for checking, and far slower than fp32; try bf16");
 }
 
