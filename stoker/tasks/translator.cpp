@@ -46,6 +46,7 @@ std::vector<Translation> translate(const Model& model, const PairSchema& schema,
     throw InputError("this model cannot write translations; use transformer, or set task.metrics=[]");
   const trace::Span span("translate");
   const at::NoGradGuard no_gradients;
+  // Always in float32, whose products give a row the same bits in any batch.
   const Scoped policy(kernels::Policy{.backend = Scoped<kernels::Policy>::current().backend});
   const SentencePiece& vocabulary = *schema.vocabulary;
   const Search search{beam, length_penalty, vocabulary.end(), vocabulary.textless()};
