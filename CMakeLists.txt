@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Stoker VERSION 0.1.0 DESCRIPTION "Trains neural networks from C++" LANGUAGES CXX)
+project(Stoker VERSION 0.2.0 DESCRIPTION "Trains neural networks from C++" LANGUAGES CXX)
 
 option(STOKER_BUILD_TESTS "Build the tests" OFF)
 option(STOKER_BUILD_FUZZER "With the tests, build a libFuzzer program; needs Clang and the address sanitizer" OFF)

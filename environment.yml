@@ -18,6 +18,8 @@ dependencies:
   - libjpeg-turbo=3.*
   - libpng=1.6.*
   - libwebp-base=1.*
+  - libtiff=4.7.*
+  - libparquet=25.*
   - openssl=3.*
   - libcrc32c=1.1.*
   - icu=78.*

@@ -10,7 +10,7 @@ endfunction()
 
 stoker_install_headers(base byte_size codec duration error files json log options patterns random range registry scoped
                        source value watch)
-stoker_install_headers(formats location)
+stoker_install_headers(formats location images/colour)
 stoker_install_headers(runtime device readings tensors)
 stoker_install_headers(comm group job mesh transport)
 stoker_install_headers(kernels ops policy sequence_ops split tap update_rules window)

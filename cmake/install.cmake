@@ -2,9 +2,12 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(stoker_command PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
-set_target_properties(stoker stoker_mpi stoker_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS stoker_command stoker_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+set_target_properties(stoker_command PROPERTIES INSTALL_RPATH "$ORIGIN/${to_library};$ORIGIN/../lib")
+# The build folder gets the installed RUNPATH too. Otherwise CMake pads the RUNPATH with an empty entry, which the
+# dynamic loader takes for the current folder.
+set_target_properties(stoker stoker_mpi stoker_parquet stoker_command
+                      PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+install(TARGETS stoker_command stoker_mpi stoker_parquet LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS stoker EXPORT Stoker INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 include(cmake/headers.cmake)
@@ -14,6 +17,6 @@ configure_package_config_file(cmake/StokerConfig.cmake.in StokerConfig.cmake INS
 write_basic_package_version_file(StokerConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT Stoker NAMESPACE Stoker:: FILE StokerTargets.cmake DESTINATION ${package})
 install(FILES ${PROJECT_BINARY_DIR}/StokerConfig.cmake ${PROJECT_BINARY_DIR}/StokerConfigVersion.cmake
-        DESTINATION ${package})
+              cmake/torch_link_path.cmake DESTINATION ${package})
 install(FILES packaging/completion.bash RENAME stoker DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/stoker)

@@ -1,7 +1,7 @@
 # The conda package, for rattler-build. `./dev package` builds it.
 package:
   name: stoker
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ..
@@ -36,6 +36,8 @@ requirements:
     - libjpeg-turbo 3.*
     - libpng 1.6.*
     - libwebp-base 1.*
+    - libtiff 4.7.*
+    - libparquet 25.*
     - openssl 3.*
     - libcrc32c 1.1.*
     - icu 78.*

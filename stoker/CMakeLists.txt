@@ -3,6 +3,8 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp formats/*.cpp text/*
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.yaml ${PROJECT_SOURCE_DIR}/sweeps/*.yaml
      *.py report/page/*)
 stoker_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${embedded})
+list(FILTER core_sources EXCLUDE REGEX "parquet_module.cpp$")
+set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
 add_library(stoker_core OBJECT ${core_sources} formats/events.proto formats/example.proto
                                ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 protobuf_generate(TARGET stoker_core IMPORT_DIRS formats)
@@ -12,7 +14,8 @@ target_link_libraries(
   stoker_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE Crc32c::crc32c CURL::libcurl ICU::uc LibArchive::LibArchive libjpeg-turbo::turbojpeg OpenSSL::Crypto PNG::PNG
-          protobuf::libprotobuf sentencepiece sentencepiece_train spdlog::spdlog WebP::webp yaml-cpp::yaml-cpp ZLIB::ZLIB)
+          protobuf::libprotobuf sentencepiece sentencepiece_train spdlog::spdlog TIFF::TIFF WebP::webp
+          yaml-cpp::yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 # The inner loops, each compiled for AVX-512, AVX2 and the baseline. They keep vectors in arrays, which rules out
 # the scalable instruction sets.
@@ -26,7 +29,7 @@ target_compile_definitions(
 # Shared, so that a program which links it needs to find only the libraries that its headers use.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
-list(FILTER sources EXCLUDE REGEX "comm/(nccl|no_nccl|mpi_module).cpp$")
+list(FILTER sources EXCLUDE REGEX "(comm/(nccl|no_nccl)|/(mpi|parquet)_module).cpp$")
 add_library(stoker SHARED ${sources})
 add_library(Stoker::stoker ALIAS stoker)
 if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
@@ -37,23 +40,30 @@ else()
   target_sources(stoker PRIVATE comm/no_nccl.cpp)
 endif()
 set_property(SOURCE comm/job.cpp PROPERTY COMPILE_DEFINITIONS STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
-set_property(SOURCE cli/version.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
 set_target_properties(stoker PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(stoker PUBLIC cxx_std_20)
 target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_precompile_headers(stoker PRIVATE precompiled.h)
 target_link_options(stoker PRIVATE LINKER:-Bsymbolic-functions PUBLIC ${STOKER_LINK_PATH_OPTIONS})
+# Some PyTorch wheels export broken copies of libstdc++'s functions. The dynamic loader takes a symbol from the first
+# library that has it, so libstdc++ goes before all others, in whatever order a program lists its libraries.
+target_link_options(stoker PUBLIC LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state)
 # LibTorch comes last, because pip's has copies of fmt's and oneDNN's headers that must not be found first.
 target_link_libraries(
   stoker
   PRIVATE stoker_core stoker_simd CLI11::CLI11 DNNL::dnnl ${CMAKE_DL_LIBS}
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX torch)
 
-# Loaded only by a job of several ranks; see comm/mpi.h.
+# Loaded only by ranks that mpirun or srun started; see comm/mpi.h.
 add_library(stoker_mpi MODULE comm/mpi_module.cpp)
 target_include_directories(stoker_mpi PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(stoker_mpi PRIVATE fmt::fmt MPI::MPI_CXX ${CMAKE_DL_LIBS})
-add_dependencies(stoker stoker_mpi)
+
+# Loaded only to read a Parquet file; see formats/tables/parquet.h.
+add_library(stoker_parquet MODULE formats/tables/parquet_module.cpp)
+target_include_directories(stoker_parquet PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(stoker_parquet PRIVATE nlohmann_json::nlohmann_json Parquet::parquet_shared)
+add_dependencies(stoker stoker_mpi stoker_parquet)
 
 add_executable(stoker_command cli/main.cpp)
 set_target_properties(stoker_command PROPERTIES OUTPUT_NAME stoker)

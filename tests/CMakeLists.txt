@@ -15,7 +15,7 @@ list(FILTER test_sources EXCLUDE REGEX "(support/(toy|fake)[a-z_]*|fuzz/fuzzer).
 add_executable(stoker_tests ${test_sources})
 target_precompile_headers(stoker_tests PRIVATE ../stoker/precompiled.h <gmock/gmock.h>)
 target_link_libraries(stoker_tests PRIVATE stoker_toys hwy::hwy GTest::gmock_main httplib::httplib LibArchive::LibArchive
-                                           libjpeg-turbo::turbojpeg PNG::PNG WebP::webp)
+                                           libjpeg-turbo::turbojpeg Parquet::parquet_shared PNG::PNG TIFF::TIFF WebP::webp)
 target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}"
                                                 $<TARGET_PROPERTY:stoker_simd,INTERFACE_COMPILE_DEFINITIONS>)
 set_property(SOURCE cli/help_test.cpp trainer/fixtures_test.cpp
@@ -54,4 +54,7 @@ if(STOKER_BUILD_FUZZER)
   add_executable(stoker_fuzzer fuzz/fuzzer.cpp fuzz/targets.cpp)
   target_link_options(stoker_fuzzer PRIVATE -fsanitize=fuzzer)
   target_link_libraries(stoker_fuzzer PRIVATE stoker_core)
+  # Plug-ins are looked for next to the code that loads them, which here is part of the program.
+  set_target_properties(stoker_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  add_dependencies(stoker_fuzzer stoker_parquet)
 endif()

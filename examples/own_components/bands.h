@@ -16,7 +16,7 @@ struct Bands {
     fields.add("transforms", transforms, "");
   }
 
-  std::unique_ptr<stoker::DataSource> build(const stoker::DataSource::Context& /*context*/) const {
+  std::unique_ptr<stoker::DataSource> build(const stoker::DataSource::Context& context) const {
     stoker::ImageRecords records{.channels = 1, .size = {8, 8}, .classes = {"top", "high", "low", "bottom"}};
     for (int64_t i = 0; i < 400; ++i) {
       std::string pixels(64, '\0');
@@ -24,6 +24,6 @@ struct Bands {
       const auto& kept = records.files.emplace_back(std::make_shared<std::string>(pixels));
       (i < 320 ? records.train : records.test).push_back({i % 4, *kept});
     }
-    return stoker::make_image_source(std::move(records), splits, transforms);
+    return stoker::make_image_source(std::move(records), splits, transforms, context);
   }
 };

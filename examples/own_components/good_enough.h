@@ -8,6 +8,7 @@ class GoodEnough : public stoker::Hook {
   using Kind = stoker::Hook;
   static constexpr auto kName = "good_enough";
   static constexpr auto kHelp = "Ends the run once an evaluation reaches an accuracy";
+  static constexpr bool kNeedsValidation = true;  // It steers the run, so it must never see the test split.
 
   void describe(stoker::Fields& fields) { fields.add("accuracy", accuracy_, "From 0 to 1").at_least(0).at_most(1); }
   std::unique_ptr<Hook> build(const Context& /*context*/) const { return std::make_unique<GoodEnough>(*this); }

@@ -1,6 +1,7 @@
 #include "stoker/base/files.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <memory>
 #include <random>
 #include <system_error>
@@ -24,8 +26,9 @@
 namespace stoker {
 namespace {
 
-constexpr std::string_view kPartial = ".partial";
-constexpr std::string_view kReplaced = ".replaced";
+// These extensions mark what `Staged::recover` may delete.
+constexpr std::string_view kPartial = ".stoker-partial";
+constexpr std::string_view kReplaced = ".stoker-replaced";
 
 std::string last_error() { return std::generic_category().message(errno); }
 
@@ -51,6 +54,16 @@ void sync_folder(const fs::path& folder) {
   if (descriptor < 0) return;
   ::fsync(descriptor);
   ::close(descriptor);
+}
+
+/// Removes a file, or a folder with all that is in it, as far as possible. This avoids `fs::remove_all`, because the
+/// PyTorch 2.11 wheel exports a copy of that function which crashes.
+void remove_tree(const fs::path& path) {
+  const auto remove_one = [](const char* name, const struct stat* /*status*/, int /*type*/, FTW* /*place*/) {
+    std::remove(name);
+    return 0;
+  };
+  ::nftw(path.c_str(), remove_one, /*nopenfd=*/16, FTW_DEPTH | FTW_PHYS);
 }
 
 bool exchange_paths(const fs::path& a, const fs::path& b) {
@@ -99,6 +112,13 @@ int64_t File::size() const {
   return status.st_size;
 }
 
+bool File::is_still_at_path() const {
+  struct stat opened{};
+  struct stat named{};
+  return ::fstat(descriptor_, &opened) == 0 && ::stat(path_.c_str(), &named) == 0 && opened.st_dev == named.st_dev &&
+         opened.st_ino == named.st_ino;
+}
+
 void File::read(int64_t offset, std::span<char> buffer) const {
   while (!buffer.empty()) {
     const ssize_t count = ::pread(descriptor_, buffer.data(), buffer.size(), offset);
@@ -108,6 +128,12 @@ void File::read(int64_t offset, std::span<char> buffer) const {
     buffer = buffer.subspan(static_cast<size_t>(count));
     offset += count;
   }
+}
+
+std::string File::read_up_to(int64_t offset, int64_t count) const {
+  std::string bytes(static_cast<size_t>(std::clamp<int64_t>(size() - offset, 0, count)), '\0');
+  read(offset, bytes);
+  return bytes;
 }
 
 void File::stream(const std::function<void(std::string_view)>& consume) const {
@@ -162,10 +188,7 @@ Staged::Staged(fs::path target)
     : target_(std::move(target)),
       path_(hidden_sibling(target_, fmt::format(".{:08x}{}", std::random_device()(), kPartial))) {}
 
-Staged::~Staged() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
+Staged::~Staged() { remove_tree(path_); }
 
 void Staged::publish() {
   if (fs::is_directory(path_)) sync_folder(path_);
@@ -189,7 +212,7 @@ void Staged::recover(const fs::path& folder) {
     if (path.extension() == kReplaced && !fs::exists(target)) {
       fs::rename(path, target);
     } else if (path.extension() == kReplaced || path.extension() == kPartial) {
-      fs::remove_all(path);
+      remove_tree(path);
     }
   }
 }

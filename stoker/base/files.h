@@ -26,8 +26,12 @@ class File {
 
   const fs::path& path() const { return path_; }
   int64_t size() const;
+  /// False once the file has been removed, or another one has taken its name.
+  bool is_still_at_path() const;
   /// Fills `buffer`, or throws if the file ends first.
   void read(int64_t offset, std::span<char> buffer) const;
+  /// Returns `count` bytes from `offset`, or fewer if the file ends first.
+  std::string read_up_to(int64_t offset, int64_t count) const;
   /// Passes the whole file to `consume`, a piece at a time.
   void stream(const std::function<void(std::string_view)>& consume) const;
   /// Hands the bytes to the system at once, so they outlive the process.

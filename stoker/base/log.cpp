@@ -13,6 +13,7 @@
 
 #include "stoker/base/process.h"
 #include "stoker/base/text.h"
+#include "stoker/base/unicode.h"
 
 namespace stoker::log {
 namespace {
@@ -47,7 +48,7 @@ void fit_to_terminal(std::string& line) {
 
 void write(Level level, std::string_view message) {
   Output& out = output();
-  const std::string line = fmt::format("{}{}", level == Level::kWarning ? "warning: " : "", message);
+  const std::string line = fmt::format("{}{}", level == Level::kWarning ? "warning: " : "", printable(message));
   const std::scoped_lock lock(out.mutex);
   if (out.muted) return;
   if (out.file) out.file->info(line);
@@ -71,6 +72,7 @@ int terminal_columns() {
 
 void set_status(std::string line) {
   if (!is_interactive()) return;
+  line = printable(line);
   fit_to_terminal(line);
   Output& out = output();
   const std::scoped_lock lock(out.mutex);

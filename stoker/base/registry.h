@@ -13,7 +13,8 @@ namespace stoker {
 
 /// The options of something that a recipe selects by name. `Kind` is the interface that it builds, and has a
 /// `kKind` ("optimizer") and a `Context`: what a component needs besides its options. One type may stand
-/// for many components if it has a `registered_name()`.
+/// for many components if it has a `registered_name()`. A hook or schedule that steers a run by its evaluations sets
+/// `static constexpr bool kNeedsValidation = true`, which keeps those evaluations off the test split.
 template <class T>
 concept Component = Options<T> && requires(const T options, const typename T::Kind::Context& context) {
   { T::kName } -> std::convertible_to<std::string_view>;
@@ -31,6 +32,7 @@ class AnyComponent {
   virtual std::string_view name() const = 0;
   virtual std::string_view summary() const = 0;
   virtual std::vector<OptionHelp> help() const = 0;
+  virtual bool needs_validation() const = 0;
   virtual Value write(Selection selection) const = 0;
   /// A copy with the options in `source` applied.
   virtual std::shared_ptr<const AnyComponent> with(const Source& source, const Registry& registry) const = 0;
@@ -59,6 +61,9 @@ class HeldComponent final : public ComponentOf<typename T::Kind> {
   }
   std::string_view summary() const override { return T::kHelp; }
   std::vector<OptionHelp> help() const override { return help_for(options_); }
+  bool needs_validation() const override {
+    return requires { requires T::kNeedsValidation; };
+  }
   Value write(Selection selection) const override { return Codec<T>::write(options_, selection); }
   std::shared_ptr<const AnyComponent> with(const Source& source, const Registry& registry) const override {
     T options = options_;
@@ -128,6 +133,8 @@ class Choice {
         source_{{}, std::string(T::kName)} {}
 
   std::string_view name() const { return component_->name(); }
+  /// Whether the component steers a run by its evaluations; see `Component`.
+  bool needs_validation() const { return component_ && component_->needs_validation(); }
   /// Where the choice was written, for errors that show only once it meets the data.
   const Source& source() const { return source_; }
 

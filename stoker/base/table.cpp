@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "stoker/base/unicode.h"
+
 namespace stoker {
 
 std::string format_table(std::vector<std::vector<std::string>> rows, size_t text_columns) {
@@ -11,6 +13,7 @@ std::string format_table(std::vector<std::vector<std::string>> rows, size_t text
   for (auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
       std::ranges::replace_if(row[i], [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+      row[i] = printable(row[i]);
       const auto characters = std::ranges::count_if(row[i], [](unsigned char c) { return (c & 0xc0) != 0x80; });
       widths[i] = std::max(widths[i], static_cast<size_t>(characters));
     }

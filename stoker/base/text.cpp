@@ -9,8 +9,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
-
-#include "stoker/base/json.h"
+#include <span>
 
 namespace stoker {
 namespace {
@@ -44,13 +43,6 @@ std::optional<double> parse_number(std::string_view text) {
   const auto [stop, error] = std::from_chars(digits.data(), end, number);
   if (error != std::errc() || stop != end || !std::isfinite(number)) return std::nullopt;
   return number;
-}
-
-bool is_utf8(std::string_view text) {
-  // The JSON library validates as it writes: its two ways of mending a text agree only if none is needed.
-  const Json string = text;
-  const auto mended = [&](Json::error_handler_t how) { return string.dump(-1, ' ', false, how); };
-  return mended(Json::error_handler_t::ignore) == mended(Json::error_handler_t::replace);
 }
 
 std::string lowercase(std::string_view text) {
@@ -93,12 +85,18 @@ std::string shell_quote(const std::string& word) {
 std::string suggest(std::string_view word, const std::vector<std::string>& choices) {
   if (choices.empty()) return "there are none";
   const std::string lower = lowercase(word.substr(0, 100));
-  const auto distance = [&](const std::string& choice) { return edit_distance(lower, choice); };
+  const auto distance = [&](const std::string& choice) { return edit_distance(lower, choice.substr(0, 200)); };
   const std::string& nearest = *std::ranges::min_element(choices, {}, distance);
   if (distance(nearest) <= std::max<size_t>(1, lower.size() / 3)) {
     return fmt::format("did you mean {}?", nearest);
   }
-  return fmt::format("choose from {}", fmt::join(choices, ", "));
+  return "choose from " + list_some(choices, 40);
+}
+
+std::string list_some(const std::vector<std::string>& items, size_t most) {
+  const size_t shown = std::min(most, items.size());
+  return fmt::format("{}{}", fmt::join(std::span(items).first(shown), ", "),
+                     shown < items.size() ? fmt::format(" and {} more", items.size() - shown) : "");
 }
 
 std::string format_count(int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }

@@ -8,6 +8,15 @@
 
 namespace stoker {
 
+namespace {
+
+std::optional<double> loss_in(const Json& object) {
+  const Json loss = object.value("loss", Json());
+  return loss.is_number() ? std::optional(loss.get<double>()) : std::nullopt;
+}
+
+}  // namespace
+
 Mode usual_mode(const std::string& metric) {
   const auto ends_with = [&](const char* word) { return metric.ends_with(word); };
   return std::ranges::any_of(std::array{"loss", "error", "perplexity", "seconds", "bytes"}, ends_with) ? Mode::kMin
@@ -41,8 +50,17 @@ bool Watch::observe(const Metrics& metrics, int64_t step) {
     return false;
   }
   best_ = value;
+  best_loss_ = loss_in(metrics);
   best_step_ = step;
   stale_ = 0;
+  return true;
+}
+
+bool Watch::break_tie(const Metrics& metrics, int64_t step) {
+  const std::optional<double> loss = loss_in(metrics);
+  if (best_ != metrics.at(metric()).get<double>() || !loss || !best_loss_ || *loss >= *best_loss_) return false;
+  best_loss_ = loss;
+  best_step_ = step;
   return true;
 }
 
@@ -52,10 +70,16 @@ std::string Watch::best() const {
   return best_ ? fmt::format("{} {:.4f} at step {}", metric(), *best_, best_step_) : "no finite " + metric();
 }
 
-Json Watch::state() const { return {{"best", best_ ? Json(*best_) : Json()}, {"step", best_step_}, {"stale", stale_}}; }
+Json Watch::state() const {
+  return {{"best", best_ ? Json(*best_) : Json()},
+          {"loss", best_loss_ ? Json(*best_loss_) : Json()},
+          {"step", best_step_},
+          {"stale", stale_}};
+}
 
 void Watch::restore(const Json& state) {
   best_ = state.at("best").is_null() ? std::nullopt : std::optional(state.at("best").get<double>());
+  best_loss_ = loss_in(state);
   best_step_ = state.at("step");
   stale_ = state.at("stale");
 }

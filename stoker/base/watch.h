@@ -41,6 +41,9 @@ class Watch {
   /// Whether this evaluation is the best yet. A value that is not finite never is.
   bool observe(const Metrics& metrics, int64_t step);
 
+  /// Whether this evaluation equals the best value and has a lower loss. If so, it becomes the best.
+  bool break_tie(const Metrics& metrics, int64_t step);
+
   const std::string& metric() const { return options_.metric; }
   /// The same for two watches that follow the same thing: "loss:min".
   std::string key() const;
@@ -56,6 +59,7 @@ class Watch {
  private:
   WatchOptions options_;
   std::optional<double> best_;
+  std::optional<double> best_loss_;
   int64_t best_step_ = 0;
   int64_t stale_ = 0;
 };

@@ -8,41 +8,24 @@
 #include "stoker/base/log.h"
 #include "stoker/cli/dispatch.h"
 #include "stoker/cli/launcher.h"
+#include "stoker/cli/output.h"
 #include "stoker/comm/job.h"
-#include "stoker/engine/memory_budget.h"
 #include "stoker/trainer/builtins.h"
+#include "stoker/trainer/failure.h"
 #include "stoker/trainer/recipe.h"
 
 namespace stoker {
 namespace {
 
-/// What the exception being handled means for the command.
-Failure current_failure(int64_t rank) {
-  try {
-    throw;
-  } catch (const ReportedFailure& reported) {
-    return reported.failure();
-  } catch (const InputError& error) {
-    return {rank, kBadInput, error.what()};
-  } catch (const Diverged& error) {
-    return {rank, kLastingFailure, error.what()};
-  } catch (const PassingShortage& error) {
-    return {rank, kPassingShortage, error.what()};
-  } catch (const OutOfMemory& error) {
-    return {rank, kLastingFailure, error.what()};
-  } catch (const c10::Error& error) {
-    return {rank, kFailure, error.what_without_backtrace()};
-  } catch (const std::exception& error) {
-    return {rank, kFailure, error.what()};
-  }
-}
-
 int run(int argc, const char* const* argv, const Registry& registry, const std::string& usual_recipe) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit should fail the write, as a full disk does.
   std::optional<Job> job;
   try {
-    return cli::dispatch(fs::path(argv[0]).filename(), {argv + 1, argv + argc}, registry, usual_recipe,
-                         job.emplace().world());
+    const auto join = [&]() -> const Group& { return job.emplace().world(); };
+    const int status =
+        cli::dispatch(fs::path(argv[0]).filename(), {argv + 1, argv + argc}, registry, usual_recipe, join);
+    if (status < kSignalBase) cli::finish_output();  // After a hangup there is nowhere to write.
+    return status;
   } catch (const std::exception&) {
     const Failure failure = current_failure(job ? job->world().rank() : 0);
     const int status = failure.status == kBadInput || !cli::Launcher::id().empty() ? failure.status : kFailure;

@@ -5,18 +5,13 @@
 #include <vector>
 
 #include "stoker/base/registry.h"
+#include "stoker/cli/output.h"
 #include "stoker/comm/group.h"
 #include "stoker/tasks/task.h"
 #include "stoker/trainer/checkpoint.h"
 
 /// The subcommands: their arguments as typed, and what they do. Each returns the exit status.
 namespace stoker::cli {
-
-/// At once, and with no error if the reader has gone: the run matters more than the line.
-inline void print_line(const std::string& line) {
-  std::puts(line.c_str());
-  std::fflush(stdout);
-}
 
 /// `select_checkpoint`, and says which.
 Checkpoint pick_checkpoint(const std::string& run, const std::string& which);
@@ -45,6 +40,7 @@ struct EvalCommand {
   std::string folder;
   std::vector<std::string> overrides;
   std::string split = "eval";
+  std::vector<std::string> data;
   std::string checkpoint;
   bool json = false;
 
@@ -56,6 +52,8 @@ struct PredictCommand {
   std::vector<std::string> inputs;
   std::string checkpoint;
   Task::Asking asking;
+  std::vector<std::string> columns;
+  std::string encoding;
   bool json = false;
 
   int run(const Registry& registry) const;

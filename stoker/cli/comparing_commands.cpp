@@ -10,14 +10,14 @@
 namespace stoker::cli {
 
 int SweepCommand::run(const Registry& registry) const {
+  outlive_readers();
   const Sweep loaded = load_sweep(sweep, overrides, registry);
   const fs::path folder = out.empty() ? fs::path("runs") / (loaded.name + "-" + loaded.base_hash) : expand_home(out);
-  print_line(folder);
+  print_and_go_on(folder.string() + '\n');
 
   const SignalCatcher signals;
   const report::SweepLog results = run_sweep(loaded, folder, fs::read_symlink("/proc/self/exe"));
-  fmt::print("{}", results.ranking(folder));
-  std::fflush(stdout);
+  print_and_go_on(results.ranking(folder));
   log::info("see {} and {}", (folder / report::kPageFile).string(), (folder / report::SweepLog::kResultsFile).string());
   if (SignalCatcher::caught() != 0) {
     log::info("the same command continues the sweep");

@@ -75,7 +75,7 @@ Words arguments_for(const Words& words, const Registry& registry) {
   const bool takes_recipe = command == "train" || command == "summary" || command == "plan";
   if (previous == "--split") return names_of(Split{});
   if (previous == "--checkpoint") return {"last"};
-  if (previous == "--out" || previous == "--from") return {};
+  if (previous == "--out" || previous == "--from" || previous == "--data") return {};
   if (command == "completion") return {"bash", "fish", "zsh"};
   if (command == "list" && !is_first) return names_to_list(words[1], registry);
   if (command == "list") {

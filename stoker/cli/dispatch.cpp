@@ -7,6 +7,7 @@
 #include "stoker/base/exit_status.h"
 #include "stoker/cli/commands.h"
 #include "stoker/cli/completion.h"
+#include "stoker/cli/output.h"
 #include "stoker/tasks/beam_search.h"
 
 namespace stoker::cli {
@@ -14,7 +15,7 @@ namespace {
 
 constexpr auto kOverridesHelp = "Changes to the recipe, each as key.path=value";
 constexpr auto kRecipeHelp = "A file, a built-in's name or a run's folder";
-constexpr auto kRunHelp = "A run's folder";
+constexpr auto kRunHelp = "A run's folder, or a sweep's for its winner";
 constexpr auto kCheckpointHelp =
     "last, best:METRIC, average:N or a path; by default the first best one, else the newest";
 
@@ -52,16 +53,33 @@ CLI::App* declare(CLI::App& app, EvalCommand& command) {
   CLI::App* parser = app.add_subcommand("eval", "Measure a trained model");
   parser->add_option("run", command.folder, kRunHelp)->required();
   parser->add_option("overrides", command.overrides, kOverridesHelp);
-  parser->add_option("--split", command.split, "train, eval or test")->capture_default_str();
+  CLI::Option* split = parser->add_option("--split", command.split, "train, eval or test")->capture_default_str();
+  parser
+      ->add_option("--data", command.data,
+                   "Score all of this labelled file or folder instead. Give it twice for sources and targets")
+      ->allow_extra_args(false)
+      ->excludes(split)
+      ->type_name("PATH");
   parser->add_option("--checkpoint", command.checkpoint, kCheckpointHelp);
   parser->add_flag("--json", command.json, "Print one JSON object");
   return parser;
 }
 
 CLI::App* declare(CLI::App& app, PredictCommand& command) {
-  CLI::App* parser = app.add_subcommand("predict", "Classify pictures or lines of text, or translate");
+  CLI::App* parser =
+      app.add_subcommand("predict", "Classify pictures, lines of text or the rows of a table, or translate");
   parser->add_option("run", command.folder, kRunHelp)->required();
-  parser->add_option("inputs", command.inputs, "Files, or folders of pictures; by default, standard input");
+  parser->add_option("inputs", command.inputs,
+                     "Text files, tables, pictures or folders of them; by default, standard input");
+  parser
+      ->add_option("--text", command.columns,
+                   "A table's column with the input, by name or number; by default the run's. Give it twice for pairs")
+      ->allow_extra_args(false)
+      ->type_name("COLUMN");
+  parser
+      ->add_option("--encoding", command.encoding,
+                   "Of the text; by default the run's data.encoding for files, and UTF-8 for standard input")
+      ->type_name("NAME");
   parser->add_option("--checkpoint", command.checkpoint, kCheckpointHelp);
   parser->add_option("--top-k", command.asking.top_k, "Give this many guesses")
       ->check(CLI::PositiveNumber)
@@ -72,7 +90,7 @@ CLI::App* declare(CLI::App& app, PredictCommand& command) {
   parser->add_option("--length-penalty", command.asking.length_penalty, "By default, task.length_penalty")
       ->check(CLI::Range(0.0, 10.0))
       ->type_name("POWER");
-  parser->add_flag("--json", command.json, "Print a JSON object for each line or picture");
+  parser->add_flag("--json", command.json, "Print a JSON object for each line, row or picture");
   return parser;
 }
 
@@ -152,7 +170,7 @@ struct Declared {
 }  // namespace
 
 int dispatch(const std::string& program, std::vector<std::string> arguments, const Registry& registry,
-             const std::string& usual_recipe, const Group& group) {
+             const std::string& usual_recipe, const std::function<const Group&()>& join_ranks) {
   CLI::App app(fmt::format("Trains neural networks from a recipe. To begin: {} train {}", program,
                            usual_recipe.empty() ? "quickstart" : usual_recipe),
                program);
@@ -183,11 +201,10 @@ int dispatch(const std::string& program, std::vector<std::string> arguments, con
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::ParseError& error) {
-    return !group.is_leader() || app.exit(error) == 0 ? 0 : kBadInput;
+    return app.exit(error) == 0 ? 0 : kBadInput;
   }
-  if (train) return train.command.run(registry, group);
-  if (eval) return eval.command.run(registry, group);
-  if (!group.is_leader()) return 0;
+  if (train) return train.command.run(registry, join_ranks());
+  if (eval) return eval.command.run(registry, join_ranks());
   if (predict) return predict.command.run(registry);
   if (exporter) return exporter.command.run(registry);
   if (summary) return summary.command.run(registry);
@@ -196,7 +213,7 @@ int dispatch(const std::string& program, std::vector<std::string> arguments, con
   if (report) return report.command.run();
   if (list) return list.command.run(registry);
   if (completion_parser->parsed()) {
-    fmt::print("{}", completion_script(shell, program));
+    print_text(completion_script(shell, program));
     return 0;
   }
   std::fputs(app.help().c_str(), stderr);

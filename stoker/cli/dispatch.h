@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,9 @@
 namespace stoker::cli {
 
 /// Parses the arguments, runs the command that they name, and returns its exit status. `usual_recipe`, unless empty, is
-/// what to train if they name none.
+/// what to train if they name none. Only `train` and `eval` call `join_ranks`; any other command works alone, even
+/// under `mpirun` or `srun`.
 int dispatch(const std::string& program, std::vector<std::string> arguments, const Registry& registry,
-             const std::string& usual_recipe, const Group& group);
+             const std::string& usual_recipe, const std::function<const Group&()>& join_ranks);
 
 }  // namespace stoker::cli

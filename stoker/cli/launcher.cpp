@@ -1,7 +1,11 @@
 #include "stoker/cli/launcher.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <deque>
 #include <random>
 
 #include "stoker/base/error.h"
@@ -9,8 +13,12 @@
 #include "stoker/base/files.h"
 #include "stoker/base/log.h"
 #include "stoker/base/process.h"
+#include "stoker/base/text.h"
 #include "stoker/cli/relay.h"
 #include "stoker/comm/job.h"
+#include "stoker/comm/shared_memory.h"
+#include "stoker/runtime/monitor.h"
+#include "stoker/runtime/threads.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker::cli {
@@ -18,36 +26,107 @@ namespace {
 
 constexpr auto kIdVariable = "STOKER_LAUNCH_ID";
 
+/// Each restart after a shortage of memory halves the micro-batches, so more than this many cannot help.
+constexpr int64_t kMostHalvings = 32;
+
+bool is_this_machine(const std::string& host) {
+  std::array<char, 256> own{};
+  ::gethostname(own.data(), own.size() - 1);
+  const std::string name = lowercase(trim(host.substr(0, host.find(':'))));  // Open MPI takes HOST:SLOTS.
+  return name.empty() || name == "localhost" || name.starts_with("127.") || name == lowercase(own.data());
+}
+
+/// A rank takes about this much memory before it has a tensor.
+constexpr int64_t kBytesOfAnIdleRank = 120'000'000;
+constexpr int64_t kMostRanksOnACore = 16;
+
+void refuse_too_many_ranks(int64_t ranks) {
+  const int64_t most = std::min(host_memory_bytes() / kBytesOfAnIdleRank, kMostRanksOnACore * available_cores());
+  if (ranks <= std::max<int64_t>(1, most)) return;
+  throw InputError(
+      "{} ranks do not fit this machine: its {} cores and {} of memory can run at most {}. Lower parallel.data, or add "
+      "machines with --hosts",
+      ranks, available_cores(), format_bytes(static_cast<double>(host_memory_bytes())), most);
+}
+
+/// Returns the names of the variables that ranks on other hosts need too. `mpirun` passes on only those that it is
+/// given.
+std::vector<std::string> variables_to_forward() {
+  constexpr std::array kPatterns{"stoker_*",
+                                 "hf_*",
+                                 "hugging*face_*",
+                                 "transformers_offline",
+                                 "nccl_*",
+                                 "cuda_visible_devices",
+                                 "cuda_device_order",
+                                 "omp_*",
+                                 "onednn_*",
+                                 "*_proxy",
+                                 "ssl_cert_*",
+                                 "*_ca_bundle",
+                                 "xdg_cache_home"};
+  std::vector<std::string> names;
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
+    const std::string name = split(*entry, '=').front();
+    if (std::ranges::any_of(kPatterns, [&](const char* pattern) { return matches(pattern, lowercase(name)); }))
+      names.push_back(name);
+  }
+  return names;
+}
+
 std::vector<std::string> mpirun(const Launcher& launch) {
-  std::vector<std::string> command{Job::launcher(), "-n", std::to_string(launch.ranks)};
+  std::vector<std::string> command{Job::launcher(), "-n", std::to_string(launch.ranks), "--host", launch.hosts};
   const auto add = [&](std::initializer_list<std::string> words) { command.insert(command.end(), words); };
   add({"--allow-run-as-root", "--bind-to", "none", "--map-by", "node:OVERSUBSCRIBE", "--output", ":raw", "--stdin",
        "none"});
   add({"-x", kIdVariable, "-x", log::kColumnsVariable});
-  if (launch.hosts.empty()) {
-    // Shared memory, with no network to probe or prepare for.
-    add({"--host", "localhost", "--mca", "pml", "ob1", "--mca", "btl", "self,sm", "-x", "UCX_MEM_EVENTS=no"});
-  } else {
-    add({"--host", launch.hosts});
-  }
+  // By name alone, so that no token shows in the list of processes.
+  for (const std::string& name : variables_to_forward()) add({"-x", name});
   return command;
 }
 
-/// mpirun answers SIGINT and SIGTERM by killing its ranks, but hands SIGUSR1 on. So every signal becomes that one.
-int wait_passing_signals(Process& child, Relay& relay) {
-  for (bool passed = false; !child.poll(); relay.pump()) {
-    if (passed || SignalCatcher::caught() == 0) continue;
-    child.signal(SIGUSR1);
-    passed = true;
+/// One start of the job: `mpirun`, or a process for each rank.
+class Attempt {
+ public:
+  Attempt(const std::vector<std::string>& command, const ProcessOptions& options, int64_t processes) {
+    if (processes > 1) memory_.emplace(static_cast<int>(processes));
+    for (int rank = 0; rank < processes; ++rank) {
+      ProcessOptions own = options;
+      if (memory_) std::ranges::copy(memory_->environment_for(rank), std::back_inserter(own.environment));
+      children_.emplace_back(command, own);
+    }
   }
-  while (relay.pump()) {
-  }
-  return child.wait();
-}
 
-bool was_asked_to_stop(int status) {
-  return status == kSignalBase + SIGINT || status == kSignalBase + SIGTERM || status == kSignalBase + SIGUSR1;
-}
+  /// Returns the exit status. mpirun answers SIGINT and SIGTERM by killing its ranks, but hands SIGUSR1 on, so every
+  /// signal becomes that one.
+  int wait(Relay& relay) {
+    for (bool has_passed_signal = false;; relay.pump()) {
+      if (const std::optional<int> status = poll()) return *status;
+      if (has_passed_signal || SignalCatcher::caught() == 0) continue;
+      for (const Process& child : children_) child.signal(SIGUSR1);
+      has_passed_signal = true;
+    }
+  }
+
+ private:
+  /// A rank that exits before all have finished has failed, and that ends the job.
+  std::optional<int> poll() {
+    std::vector<int> statuses;
+    for (Process& child : children_) {
+      if (const std::optional<int> status = child.poll()) statuses.push_back(*status);
+    }
+    const bool has_failed = !statuses.empty() && memory_ && !memory_->have_all_finished();
+    if (statuses.size() < children_.size() && !has_failed) return std::nullopt;
+    const auto failure = std::ranges::find_if(statuses, [](int status) { return status != 0; });
+    if (failure != statuses.end()) return *failure;
+    return has_failed ? kFailure : 0;
+  }
+
+  std::optional<SharedMemory> memory_;
+  std::deque<Process> children_;  // Those that still run are killed with this object.
+};
+
+bool was_asked_to_stop(int status) { return SignalCatcher::catches(status - kSignalBase); }
 
 /// For the ways of ending in which the job had no chance to say why.
 void explain_silent_failure(int status, int64_t ranks) {
@@ -62,22 +141,28 @@ void explain_silent_failure(int status, int64_t ranks) {
 }  // namespace
 
 int Launcher::run() const {
-  std::vector<std::string> command = ranks > 1 || !hosts.empty() ? mpirun(*this) : std::vector<std::string>();
+  const bool is_local = std::ranges::all_of(split(hosts, ','), is_this_machine);
+  if (is_local) refuse_too_many_ranks(ranks);
+  std::vector<std::string> command = is_local ? std::vector<std::string>() : mpirun(*this);
   command.push_back(fs::read_symlink("/proc/self/exe"));
   command.insert(command.end(), arguments.begin(), arguments.end());
   Relay relay;
-  const ProcessOptions options{.errors = relay.path(),
-                               .environment = {fmt::format("{}={:08x}", kIdVariable, std::random_device()()),
-                                               fmt::format("{}={}", log::kColumnsVariable, log::terminal_columns())}};
+  ProcessOptions options{.errors = relay.path(), .environment = Job::standalone_environment()};
+  options.environment.push_back(fmt::format("{}={:08x}", kIdVariable, std::random_device()()));
+  options.environment.push_back(fmt::format("{}={}", log::kColumnsVariable, log::terminal_columns()));
+  // GPUs on one machine would otherwise find each other through a port on the network.
+  if (is_local && environment_variable("NCCL_SOCKET_IFNAME").empty())
+    options.environment.emplace_back("NCCL_SOCKET_IFNAME=lo");
+
   const SignalCatcher signals;
-  for (int64_t restarts = 0;;) {
-    Process child(command, options);
-    const int status = wait_passing_signals(child, relay);
+  for (int64_t restarts = 0, halvings = 0;;) {
+    const int status = Attempt(command, options, is_local ? ranks : 1).wait(relay);
+    while (relay.pump()) {
+    }
     log::set_status("");  // A bar that the child left behind.
     if (was_asked_to_stop(status)) return SignalCatcher::caught() == 0 ? status : kSignalBase + SignalCatcher::caught();
     if (status == 0 || status == kBadInput) return status;
-    if (status == kPassingShortage && SignalCatcher::caught() == 0)
-      continue;  // Each halves the micro-batches, so this ends.
+    if (status == kPassingShortage && SignalCatcher::caught() == 0 && ++halvings <= kMostHalvings) continue;
     explain_silent_failure(status, ranks);
     if (status == kLastingFailure || restarts == max_restarts || SignalCatcher::caught() != 0) return kFailure;
     log::info("restart {} of {}", ++restarts, max_restarts);

@@ -6,7 +6,8 @@
 
 namespace stoker::cli {
 
-/// Runs this program again, as a child or as ranks under `mpirun`, and watches over it.
+/// Runs this program again, and watches over it. Ranks on this machine are its own children, and talk through
+/// shared memory. Ranks on several hosts run under `mpirun`.
 struct Launcher {
   std::vector<std::string> arguments;
   int64_t ranks = 1;

@@ -2,6 +2,7 @@
 
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
+#include "stoker/cli/output.h"
 #include "stoker/experiments/sweep.h"
 #include "stoker/trainer/recipe_files.h"
 
@@ -14,7 +15,7 @@ constexpr auto kKeys = "key";
 
 void print_options(const std::vector<OptionHelp>& options) {
   for (const OptionHelp& option : options) {
-    fmt::println("  {} = {}\n      {} [{}]", option.key, option.fallback, option.help, option.expected);
+    print_line("  {} = {}\n      {} [{}]", option.key, option.fallback, option.help, option.expected);
   }
 }
 
@@ -39,9 +40,9 @@ std::string summary(const std::string& kind, const std::string& name, const Regi
 }
 
 void print_kind(const std::string& kind, const Registry& registry) {
-  fmt::println("{}:", kind);
+  print_line("{}:", kind);
   for (const std::string& name : names_of_kind(kind, registry))
-    fmt::println("  {:<22} {}", name, summary(kind, name, registry));
+    print_line("  {:<22} {}", name, summary(kind, name, registry));
 }
 
 void print_one(const std::string& kind, const std::string& name, const Registry& registry) {
@@ -49,10 +50,10 @@ void print_one(const std::string& kind, const std::string& name, const Registry&
   if (std::ranges::find(names, name) == names.end())
     throw InputError("there is no {} {}; {}", kind, name, suggest(name, names));
   if (!texts_of(kind).empty()) {
-    fmt::print("{}", texts_of(kind).at(name));
+    print_text(texts_of(kind).at(name));
     return;
   }
-  fmt::println("{}: {}", name, summary(kind, name, registry));
+  print_line("{}: {}", name, summary(kind, name, registry));
   print_options(registry.find(kind, name)->help());
 }
 
@@ -60,14 +61,14 @@ void print_one(const std::string& kind, const std::string& name, const Registry&
 
 int ListCommand::run(const Registry& registry) const {
   if (markdown) {
-    fmt::print("{}", recipe_reference(registry));
+    print_text(recipe_reference(registry));
     return 0;
   }
   std::vector<std::string> kinds = registry.kinds();
   kinds.insert(kinds.begin(), {kRecipes, kSweeps});
   if (kind.empty()) {
     for (const std::string& each : kinds) print_kind(each, registry);
-    fmt::println("\n`stoker list KIND NAME` shows one with its options, and `stoker list key` the rest of a recipe.");
+    print_line("\n`stoker list KIND NAME` shows one with its options, and `stoker list key` the rest of a recipe.");
     return 0;
   }
 

@@ -3,6 +3,7 @@
 #include "stoker/base/table.h"
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
+#include "stoker/cli/output.h"
 #include "stoker/experiments/plan.h"
 #include "stoker/trainer/recipe_files.h"
 
@@ -35,7 +36,7 @@ int PlanCommand::run(const Registry& registry) const {
   const Cluster cluster{ranks, bytes.bytes, gflops * 1e9, bandwidth * 1e9};
   const std::vector<Plan> plans = plan_layouts(load_recipe(recipe, overrides, registry), cluster);
   if (json) {
-    for (const Plan& plan : plans) fmt::println("{}", dump(plan.json()));
+    for (const Plan& plan : plans) print_line(dump(plan.json()));
     return 0;
   }
 
@@ -43,13 +44,13 @@ int PlanCommand::run(const Registry& registry) const {
                                               "recompute", "memory", "sent", "step", "compute", "bubble", "sending"}};
   const size_t shown = std::min(top, plans.size());
   for (const Plan& plan : std::span(plans).first(shown)) rows.push_back(row_of(plan));
-  fmt::println("{}", format_table(rows, 0));
-  fmt::println("{} of the {} layouts that fit. Memory and bytes sent are for one step, on the rank with the most.",
-               shown, plans.size());
-  fmt::println(
+  print_line(format_table(rows, 0));
+  print_line("{} of the {} layouts that fit. Memory and bytes sent are for one step, on the rank with the most.", shown,
+             plans.size());
+  print_line(
       "Times suppose {:g} GFLOP/s and {:g} GB/s for each rank; see --gflops and --bandwidth. For the first, set:\n",
       gflops, bandwidth);
-  fmt::println("  {}", fmt::join(plans.front().keys(), " "));
+  print_line("  {}", fmt::join(plans.front().keys(), " "));
   return 0;
 }
 

@@ -1,14 +1,14 @@
-#include <fmt/ranges.h>
-#include <poll.h>
 #include <unistd.h>
 
-#include <iostream>
+#include <algorithm>
+#include <cerrno>
 
 #include "stoker/base/exit_status.h"
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
 #include "stoker/formats/images/class_folders.h"
+#include "stoker/formats/images/image_file.h"
 #include "stoker/formats/text_file.h"
 #include "stoker/trainer/predictor.h"
 
@@ -33,77 +33,129 @@ std::string plain_line(const Json& prediction) {
   return fmt::format("{}", fmt::join(cells, "\t"));
 }
 
-bool has_more_input_ready() {
-  pollfd input{STDIN_FILENO, POLLIN, 0};
-  return std::cin.rdbuf()->in_avail() > 0 || ::poll(&input, 1, /*timeout=*/0) == 1;
+/// Adds a row's own columns to its answer. One whose name the answer has, such as `label`, becomes `input_label`.
+Json with_columns(Json answer, const Json& row) {
+  for (const auto& [name, value] : row.items()) {
+    std::string key = name;
+    while (answer.contains(key) || (key != name && row.contains(key))) key.insert(0, "input_");
+    answer[key] = value;
+  }
+  return answer;
 }
 
-/// Gathers lines or pictures, and answers them in batches.
+/// Returns what has arrived on standard input, waiting only if nothing has.
+std::string read_some_input() {
+  std::string bytes(1 << 16, '\0');
+  ssize_t count = 0;
+  while ((count = ::read(STDIN_FILENO, bytes.data(), bytes.size())) < 0) {
+    if (errno != EINTR) throw InputError("cannot read standard input: {}", std::generic_category().message(errno));
+  }
+  bytes.resize(static_cast<size_t>(count));
+  return bytes;
+}
+
+/// Gathers lines, rows or pictures, and answers them in batches.
 class Answerer {
  public:
   Answerer(const PredictCommand& command, const Registry& registry)
-      : command_(command), predictor_(pick_checkpoint(command.folder, command.checkpoint), registry, command.asking) {}
+      : command_(command),
+        predictor_(pick_checkpoint(command.folder, command.checkpoint), registry, command.asking),
+        table_(predictor_.table_request()) {
+    if (!command.encoding.empty())
+      Codec<Encoding>::read({Value::scalar(command.encoding), "--encoding"}, registry, table_.encoding);
+    if (!command.columns.empty() && command.columns.size() != table_.columns.size())
+      throw InputError("--text must be given once for each of the model's {} texts", table_.columns.size());
+    if (!command.columns.empty()) table_.columns = command.columns;
+  }
 
   void read(const std::string& name) {
+    const fs::path path = expand_home(name);
     if (predictor_.takes_pictures()) {
       ask_about_pictures(name);
-      return;
+    } else if (!command_.columns.empty() || (is_table_file(path) && !holds_only_inputs(path))) {
+      read_rows(path);
+    } else {
+      for (LineReader lines(path, table_.encoding); const auto line = lines.next();) ask(*line, name, lines.number());
     }
-    int64_t number = 0;
-    for (LineReader lines(expand_home(name)); const auto line = lines.next();) ask(*line, name, ++number);
-    answer();
   }
 
   /// Never keeps an answer back to wait for more lines.
   void read_standard_input() {
     if (predictor_.takes_pictures() && ::isatty(STDIN_FILENO) == 1)
       throw InputError("name the image files or folders to classify, as in: stoker predict RUN photos");
-    std::ios::sync_with_stdio(false);  // So that the stream says what it has buffered.
-    int64_t number = 0;
-    for (std::string line; std::getline(std::cin, line);) {
-      if (line.ends_with('\r')) line.pop_back();
-      ++number;
-      if (!is_utf8(line) || line.find('\0') != std::string::npos) {
-        answer();
-        throw InputError("standard input:{}: this line is not UTF-8 text; {}", number,
-                         predictor_.takes_pictures() ? "give the paths of pictures, one a line" : "convert it");
-      }
-      if (!predictor_.takes_pictures()) {
-        ask(line, "standard input", number);
-      } else if (!line.empty()) {
-        ask_about_pictures(line);
-      }
-      if (!has_more_input_ready()) answer();
+    if (!command_.columns.empty()) {
+      read_rows("/dev/stdin");
+      return;
     }
-  }
-
-  /// Returns the exit status.
-  int finish() {
-    answer();
-    return has_failed_ ? kBadInput : 0;
-  }
-
- private:
-  void ask_about_pictures(const std::string& name) {
-    const fs::path path = expand_home(name);
-    const std::vector<fs::path> files = fs::is_directory(path) ? list_images(path) : std::vector{path};
-    if (files.empty()) fail(fmt::format("{} has no JPEG, PNG, WebP or BMP files", name));
-    for (const fs::path& file : files) ask(file, name, 0);
-  }
-
-  void ask(const std::string& line, const std::string& name, int64_t number) {
-    queries_.push_back({line, fmt::format("{}:{}", name, number)});
-    if (queries_.size() == (predictor_.takes_pictures() ? kPicturesAtOnce : kLinesAtOnce)) answer();
+    LineReader lines("standard input", read_some_input,
+                     command_.encoding.empty() ? Encoding{.option = "--encoding"} : table_.encoding);
+    while (const auto line = lines.next()) {
+      if (!predictor_.takes_pictures()) {
+        ask(*line, lines.name(), lines.number());
+      } else if (!line->empty()) {
+        ask_about_pictures(*line);
+      }
+      if (!lines.has_line_ready()) answer();
+    }
   }
 
   void answer() {
-    for (const Json& one : predictor_.predict(std::exchange(queries_, {}))) {
+    const std::vector<Json> rows = std::exchange(rows_, {});
+    for (size_t i = 0; const Json& one : predictor_.predict(std::exchange(queries_, {}))) {
+      const Json& row = rows.at(i++);
       if (one.contains("error")) {
         fail(one["error"]);
       } else {
-        print_line(command_.json ? dump(one) : plain_line(one));
+        print_line(command_.json ? dump(with_columns(one, row)) : plain_line(one));
       }
     }
+  }
+
+  int exit_status() const { return has_failed_ ? kBadInput : 0; }
+
+ private:
+  /// A TSV file without a heading, whose lines hold just the model's texts, is read as plain lines.
+  bool holds_only_inputs(const fs::path& path) const {
+    if (!matches("*.tsv*", lowercase(path.filename().string()))) return false;
+    const std::vector<std::string> cells = split(LineReader(path, table_.encoding).next().value_or(""), '\t');
+    if (cells.size() != table_.columns.size()) return false;
+    try {
+      read_table(path, table_, [](const TableRow& /*row*/) {});
+      return false;
+    } catch (const MissingColumn&) {
+      return true;
+    }
+  }
+
+  void read_rows(const fs::path& path) {
+    try {
+      read_table(path, table_, [&](TableRow row) {
+        std::ranges::transform(row.cells, row.cells.begin(), as_cell);
+        ask(fmt::format("{}", fmt::join(row.cells, "\t")), path, row.line, std::move(row.all));
+      });
+    } catch (const MissingColumn& error) {
+      throw InputError("{}. Name the column with --text, or give plain lines on standard input", error.what());
+    }
+  }
+
+  void ask_about_pictures(const std::string& name) {
+    const fs::path path = expand_home(name);
+    if (!fs::is_directory(path)) {
+      ask(path, name, 0);
+      return;
+    }
+    const PictureList pictures = list_pictures(path);
+    if (pictures.readable.empty() && pictures.unsupported.empty())
+      fail(fmt::format("{} has no {} files", name, kImageFormats));
+    for (const auto* files : {&pictures.readable, &pictures.unsupported}) {
+      for (const std::string& file : *files) ask(path / file, name, 0);
+    }
+  }
+
+  void ask(const std::string& line, const std::string& name, int64_t number, Json row = Json::object()) {
+    queries_.push_back({line, fmt::format("{}:{}", name, number)});
+    rows_.push_back(std::move(row));
+    if (queries_.size() == (predictor_.takes_pictures() ? kPicturesAtOnce : kLinesAtOnce)) answer();
   }
 
   /// One bad picture does not keep the others from their answers.
@@ -114,7 +166,9 @@ class Answerer {
 
   const PredictCommand& command_;
   Predictor predictor_;
+  TableRequest table_;
   std::vector<Task::Query> queries_;
+  std::vector<Json> rows_;  // For each query, the columns of its row.
   bool has_failed_ = false;
 };
 
@@ -122,9 +176,15 @@ class Answerer {
 
 int PredictCommand::run(const Registry& registry) const {
   Answerer answerer(*this, registry);
-  if (inputs.empty()) answerer.read_standard_input();
-  for (const std::string& input : inputs) input == "-" ? answerer.read_standard_input() : answerer.read(input);
-  return answerer.finish();
+  try {
+    if (inputs.empty()) answerer.read_standard_input();
+    for (const std::string& input : inputs) input == "-" ? answerer.read_standard_input() : answerer.read(input);
+  } catch (const InputError&) {
+    answerer.answer();  // The lines before the faulty one still get their answers.
+    throw;
+  }
+  answerer.answer();
+  return answerer.exit_status();
 }
 
 }  // namespace stoker::cli

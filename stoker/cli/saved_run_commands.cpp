@@ -3,6 +3,7 @@
 #include "stoker/base/log.h"
 #include "stoker/base/table.h"
 #include "stoker/cli/commands.h"
+#include "stoker/cli/output.h"
 #include "stoker/trainer/saved_run.h"
 
 namespace stoker::cli {
@@ -30,23 +31,27 @@ Checkpoint pick_checkpoint(const std::string& run, const std::string& which) {
 int EvalCommand::run(const Registry& registry, const Group& group) const {
   Split chosen = Split::kEval;
   Codec<Split>::read({Value::scalar(split), "--split"}, registry, chosen);
-  Json result = evaluate(pick_checkpoint(folder, checkpoint), chosen, overrides, registry, group);
+  std::vector<fs::path> paths(data.size());
+  std::ranges::transform(data, paths.begin(), expand_home);
+  const Checkpoint picked = pick_checkpoint(folder, checkpoint);
+  Json result = data.empty() ? evaluate(picked, chosen, overrides, registry, group)
+                             : evaluate_on(picked, paths, overrides, registry, group);
   if (!group.is_leader()) return 0;
   if (json) {
-    fmt::println("{}", dump(result));
+    print_line(dump(result));
     return 0;
   }
   for (const auto& [name, value] : result.items()) {
-    if (name != "checkpoint" && name != "classes") fmt::println("{:<14} {}", name, as_cell(value));
+    if (name != "checkpoint" && name != "classes") print_line("{:<14} {}", name, as_cell(value));
   }
-  if (result.contains("classes")) fmt::print("\n{}", table_of_classes(result["classes"]));
+  if (result.contains("classes")) print_text("\n" + table_of_classes(result["classes"]));
   return 0;
 }
 
 int ExportCommand::run(const Registry& registry) const {
   const fs::path destination = expand_home(target);
   for (const std::string& name : export_model(pick_checkpoint(folder, checkpoint), destination, registry)) {
-    fmt::println("{}", (destination / name).string());
+    print_line(destination / name);
   }
   return 0;
 }

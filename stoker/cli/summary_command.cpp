@@ -3,6 +3,7 @@
 #include "stoker/base/table.h"
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
+#include "stoker/cli/output.h"
 #include "stoker/trainer/recipe_files.h"
 #include "stoker/trainer/summary.h"
 
@@ -19,8 +20,8 @@ void print_layers(const Summary& summary) {
                     operation.empty() ? "?" : count(flops)});
   }
   rows.push_back({"total", "", "", format_count(summary.parameters), count(summary.flops)});
-  fmt::println("{}\nShapes and FLOPs are for one sample's forward pass. Training takes about three times the FLOPs.\n",
-               format_table(rows, 3));
+  print_line("{}\nShapes and FLOPs are for one sample's forward pass. Training takes about three times the FLOPs.\n",
+             format_table(rows, 3));
 }
 
 void print_memory(const Summary& summary, const Recipe& recipe) {
@@ -42,10 +43,10 @@ void print_memory(const Summary& summary, const Recipe& recipe) {
                                                               {"expected peak", memory.total()}}) {
     if (bytes > 0) rows.push_back({name, size_of(bytes)});
   }
-  if (summary.stages.size() > 1) fmt::println("The stages have {} blocks.\n", summary.stages);
-  fmt::println("{}\nThat {} the {} {}.", format_table(rows, 1),
-               memory.total() <= summary.memory_limit ? "fits" : "does not fit", size_of(summary.memory_limit),
-               recipe.train.engine.memory_limit ? "of train.memory_limit" : "that this machine's CPU leaves");
+  if (summary.stages.size() > 1) print_line("The stages have {} blocks.\n", summary.stages);
+  print_line("{}\nThat {} the {} {}.", format_table(rows, 1),
+             memory.total() <= summary.memory_limit ? "fits" : "does not fit", size_of(summary.memory_limit),
+             recipe.train.engine.memory_limit ? "of train.memory_limit" : "that this machine's CPU leaves");
 }
 
 }  // namespace
@@ -54,7 +55,7 @@ int SummaryCommand::run(const Registry& registry) const {
   const Recipe loaded = load_recipe(recipe, overrides, registry);
   const Summary summary = summarize(loaded);
   if (json) {
-    fmt::println("{}", dump(summary.json()));
+    print_line(dump(summary.json()));
   } else {
     print_layers(summary);
     print_memory(summary, loaded);

@@ -1,4 +1,3 @@
-#include <csignal>
 #include <cstdio>
 
 #include "stoker/base/exit_status.h"
@@ -7,6 +6,7 @@
 #include "stoker/cli/commands.h"
 #include "stoker/cli/launcher.h"
 #include "stoker/comm/job.h"
+#include "stoker/formats/own_folders.h"
 #include "stoker/trainer/recipe_files.h"
 #include "stoker/trainer/run_folder.h"
 #include "stoker/trainer/saved_run.h"
@@ -14,9 +14,39 @@
 
 namespace stoker::cli {
 
+namespace {
+
+/// Returns the folders in which the command may have started a run before.
+std::vector<fs::path> possible_runs(const TrainCommand& command) {
+  if (!command.out.empty()) return {expand_home(command.out)};
+  std::vector<fs::path> runs;
+  std::error_code absent;
+  for (const fs::path& path : fs::directory_iterator("runs", absent)) {
+    if (path.filename().string().starts_with(resolve_path(command.recipe).stem().string() + "-")) runs.push_back(path);
+  }
+  return runs;
+}
+
+/// A run that has started remembers what its recipe took from `init.from`, so the same command works without that.
+Recipe load_for_training(const TrainCommand& command, const Registry& registry) {
+  for (const fs::path& run : command.fresh ? std::vector<fs::path>() : possible_runs(command)) {
+    const Json inherited = RunFolder::notes_in(run).value("inherited", Json());
+    if (inherited.is_null()) continue;
+    try {
+      Recipe recipe = load_recipe(command.recipe, command.overrides, registry, inherited);
+      if (!command.out.empty() || default_run_folder(recipe, std::nullopt) == run) return recipe;
+    } catch (const InputError&) {
+      continue;  // That run is of another recipe.
+    }
+  }
+  return load_recipe(command.recipe, command.overrides, registry);
+}
+
+}  // namespace
+
 int TrainCommand::run(const Registry& registry, const Group& group) const {
-  std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C ends a `| tee` first, and the run still has to save.
-  const Recipe loaded = load_recipe(recipe, overrides, registry);
+  outlive_readers();  // Ctrl-C ends a `| tee` first, and the run still has to save.
+  const Recipe loaded = load_for_training(*this, registry);
   RunOptions options{
       .fresh = fresh, .catch_signals = true, .profile = profile, .group = group, .launch_id = Launcher::id()};
   if (!stop_at.empty())
@@ -38,12 +68,12 @@ int TrainCommand::run(const Registry& registry, const Group& group) const {
   if (!from.empty()) options.from = select_checkpoint(expand_home(from), "last");
   options.folder = expand_home(out);
   if (out.empty()) {
-    const bool continues = from.empty() && RunFolder::holds_run(expand_home(recipe));
+    const bool continues = from.empty() && is_run_folder(expand_home(recipe));
     options.folder = continues ? expand_home(recipe) : default_run_folder(loaded, options.from);
   }
-  print_line(options.folder);
+  print_and_go_on(options.folder.string() + '\n');
   const Outcome outcome = train(loaded, registry, options);
-  print_line(outcome.summary);
+  print_and_go_on(outcome.summary + '\n');
   if (outcome.ending == Outcome::Ending::kStopped || outcome.ending == Outcome::Ending::kSignalled) {
     log::info("to continue: stoker train {}", shell_quote(options.folder));
   }

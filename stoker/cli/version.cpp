@@ -1,5 +1,6 @@
 #include <torch/version.h>
 
+#include "stoker/base/version.h"
 #include "stoker/cli/commands.h"
 #include "stoker/comm/job.h"
 #include "stoker/comm/nccl_transport.h"
@@ -12,8 +13,8 @@ std::string describe_build() {
   kernels::follow_instruction_limit();
   const std::string cuda =
       at::hasCUDA() ? fmt::format("{} GPUs, {} NCCL", gpu_count(), has_nccl() ? "with" : "without") : "none in use";
-  return fmt::format("stoker {}\nLibTorch {}\nCPU kernels: {}{}, on {}\nranks: {}\nCUDA: {}", STOKER_VERSION,
-                     TORCH_VERSION, kernels::instruction_set(), kernels::has_bf16_instructions() ? " with bf16" : "",
+  return fmt::format("stoker {}\nLibTorch {}\nCPU kernels: {}{}, on {}\nranks: {}\nCUDA: {}", version(), TORCH_VERSION,
+                     kernels::instruction_set(), kernels::has_bf16_instructions() ? " with bf16" : "",
                      kernels::libraries(), Job::library(), cuda);
 }
 

@@ -4,7 +4,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/range.h"
-#include "stoker/comm/mpi_transport.h"
+#include "stoker/comm/host_transport.h"
 #include "stoker/comm/nccl_transport.h"
 #include "stoker/comm/traffic.h"
 
@@ -45,7 +45,7 @@ class Unlinked final : public Transport {
 }  // namespace
 
 struct Group::Links {
-  std::unique_ptr<MpiTransport> host;
+  std::unique_ptr<HostTransport> host;
   std::unique_ptr<Transport> gpu;
   std::unique_ptr<Transport> pretence;  ///< Instead of both.
 };
@@ -53,7 +53,7 @@ struct Group::Links {
 Group::Group(Place place, Host host) : place_(place), host_(host) {
   if (place.size == 1) return;
   const std::vector<int64_t> all = Range{0, place.size}.numbers();
-  links_ = std::make_shared<Links>(std::make_unique<MpiTransport>(all, place.rank, MpiTransport::reserve_tags()));
+  links_ = std::make_shared<Links>(std::make_unique<HostTransport>(all, place.rank, HostTransport::reserve_tags()));
 }
 
 Group Group::pretend(Place place) {
@@ -71,12 +71,12 @@ Group Group::select(const std::vector<int64_t>& ranks) const {
   Group group;
   group.place_ = place;
   group.host_ = host_;
-  const int first_tag = MpiTransport::reserve_tags();
+  const int first_tag = HostTransport::reserve_tags();
   if (place.size == 1) return group;
   std::vector<int64_t> members;
   members.reserve(ranks.size());
   for (const int64_t member : ranks) members.push_back(links_->host->in_job(member));
-  group.links_ = std::make_shared<Links>(std::make_unique<MpiTransport>(members, place.rank, first_tag));
+  group.links_ = std::make_shared<Links>(std::make_unique<HostTransport>(members, place.rank, first_tag));
   return group;
 }
 
@@ -128,7 +128,7 @@ Transport& Group::transport(const at::Tensor& tensor) const {
   return *links_->gpu;
 }
 
-MpiTransport& Group::host_link() const {
+HostTransport& Group::host_link() const {
   if (!links_ || !links_->host) throw Error("a message needs another rank to go to");
   return *links_->host;
 }

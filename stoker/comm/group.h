@@ -9,7 +9,7 @@
 
 namespace stoker {
 
-class MpiTransport;
+class HostTransport;
 
 /// Ranks that work together. One process is a group of one, whose collectives do nothing, so callers need not
 /// tell the cases apart. Every rank must start a group's collectives in the same order. Copies are the same group.
@@ -66,7 +66,7 @@ class Group {
 
   Transport& transport(const at::Tensor& tensor) const;
   /// For a group of several real ranks.
-  MpiTransport& host_link() const;
+  HostTransport& host_link() const;
 
   Place place_;
   Host host_;

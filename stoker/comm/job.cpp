@@ -10,32 +10,57 @@
 #include <cstdlib>
 #include <thread>
 
+#include "stoker/base/exit_status.h"
 #include "stoker/base/files.h"
 #include "stoker/base/log.h"
 #include "stoker/base/process.h"
 #include "stoker/base/stopwatch.h"
 #include "stoker/base/text.h"
-#include "stoker/comm/mpi_exchange.h"
+#include "stoker/comm/exchange.h"
+#include "stoker/comm/mpi.h"
+#include "stoker/comm/shared_memory.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker {
 namespace {
 
-constexpr int kFailureTag = 0;           // Transports use higher ones.
-constexpr size_t kLongestReport = 3000;  // Short enough to be sent without the receiver's help.
+constexpr size_t kLongestMessage = Messenger::kMostReportBytes - 100;
 
 std::atomic<double> timeout = 3600;  // For starting up.
 
-int64_t launched_ranks() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const auto count = parse_number(environment_variable(name))) return static_cast<int64_t>(*count);
-  }
-  return 1;
+constexpr auto kMpirunRanks = "OMPI_COMM_WORLD_SIZE";
+constexpr auto kSlurmTasks = "SLURM_STEP_NUM_TASKS";
+
+int64_t number_in(const char* variable) {
+  return static_cast<int64_t>(parse_number(environment_variable(variable)).value_or(0));
+}
+
+/// The tasks of the Slurm step that this process belongs to. A shell from `srun --pty` has a step's variables too, but
+/// only one task runs the commands that are typed into it.
+int64_t slurm_tasks() { return environment_variable("SLURM_PTY_PORT").empty() ? number_in(kSlurmTasks) : 0; }
+
+/// The ranks that MPI can join. Those of `srun` find each other only through PMIx.
+int64_t mpi_ranks() {
+  if (const int64_t ranks = number_in(kMpirunRanks); ranks > 0) return ranks;
+  return environment_variable("PMIX_RANK").empty() ? 0 : slurm_tasks();
+}
+
+/// Without PMIx, every task would do the whole job in the same folder.
+void allow_only_first_slurm_task() {
+  if (slurm_tasks() <= 1 || number_in(kMpirunRanks) > 0) return;
+  if (number_in("SLURM_PROCID") > 0)
+    throw InputError("the {} tasks of this Slurm step cannot reach each other; use srun --mpi=pmix", slurm_tasks());
+  log::info("this Slurm step has {} tasks but was not started with srun --mpi=pmix, so this task works alone",
+            slurm_tasks());
 }
 
 }  // namespace
 
-bool Job::is_launched() { return launched_ranks() > 1; }
+bool Job::is_launched() { return SharedMemory::is_inherited() || mpi_ranks() > 1; }
+
+std::vector<std::string> Job::standalone_environment() {
+  return {fmt::format("{}=", kMpirunRanks), fmt::format("{}=", kSlurmTasks)};
+}
 
 std::string Job::library() { return split(mpi().version(), ',').front(); }
 
@@ -49,11 +74,14 @@ std::string Job::launcher() {
 }
 
 Job::Job() {
-  if (!is_launched()) return;
+  if (!is_launched()) {
+    allow_only_first_slurm_task();
+    return;
+  }
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // No rank outlives its launcher.
-  const Mpi::Membership own = mpi().start();
-  if (own.size != launched_ranks()) {
-    throw InputError("{} ranks were launched, but MPI joined {}; under Slurm, use srun --mpi=pmix", launched_ranks(),
+  const Messenger::Membership own = messenger().start();
+  if (!SharedMemory::is_inherited() && own.size != mpi_ranks()) {
+    throw InputError("{} ranks were launched, but MPI joined {}; under Slurm, use srun --mpi=pmix", mpi_ranks(),
                      own.size);
   }
   world_ = Group({own.rank, own.size}, {own.first_on_host, {own.rank_on_host, own.size_on_host}});
@@ -61,20 +89,22 @@ Job::Job() {
   log::set_muted(!world_.is_leader());
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): with several ranks, MPI is loaded already.
+// NOLINTNEXTLINE(bugprone-exception-escape): with several ranks, the messenger exists already.
 Job::~Job() {
-  if (world_.size() > 1) mpi().finish();
+  if (world_.size() > 1) messenger().finish();
 }
 
 void Job::report(const Failure& failure) const {
   if (world_.is_leader()) return;
-  std::vector<uint8_t> report = Json::to_cbor({failure.status, failure.message.substr(0, kLongestReport)});
+  std::vector<uint8_t> report = Json::to_cbor({failure.status, failure.message.substr(0, kLongestMessage)});
   // The leader reads it when it next waits for us. If it is stuck itself, the lowest rank runs out of patience first.
-  const double patience = 3 + 0.5 * static_cast<double>(world_.rank());
+  // A restart after a shortage of memory depends on the leader's note of it, so that report waits out any busy spell.
+  const double patience =
+      (failure.status == kPassingShortage ? timeout_seconds() : 3) + 0.5 * static_cast<double>(world_.rank());
   try {
-    Mpi::Request request = mpi().send(0, kFailureTag, bytes_of(report.data(), report.size()));
+    Messenger::Request request = messenger().send_report(bytes_of(report.data(), report.size()));
     for (const Stopwatch waited; waited.seconds() < patience; std::this_thread::sleep_for(std::chrono::milliseconds(1)))
-      mpi().is_done(request);
+      messenger().is_done(request);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the leader is out of reach, so this rank speaks.
   }
   log::set_muted(false);
@@ -83,7 +113,7 @@ void Job::report(const Failure& failure) const {
 void Job::abort(int status) {
   std::fflush(nullptr);
   ::dup2(::open("/dev/null", O_WRONLY), STDERR_FILENO);  // We have said why; MPI's own account would bury it.
-  mpi().abort(status);
+  messenger().abort(status);
   std::_Exit(status);
 }
 
@@ -92,8 +122,8 @@ double Job::timeout_seconds() { return timeout; }
 void Job::set_timeout(double seconds) { timeout = seconds; }
 
 void Job::throw_reported_failure() {
-  std::array<char, 2 * kLongestReport> bytes{};
-  const std::optional<int> rank = mpi().try_receive(kFailureTag, bytes);
+  std::array<char, Messenger::kMostReportBytes> bytes{};
+  const std::optional<int> rank = messenger().receive_report(bytes);
   if (!rank) return;
   const Json report = Json::from_cbor(bytes, /*strict=*/false);
   throw ReportedFailure({*rank, report.at(0), report.at(1)});

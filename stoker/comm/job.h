@@ -28,13 +28,15 @@ class ReportedFailure : public Error {
   int status_;
 };
 
-/// This process's part in the ranks that `mpirun` or `srun` started. Without those it is a job of one, and MPI
-/// is never started. A process makes at most one. Only the leader's log is shown while it lives.
+/// This process's part in the ranks that Stoker, `mpirun` or `srun` started. Without those it is a job of one.
+/// A process makes at most one. Only the leader's log is shown while it lives.
 class Job {
  public:
   /// Whether a launcher started this process as one of several.
   static bool is_launched();
 
+  /// Variables for a child process, each as NAME=value, that keep it from taking itself for one of those.
+  static std::vector<std::string> standalone_environment();
   /// The MPI library's name and version.
   static std::string library();
   /// The `mpirun` that belongs to it, whatever else is on the PATH.

@@ -1,23 +1,17 @@
 #include "stoker/comm/mpi.h"
 
-#include <dlfcn.h>
+#include <cstdlib>
 
-#include "stoker/base/error.h"
-#include "stoker/base/files.h"
+#include "stoker/base/plugin.h"
 
 namespace stoker {
 namespace {
 
 Mpi* load() {
-  static const char kInThisLibrary = 0;
-  Dl_info library{};
-  ::dladdr(&kInThisLibrary, &library);
-  const fs::path path = fs::path(library.dli_fname).replace_filename("libstoker_mpi.so");
-  // Globally, since MPI's own plug-ins look for its symbols there.
-  void* module = ::dlopen(path.c_str(), RTLD_LAZY | RTLD_GLOBAL);
-  void* entry = module == nullptr ? nullptr : ::dlsym(module, "stoker_mpi");
-  if (entry == nullptr) throw Error("cannot load MPI: {}. Install Stoker and Open MPI again", ::dlerror());
-  return reinterpret_cast<decltype(&stoker_mpi)>(entry)();
+  // UCX, which Open MPI links, would take SIGHUP for a request to print debugging output.
+  ::setenv("UCX_DEBUG_SIGNO", "0", /*replace=*/0);
+  // Open MPI's own plug-ins look for its symbols among the global ones.
+  return reinterpret_cast<decltype(&stoker_mpi)>(load_plugin("libstoker_mpi.so", "stoker_mpi", /*is_global=*/true))();
 }
 
 }  // namespace

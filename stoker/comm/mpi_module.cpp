@@ -13,6 +13,8 @@
 namespace stoker {
 namespace {
 
+constexpr int kReportTag = 0;  // Transports use higher ones.
+
 void check(int status) {
   if (status == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING> text{};
@@ -94,13 +96,15 @@ class Library final : public Mpi {
     if (*native(request) != MPI_REQUEST_NULL) MPI_Cancel(native(request));
   }
 
-  std::optional<int> try_receive(int tag, std::span<char> bytes) override {
+  Request send_report(std::span<const char> bytes) override { return send(0, kReportTag, bytes); }
+
+  std::optional<int> receive_report(std::span<char> bytes) override {
     int found = 0;
     MPI_Status status{};
-    check(MPI_Iprobe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &found, &status));
+    check(MPI_Iprobe(MPI_ANY_SOURCE, kReportTag, MPI_COMM_WORLD, &found, &status));
     if (found == 0) return std::nullopt;
-    check(MPI_Recv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, status.MPI_SOURCE, tag, MPI_COMM_WORLD,
-                   MPI_STATUS_IGNORE));
+    check(MPI_Recv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, status.MPI_SOURCE, kReportTag,
+                   MPI_COMM_WORLD, MPI_STATUS_IGNORE));
     return status.MPI_SOURCE;
   }
 };

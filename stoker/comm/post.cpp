@@ -1,7 +1,7 @@
 #include "stoker/comm/post.h"
 
-#include "stoker/comm/mpi_exchange.h"
-#include "stoker/comm/mpi_transport.h"
+#include "stoker/comm/exchange.h"
+#include "stoker/comm/host_transport.h"
 
 namespace stoker {
 namespace {
@@ -34,7 +34,7 @@ Post::Post(const Group& group, at::Device device) : group_(group.duplicate()), d
 Post::~Post() = default;
 
 void Post::send(const Tensors& tensors, Address to) {
-  const MpiTransport& link = group_.host_link();
+  const HostTransport& link = group_.host_link();
   Parcel& parcel = unsent_.emplace_back(link.tag_of(to.channel));
   Json labels = Json::array();
   for (const at::Tensor& tensor : tensors) {
@@ -56,7 +56,7 @@ void Post::send(const Tensors& tensors, Address to) {
 }
 
 Tensors Post::receive(Address from) {
-  const MpiTransport& link = group_.host_link();
+  const HostTransport& link = group_.host_link();
   Exchange exchange(link.tag_of(from.channel));
   const auto fill = [&](std::span<char> bytes) {
     exchange.receive(link.in_job(from.rank), bytes);

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "stoker/base/error.h"
 #include "stoker/base/json.h"
 #include "stoker/base/random.h"
 #include "stoker/runtime/device.h"
@@ -58,6 +60,22 @@ enum class Split : uint8_t { kTrain, kEval, kTest };
 
 inline std::vector<std::string> names_of(Split /*unused*/) { return {"train", "eval", "test"}; }
 
+/// Whether a checkpoint's schema is of a run that began in format 1. Such a run keeps the rules by which that format
+/// chose and read its samples, because other rules would move samples between its splits.
+inline bool began_in_format_1(const Json& schema) { return schema.is_object() && schema.value("first_format", 0) == 1; }
+
+/// A sample's own file is damaged, which shows only when its turn comes.
+class UnreadableSample : public InputError {
+ public:
+  UnreadableSample(const std::filesystem::path& file, std::string_view message)
+      : InputError("{}", message), file_(std::make_shared<std::filesystem::path>(file)) {}
+
+  const std::filesystem::path& file() const { return *file_; }
+
+ private:
+  std::shared_ptr<const std::filesystem::path> file_;  // Copying an exception must not throw.
+};
+
 /// What a recipe's `data` builds: the splits of one set.
 class DataSource {
  public:
@@ -65,6 +83,12 @@ class DataSource {
   struct Context {
     /// The schema of the data that the run's initial weights were trained on, as far as it is known. May be empty.
     std::function<Json()> origin;
+    /// The schema in the checkpoint that is being resumed or evaluated, whose classes and splits must stay. Else null.
+    Json saved;
+    /// Whether evaluations will select something, such as the best checkpoint, and so must not use the test split.
+    bool needs_validation = false;
+    /// Whether only the evaluation split is wanted, so that the training data need not be there.
+    bool skips_training = false;
   };
 
   virtual ~DataSource() = default;
@@ -72,6 +96,8 @@ class DataSource {
   virtual Json schema() const = 0;
   /// Tells whether a resumed run has the same samples, wherever they now lie.
   virtual std::string fingerprint() const = 0;
+  /// The same, but blind to the contents of one file, so that a run can go on once an `UnreadableSample` is replaced.
+  virtual std::string fingerprint_without(const std::filesystem::path& /*file*/) const { return fingerprint(); }
   /// See `BatchPlan::epoch_size`.
   virtual std::optional<int64_t> epoch_size() const { return std::nullopt; }
 

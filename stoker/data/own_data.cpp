@@ -18,6 +18,10 @@ void expect_input_and_target(const Tensors& tensors) {
   if (tensors.size() < 2) throw InputError("samples need an input and a target; got {} tensors", tensors.size());
 }
 
+void add_to(Crc32c& checksum, const at::Tensor& dense) {
+  checksum.add({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
+}
+
 class Rows final : public SplitPart {
  public:
   explicit Rows(Tensors tensors) : tensors_(std::move(tensors)) {
@@ -43,8 +47,7 @@ class Rows final : public SplitPart {
 
   std::string fingerprint() const override {
     Crc32c checksum;
-    for (const at::Tensor& tensor : tensors_)
-      checksum.add({static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()});
+    for (const at::Tensor& tensor : tensors_) add_to(checksum, tensor);
     return checksum.hex();
   }
 
@@ -57,7 +60,27 @@ class Gotten final : public SplitPart {
   Gotten(int64_t size, Samples::Getter get) : size_(size), get_(std::move(get)) {}
 
   int64_t size() const override { return size_; }
-  std::string fingerprint() const override { return std::to_string(size_); }
+  /// Covers some samples from all over the set. Those of a set that augments at random have no fixed contents.
+  std::string fingerprint() const override {
+    constexpr int64_t kProbes = 64;
+    const auto probe = [&] {
+      Crc32c checksum;
+      for (int64_t i = 0; i < std::min(kProbes, size_); ++i) {
+        for (const at::Tensor& tensor : get_(i * size_ / std::min(kProbes, size_), Random(0)))
+          add_to(checksum, tensor.detach().cpu().contiguous());
+      }
+      return checksum.hex();
+    };
+    const std::string contents = probes_contents_ ? probe() : "";
+    return std::to_string(size_) + (probes_contents_ && contents == probe() ? contents : "");
+  }
+
+  /// The same samples, with the fingerprint that they had in format 1.
+  std::shared_ptr<Gotten> counted_only() const {
+    auto copy = std::make_shared<Gotten>(*this);
+    copy->probes_contents_ = false;
+    return copy;
+  }
 
   Batch load(std::span<const Slot> slots) const override {
     if (slots.empty()) return load(std::array{Slot{0, Random(0)}}).slice(0, 0);
@@ -84,6 +107,7 @@ class Gotten final : public SplitPart {
  private:
   int64_t size_;
   Samples::Getter get_;
+  bool probes_contents_ = true;
 };
 
 }  // namespace
@@ -92,10 +116,16 @@ Samples::Samples(std::initializer_list<at::Tensor> tensors) : dataset_(std::make
 
 Samples::Samples(int64_t size, const Getter& get) : dataset_(std::make_shared<Gotten>(size, get)) {}
 
-std::unique_ptr<DataSource> OwnData::build(const DataSource::Context& /*context*/) const {
+std::unique_ptr<DataSource> OwnData::build(const DataSource::Context& context) const {
   if (!train.dataset() || train.dataset()->size() <= 0) throw OptionError("train", "must have samples");
-  const auto part = [](const Samples& split) { return std::static_pointer_cast<const SplitPart>(split.dataset()); };
-  return make_split_source({{"kind", kName}}, {part(train), part(eval), part(test)}, splits);
+  const auto part = [&](const Samples& split) -> std::shared_ptr<const SplitPart> {
+    const auto* gotten = dynamic_cast<const Gotten*>(split.dataset().get());
+    if (gotten != nullptr && began_in_format_1(context.saved)) return gotten->counted_only();
+    return std::static_pointer_cast<const SplitPart>(split.dataset());
+  };
+  SplitParts parts{part(train), part(eval)};
+  if (test.dataset()) parts.read_test = [samples = part(test)] { return samples; };
+  return make_split_source({{"kind", kName}}, parts, splits, context);
 }
 
 }  // namespace stoker

@@ -43,7 +43,8 @@ class Samples {
   std::shared_ptr<const Dataset> dataset_;
 };
 
-/// A resumed run checks that tensors have the same contents, and that other samples are equally many.
+/// A resumed run checks that tensors have the same contents, and that other samples are equally many and, in a few
+/// places, the same.
 struct OwnData {
   using Kind = DataSource;
   static constexpr auto kName = "own_data";

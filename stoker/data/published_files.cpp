@@ -131,7 +131,8 @@ void fetch(const Publication& set, const fs::path& folder, const std::optional<s
     const auto files = read_located(set, *archive);
     for (const auto& names_in_turn : {set.optional_files, set.files}) {
       for (const std::string& name : names_in_turn) {
-        if (files.contains(name)) write_file_atomically(folder / name, *files.at(name).bytes);
+        if (files.contains(name) && !fs::exists(folder / name))
+          write_file_atomically(folder / name, *files.at(name).bytes);
       }
     }
     fs::remove(*archive);

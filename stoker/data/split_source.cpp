@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "stoker/base/log.h"
 #include "stoker/formats/checksum.h"
+#include "stoker/formats/own_folders.h"
 
 namespace stoker {
 namespace {
@@ -14,76 +16,95 @@ void add_files(const fs::path& path, std::vector<fs::path>& files) {
     files.push_back(path);
     return;
   }
+
   std::vector<fs::path> entries(fs::directory_iterator(path), {});
   std::ranges::sort(entries);
   for (const fs::path& entry : entries) {
-    if (!entry.filename().string().starts_with('.')) add_files(entry, files);
+    if (!entry.filename().string().starts_with('.') && !is_own_output(entry)) add_files(entry, files);
   }
 }
 
-/// Some of a part's samples, found by arithmetic so that a large set costs no memory.
+bool lies_in_own_output(const fs::path& path) {
+  return path.has_relative_path() && (is_own_output(path) || lies_in_own_output(path.parent_path()));
+}
+
+/// Some of a part's samples.
 class Portion final : public Dataset {
  public:
-  /// With `scatters`, `range` counts through the samples in a fixed random order.
-  Portion(std::shared_ptr<const SplitPart> part, Range range, bool scatters, std::optional<int64_t> limit)
-      : part_(std::move(part)), range_(range), scatters_(scatters) {
-    if (limit) range_.end = std::min(range_.end, range_.begin + *limit);
-  }
+  Portion(std::shared_ptr<const SplitPart> part, Subset subset) : part_(std::move(part)), subset_(std::move(subset)) {}
 
-  int64_t size() const override { return range_.size(); }
+  int64_t size() const override { return subset_.size(); }
 
   Batch load(std::span<const Slot> slots) const override {
     std::vector<Slot> placed(slots.begin(), slots.end());
-    for (Slot& slot : placed) slot.index = place_of(slot.index);
+    for (Slot& slot : placed) slot.index = subset_[slot.index];
     return part_->load(placed);
   }
 
-  int64_t length(int64_t index) const override { return part_->length(place_of(index)); }
-  Json preview(int64_t index) const override { return part_->preview(place_of(index)); }
+  int64_t length(int64_t index) const override { return part_->length(subset_[index]); }
+  Json preview(int64_t index) const override { return part_->preview(subset_[index]); }
 
  private:
-  int64_t place_of(int64_t index) const {
-    return scatters_ ? order_.permute(range_.begin + index, part_->size()) : range_.begin + index;
-  }
-
   std::shared_ptr<const SplitPart> part_;
-  Range range_;
-  bool scatters_;
-  Random order_ = Random(0).fork("holdout");
+  Subset subset_;
 };
 
 class SplitSource final : public DataSource {
  public:
-  SplitSource(Json schema, const SplitParts& parts, const SplitOptions& options)
-      : schema_(std::move(schema)), epoch_size_(options.epoch_size) {
-    const auto& [train, eval, test] = parts;
-    const auto whole = [](const std::shared_ptr<const SplitPart>& part, std::optional<int64_t> limit) {
-      return std::make_shared<Portion>(part, Range{0, part ? part->size() : 0}, false, limit);
-    };
-    splits_ = {whole(train, options.limit.train), whole(eval ? eval : test, options.limit.eval),
-               whole(test, options.limit.test)};
-    if (options.holdout) {
-      if (eval) throw OptionError("holdout", "would replace data.eval; keep one of them");
-      const int64_t held = options.held_out_of(train->size());
-      splits_[0] = std::make_shared<Portion>(train, Range{held, train->size()}, true, options.limit.train);
-      splits_[1] = std::make_shared<Portion>(train, Range{0, held}, true, options.limit.eval);
-    }
-    for (const auto& part : {train, eval ? eval : test}) fingerprint_.add(part ? part->fingerprint() : "");
+  SplitSource(Json schema, SplitParts parts, const SplitOptions& options, const Context& context)
+      : schema_(std::move(schema)),
+        parts_(std::move(parts)),
+        epoch_size_(options.epoch_size),
+        plan_(options, context, parts_.train ? parts_.train->size() : 0,
+              {parts_.eval != nullptr, parts_.read_test ? [this] { test(); } : std::function<void()>()}) {
+    if (options.holdout && parts_.eval && !context.skips_training)
+      throw OptionError("holdout", "would replace data.eval; keep one of them");
+    // Format 1 took no notice of classes, and had the test part in the fingerprint of a run with a holdout.
+    const bool is_format_1 = began_in_format_1(context.saved);
+    const Labels labels = parts_.train && !is_format_1 ? parts_.train->labels() : Labels();
+    const auto [kept, held] = plan_.divide(labels);
+    const Subset trained = plan_.limit(Split::kTrain, kept, labels);
+    train_ = std::make_shared<Portion>(parts_.train, trained);
+    const bool uses_test = plan_.eval_source() == EvalSource::kTest || (is_format_1 && !parts_.eval);
+    const std::shared_ptr<const SplitPart> other = uses_test ? test() : parts_.eval;
+    eval_ = plan_.eval_source() == EvalSource::kHoldout
+                ? std::make_shared<Portion>(parts_.train, plan_.limit(Split::kEval, held, labels))
+                : whole(other, Split::kEval);
+
+    if (!labels.classes.empty()) schema_["class_counts"] = count_classes(trained, labels);
+    schema_.update(plan_.schema());
+    for (const auto& part : {parts_.train, other}) fingerprint_.add(part ? part->fingerprint() : "");
     fingerprint_.add(schema_.value("vocabulary", ""));
   }
 
   Json schema() const override { return schema_; }
   std::string fingerprint() const override { return fingerprint_.hex(); }
   std::optional<int64_t> epoch_size() const override { return epoch_size_; }
-  std::shared_ptr<const Dataset> for_training() const override { return splits_.front(); }
+  std::shared_ptr<const Dataset> for_training() const override { return train_; }
+
   std::shared_ptr<const Dataset> for_evaluation(Split split) const override {
-    return splits_.at(static_cast<size_t>(split));
+    if (split == Split::kTest) return whole(test(), split);
+    return split == Split::kTrain ? train_ : eval_;
   }
 
  private:
+  const std::shared_ptr<const SplitPart>& test() const {
+    if (!test_ && parts_.read_test) test_ = parts_.read_test();
+    return test_;
+  }
+
+  std::shared_ptr<Portion> whole(const std::shared_ptr<const SplitPart>& part, Split split) const {
+    return std::make_shared<Portion>(
+        part, part ? plan_.limit(split, Subset(Range{0, part->size()}), part->labels()) : Subset());
+  }
+
   Json schema_;
+  SplitParts parts_;
+  mutable std::shared_ptr<const SplitPart> test_;
   std::optional<int64_t> epoch_size_;
-  std::array<std::shared_ptr<const Dataset>, 3> splits_;
+  SplitPlan plan_;
+  std::shared_ptr<const Dataset> train_;
+  std::shared_ptr<const Dataset> eval_;
   Crc32c fingerprint_;
 };
 
@@ -100,7 +121,9 @@ std::vector<fs::path> find_files(const std::vector<fs::path>& places, const std:
       ::glob(place.c_str(), 0, nullptr, &found);
       const std::vector<fs::path> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
       ::globfree(&found);
-      for (const fs::path& match : matches) add_files(match, files);
+      for (const fs::path& match : matches) {
+        if (!lies_in_own_output(match)) add_files(match, files);
+      }
     }
     if (files.size() == before)
       throw OptionError(key, "must be files, folders or patterns that lead to files; there is none at {}",
@@ -109,8 +132,32 @@ std::vector<fs::path> find_files(const std::vector<fs::path>& places, const std:
   return files;
 }
 
-std::unique_ptr<DataSource> make_split_source(Json schema, const SplitParts& parts, const SplitOptions& options) {
-  return std::make_unique<SplitSource>(std::move(schema), parts, options);
+std::vector<fs::path> without_other_splits(std::vector<fs::path> train, const std::vector<fs::path>& eval,
+                                           const std::vector<fs::path>& test, const DataSource::Context& context) {
+  if (began_in_format_1(context.saved)) return train;
+  const auto is_among = [](const fs::path& file, const std::vector<fs::path>& others) {
+    std::error_code ignored;
+    return std::ranges::any_of(others, [&](const fs::path& other) { return fs::equivalent(file, other, ignored); });
+  };
+  for (const fs::path& file : eval) {
+    if (context.needs_validation && context.saved.is_null() && is_among(file, test)) {
+      throw OptionError("eval",
+                        "and data.test both have {}, but this run selects by evaluation, which test data must not do. "
+                        "Set data.eval=null to hold out training data instead",
+                        file.string());
+    }
+  }
+  const auto unseen = std::ranges::stable_partition(
+      train, [&](const fs::path& file) { return !is_among(file, eval) && !is_among(file, test); });
+  if (unseen.size() == train.size()) return train;
+  for (const fs::path& file : unseen) log::info("{} is evaluated on, so it is left out of data.train", file.string());
+  train.erase(unseen.begin(), unseen.end());
+  return train;
+}
+
+std::unique_ptr<DataSource> make_split_source(Json schema, SplitParts parts, const SplitOptions& options,
+                                              const DataSource::Context& context) {
+  return std::make_unique<SplitSource>(std::move(schema), std::move(parts), options, context);
 }
 
 }  // namespace stoker

@@ -107,11 +107,13 @@ Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& op
 Engine::~Engine() = default;
 
 Tally Engine::train(const Batch& batch, int64_t step, double lr) {
+  refresh_weights();
   model_.set_training(true);
   Tally blank{batch.size(), task_.denominators(batch)};
   const Totals whole = count_over_ranks(blank);
   Tally tally = accumulate_within_budget(batch, step, whole, blank);
 
+  is_updating_ = true;
   const auto averaging =
       statistics_->average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(whole.samples));
   update(lr, tally.times);
@@ -120,6 +122,7 @@ Tally Engine::train(const Batch& batch, int64_t step, double lr) {
     averaging->wait();
   });
   if (average_ && !has_skipped_) trace::timed("optimizer", tally.times.optimizer, [&] { average_->take_in(updates_); });
+  is_updating_ = false;
   return as_reported(std::move(tally));
 }
 

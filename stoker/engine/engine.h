@@ -52,7 +52,8 @@ class Engine {
   /// Calls `work` while the model has the weights to evaluate and save: with `ema`, the average.
   void with_final_weights(const std::function<void()>& work);
 
-  /// Call this after changing the model's parameters yourself.
+  /// Call this after changing the model's parameters through their memory. The engine notices LibTorch's own in-place
+  /// operations and `load_weights` by itself.
   void note_new_weights();
 
   /// Of the last step's gradient, before clipping; empty if the step was skipped. Waits for the device.
@@ -88,6 +89,9 @@ class Engine {
   /// "micro-batches of 32 samples", and what that means for a batch norm.
   std::string describe_micro_batches() const;
 
+  /// False if `train` has thrown after changing the weights. If it threw before that, on one process, the engine is as
+  /// it was before the step, and can be saved.
+  bool is_between_steps() const { return !is_updating_; }
   /// See `Reducer::take_peak_bytes`.
   int64_t take_bucket_bytes();
   const Stages& stages() const { return *stages_; }
@@ -104,6 +108,9 @@ class Engine {
 
   // engine_state.cpp
   void swap_with_average();
+  /// Catches up with changes that were made to the weights from outside.
+  void refresh_weights();
+  int64_t count_changes_to_parameters() const;
 
   // engine_shortage.cpp
   Tally accumulate_within_budget(const Batch& batch, int64_t step, const Totals& whole, const Tally& blank);
@@ -130,6 +137,9 @@ class Engine {
   int64_t updates_ = 0;
   at::Tensor gradient_norm_;  // Undefined until someone asks.
   bool has_skipped_ = false;
+  bool is_updating_ = false;
+  bool are_weights_unshared_ = false;
+  int64_t parameters_version_ = count_changes_to_parameters();
 };
 
 }  // namespace stoker

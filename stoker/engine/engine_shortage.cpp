@@ -6,11 +6,13 @@
 #include "stoker/engine/memory_budget.h"
 #include "stoker/engine/running_statistics.h"
 #include "stoker/nn/second_pass.h"
+#include "stoker/runtime/allocator.h"
 
 namespace stoker {
 namespace {
 
 nn::Backup back_up_buffers(const Model& model) {
+  const Scoped accounting(Accounting{.counts = false});
   Tensors buffers;
   for (const auto& [name, buffer] : model.buffers()) buffers.push_back(buffer);
   return nn::Backup(buffers);
@@ -51,10 +53,18 @@ std::string Engine::describe_micro_batches() const {
 
 Tally Engine::accumulate_within_budget(const Batch& batch, int64_t step, const Totals& whole, const Tally& blank) {
   const bool can_retry = options_.micro_batch_size.is_auto && group().size() == 1;
-  const nn::Backup buffers = can_retry ? back_up_buffers(model_) : nn::Backup({});
+  // One process can repeat a failed step, or save the steps before it, once the buffers are as they were.
+  const nn::Backup buffers = group().size() == 1 ? back_up_buffers(model_) : nn::Backup({});
   while (true) {
     Tally tally;
-    const auto shortage = budget_->shortage_in([&] { tally = accumulate(batch, step, whole, blank); });
+    const auto shortage = budget_->shortage_in([&] {
+      try {
+        tally = accumulate(batch, step, whole, blank);
+      } catch (...) {
+        buffers.restore();
+        throw;
+      }
+    });
     if (!shortage) return tally;
 
     const int64_t size = std::min(batch.size(), micro_batch_size_.value_or(batch.size()));
@@ -63,12 +73,12 @@ Tally Engine::accumulate_within_budget(const Batch& batch, int64_t step, const T
     if (!can_retry) throw PassingShortage("{}. The run will continue with smaller micro-batches", what);
     micro_batch_size_ = size / 2;
     log::warn("{}. Repeating it in {}", what, describe_micro_batches());
-    buffers.restore();
   }
 }
 
 Tally Engine::evaluate(const Batch& batch) {
   const at::NoGradGuard no_gradients;
+  refresh_weights();
   model_.set_training(false);
   Tally tally{batch.size(), task_.denominators(batch)};
   const Batch on_device = batch.to(tensor_options_);

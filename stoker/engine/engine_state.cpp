@@ -4,6 +4,7 @@
 #include "stoker/base/scoped.h"
 #include "stoker/engine/engine.h"
 #include "stoker/engine/placement.h"
+#include "stoker/engine/running_statistics.h"
 #include "stoker/engine/scattered.h"
 #include "stoker/engine/weight_average.h"
 #include "stoker/runtime/allocator.h"
@@ -24,9 +25,35 @@ void add_piece(std::vector<Piece>& pieces, const std::string& name, const Parame
 }  // namespace
 
 void Engine::with_final_weights(const std::function<void()>& work) {
+  refresh_weights();
   swap_with_average();
-  work();
+  try {
+    work();
+  } catch (...) {
+    // The other ranks may not have failed, so nothing is sent until the engine is next used.
+    if (average_ && updates_ > 0) {
+      average_->swap();
+      are_weights_unshared_ = true;
+    }
+    throw;
+  }
   swap_with_average();
+}
+
+void Engine::refresh_weights() {
+  if (std::exchange(are_weights_unshared_, false)) share_updated_values();
+  const int64_t version = count_changes_to_parameters();
+  if (std::exchange(parameters_version_, version) == version) return;
+  if (parameters_.shards_values())
+    throw InputError(
+        "the model's weights were changed while ZeRO 3 had sharded them; load weights before making the Engine");
+  note_new_weights();
+}
+
+int64_t Engine::count_changes_to_parameters() const {
+  int64_t changes = 0;
+  for (const ParameterStore::Entry& entry : parameters_.entries()) changes += entry.tensor._version();
+  return changes;
 }
 
 void Engine::swap_with_average() {
@@ -43,14 +70,16 @@ Scattered Engine::weights() {
       held.insert(tensor.unsafeGetTensorImpl());
   }
   std::vector<Piece> pieces;
-  for (const auto& [name, buffer] : buffers_) pieces.push_back(Piece::whole(name, buffer));
+  for (const auto& [name, buffer] : buffers_)
+    pieces.emplace_back(Piece::whole(name, buffer)).may_be_infinite = !RunningStatistics::is_statistic(name, buffer);
   for (const nn::Parameter& parameter : model_.parameters()) {
     if (const ParameterStore::Entry* entry = parameters_.find(parameter.tensor)) {
       add_piece(pieces, parameter.name, *entry, parameters_.buckets()[entry->bucket], parameters_.values(),
                 parameters_.shards_values());
     } else if (held.contains(parameter.tensor.unsafeGetTensorImpl())) {  // It is frozen.
       pieces.push_back({parameter.name, parameter.tensor.as_strided({parameter.tensor.numel()}, {1}),
-                        parameter.whole_shape, parameter.slice, 0, parameter.is_channels_last()});
+                        parameter.whole_shape, parameter.slice, 0, parameter.is_channels_last(),
+                        /*may_be_infinite=*/true});
     }
   }
   return {pieces, mesh_.world, *post_};

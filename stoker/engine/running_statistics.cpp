@@ -5,8 +5,7 @@ namespace stoker {
 RunningStatistics::RunningStatistics(const NamedTensors& buffers) : flat_(at::empty({0})) {
   Tensors statistics;
   for (const auto& [name, buffer] : buffers) {
-    if (buffer.dim() == 1 && (name.ends_with("running_mean") || name.ends_with("running_var")))
-      statistics.push_back(buffer);
+    if (is_statistic(name, buffer)) statistics.push_back(buffer);
   }
   if (statistics.empty()) return;
   flat_ = at::cat(statistics);
@@ -15,6 +14,10 @@ RunningStatistics::RunningStatistics(const NamedTensors& buffers) : flat_(at::em
     buffer.set_data(flat_.narrow(0, offset, buffer.numel()));
     offset += buffer.numel();
   }
+}
+
+bool RunningStatistics::is_statistic(const std::string& name, const at::Tensor& buffer) {
+  return buffer.dim() == 1 && (name.ends_with("running_mean") || name.ends_with("running_var"));
 }
 
 std::unique_ptr<Work> RunningStatistics::average(const Group& group, double share) const {

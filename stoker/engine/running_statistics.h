@@ -12,6 +12,9 @@ class RunningStatistics {
   /// Takes the buffers named `running_mean` and `running_var`, of our layers and of LibTorch's alike.
   explicit RunningStatistics(const NamedTensors& buffers);
 
+  /// Whether a buffer is a batch norm's running mean or variance.
+  static bool is_statistic(const std::string& name, const at::Tensor& buffer);
+
   bool empty() const { return flat_.numel() == 0; }
 
   /// Starts their mean over the ranks, in which this one weighs `share`.

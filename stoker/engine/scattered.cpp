@@ -119,7 +119,9 @@ std::string Scattered::find_not_finite() const {
   std::string found;
   for (const Whole& whole : wholes_) {
     for (const auto& [rank, piece, size, is_repeat] : whole.parts) {
-      if (found.empty() && rank == group_.rank() && !is_repeat && !std::isfinite(piece.values.sum().item<double>()))
+      if (!found.empty() || rank != group_.rank() || is_repeat) continue;
+      if (piece.may_be_infinite ? piece.values.isnan().any().item<bool>()
+                                : !std::isfinite(piece.values.sum().item<double>()))
         found = piece.name;
     }
   }

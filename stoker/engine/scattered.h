@@ -17,6 +17,7 @@ struct Piece {
   nn::Slice slice;
   int64_t first = 0;              ///< The place of `values` among the slice's elements.
   bool is_channels_last = false;  ///< The order of those. Otherwise it is row-major.
+  bool may_be_infinite = false;   ///< Training does not compute it, so an infinity is meant, as in an attention mask.
 
   /// All of a contiguous tensor.
   static Piece whole(const std::string& name, const at::Tensor& tensor) {
@@ -37,7 +38,7 @@ class Scattered {
   TensorStream stream() const;
   /// Only the leader's argument counts. Tensors that it lacks stay as they are.
   void fill(const TensorFeed& feed) const;
-  /// The name of a tensor with an element that is not finite, or "".
+  /// The name of a tensor with a NaN, or with an infinity that it may not have; or "" if there is none.
   std::string find_not_finite() const;
 
  private:

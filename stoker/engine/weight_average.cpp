@@ -1,6 +1,7 @@
 #include "stoker/engine/weight_average.h"
 
 #include <algorithm>
+#include <span>
 
 namespace stoker {
 
@@ -16,7 +17,9 @@ WeightAverage::WeightAverage(const ParameterStore& parameters, const NamedTensor
 
 void WeightAverage::take_in(int64_t number) const {
   const double share = std::max(1 - decay_, 9 / static_cast<double>(8 + number));
-  for (const auto& [current, kept] : pairs_) kept.lerp_(current, share);
+  const size_t buckets = pairs_.size() - buffers_.size();
+  for (const auto& [current, kept] : std::span(pairs_).first(buckets)) kept.lerp_(current, share);
+  for (const auto& [current, kept] : std::span(pairs_).subspan(buckets)) move_mean(kept, current, share);
 }
 
 void WeightAverage::swap() const {

@@ -1,12 +1,15 @@
 #include "stoker/experiments/sweep.h"
 
 #include <algorithm>
+#include <set>
 
 #include "stoker/base/embedded.h"
 #include "stoker/base/text.h"
+#include "stoker/data/split_plan.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/report/run_log.h"
+#include "stoker/trainer/pretrained.h"
 #include "stoker/trainer/recipe_files.h"
 
 namespace stoker {
@@ -121,14 +124,87 @@ Sweep::Trial make_trial(Value value, const Assignments& assignments, const Regis
   return trial;
 }
 
-/// Metrics depend on the data, so this is also where a set is downloaded, once for all trials.
-void check_rank_by(const Sweep& sweep, const Source& source) {
+/// What the trials read, looked at once for all that share it. This is also where a set is downloaded.
+class Inputs {
+ public:
+  struct Data {
+    Json schema;
+    Json fingerprint;
+    int64_t samples = 0;
+    std::string error;  ///< Why it cannot be read.
+  };
+
+  const Data& data_of(const Recipe& recipe) {
+    const std::string key =
+        fmt::format("{} {} {}", Codec<Choice<DataSource>>::write(recipe.data, Selection::kAll).str(),
+                    recipe.init.from.value_or(Location()).text, recipe.needs_validation());
+    const auto [entry, is_new] = data_.try_emplace(key);
+    try {
+      if (const auto data = is_new ? recipe.build_data() : nullptr)
+        entry->second = {data->schema(), data->fingerprint(), data->for_training()->size()};
+    } catch (const InputError& error) {
+      entry->second.error = error.what();
+    }
+    return entry->second;
+  }
+
+  const Json& weights_of(const Location& from) {
+    const auto [entry, is_new] = weights_.try_emplace(from.text);
+    try {
+      if (is_new) entry->second = Pretrained(from).fingerprint();
+    } catch (const InputError&) {
+      entry->second = nullptr;  // The trial will say what is wrong.
+    }
+    return entry->second;
+  }
+
+ private:
+  std::map<std::string, Data> data_;
+  std::map<std::string, Json> weights_;
+};
+
+/// Gives a trial validation data if it is ranked by evaluation and has none, and notes what it reads.
+void complete_trial(Sweep::Trial& trial, const WatchOptions& rank_by, Inputs& inputs, const Registry& registry) {
+  if (!trial.recipe) return;
+  Recipe& recipe = *trial.recipe;
+  const Inputs::Data& data = inputs.data_of(recipe);
+  const EvalSource source = eval_source_of(data.schema);
+  const bool ranks_by_evaluation =
+      recipe.train.eval_every && std::ranges::count(report::RunLog::kCosts, rank_by.metric) == 0;
+  if (ranks_by_evaluation && (source == EvalSource::kTest || source == EvalSource::kNone)) {
+    Value value = recipe.write();
+    merge(value, nest("data.holdout", detail::write_scalar(SplitPlan::usual_holdout(data.samples))));
+    recipe = Recipe::read_saved(value, registry);
+  }
+  trial.data = inputs.data_of(recipe).fingerprint;
+  if (recipe.init.from) trial.initial_weights = inputs.weights_of(*recipe.init.from);
+}
+
+/// The default ranking is by the loss, which some options redefine.
+void check_comparable_losses(const Sweep& sweep, const Source& rank_by) {
+  if (!rank_by.value.is_null()) return;
+  for (const char* key : {"task.class_weights", "task.label_smoothing", "data.vocab", "data.vocab_size"}) {
+    std::set<std::string> values;
+    for (const Sweep::Trial& trial : sweep.trials) {
+      if (trial.recipe) values.insert(Source{trial.recipe->write(), ""}.at(key).value.str());
+    }
+    if (values.size() > 1)
+      rank_by.fail(
+          fmt::format("is missing, and the trials' losses cannot be compared because they differ in {}; rank by a "
+                      "metric such as accuracy or bleu",
+                      key));
+  }
+}
+
+void check_rank_by(const Sweep& sweep, Inputs& inputs, const Source& source) {
   std::string first_error;
   for (const Sweep::Trial& trial : sweep.trials) {
     std::vector<std::string> known;
     try {
       if (!trial.recipe) throw InputError("{}", trial.error);
-      known = trial.recipe->task.build({trial.recipe->build_data()->schema()})->metric_names();
+      const Inputs::Data& data = inputs.data_of(*trial.recipe);
+      if (!data.error.empty()) throw InputError("{}", data.error);
+      known = trial.recipe->task.build({data.schema})->metric_names();
     } catch (const InputError& error) {
       if (first_error.empty()) first_error = error.what();
       continue;
@@ -163,7 +239,10 @@ Sweep load_sweep(const std::string& reference, const std::vector<std::string>& o
     if (std::ranges::find(sweep.trials, trial.name, &Sweep::Trial::name) == sweep.trials.end())
       sweep.trials.push_back(std::move(trial));
   }
-  check_rank_by(sweep, source.at("rank_by"));
+  Inputs inputs;
+  for (Sweep::Trial& trial : sweep.trials) complete_trial(trial, sweep.rank_by, inputs, registry);
+  check_rank_by(sweep, inputs, source.at("rank_by"));
+  check_comparable_losses(sweep, source.at("rank_by"));
   return sweep;
 }
 

@@ -17,7 +17,9 @@ struct Sweep {
     std::string name;  ///< Follows from what it trains, so it outlasts changes to the rest of the sweep.
     Json settings;     ///< The text of each varied key.
     std::optional<Recipe> recipe;
-    std::string error;  ///< Why there is no recipe.
+    std::string error;     ///< Why there is no recipe.
+    Json data;             ///< The fingerprint of its data as that is now; null if it cannot be read.
+    Json initial_weights;  ///< The same for `init.from`.
   };
 
   std::string name;
@@ -31,7 +33,8 @@ struct Sweep {
 std::map<std::string, std::string_view> builtin_sweeps();
 
 /// Reads a file or a built-in's name. `overrides` change the base. A trial whose recipe is refused stays in the
-/// sweep, with the reason; if all are, this throws.
+/// sweep, with the reason; if all are, this throws. A trial without validation data gets a `data.holdout`, because the
+/// ranking selects by evaluation.
 Sweep load_sweep(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry);
 
 }  // namespace stoker

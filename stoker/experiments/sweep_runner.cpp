@@ -10,8 +10,10 @@
 #include "stoker/base/process.h"
 #include "stoker/base/progress_bar.h"
 #include "stoker/base/text.h"
+#include "stoker/comm/job.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/report/page.h"
+#include "stoker/trainer/run_folder.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker {
@@ -60,7 +62,8 @@ class Runner {
         entry.status = "failed";
         entry.error = trial.error;
         log::warn("trial {} cannot run: {}", trial.name, trial.error);
-      } else if (before != earlier.trials.end() && before->status == "finished" && was_run_as(entry, *trial.recipe)) {
+      } else if (before != earlier.trials.end() && before->status == "finished" && was_run_as(entry, *trial.recipe) &&
+                 has_read_inputs_of(entry, trial)) {
         entry.status = "finished";
       }
     }
@@ -70,6 +73,7 @@ class Runner {
     const auto pending = std::ranges::count(log_.trials, "pending", &SweepLog::Trial::status);
     log::info("{} trials, of which {} are left to run", log_.trials.size(), pending);
     log_.write(folder_);
+    make_folder(folder_ / "trials");
     ProgressBar bar;
     double done = 0;
     for (size_t i = 0; i < log_.trials.size() && SignalCatcher::caught() == 0; ++i) {
@@ -78,7 +82,7 @@ class Runner {
       const std::string label = fmt::format("trial {} of {}", i + 1, log_.trials.size());
       bar.draw(done++ / static_cast<double>(pending), label, describe_settings(log_.trials[i]));
       const Stopwatch watch;
-      train(log_.trials[i], *recipe);
+      train(log_.trials[i], sweep_.trials[i], *recipe);
       log::info("{}  {}  {}  in {}", label, describe_settings(log_.trials[i]), describe_result(log_.trials[i]),
                 format_seconds(watch.seconds()));
       log_.write(folder_);
@@ -90,14 +94,14 @@ class Runner {
 
  private:
   static File claim(const fs::path& folder) {
-    for (const char* entry : {SweepLog::kResultsFile, report::kPageFile}) {
-      if (fs::exists(folder / entry) && !SweepLog::is_in(folder) && !fs::exists(folder / "trials")) {
+    for (const char* entry : kSweepEntries) {
+      if (fs::exists(fs::symlink_status(folder / entry)) && !SweepLog::is_in(folder)) {
         throw InputError("{} is not a sweep's folder, and a sweep would overwrite its {}; choose another --out",
                          folder.string(), entry);
       }
     }
-    make_folder(folder / "trials");
-    File lock = File::append(folder / ".lock", 0);
+    make_folder(folder);
+    File lock = File::append(folder / kLockFile, 0);
     if (!lock.lock(/*seconds=*/1))
       throw InputError("another sweep is using {}; wait for it to end, or choose another --out", folder.string());
     return lock;
@@ -113,16 +117,44 @@ class Runner {
            read_file(file, kMaxYamlBytes) == to_yaml(recipe.write());
   }
 
-  void train(SweepLog::Trial& trial, const Recipe& recipe) const {
+  /// Whether the trial's run recorded the data and the initial weights that the trial has now.
+  bool has_read_inputs_of(const SweepLog::Trial& entry, const Sweep::Trial& trial) const {
+    const Json notes = RunFolder::notes_in(file_of(entry, ""));
+    return notes.value("data", Json(false)) == trial.data &&
+           notes.value("initial_weights", Json()) == trial.initial_weights;
+  }
+
+  /// Whether the trial's folder holds a run that cannot be ranked with the others, and must be moved aside.
+  bool is_outdated(const SweepLog::Trial& entry, const Sweep::Trial& trial, const Recipe& recipe) const {
+    const fs::path run = file_of(entry, "");
+    if (!is_run_folder(run) || trial.data.is_null()) return false;
+    const auto holdout_in = [](const Value& value) { return Source{value, ""}.at("data.holdout").value.str(); };
+    const fs::path saved = run / RunFolder::kRecipeFile;
+    if (fs::exists(saved) && holdout_in(read_yaml(saved)) != holdout_in(recipe.write())) return true;
+    // Format 1 has the fingerprint only in checkpoints, which `train` itself compares.
+    const Json notes = RunFolder::notes_in(run);
+    return notes.contains("data") ? !has_read_inputs_of(entry, trial) : !recipe.checkpoint.every;
+  }
+
+  void train(SweepLog::Trial& trial, const Sweep::Trial& planned, const Recipe& recipe) const {
+    std::vector<std::string> command{program_, "train", fs::absolute(file_of(trial, ".yaml")), "--out",
+                                     fs::absolute(file_of(trial, ""))};
+    if (is_outdated(trial, planned, recipe)) {
+      log::info("trial {} had other data, other initial weights or no holdout, so it starts over", trial.name);
+      command.emplace_back("--fresh");
+    }
     write_file_atomically(file_of(trial, ".yaml"), to_yaml(recipe.write()));
     const fs::path log = file_of(trial, ".log");
     fs::remove(log);
-    Process process(
-        {program_, "train", fs::absolute(file_of(trial, ".yaml")), "--out", fs::absolute(file_of(trial, ""))},
-        {.output = log});
+    Process process(command, {.output = log, .environment = Job::standalone_environment()});
     while (!process.poll() && SignalCatcher::caught() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
     process.signal(SIGTERM);
     judge(trial, process.wait(), log);
+    if (trial.status == "finished" && RunFolder::notes_in(file_of(trial, "")).contains("data") &&
+        !has_read_inputs_of(trial, planned)) {
+      trial.status = "outdated";
+      trial.error = "its data or init.from changed during the sweep; run the same command again";
+    }
   }
 
   static std::string describe_settings(const SweepLog::Trial& trial) {
@@ -139,7 +171,7 @@ class Runner {
 
   void publish() {
     write_file_atomically(folder_ / SweepLog::kResultsFile, log_.results_csv(folder_));
-    report::write_page({folder_}, folder_ / report::kPageFile);
+    if (report::may_replace(folder_ / report::kPageFile)) report::write_page({folder_}, folder_ / report::kPageFile);
     since_published_.restart();
   }
 

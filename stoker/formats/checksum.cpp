@@ -18,9 +18,9 @@ Crc32c& Crc32c::add(std::string_view bytes) {
 
 std::string Crc32c::hex() const { return fmt::format("{:08x}", value_); }
 
-Crc32c crc32c_of(const fs::path& path) {
+Crc32c crc32c_of(const File& file) {
   Crc32c crc;
-  File::open(path).stream([&](std::string_view piece) { crc.add(piece); });
+  file.stream([&](std::string_view piece) { crc.add(piece); });
   return crc;
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "stoker/base/files.h"
+
 namespace stoker {
 
 /// A running CRC-32C: fast, and good against accidents.
@@ -18,7 +20,8 @@ class Crc32c {
   uint32_t value_ = 0;
 };
 
-Crc32c crc32c_of(const std::filesystem::path& path);
+Crc32c crc32c_of(const File& file);
+inline Crc32c crc32c_of(const fs::path& path) { return crc32c_of(File::open(path)); }
 
 /// In hexadecimal. For downloads, where the bytes may not be an accident.
 std::string sha256_of(const std::filesystem::path& path);

@@ -42,7 +42,9 @@ bool extract_from_debian(const std::string& package, const std::vector<std::stri
       const auto found = read_archive(
           payload, deb, [&](const std::string& name) { return std::ranges::find(files, name) != files.end(); });
       if (found.size() != files.size()) continue;
-      for (const auto& [name, contents] : found) write_file_atomically(folder / name, contents);
+      for (const auto& [name, contents] : found) {
+        if (!fs::exists(folder / name)) write_file_atomically(folder / name, contents);
+      }
       return true;
     }
   }

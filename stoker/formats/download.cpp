@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <exception>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <thread>
 
 #include "stoker/base/error.h"
@@ -27,13 +29,41 @@ constexpr long kOk = 200;
 constexpr long kPartialContent = 206;
 constexpr long kNothingLeft = 416;
 
+constexpr long kTooManyRequests = 429;
+/// A server that asks for a longer pause than this is given up on.
+constexpr double kLongestPauseSeconds = 600;
+
+struct Request {
+  std::string url;
+  std::string token;
+  int64_t most_bytes = kMaxDataFileBytes;
+};
+
+/// The seconds for which a busy server asks to be left alone, if it says. The hub's header is like
+/// `RateLimit: "resolvers";r=0;t=55`.
+std::optional<double> requested_pause(const Response& response) {
+  if (const auto after = response.headers.find("retry-after"); after != response.headers.end()) {
+    if (const std::optional<double> seconds = parse_number(after->second)) return seconds;
+    if (const time_t date = curl_getdate(after->second.c_str(), nullptr); date > 0)
+      return std::difftime(date, std::time(nullptr));
+  }
+  const auto limit = response.headers.find("ratelimit");
+  if (limit == response.headers.end() || response.status != kTooManyRequests) return std::nullopt;
+  for (const std::string& part : split(limit->second, ';')) {
+    if (trim(part).starts_with("t=")) return parse_number(trim(part).substr(2));
+  }
+  return std::nullopt;
+}
+
 /// One request.
 class Attempt {
  public:
   /// Asks for what `file` lacks, or without one, only for the headers.
-  Attempt(const std::string& url, const std::string& token, File* file)
-      : file_(file), start_(file == nullptr ? 0 : file->size()), label_(url.substr(url.rfind('/') + 1)) {
-    configure(url, token);
+  Attempt(const Request& request, File* file)
+      : file_(file),
+        start_(file == nullptr ? 0 : file->size()),
+        label_(request.url.substr(request.url.rfind('/') + 1)) {
+    configure(request);
     code_ = curl_easy_perform(curl_.get());
     if (failure_) std::rethrow_exception(failure_);
     response_.status = status();
@@ -48,7 +78,7 @@ class Attempt {
                                   CURLE_SEND_ERROR,   CURLE_GOT_NOTHING,        CURLE_HTTP2,
                                   CURLE_HTTP2_STREAM, CURLE_SSL_CONNECT_ERROR};
     if (!is_answered()) return std::ranges::count(kPassing, code_) > 0;
-    return response_.status == 408 || response_.status == 429 || response_.status >= 500;
+    return response_.status == 408 || response_.status == kTooManyRequests || response_.status >= 500;
   }
 
   std::string problem() const {
@@ -57,7 +87,8 @@ class Attempt {
   }
 
  private:
-  void configure(const std::string& url, const std::string& token) {
+  void configure(const Request& request) {
+    const auto& [url, token, most_bytes] = request;
     CURL* curl = curl_.get();
     curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -67,7 +98,7 @@ class Attempt {
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
-    curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, curl_off_t{std::max<int64_t>(1, kMaxDataFileBytes - start_)});
+    curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, curl_off_t{std::max<int64_t>(1, most_bytes - start_)});
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason_.data());
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
@@ -138,27 +169,33 @@ class Attempt {
 };
 
 /// Goes on for as long as attempts get further.
-Response persist(const std::string& url, const std::string& token, File* file) {
+Response persist(const Request& request, File* file) {
+  const std::string& url = request.url;
   int64_t furthest = 0;
   for (int idle = 1;; ++idle) {
-    const Attempt attempt(url, token, file);
+    const Attempt attempt(request, file);
     if (file != nullptr && file->size() > furthest) {
       furthest = file->size();
       idle = 0;
     }
-    if (!attempt.is_worth_repeating() || idle == kMostIdleAttempts) {
+    const double pause = std::max(requested_pause(attempt.response()).value_or(0), 0.25 * (1 << idle));
+    if (!attempt.is_worth_repeating() || idle == kMostIdleAttempts || pause > kLongestPauseSeconds) {
       if (!attempt.is_answered()) throw InputError("cannot download {}: {}", url, attempt.problem());
+      if (attempt.response().status == kTooManyRequests)
+        throw InputError("cannot download {}: the server limits the rate of requests (status 429); try again later",
+                         url);
       return attempt.response();
     }
-    log::warn("{}: {}; trying again", url, attempt.problem());
-    std::this_thread::sleep_for(std::chrono::milliseconds(250 << idle));
+    log::warn("{}: {}; trying again in {}", url, attempt.problem(), format_seconds(pause));
+    std::this_thread::sleep_for(std::chrono::duration<double>(pause));
   }
 }
 
 /// Leaves the file empty if it turns out wrong.
-void complete(File& file, const std::string& url, const std::string& sha256, const std::string& token) {
+void complete(File& file, const Request& request, const std::string& sha256) {
+  const std::string& url = request.url;
   const bool has_leftover = file.size() > 0;
-  const long status = persist(url, token, &file).status;
+  const long status = persist(request, &file).status;
   if (status != kOk && status != kPartialContent && (status != kNothingLeft || file.size() == 0))
     throw InputError("cannot download {}: the server answers with status {}", url, status);
   const std::string found = sha256.empty() ? "" : sha256_of(file.path());
@@ -166,16 +203,17 @@ void complete(File& file, const std::string& url, const std::string& sha256, con
   fs::resize_file(file.path(), 0);
   if (!has_leftover)
     throw InputError("{} is not the published file: its SHA-256 checksum is {}, not {}", url, found, sha256);
-  complete(file, url, sha256, token);
+  complete(file, request, sha256);
 }
 
 }  // namespace
 
-Response fetch_headers(const std::string& url, const std::string& token) { return persist(url, token, nullptr); }
+Response fetch_headers(const std::string& url, const std::string& token) { return persist({url, token}, nullptr); }
 
-void download(const std::string& url, const std::string& sha256, const fs::path& target, const std::string& token) {
+void download(const std::string& url, const std::string& sha256, const fs::path& target, const std::string& token,
+              int64_t most_bytes) {
   const fs::path hidden = target.parent_path() / fmt::format(".{}.download", target.filename().string());
-  File file = File::append(hidden, kMaxDataFileBytes);
+  File file = File::append(hidden, most_bytes);
   file.lock(std::numeric_limits<double>::infinity());
   if (fs::exists(target)) {  // Another process was first.
     fs::remove(hidden);
@@ -185,7 +223,7 @@ void download(const std::string& url, const std::string& sha256, const fs::path&
   log::info("downloading {}{}", url, file.size() > 0 ? ", going on after " + size() : "");
   const Stopwatch watch;
   try {
-    complete(file, url, sha256, token);
+    complete(file, {url, token, most_bytes}, sha256);
   } catch (const InputError&) {
     if (file.size() == 0) fs::remove(hidden);
     throw;

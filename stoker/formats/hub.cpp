@@ -2,7 +2,8 @@
 
 #include <fmt/ranges.h>
 
-#include "stoker/base/error.h"
+#include <limits>
+
 #include "stoker/base/process.h"
 #include "stoker/base/text.h"
 #include "stoker/formats/checksum.h"
@@ -57,21 +58,28 @@ class CachedModel {
                 fmt::format("models--{}", fmt::join(split(model, '/'), "--"))),
         commit_(revision.size() == 40 ? revision : first_word_in(folder_ / "refs" / revision)) {}
 
-  std::optional<fs::path> file(const std::string& name) {
-    if (commit_.empty() || (!fs::exists(snapshot(name)) && !fs::exists(absence(name)))) {
-      if (!is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})) {
-        fetch(name);
-      } else if (commit_.empty()) {
-        throw InputError("hf://{} is not in {}, and HF_HUB_OFFLINE is set; unset it once", model_,
-                         folder_.parent_path().string());
-      }
+  std::optional<fs::path> first_of(const std::vector<std::string>& names) {
+    const bool is_offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+    const auto is_known = [&](const std::string& name) {
+      return !commit_.empty() && (fs::exists(snapshot(name)) || fs::exists(absence(name)));
+    };
+    for (const std::string& name : names) {
+      if (!is_known(name) && !is_offline) fetch(name);
+      if (!commit_.empty() && fs::exists(snapshot(name))) return snapshot(name);
     }
-    return fs::exists(snapshot(name)) ? std::optional(snapshot(name)) : std::nullopt;
+    if (is_offline && !is_known(names.front()) && !fs::exists(unexplained_absence(names.front()))) {
+      throw NotCached("{} of hf://{} is not in {}, and HF_HUB_OFFLINE is set; unset it once", names.front(), model_,
+                      folder_.parent_path().string());
+    }
+    return std::nullopt;
   }
 
  private:
   fs::path snapshot(const std::string& name) const { return folder_ / "snapshots" / commit_ / name; }
   fs::path absence(const std::string& name) const { return folder_ / ".no_exist" / commit_ / name; }
+
+  /// A mirror may not say why it has no such file. Only Stoker trusts this record of that, and only offline.
+  fs::path unexplained_absence(const std::string& name) const { return folder_ / ".stoker-absent" / revision_ / name; }
 
   static void write(const fs::path& path, const std::string& text) {
     make_folder(path.parent_path());
@@ -82,25 +90,36 @@ class CachedModel {
     std::string endpoint = setting({"HF_ENDPOINT"}, "https://huggingface.co");
     while (endpoint.ends_with('/')) endpoint.pop_back();
     const auto url = [&] {
-      return fmt::format("{}/{}/resolve/{}/{}", endpoint, model_, commit_.empty() ? revision_ : commit_, name);
+      const std::string revision = fmt::format("{}", fmt::join(split(revision_, '/'), "%2F"));  // As in refs/pr/1.
+      return fmt::format("{}/{}/resolve/{}/{}", endpoint, model_, commit_.empty() ? revision : commit_, name);
     };
     const auto refusal = [&](long status) {
-      return InputError("cannot get hf://{}: {} answers with status {}. Check the name; a private model needs HF_TOKEN",
-                        model_, url(), status);
+      return InputError(
+          "cannot get hf://{}: {} answers with status {}. Check the name and the revision; a private model needs "
+          "HF_TOKEN",
+          model_, url(), status);
     };
     const Response about = fetch_headers(url(), token());
+    const auto code = about.headers.find("x-error-code");
+    const std::string error = code == about.headers.end() ? "" : code->second;
+    if (about.status == 404 && error.empty()) {
+      if (!commit_.empty()) write(unexplained_absence(name), "");
+      return;
+    }
     const std::string commit = commit_.empty() ? hash_in(about, "x-repo-commit") : commit_;
-    if (commit.empty() || (about.status != 200 && about.status != 404)) throw refusal(about.status);
+    if (commit.empty() || (about.status != 200 && error != "EntryNotFound")) throw refusal(about.status);
     if (commit_.empty()) write(folder_ / "refs" / revision_, commit_ = commit);
-    if (about.status == 404) {
+    if (about.status != 200) {
       write(absence(name), "");
       return;
     }
+
     // Large files are named by their SHA-256, and so can be checked.
     const std::string tag = hash_in(about, about.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
     const fs::path blob = folder_ / "blobs" / (tag.empty() ? sha256_of_text(url()) : tag);
     make_folder(blob.parent_path());
-    if (!fs::exists(blob)) download(url(), tag.size() == 64 ? tag : "", blob, token());
+    if (!fs::exists(blob))
+      download(url(), tag.size() == 64 ? tag : "", blob, token(), std::numeric_limits<int64_t>::max());
     make_folder(snapshot(name).parent_path());
     std::error_code unlinkable;
     fs::create_symlink("../../blobs" / blob.filename(), snapshot(name), unlinkable);
@@ -115,8 +134,9 @@ class CachedModel {
 
 }  // namespace
 
-std::optional<fs::path> hub_file(const std::string& model, const std::string& revision, const std::string& name) {
-  return CachedModel(model, revision).file(name);
+std::optional<fs::path> hub_file(const std::string& model, const std::string& revision,
+                                 const std::vector<std::string>& names) {
+  return CachedModel(model, revision).first_of(names);
 }
 
 }  // namespace stoker

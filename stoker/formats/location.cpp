@@ -8,13 +8,15 @@
 
 namespace stoker {
 
-std::optional<fs::path> Location::file(const std::string& name) const {
+std::optional<fs::path> Location::first_file(const std::vector<std::string>& names) const {
   if (is_on_hub()) {
     const std::vector<std::string> parts = split(text.substr(5), '@');
-    return hub_file(parts.front(), parts.size() > 1 ? parts.back() : "main", name);
+    return hub_file(parts.front(), parts.size() > 1 ? parts.back() : "main", names);
   }
-  const fs::path path = fs::path(text) / name;
-  return fs::is_regular_file(path) ? std::optional(path) : std::nullopt;
+  for (const std::string& name : names) {
+    if (fs::path path = fs::path(text) / name; fs::is_regular_file(path)) return path;
+  }
+  return std::nullopt;
 }
 
 void Codec<Location>::read(const Source& source, const Registry& registry, Location& target) {
@@ -24,7 +26,7 @@ void Codec<Location>::read(const Source& source, const Registry& registry, Locat
     Codec<fs::path>::read(source, registry, path);
     target.text = path;
   } else if (target.text.size() > 300 ||
-             !std::regex_match(target.text, std::regex(R"(hf://(\w[\w.-]*/)?\w[\w.-]*(@\w[\w.-]*)?)"))) {
+             !std::regex_match(target.text, std::regex(R"(hf://(\w[\w.-]*/)?\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?)"))) {
     detail::fail_expected(source, "hf://ORG/NAME, or hf://ORG/NAME@REVISION");
   }
 }

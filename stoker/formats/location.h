@@ -15,7 +15,9 @@ struct Location {
 
   bool is_on_hub() const { return text.starts_with("hf://"); }
   /// A file of the folder or the hub's model; empty if it has none of that name.
-  std::optional<fs::path> file(const std::string& name) const;
+  std::optional<fs::path> file(const std::string& name) const { return first_file({name}); }
+  /// The first of several files that it has.
+  std::optional<fs::path> first_file(const std::vector<std::string>& names) const;
 };
 
 template <>

@@ -2,11 +2,10 @@
 
 #include <functional>
 #include <string>
-#include <vector>
 
-#include "stoker/base/files.h"
+#include "stoker/formats/tables/table.h"
 
-/// Sentences and their translations, from files of any size; see `LineReader`. Pairs with two blank sides are left out.
+/// Sentences and their translations, from files of any size. Pairs with two blank sides are left out.
 namespace stoker {
 
 struct SentencePair {
@@ -17,11 +16,11 @@ struct SentencePair {
 
 using PairHandler = std::function<void(const SentencePair&)>;
 
-/// Line n of one file goes with line n of the other. Blank lines at the end aside, they must have equally many.
-void read_aligned_files(const fs::path& source, const fs::path& target, const PairHandler& handle);
+/// Pairs line n of one file with line n of the other. Blank lines at the end aside, they must have equally many.
+void read_aligned_files(const fs::path& source, const fs::path& target, const Encoding& encoding,
+                        const PairHandler& handle);
 
-/// A pair on each line, with tabs between cells. `columns` are two numbers from 1, or two names in the first line.
-/// All lines must have equally many cells, so that a tab inside a sentence cannot pass for the end of it.
-void read_tabbed_file(const fs::path& path, const std::vector<std::string>& columns, const PairHandler& handle);
+/// Reads a pair from each row of a table. `request` names the source's column and then the target's.
+void read_pair_table(const fs::path& path, const TableRequest& request, const PairHandler& handle);
 
 }  // namespace stoker

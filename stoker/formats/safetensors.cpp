@@ -29,16 +29,17 @@ std::string safetensors_header(const std::vector<TensorEntry>& entries) {
   return std::string(reinterpret_cast<const char*>(&length), kLengthSize) + text;
 }
 
-SafetensorsReader::SafetensorsReader(const fs::path& path) : TensorReader(path), file_(File::open(path)) {
+SafetensorsReader::SafetensorsReader(std::shared_ptr<const File> file)
+    : TensorReader(file->path()), file_(std::move(file)) {
   const auto fail = [&](const std::string& reason) {
-    throw InputError("{} is not a whole safetensors file: {}; get a new copy", path.string(), reason);
+    throw InputError("{} is not a whole safetensors file: {}; get a new copy", path().string(), reason);
   };
-  const int64_t size = file_.size();
+  const int64_t size = file_->size();
   int64_t length = 0;
-  if (size >= kLengthSize) file_.read(0, {reinterpret_cast<char*>(&length), kLengthSize});
+  if (size >= kLengthSize) file_->read(0, {reinterpret_cast<char*>(&length), kLengthSize});
   if (length <= 0 || length > kMaxHeaderBytes || length > size - kLengthSize) fail("it has no valid header");
   std::string text(static_cast<size_t>(length), '\0');
-  file_.read(kLengthSize, text);
+  file_->read(kLengthSize, text);
   if (is_nested_too_deeply(text)) fail("its header is malformed");
 
   const int64_t data_start = kLengthSize + length;
@@ -49,6 +50,10 @@ SafetensorsReader::SafetensorsReader(const fs::path& path) : TensorReader(path),
       const TensorEntry entry{name, fields.at("dtype"), whole_numbers(fields.at("shape"))};
       const int64_t begin = whole_number(fields.at("data_offsets").at(0));
       const int64_t end = whole_number(fields.at("data_offsets").at(1));
+      if (entry.element_size() == 0) {
+        throw InputError("{}: {} has the type {:.20}, which Stoker does not read; convert the weights to BF16 or F32",
+                         path().string(), name, entry.dtype);
+      }
       if (end > size - data_start) fail(fmt::format("it is cut short inside {}", name));
       if (begin < 0 || end < begin || !entry.is_plausible() || entry.byte_size() != end - begin) {
         fail(fmt::format("the type, shape and offsets of {} disagree", name));

@@ -10,12 +10,13 @@ std::string safetensors_header(const std::vector<TensorEntry>& entries);
 /// No tensor that it lists is larger than the file.
 class SafetensorsReader final : public TensorReader {
  public:
-  explicit SafetensorsReader(const fs::path& path);
+  explicit SafetensorsReader(const fs::path& path) : SafetensorsReader(std::make_shared<File>(File::open(path))) {}
+  explicit SafetensorsReader(std::shared_ptr<const File> file);
 
  private:
-  void read_at(size_t number, std::span<char> buffer) const override { file_.read(offsets_[number], buffer); }
+  void read_at(size_t number, std::span<char> buffer) const override { file_->read(offsets_[number], buffer); }
 
-  File file_;
+  std::shared_ptr<const File> file_;
   std::vector<int64_t> offsets_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
+#include "stoker/base/unicode.h"
 #include "stoker/formats/archive.h"
 #include "stoker/formats/pickle.h"
 

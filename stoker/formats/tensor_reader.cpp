@@ -3,14 +3,16 @@
 #include <algorithm>
 
 #include "stoker/formats/safetensors.h"
+#include "stoker/formats/shards.h"
 #include "stoker/formats/state_dict.h"
 
 namespace stoker {
 
 int64_t TensorEntry::element_size() const {
   static const std::map<std::string, int64_t> kSizes{
-      {"F64", 8}, {"I64", 8},  {"U64", 8}, {"F32", 4}, {"I32", 4}, {"U32", 4},  {"F16", 2},
-      {"I16", 2}, {"BF16", 2}, {"U16", 2}, {"I8", 1},  {"U8", 1},  {"BOOL", 1},
+      {"F64", 8},  {"I64", 8}, {"U64", 8},     {"F32", 4},     {"I32", 4},     {"U32", 4},
+      {"F16", 2},  {"I16", 2}, {"BF16", 2},    {"U16", 2},     {"I8", 1},      {"U8", 1},
+      {"BOOL", 1}, {"C64", 8}, {"F8_E4M3", 1}, {"F8_E5M2", 1}, {"F8_E8M0", 1},
   };
   const auto size = kSizes.find(dtype);
   return size == kSizes.end() ? 0 : size->second;
@@ -31,9 +33,8 @@ int64_t TensorEntry::byte_size() const {
 }
 
 std::unique_ptr<TensorReader> TensorReader::open(const fs::path& path) {
-  const File file = File::open(path);
-  std::string start(static_cast<size_t>(std::min<int64_t>(file.size(), 9)), '\0');
-  file.read(0, start);
+  if (is_shard_index(path)) return open_shards(path);
+  const std::string start = File::open(path).read_up_to(0, 9);
   // A safetensors file starts with a length, which may be anything, and then a brace.
   const bool is_pytorchs = !start.ends_with('{') && (start.starts_with("PK\3\4") || start.starts_with('\x80'));
   return is_pytorchs ? open_state_dict(path) : std::make_unique<SafetensorsReader>(path);

@@ -30,7 +30,7 @@ class TensorReader {
  public:
   virtual ~TensorReader() = default;
 
-  /// A safetensors file or a PyTorch state dict, told apart by their content.
+  /// Opens a safetensors file or a PyTorch state dict, told apart by their content, or the index of a sharded model.
   static std::unique_ptr<TensorReader> open(const fs::path& path);
 
   const fs::path& path() const { return path_; }

@@ -1,35 +1,61 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
-#include "stoker/formats/byte_stream.h"
+#include "stoker/base/files.h"
+#include "stoker/formats/encoding.h"
 
-/// Text as editors and spreadsheets save it: gzipped or not, with any line ending, in UTF-8 or, with a byte-order
-/// mark, UTF-16. It comes out as UTF-8 without the mark.
 namespace stoker {
 
+/// The most that a line may hold, and a file that is read whole.
 inline constexpr int64_t kMaxTextBytes = 1'000'000'000;
 
-/// A whole file, with `\n` between lines. One that is not Unicode is read as Windows-1252, which Excel writes.
-std::string read_text(const fs::path& path);
-
-/// A file of any size, a line at a time. A line that is not Unicode is refused by number.
+/// Reads text of any size, a line at a time, as UTF-8 without byte-order marks. All text that Stoker reads comes
+/// through this class. A line that is invalid in its encoding is refused with its number.
 ///
-/// Only line feeds end lines, so that a carriage return or U+2028 inside a sentence does not split it. The exception
-/// is a file with no line feed for 64 kB after its first carriage return.
+/// A line feed ends a line, with or without carriage returns before it. A lone carriage return is part of its line, so
+/// that a stray one cannot split a sentence, unless most lines in the first 64 kB end that way.
 class LineReader {
  public:
-  explicit LineReader(const fs::path& path);
+  /// Returns the next bytes, or none at the end.
+  using ReadBytes = std::function<std::string()>;
 
+  /// Reads a file, which is unpacked on the way if it is gzip.
+  explicit LineReader(const fs::path& path, const Encoding& encoding = {});
+  /// Reads a stream, which errors call `name`. It asks for more bytes only when it has no whole line left.
+  LineReader(std::string name, ReadBytes read, const Encoding& encoding);
+
+  /// Returns the next line without its end.
   std::optional<std::string> next();
+  /// Whether `next` can return a line without reading more.
+  bool has_line_ready() const { return find_end(start_) != std::string::npos; }
+
+  const std::string& name() const { return name_; }
+  /// The number, from 1, of the line that `next` returned last.
+  int64_t number() const { return number_; }
 
  private:
-  ByteStream stream_;
+  size_t find_end(size_t from) const;
+  /// Appends a piece to the buffer, and returns false at the end.
+  bool fill();
+  [[noreturn]] void refuse_line(std::string_view problem) const;
+
+  std::string name_;
+  ReadBytes read_;
+  Encoding encoding_;
+  std::optional<TextDecoder> decoder_;
   std::string buffer_;
   size_t start_ = 0;
-  char ending_ = '\n';
   int64_t number_ = 0;
+  std::optional<bool> ends_at_returns_;  // Decided by the first piece that has a line end.
+  bool follows_return_ = false;
+  bool is_at_end_ = false;
+  bool is_invalid_ = false;  // An invalid byte follows the buffer.
 };
+
+/// Returns a whole Unicode file with `\n` after each line. A file of more than `limit` bytes is refused.
+std::string read_text(const fs::path& path, int64_t limit = kMaxTextBytes);
 
 }  // namespace stoker

@@ -10,6 +10,7 @@
 #include "stoker/base/error.h"
 #include "stoker/base/files.h"
 #include "stoker/base/text.h"
+#include "stoker/formats/text_file.h"
 
 namespace stoker {
 namespace {
@@ -113,10 +114,8 @@ class StallWatch final : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
-/// Mends what yaml-cpp would trip over: lone carriage returns, and the no-break spaces of text from a web page.
+/// Replaces the no-break spaces of text from a web page, which yaml-cpp would take for part of a key.
 std::string mended(std::string text) {
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  if (!is_utf8(text) || text.find('\0') != std::string::npos) return text;  // UTF-16, which yaml-cpp decodes.
   for (size_t at = 0; (at = text.find(kNoBreakSpace, at)) != std::string::npos;)
     text.replace(at, kNoBreakSpace.size(), " ");
   return text;
@@ -167,7 +166,7 @@ Value parse_yaml(const std::string& text, const std::string& name, const fs::pat
 }
 
 Value read_yaml(const fs::path& path) {
-  return parse_yaml(read_file(path, kMaxYamlBytes), path.string(), fs::absolute(path).parent_path());
+  return parse_yaml(read_text(path, kMaxYamlBytes), path.string(), fs::absolute(path).parent_path());
 }
 
 Value parse_override(std::string_view assignment) {

@@ -207,7 +207,7 @@ class ClassificationHead : public Heads {
 
  private:
   std::shared_ptr<nn::Linear> classifier_;
-  nn::DropoutSite dropout_{"classifier", shape_.dropout};
+  nn::DropoutSite dropout_{"classifier", shape_.classifier_dropout.value_or(shape_.dropout)};
 };
 
 /// Files from over the years differ in their names for the same tensors.
@@ -262,8 +262,11 @@ std::unique_ptr<Model> BertOptions::build(const Model::Context& context) const {
   } else {
     add("", std::make_shared<ClassificationHead>(shape, std::ssize(text.classes)));
   }
-  model->import_rules = {current_name,
-                         {"bert.pooler", "cls.predictions", "cls.seq_relationship", "classifier", "qa_outputs"}};
+  model->import_rules = {
+      .rename = current_name,
+      .heads = {"bert.pooler", "cls.predictions", "cls.seq_relationship", "classifier", "qa_outputs"},
+      .class_head = "classifier",
+      .token_table = "bert.embeddings.word_embeddings.weight"};
   return model;
 }
 

@@ -1,16 +1,19 @@
 #include "stoker/models/bert_options.h"
 
+#include "stoker/text/tokenizer_files.h"
+
 namespace stoker {
 namespace {
 
 /// Our options, and their names in a `config.json`.
-constexpr std::array<std::pair<const char*, const char*>, 13> kConfigKeys{{
+constexpr std::array<std::pair<const char*, const char*>, 14> kConfigKeys{{
     {"layers", "num_hidden_layers"},
     {"hidden", "hidden_size"},
     {"heads", "num_attention_heads"},
     {"feed_forward", "intermediate_size"},
     {"dropout", "hidden_dropout_prob"},
     {"attention_dropout", "attention_probs_dropout_prob"},
+    {"classifier_dropout", "classifier_dropout"},
     {"positions", "position_embedding_type"},
     {"max_positions", "max_position_embeddings"},
     {"relative_reach", "relative_reach"},
@@ -30,6 +33,9 @@ void BertOptions::describe(Fields& fields) {
   fields.add("feed_forward", feed_forward, "By default 4 × hidden").at_least(1).at_most(1 << 20);
   fields.add("dropout", dropout, "The share of activations that training zeroes").at_least(0).below(1);
   fields.add("attention_dropout", attention_dropout, "The same for attention; by default as dropout")
+      .at_least(0)
+      .below(1);
+  fields.add("classifier_dropout", classifier_dropout, "The same before a classifier; by default as dropout")
       .at_least(0)
       .below(1);
   fields.add("positions", positions, "A table for places in the text, or one in each layer for distances");
@@ -58,11 +64,22 @@ void BertOptions::complete() {
   feed_forward = feed_forward.value_or(4 * width);
 }
 
-Value bert_options_in(const Json& config, const std::string& place) {
-  for (const auto& [key, needed] : {std::pair{"model_type", "bert"}, {"hidden_act", "gelu"}}) {
-    if (config.value(key, Json(needed)) != needed)
-      throw InputError("{}: {} must be {}; got {}. Choose a BERT model", place, key, needed, config[key].dump());
+void check_bert_config(const Json& config, const std::string& place, bool is_pretraining) {
+  Json needed = {{"model_type", "bert"},
+                 {"hidden_act", "gelu"},
+                 {"is_decoder", false},
+                 {"add_cross_attention", false},
+                 {"pruned_heads", Json::object()}};
+  if (is_pretraining) needed["tie_word_embeddings"] = true;
+  for (const auto& [key, value] : needed.items()) {
+    if (const Json given = config.value(key, Json()); !given.is_null() && given != value)
+      throw InputError("{}: {} must be {}; got {:.100}. Choose a plain BERT model", place, key, value.dump(),
+                       dump(given));
   }
+}
+
+Value bert_options_in(const Json& config, const std::string& place) {
+  check_bert_config(config, place, /*is_pretraining=*/false);
   Value options = Value::map();
   for (const auto& [ours, theirs] : kConfigKeys) {
     const Json given = config.value(theirs, Json());
@@ -87,17 +104,15 @@ std::map<std::string, std::string> hugging_face_files(const Json& model, const T
   if (config["attention_probs_dropout_prob"].is_null()) config["attention_probs_dropout_prob"] = model.at("dropout");
   for (const char* rate : {"hidden_dropout_prob", "attention_probs_dropout_prob"})
     config[rate] = config[rate].get<double>();
+  if (Json& rate = config["classifier_dropout"]; rate.is_number()) rate = rate.get<double>();
   if (model.at("positions") == "absolute") config.erase("relative_reach");
   for (size_t i = 0; i < text.classes.size(); ++i) {
     config["id2label"][std::to_string(i)] = text.classes[i];
     config["label2id"][text.classes[i]] = i;
   }
-  const Json tokenizer = {{"tokenizer_class", "BertTokenizer"},
-                          {"do_lower_case", text.tokenizer->lowercases()},
-                          {"model_max_length", text.max_length}};
-  return {{"config.json", dump(config, 2) + "\n"},
-          {"tokenizer_config.json", dump(tokenizer, 2) + "\n"},
-          {"vocab.txt", text.tokenizer->vocabulary()}};
+  std::map<std::string, std::string> files = tokenizer_files(*text.tokenizer, text.max_length);
+  files["config.json"] = dump(config, 2) + "\n";
+  return files;
 }
 
 }  // namespace stoker

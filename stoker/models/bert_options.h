@@ -32,6 +32,7 @@ struct BertOptions {
   std::optional<int64_t> feed_forward;
   double dropout = 0.1;
   std::optional<double> attention_dropout;
+  std::optional<double> classifier_dropout;
   Positions positions = Positions::kAbsolute;
   int64_t max_positions = 512;
   int64_t relative_reach = 16;
@@ -47,6 +48,10 @@ struct BertOptions {
 
 /// The options that a Hugging Face `config.json` stands for, as part of a recipe. `place` is for errors.
 Value bert_options_in(const Json& config, const std::string& place);
+
+/// Refuses a setting in a `config.json` that would change the result and that our BERT does not have. `is_pretraining`
+/// says whether the run uses the head that predicts masked tokens.
+void check_bert_config(const Json& config, const std::string& place, bool is_pretraining);
 
 /// The files besides the weights that transformers loads a model from, given the `model` of a saved recipe.
 std::map<std::string, std::string> hugging_face_files(const Json& model, const TextSchema& text);

@@ -5,26 +5,36 @@
 #include <algorithm>
 
 #include "stoker/base/log.h"
+#include "stoker/models/class_rows.h"
 
 namespace stoker {
 namespace {
 
-TensorSources rename(const TensorReader& reader, const Model& model, const NamedTensors& targets) {
-  const auto has_target = [&](const std::string& prefix) {
-    return std::ranges::any_of(targets, [&](const auto& target) { return target.first.starts_with(prefix); });
-  };
-  // What DistributedDataParallel and torch.compile put before every name.
-  std::vector<std::string> wrappers{"module.", "_orig_mod.", "module."};
-  std::erase_if(wrappers, has_target);
-
+TensorSources renamed(const TensorReader& reader, const Model& model, size_t prefix_size) {
   TensorSources sources;
   for (const TensorEntry& entry : reader.entries()) {
-    std::string name = entry.name;
-    for (const std::string& wrapper : wrappers) name.erase(0, name.starts_with(wrapper) ? wrapper.size() : 0);
-    name = model.import_rules.rename(name);
-    if (!name.empty() && (name == entry.name || !sources.contains(name))) sources[name] = &entry;
+    const std::string own = entry.name.substr(prefix_size);
+    const std::string name = model.import_rules.rename(own);
+    if (!name.empty() && (name == own || !sources.contains(name))) sources[name] = &entry;
   }
   return sources;
+}
+
+/// Wrappers such as DistributedDataParallel, torch.compile and Lightning put their own names before every tensor's.
+/// This drops as much of a shared prefix as makes the most names fit.
+TensorSources find_sources(const TensorReader& reader, const Model& model, const NamedTensors& targets) {
+  const auto count_fitting = [&](const TensorSources& sources) {
+    return std::ranges::count_if(targets, [&](const auto& target) { return sources.contains(target.first); });
+  };
+  TensorSources best = renamed(reader, model, 0);
+  const std::string first = reader.entries().empty() ? "" : reader.entries().front().name;
+  for (size_t dot = first.find('.'); dot != std::string::npos; dot = first.find('.', dot + 1)) {
+    const auto has_prefix = [&](const TensorEntry& entry) { return entry.name.starts_with(first.substr(0, dot + 1)); };
+    if (!std::ranges::all_of(reader.entries(), has_prefix)) break;
+    if (TensorSources sources = renamed(reader, model, dot + 1); count_fitting(sources) > count_fitting(best))
+      best = std::move(sources);
+  }
+  return best;
 }
 
 void leave_out(const Patterns& patterns, NamedTensors& targets, TensorSources& sources) {
@@ -33,7 +43,53 @@ void leave_out(const Patterns& patterns, NamedTensors& targets, TensorSources& s
   std::erase_if(sources, is_selected);
 }
 
-/// A head carries over whole, or not at all.
+/// Takes the class head out of `targets` and `sources` and returns its feed, unless it can be copied row for row.
+TensorFeed match_class_head(const Model& model, const TensorReader& reader, const ImportOptions& options,
+                            NamedTensors& targets, TensorSources& sources) {
+  const Model::ImportRules& rules = model.import_rules;
+  if (rules.heads.empty() || options.classes.empty()) return {};
+  const std::string& head = rules.class_head.empty() ? rules.heads.back() : rules.class_head;
+  std::vector<nn::Parameter> parameters = model.parameters();
+  std::erase_if(parameters, [&](const nn::Parameter& parameter) { return !selects({head}, parameter.name); });
+  const auto has_rows_to_match = [&](const nn::Parameter& parameter) {
+    std::vector<int64_t> shape = parameter.whole_shape;
+    if (shape.empty() || shape.front() != std::ssize(options.classes) || !sources.contains(parameter.name))
+      return false;
+    shape.front() = std::ssize(options.file_classes);
+    return shape == sources.at(parameter.name)->shape;
+  };
+  if (options.has_foreign_head) {
+    log::info("{} starts with new weights, because the file's head was trained for another kind of task", head);
+    leave_out({head}, targets, sources);
+    return {};
+  }
+  if (parameters.empty() || !std::ranges::all_of(parameters, has_rows_to_match)) return {};
+  const std::optional<std::vector<int64_t>> rows = match_classes(head, options.classes, options.file_classes);
+  if (!rows) return {};
+
+  TensorFeed feed;
+  for (const nn::Parameter& parameter : parameters) {
+    if (std::ranges::max(*rows) < 0) break;
+    feed[parameter.name] = [&reader, parameter, rows = *rows, entry = sources.at(parameter.name), seed = options.seed] {
+      at::Tensor ours = at::empty(parameter.whole_shape, at::kFloat);
+      if (parameter.initializer) {
+        parameter.initializer->fill(ours, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape, {});
+      } else {
+        ours.copy_(parameter.tensor.detach()).nan_to_num_();  // Under ZeRO 3 the module holds no values.
+      }
+      const at::Tensor theirs = load_tensor(reader, *entry);
+      for (int64_t i = 0; const int64_t row : rows) {
+        if (row >= 0) ours[i].copy_(theirs[row]);
+        ++i;
+      }
+      return ours;
+    };
+  }
+  leave_out({head}, targets, sources);
+  return feed;
+}
+
+/// Any other head carries over whole, or not at all.
 void settle_heads(const std::vector<std::string>& heads, NamedTensors& targets, TensorSources& sources) {
   std::map<std::string, std::vector<std::string>> notes;
   for (const std::string& head : heads) {
@@ -54,21 +110,23 @@ void settle_heads(const std::vector<std::string>& heads, NamedTensors& targets, 
 
 }  // namespace
 
-TensorFeed import_weights(const Model& model, const TensorReader& reader, const Patterns& ignored) {
+TensorFeed import_weights(const Model& model, const TensorReader& reader, const ImportOptions& options) {
   NamedTensors targets = model.outline();
-  TensorSources sources = rename(reader, model, targets);
+  TensorSources sources = find_sources(reader, model, targets);
 
   std::vector<std::string> names;
   for (const auto& [name, tensor] : targets) names.push_back(name);
   for (const auto& [name, entry] : sources) names.push_back(name);
-  refuse_idle_patterns(ignored, "ignore", names);
-  leave_out(ignored, targets, sources);
+  refuse_idle_patterns(options.ignored, "ignore", names);
+  leave_out(options.ignored, targets, sources);
+  TensorFeed feed = match_class_head(model, reader, options, targets, sources);
   settle_heads(model.import_rules.heads, targets, sources);
   // Older files lack this counter, which nothing depends on.
   std::erase_if(targets, [&](const auto& target) {
     return target.first.ends_with("num_batches_tracked") && !sources.contains(target.first);
   });
-  return feed_for(targets, reader, sources, "name the model that wrote it, or leave these out with init.ignore");
+  feed.merge(feed_for(targets, reader, sources, "name the model that wrote it, or leave these out with init.ignore"));
+  return feed;
 }
 
 }  // namespace stoker

@@ -61,8 +61,23 @@ bool Model::is_frozen_statistic(const at::Tensor& buffer) const {
 }
 
 void Model::assign(const TensorFeed& feed) const {
-  for (const auto& [name, tensor] : state()) {
-    if (feed.contains(name)) tensor.set_data(feed.at(name)().to(tensor.options()));
+  const at::NoGradGuard no_gradients;
+  for (const auto& [name, buffer] : buffers()) {
+    if (feed.contains(name)) buffer.copy_(feed.at(name)());
+  }
+  for (const nn::Parameter& parameter : parameters()) {
+    if (!feed.contains(parameter.name)) continue;
+    const at::Tensor& tensor = parameter.tensor;
+    if (nn::is_placeholder(tensor)) tensor.set_data(at::empty(tensor.sizes(), tensor.options()));
+    tensor.copy_(parameter.slice.of(feed.at(parameter.name)()));
+  }
+  for (const Block& block : blocks_) {
+    for (const auto& module : block.module->named_modules(block.prefix)) {
+      auto* layer = dynamic_cast<nn::Layer*>(module.value().get());
+      for (const std::string& own : module.value()->named_parameters(/*recurse=*/false).keys()) {
+        if (layer != nullptr && feed.contains(join_keys(module.key(), own))) layer->note_loaded(own);
+      }
+    }
   }
 }
 

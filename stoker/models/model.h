@@ -44,6 +44,10 @@ class Model {
     std::function<std::string(std::string)> rename = [](std::string name) { return name; };
     /// Modules that serve one task. Those that the file has and we do not are dropped, and ours may start afresh.
     std::vector<std::string> heads;
+    /// The one of `heads` whose tensors have a row for each class. By default, the last.
+    std::string class_head;
+    /// The parameter that has a row for each token of the vocabulary, if there is one.
+    std::string token_table;
   };
 
   ImportRules import_rules;
@@ -71,7 +75,8 @@ class Model {
   /// before making an engine. An `OptionError` is for the key `freeze`.
   void freeze(const Patterns& patterns);
   bool is_frozen_statistic(const at::Tensor& buffer) const;
-  /// For a model without an engine: gives the tensors that the feed has memory of their own, with its values.
+  /// Gives the tensors that the feed has its values, and memory if they have none yet. An engine keeps those values,
+  /// whether it is made before or after this call.
   void assign(const TensorFeed& feed) const;
 
   std::vector<nn::Parameter> parameters() const;

@@ -95,6 +95,7 @@ void add_blocks(Model& model, const Network& network) {
                },
                borrowed});
   };
+  model.import_rules.token_table = "model.shared.weight";
   add("model.shared", network.embedding, [](auto& embedding, PackedPairs& pairs) {
     pairs.source = embedding.embed({pairs.source, pairs.source_offsets}, "source");
   });

@@ -37,4 +37,8 @@ struct TransformerOptions {
 /// The files besides the weights that transformers loads a model from, given the `model` of a saved recipe.
 std::map<std::string, std::string> hugging_face_files(const Json& model, const PairSchema& pairs);
 
+/// The options that such a `config.json` stands for, as part of a recipe; none if the config is empty. A setting that
+/// our model does not have is refused. `place` is for errors.
+Value transformer_options_in(const Json& config, const std::string& place);
+
 }  // namespace stoker

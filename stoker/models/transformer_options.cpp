@@ -57,4 +57,30 @@ std::map<std::string, std::string> hugging_face_files(const Json& model, const P
   return files;
 }
 
+Value transformer_options_in(const Json& config, const std::string& place) {
+  Value options = Value::map();
+  if (config.empty()) return options;
+  const bool is_pre = config.value("model_type", Json()) == "pegasus";
+  const Json heads = config.value("encoder_attention_heads", Json());
+  const Json needed = {{"model_type", is_pre ? "pegasus" : "marian"},
+                       {"activation_function", "relu"},
+                       {"scale_embedding", true},
+                       {"decoder_attention_heads", heads}};
+  for (const auto& [key, value] : needed.items()) {
+    if (const Json given = config.value(key, Json()); given != value)
+      throw InputError("{}: {} must be {}; got {:.100}. Choose a translation model that Stoker exported", place, key,
+                       value.dump(), dump(given));
+  }
+  options.set("norm", Value::scalar(is_pre ? "pre" : "post"));
+  for (const auto& [ours, theirs] : {std::pair{"layers", "encoder_layers"},
+                                     {"decoder_layers", "decoder_layers"},
+                                     {"hidden", "d_model"},
+                                     {"heads", "encoder_attention_heads"},
+                                     {"feed_forward", "encoder_ffn_dim"}}) {
+    if (config.contains(theirs)) options.set(ours, Value::scalar(dump(config[theirs])));
+  }
+  for (Value& option : options.items) option.origin.place = place;
+  return options;
+}
+
 }  // namespace stoker

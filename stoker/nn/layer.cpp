@@ -16,6 +16,10 @@ at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options) 
       .fill_(std::numeric_limits<float>::quiet_NaN());
 }
 
+bool is_placeholder(const at::Tensor& tensor) {
+  return tensor.dim() > 0 && std::ranges::count(tensor.strides(), 0) == tensor.dim();
+}
+
 void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef whole_shape, const Slice& slice) const {
   if (kind == Kind::kConstant || target.is_meta()) {
     target.fill_(scale);
@@ -38,6 +42,7 @@ void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef 
 void Layer::describe(const std::string& name, Parameter& parameter) const {
   if (const auto found = declared_.find(name); found != declared_.end())
     std::tie(parameter.initializer, parameter.purpose, parameter.whole_shape, parameter.slice) = found->second;
+  parameter.is_loaded = loaded_.contains(name) && !is_placeholder(parameter.tensor);
 }
 
 at::Tensor Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose,

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct Slice {
 
 /// A tensor with that shape and one element of memory, which is NaN.
 at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options);
+bool is_placeholder(const at::Tensor& tensor);
 
 /// How a parameter starts out.
 struct Initializer {
@@ -57,7 +59,8 @@ struct Parameter {
   std::optional<Initializer> initializer;  ///< Empty if the tensor already has its values.
   Purpose purpose;
   std::vector<int64_t> whole_shape = tensor.sizes().vec();
-  Slice slice;  ///< What `tensor` is of the whole.
+  Slice slice;             ///< What `tensor` is of the whole.
+  bool is_loaded = false;  ///< Whether the tensor has been given values that take the place of the initializer's.
 
   bool is_split() const { return tensor.sizes() != whole_shape; }
   /// Our convolutions' weights are, as oneDNN and cuDNN both read that fastest. A stock module's keep their order, on
@@ -72,6 +75,9 @@ class Layer : public torch::nn::Module {
   /// Fills in what was declared of the layer's own parameter of that name.
   void describe(const std::string& name, Parameter& parameter) const;
 
+  /// Notes that the layer's own parameter of that name has been given values, which an engine must keep.
+  void note_loaded(const std::string& name) { loaded_.insert(name); }
+
   /// Whether the layer talks to other ranks, so that all must run it, with samples or without.
   virtual bool joins_ranks() const { return false; }
 
@@ -82,6 +88,7 @@ class Layer : public torch::nn::Module {
 
  private:
   std::map<std::string, std::tuple<Initializer, Purpose, std::vector<int64_t>, Slice>> declared_;
+  std::set<std::string> loaded_;
 };
 
 /// The parameters of any module and those inside it, with `prefix` before their names.

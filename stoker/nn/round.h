@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "stoker/base/random.h"
 #include "stoker/kernels/ops.h"
 
@@ -8,8 +10,8 @@ namespace stoker::nn {
 /// What layers may know of the samples that are passing through them. The engine sets it with `Scoped<Round>`.
 struct Round {
   kernels::SharedBatch batch;
-  Random random{0};          ///< The step's.
-  int64_t first_sample = 0;  ///< Its place in the step's whole batch. The others follow it.
+  std::optional<Random> random;  ///< The step's. It is empty outside an engine.
+  int64_t first_sample = 0;      ///< Its place in the step's whole batch. The others follow it.
 
   /// Null outside a round, and in a group of one.
   static const kernels::SharedBatch* shared_batch() {

@@ -13,7 +13,10 @@ kernels::Dropout DropoutSite::draw(const torch::nn::Module& owner, const at::Ten
                                    const at::Tensor& rows) const {
   if (rate == 0 || !owner.is_training()) return {};
   const Round& round = Scoped<Round>::current();
-  const Random site = round.random.fork(name);
+  // Outside an engine, each call takes a new key from LibTorch's generator, as stock dropout does.
+  const Random step =
+      round.random ? *round.random : Random(static_cast<uint64_t>(at::empty({}, at::kLong).random_().item<int64_t>()));
+  const Random site = step.fork(name);
   const auto starts = offsets.accessor<int64_t, 1>();
   const at::Tensor keys = at::empty({starts[starts.size(0) - 1]}, at::kLong);
   auto* key = keys.data_ptr<int64_t>();

@@ -17,7 +17,7 @@ int64_t round_up(int64_t size, int64_t multiple) { return ceil_div(size, multipl
 
 /// Gives a parameter the memory `place`, and its first values.
 void settle(const nn::Parameter& parameter, const at::Tensor& place, uint64_t seed) {
-  if (parameter.initializer) {
+  if (parameter.initializer && !parameter.is_loaded) {
     parameter.initializer->fill(place, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape,
                                 parameter.slice);
   } else {
@@ -76,7 +76,8 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
       entries_.push_back({parameter, custody});
     } else {
       const auto order = parameter.is_channels_last() ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
-      settle(parameter, at::empty(tensor.sizes(), options, order), seed);
+      const auto type = tensor.is_floating_point() ? options.dtype() : tensor.dtype();
+      settle(parameter, at::empty(tensor.sizes(), options.dtype(type), order), seed);
     }
   }
 

@@ -83,6 +83,7 @@ struct InverseSqrtScheduleOptions : DecayOptions {
 
 struct PlateauScheduleOptions : FallingScheduleOptions {
   static constexpr auto kName = "plateau";
+  static constexpr bool kNeedsValidation = true;
   static constexpr auto kHelp = "Multiplies the rate by a factor when a metric stops improving";
 
   WatchOptions watch;

@@ -44,10 +44,9 @@ Json describe(const Entry& entry, bool from_recipe, size_t points) {
               {"metrics", log.metrics},      {"outcome", log.outcome},
               {"times", log.time_split},     {"steps", log.steps.json()},
               {"epochs", log.epochs.json()}, {"evaluations", log.evaluations.json()}};
-  if (fs::exists(entry.run / kReviewFile)) {
-    const Json review = parse_json(read_file(entry.run / kReviewFile, 1'000'000'000));
-    if (review.is_object()) run["review"] = review;
-  }
+  run["step"] = log.step;
+  run["checkpoint"] = log.best_checkpoint;
+  if (log.review.is_object()) run["review"] = log.review;
   return run;
 }
 
@@ -64,7 +63,7 @@ void rank(std::vector<Json>& runs, const std::string& metric, bool lower_is_bett
     const double score = run["outcome"].value(metric, std::nan(""));
     const std::string status = run["status"];
     const bool is_ranked = !std::isnan(score) && (status == "finished" || status.empty());
-    return is_ranked ? score * (lower_is_better ? 1 : -1) : HUGE_VAL;
+    return ranking_key(is_ranked ? score : std::nan(""), lower_is_better, run["outcome"].value("loss", std::nan("")));
   });
   for (size_t i = kMostPictured; i < runs.size(); ++i) runs[i].erase("review");
 }
@@ -80,7 +79,16 @@ std::string render(const Json& data) {
 
 }  // namespace
 
+bool may_replace(const fs::path& target) {
+  if (!fs::exists(fs::symlink_status(target))) return true;
+  return fs::is_regular_file(target) &&
+         File::open(target).read_up_to(0, 1000).find("<title>Stoker report</title>") != std::string::npos;
+}
+
 void write_page(const std::vector<fs::path>& folders, const fs::path& target) {
+  if (!may_replace(target))
+    throw InputError("{} is in the way, and is not a page that Stoker wrote; move it, or choose another --out",
+                     target.string());
   std::vector<Entry> entries;
   std::optional<SweepLog> sweep;
   const auto name_of = [](const fs::path& folder) { return resolve_path(folder.string()).filename().string(); };

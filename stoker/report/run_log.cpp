@@ -6,6 +6,7 @@
 #include <set>
 
 #include "stoker/base/error.h"
+#include "stoker/report/best_checkpoint.h"
 
 namespace stoker::report {
 namespace {
@@ -38,6 +39,12 @@ std::vector<std::string> metrics_in(const fs::path& run) {
     }
   });
   return names;
+}
+
+/// Returns a JSON file's object, or an empty one if the file is absent or damaged.
+Json object_in(const fs::path& file) {
+  const Json object = fs::exists(file) ? parse_json(read_file(file, 1'000'000'000)) : Json();
+  return object.is_object() ? object : Json::object();
 }
 
 /// Adds up the lines that cover training once.
@@ -121,6 +128,10 @@ Json Curve::json() const {
 RunLog::RunLog(const fs::path& run, size_t points) : steps(points), epochs(points), evaluations(points) {
   std::vector<std::string> fields = metrics = metrics_in(run);
   fields.insert(fields.end(), {"step", "elapsed", "lr", "samples_per_second", "peak_memory_bytes"});
+  const std::optional<fs::path> best = find_best_checkpoint(run);
+  const Json best_state = best ? object_in(*best / "state.json") : Json::object();
+  if (best) best_checkpoint = best->filename();
+  Json best_evaluation;
   Json last_evaluation;
   Json last_training;
   Costs whole_epochs;
@@ -128,6 +139,7 @@ RunLog::RunLog(const fs::path& run, size_t points) : steps(points), epochs(point
   for_each_line(run, [&](const Json& line) {
     if (line["split"] == "eval") {
       evaluations.add(last_evaluation = line, fields);
+      if (line.value("step", Json()) == best_state.value("step", Json(-1))) best_evaluation = line;
     } else if (line.value("scope", Json()) == "epoch") {
       epochs.add(last_training = line, fields);
       whole_epochs.add(line);
@@ -138,8 +150,15 @@ RunLog::RunLog(const fs::path& run, size_t points) : steps(points), epochs(point
     }
   });
 
-  for (const std::string& metric : metrics)
-    outcome[metric] = number(last_evaluation.is_null() ? last_training : last_evaluation, metric);
+  // The checkpoint's own record counts first, since a resume may have cut the line of its step from the log.
+  if (best_state.contains("evaluation")) best_evaluation = best_state["evaluation"];
+  const Json& latest = last_evaluation.is_null() ? last_training : last_evaluation;
+  const Json& result = best ? best_evaluation : latest;
+  for (const std::string& metric : metrics) outcome[metric] = number(result, metric);
+  if (result.contains("step") && result["step"].is_number_integer()) step = result["step"];
+  review = result.contains("review") ? result["review"] : object_in(run / kReviewFile);
+  if (!result.contains("review") && review.value("step", Json()) != step) review = nullptr;
+
   if (costs.totals.empty()) return;
   auto& totals = costs.totals;
   totals["samples_per_second"] = totals["samples"] / totals["seconds"];

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "stoker/base/files.h"
@@ -40,13 +42,22 @@ class Curve {
   std::vector<Point> series_;
 };
 
+/// Sorts results best first: by the score, then by the lower loss, and with a score that is NaN last.
+inline std::pair<double, double> ranking_key(double score, bool lower_is_better, double loss) {
+  return {std::isnan(score) ? HUGE_VAL : score * (lower_is_better ? 1 : -1), std::isnan(loss) ? HUGE_VAL : loss};
+}
+
 /// What a run's metrics come to.
 struct RunLog {
   /// `points` bounds the curves.
   RunLog(const fs::path& run, size_t points);
 
   std::vector<std::string> metrics;  ///< The task's.
-  /// The last evaluation's metrics, or without one, the last epoch's; then `kCosts` of all training.
+  std::string best_checkpoint;       ///< The name of the one that `outcome` is about, if the run keeps one.
+  int64_t step = 0;                  ///< The step that `outcome` is about.
+  Json review;                       ///< Of that step's evaluation; see `Task::review`. May be null.
+  /// The metrics of the best checkpoint, or else of the last evaluation, or else of the last epoch; then `kCosts` of
+  /// all training.
   Json outcome = Json::object();
   Json time_split = Json::object();
   Curve steps;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "stoker/base/error.h"
 #include "stoker/base/table.h"
@@ -28,7 +29,9 @@ std::string csv_cell(const Json& value) {
 /// The trials of one line of the ranking.
 struct Peers {
   std::vector<std::string> settings;
-  std::vector<Json> outcomes;  ///< Of those that finished.
+  std::vector<Json> outcomes;         ///< Of those that finished.
+  std::vector<fs::path> runs;         ///< Their folders.
+  std::set<std::string> checkpoints;  ///< Which of their checkpoints the outcomes are about.
   std::map<std::string, int64_t> other_statuses;
 
   double mean(const std::string& field) const {
@@ -56,6 +59,33 @@ struct Peers {
   }
 };
 
+std::vector<std::string> keys_but_seed(std::vector<std::string> keys) {
+  std::erase(keys, "seed");
+  return keys;
+}
+
+/// Returns the lines of the ranking, best first.
+std::vector<Peers> rank_trials(const SweepLog& sweep, const fs::path& folder) {
+  std::vector<Peers> lines;
+  for (const SweepLog::Trial& trial : sweep.trials) {
+    std::vector<std::string> settings = keys_but_seed(sweep.keys);
+    for (std::string& key : settings) key = trial.settings.value(key, "");
+    auto peers = std::ranges::find(lines, settings, &Peers::settings);
+    if (peers == lines.end()) peers = lines.insert(peers, {settings});
+    if (trial.status == "finished") {
+      const RunLog log(peers->runs.emplace_back(SweepLog::run_of(folder, trial)), 1);
+      peers->outcomes.push_back(log.outcome);
+      peers->checkpoints.insert(log.best_checkpoint.empty() ? "last" : log.best_checkpoint);
+    } else {
+      ++peers->other_statuses[trial.status];
+    }
+  }
+  std::ranges::stable_sort(lines, {}, [&](const Peers& peers) {
+    return ranking_key(peers.mean(sweep.rank_by), sweep.lower_is_better, peers.mean("loss"));
+  });
+  return lines;
+}
+
 }  // namespace
 
 SweepLog SweepLog::read(const fs::path& folder) {
@@ -65,7 +95,7 @@ SweepLog SweepLog::read(const fs::path& folder) {
     check_format_version(document, kFormatVersion, path);
     return document;
   } catch (const Json::exception&) {
-    throw InputError("{} is damaged; remove it, and the same `stoker sweep` will write it anew", path.string());
+    throw InputError("{} is damaged; restore it from a copy, or sweep into another --out", path.string());
   }
 }
 
@@ -101,38 +131,31 @@ std::string SweepLog::results_csv(const fs::path& folder) const {
 }
 
 std::string SweepLog::ranking(const fs::path& folder) const {
-  std::vector<std::string> shown = keys;
-  std::erase(shown, "seed");
-  std::vector<Peers> lines;
-  for (const Trial& trial : trials) {
-    std::vector<std::string> settings;
-    settings.reserve(shown.size());
-    for (const std::string& key : shown) settings.push_back(trial.settings.value(key, ""));
-    auto peers = std::ranges::find(lines, settings, &Peers::settings);
-    if (peers == lines.end()) peers = lines.insert(peers, {settings});
-    if (trial.status == "finished") {
-      peers->outcomes.push_back(RunLog(run_of(folder, trial), 1).outcome);
-    } else {
-      ++peers->other_statuses[trial.status];
-    }
-  }
-  std::ranges::stable_sort(lines, {}, [&](const Peers& peers) {
-    const double score = peers.mean(rank_by);
-    return std::isnan(score) ? HUGE_VAL : score * (lower_is_better ? 1 : -1);
-  });
-
+  const std::vector<std::string> shown = keys_but_seed(keys);
+  const std::vector<Peers> lines = rank_trials(*this, folder);
   std::vector<std::vector<std::string>> rows{{"#"}};
   rows[0].insert(rows[0].end(), shown.begin(), shown.end());
-  rows[0].insert(rows[0].end(), {"trials", rank_by, "time", "memory"});
+  rows[0].insert(rows[0].end(), {"trials", "checkpoint", rank_by, "time", "memory"});
   for (const Peers& peers : lines) {
     auto& row = rows.emplace_back(1, peers.outcomes.empty() ? "" : std::to_string(rows.size()));
     row.insert(row.end(), peers.settings.begin(), peers.settings.end());
     row.push_back(peers.status());
     if (peers.outcomes.empty()) continue;
-    row.insert(row.end(), {peers.score(rank_by), format_seconds(peers.mean("seconds")),
-                           format_bytes(peers.mean("peak_memory_bytes"))});
+    row.insert(row.end(), {fmt::format("{}", fmt::join(peers.checkpoints, ", ")), peers.score(rank_by),
+                           format_seconds(peers.mean("seconds")), format_bytes(peers.mean("peak_memory_bytes"))});
   }
-  return format_table(rows, shown.size() + 2);
+  return format_table(rows, shown.size() + 3);
+}
+
+fs::path SweepLog::winner(const fs::path& folder) const {
+  const std::vector<Peers> lines = rank_trials(*this, folder);
+  if (lines.empty() || lines.front().runs.empty())
+    throw InputError("{} is a sweep with no finished trial; run the same `stoker sweep` again", folder.string());
+  const std::vector<Json>& outcomes = lines.front().outcomes;
+  const auto best = std::ranges::min_element(outcomes, {}, [&](const Json& outcome) {
+    return ranking_key(outcome.value(rank_by, std::nan("")), lower_is_better, outcome.value("loss", std::nan("")));
+  });
+  return lines.front().runs[static_cast<size_t>(best - outcomes.begin())];
 }
 
 }  // namespace stoker::report

@@ -5,12 +5,13 @@
 
 #include "stoker/base/files.h"
 #include "stoker/base/json.h"
+#include "stoker/formats/own_folders.h"
 
 namespace stoker::report {
 
 /// A sweep's `sweep.json`: its trials, and how each has fared.
 struct SweepLog {
-  static constexpr auto kFile = "sweep.json";
+  static constexpr auto kFile = kSweepFile;
   static constexpr auto kResultsFile = "results.csv";
   static constexpr int64_t kFormatVersion = 1;
 
@@ -30,7 +31,7 @@ struct SweepLog {
   std::vector<std::string> keys;  ///< The varied ones.
   std::vector<Trial> trials;
 
-  static bool is_in(const fs::path& folder) { return fs::exists(folder / kFile); }
+  static bool is_in(const fs::path& folder) { return is_sweep_folder(folder); }
   static fs::path run_of(const fs::path& folder, const Trial& trial) { return folder / "trials" / trial.name; }
   static SweepLog read(const fs::path& folder);
   void write(const fs::path& folder) const;
@@ -39,6 +40,8 @@ struct SweepLog {
   std::string results_csv(const fs::path& folder) const;
   /// For a terminal, best first. Trials that differ only in their seed share a line.
   std::string ranking(const fs::path& folder) const;
+  /// The run folder of the best trial in the ranking's first line.
+  fs::path winner(const fs::path& folder) const;
 
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(SweepLog, format_version, name, rank_by, lower_is_better, keys, trials)
 };

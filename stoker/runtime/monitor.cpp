@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "stoker/runtime/cgroup.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker {
@@ -67,21 +68,8 @@ int64_t resident_bytes() {
 }
 
 int64_t host_memory_bytes() {
-  int64_t least = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  // A limit may stand at any level above the process's own control group, as Slurm's do.
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool is_version_2 = line.starts_with("0::");
-    if (!is_version_2 && line.find(":memory:") == std::string::npos) continue;
-    const std::string root = is_version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-    for (std::filesystem::path group = line.substr(line.rfind(':') + 1);; group = group.parent_path()) {
-      int64_t limit = 0;
-      std::ifstream(root + (group / (is_version_2 ? "memory.max" : "memory.limit_in_bytes")).string()) >> limit;
-      if (limit > 0) least = std::min(least, limit);
-      if (!group.has_relative_path()) break;
-    }
-  }
-  return least;
+  const int64_t installed = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  return std::min(installed, read_cgroup_limits().memory_bytes.value_or(installed));
 }
 
 }  // namespace stoker

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "stoker/base/error.h"
+#include "stoker/base/text.h"
 
 namespace stoker {
 namespace {
@@ -15,7 +16,7 @@ struct Dtype {
   at::ScalarType type;
 };
 
-constexpr std::array<Dtype, 10> kDtypes{{
+constexpr std::array<Dtype, 12> kDtypes{{
     {"F32", at::kFloat},
     {"F64", at::kDouble},
     {"F16", at::kHalf},
@@ -26,14 +27,12 @@ constexpr std::array<Dtype, 10> kDtypes{{
     {"I8", at::kChar},
     {"U8", at::kByte},
     {"BOOL", at::kBool},
+    {"F8_E4M3", at::kFloat8_e4m3fn},
+    {"F8_E5M2", at::kFloat8_e5m2},
 }};
 
-/// "missing: a, b, c and 7 more".
-void list_names(std::vector<std::string>& problems, std::string_view what, std::span<const std::string> names) {
-  constexpr size_t kShown = 8;
-  if (names.empty()) return;
-  const std::string rest = names.size() > kShown ? fmt::format(" and {} more", names.size() - kShown) : "";
-  problems.push_back(fmt::format("{}: {}{}", what, fmt::join(names.first(std::min(kShown, names.size())), ", "), rest));
+void list_names(std::vector<std::string>& problems, std::string_view what, const std::vector<std::string>& names) {
+  if (!names.empty()) problems.push_back(fmt::format("{}: {}", what, list_some(names)));
 }
 
 void check_fit(const TensorReader& file, const TensorSources& sources, const NamedTensors& targets,

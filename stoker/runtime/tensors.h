@@ -27,4 +27,10 @@ inline at::Tensor move_to(const at::Tensor& tensor, const at::TensorOptions& opt
   return tensor.to(tensor.is_floating_point() ? options : options.dtype(tensor.dtype()), /*non_blocking=*/true);
 }
 
+/// Moves `mean` by `share` of the way to `value`. An infinite element, as in an attention mask, is copied instead,
+/// because interpolating would make it NaN.
+inline void move_mean(const at::Tensor& mean, const at::Tensor& value, double share) {
+  mean.copy_(at::where(mean.isinf() | value.isinf(), value, mean.lerp(value, share)));
+}
+
 }  // namespace stoker

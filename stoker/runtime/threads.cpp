@@ -4,10 +4,13 @@
 #include <omp.h>
 #include <sched.h>
 
+#include <cmath>
 #include <fstream>
 #include <limits>
 #include <set>
 #include <string>
+
+#include "stoker/runtime/cgroup.h"
 
 namespace stoker {
 namespace {
@@ -29,13 +32,8 @@ int64_t physical_cores_in_affinity_mask() {
 }
 
 int64_t container_quota() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : std::numeric_limits<int64_t>::max();
+  static const std::optional<double> kCores = read_cgroup_limits().cores;
+  return kCores ? static_cast<int64_t>(std::ceil(*kCores)) : std::numeric_limits<int64_t>::max();
 }
 
 }  // namespace

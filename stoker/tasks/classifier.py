@@ -10,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image, ImageOps
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
@@ -96,10 +98,22 @@ def build_model(config: Config) -> nn.Module:
     return model
 
 
+def to_tensor(image: Image.Image, config: Config) -> Tensor:
+    """Values from 0 to 1 as Stoker decodes them: upright, with all 16 bits of grey, and blended with the background."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        grey = torch.from_numpy(np.asarray(image, dtype=np.float32) / (1 if image.mode == "F" else 65535))
+        return grey.expand(config["channels"], -1, -1)
+    if image.has_transparency_data and config.get("background"):
+        image = Image.alpha_composite(Image.new("RGBA", image.size, tuple(config["background"])), image.convert("RGBA"))
+    pixels: Tensor = transforms.ToTensor()(image.convert("L" if config["channels"] == 1 else "RGB"))
+    return pixels
+
+
 def build_preprocess(config: Config) -> Callable[[Any], Tensor]:
     """From a Pillow image to the model's input, as in Stoker's evaluation."""
     known = {"resize": transforms.Resize, "center_crop": transforms.CenterCrop, "normalize": transforms.Normalize}
-    steps = [lambda image: image.convert("L" if config["channels"] == 1 else "RGB"), transforms.ToTensor()]
+    steps = [lambda image: to_tensor(image, config)]
     for step in config["transforms"]:
         if step["type"] in known:  # The others are random augmentations.
             options = {key: value for key, value in step.items() if key != "type"}

@@ -53,8 +53,12 @@ class ImageClassification final : public Task {
     config.update(images_.json());
     for (const char* key : {"kind", "class_counts", "source_size"}) config.erase(key);
     config["transforms"] = recipe.at("data").value("transforms", Json::object()).value("eval", Json::array());
-    return {{"config.json", config.dump(2) + "\n"},
-            {"classifier.py", std::string(embedded_files().at("stoker/tasks/classifier.py"))}};
+    std::map<std::string, std::string> files{{"config.json", dump(config, 2) + "\n"}};
+    // The script can build only the built-in architectures.
+    constexpr std::array kKnown{"lenet", "convnet", "resnet8", "resnet18", "resnet34", "resnet50"};
+    if (std::ranges::count(kKnown, recipe.at("model").at("type").get<std::string>()) > 0)
+      files["classifier.py"] = embedded_files().at("stoker/tasks/classifier.py");
+    return files;
   }
 
  private:

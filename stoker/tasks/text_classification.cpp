@@ -70,8 +70,8 @@ class TextClassification final : public Task {
     const size_t tab = text_.segments == 2 ? line.find('\t') : std::string_view::npos;
     if (text_.segments == 2 && tab == std::string_view::npos && !line.empty())
       throw InputError("{}: the model takes two texts; put a tab between them", query.place);
-    std::vector<std::vector<int32_t>> texts{text_.tokenizer->encode(line.substr(0, tab))};
-    if (text_.segments == 2) texts.push_back(text_.tokenizer->encode(line.substr(tab + 1)));
+    std::vector<std::vector<int32_t>> texts{text_.encode(line.substr(0, tab))};
+    if (text_.segments == 2) texts.push_back(text_.encode(line.substr(tab + 1)));
     TokenSample sample = TokenSample::of(texts, *text_.tokenizer, text_.max_length);
     if (sample.is_cut) log::warn("{}: cut to {} tokens, as in training", query.place, text_.max_length);
     return sample;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "stoker/base/log.h"
+#include "stoker/base/unicode.h"
 #include "stoker/kernels/sequence_ops.h"
 #include "stoker/models/transformer.h"
 #include "stoker/tasks/translator.h"
@@ -72,9 +73,10 @@ class TranslationTask final : public Task {
     const auto translations = translate(model, schema_, sources_of(batch), options_.beam, options_.length_penalty);
     for (int64_t i = 0; const Translation& translation : translations) {
       const std::string text = schema_.vocabulary->decode(translation.tokens);
+      const std::string reference = to_nfc(reference_of(batch, i));  // As the vocabulary writes it.
       auto sum = counts.begin() + kBleuCounts;
-      for (const double count : Bleu::count(text, reference_of(batch, i))) *sum++ += count;
-      for (const double count : Chrf::count(text, reference_of(batch, i))) *sum++ += count;
+      for (const double count : Bleu::count(text, reference, schema_.bleu_tokenizer)) *sum++ += count;
+      for (const double count : Chrf::count(text, reference)) *sum++ += count;
       std::copy_n(translation.tokens.begin(), std::min(kShownTokens, std::ssize(translation.tokens)),
                   scores.findings[i++].data_ptr<float>());
     }
@@ -113,7 +115,7 @@ class TranslationTask final : public Task {
   std::vector<Json> predict(const Model& model, std::span<const Query> queries, const Asking& asking) const override {
     if (asking.top_k > 1) throw InputError("--top-k is for classifiers; a translation has --beam instead");
     std::vector<std::vector<int32_t>> sources;
-    for (const Query& query : queries) sources.push_back(schema_.vocabulary->encode(query.text));
+    for (const Query& query : queries) sources.push_back(schema_.vocabulary->encode(with_plain_spaces(query.text)));
     std::vector<Json> results;
     for (const Translation& translation : translate(model, schema_, sources, asking.beam.value_or(options_.beam),
                                                     asking.length_penalty.value_or(options_.length_penalty))) {

@@ -2,6 +2,7 @@
 
 #include <unicode/uchar.h>
 #include <unicode/unistr.h>
+#include <unicode/uscript.h>
 
 #include <algorithm>
 #include <cmath>
@@ -52,19 +53,60 @@ std::string set_off(const std::string& text, size_t which, bool (*fits)(char, ch
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_point(char c) { return c == '.' || c == ','; }
 
-/// The tokens of NIST's mteval-v13a: symbols stand alone, and points and commas too, unless between digits.
-std::vector<Word> tokens_13a(std::string_view line) {
+/// Makes ASCII symbols stand alone, and points and commas too, unless they are between digits.
+std::vector<Word> split_at_symbols(std::string_view line) {
   constexpr std::string_view kSymbols = "!\"#$%&()*+/:;<=>?@[\\]^_`{|}~";
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kMarkup{
-      {{"<skipped>", ""}, {"&quot;", "\""}, {"&amp;", "&"}, {"&lt;", "<"}, {"&gt;", ">"}}};
-  std::string plain(line);
-  for (const auto& [markup, meaning] : kMarkup) replace_all(plain, markup, meaning);
-  std::string text = " ";
-  for (const char c : plain)
+  std::string text;
+  for (const char c : line)
     text += kSymbols.find(c) == std::string_view::npos ? std::string{c} : std::string{' ', c, ' '};
-  text = set_off(text + ' ', 1, [](char a, char b) { return !is_digit(a) && is_point(b); });
+  text = set_off(text, 1, [](char a, char b) { return !is_digit(a) && is_point(b); });
   text = set_off(text, 0, [](char a, char b) { return is_point(a) && !is_digit(b); });
   return split_at_spaces(set_off(text, 1, [](char a, char b) { return is_digit(a) && b == '-'; }));
+}
+
+/// The tokens of NIST's mteval-v13a.
+std::vector<Word> tokens_13a(std::string_view line) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kMarkup{
+      {{"<skipped>", ""}, {"-\n", ""}, {"\n", " "}, {"&quot;", "\""}, {"&amp;", "&"}, {"&lt;", "<"}, {"&gt;", ">"}}};
+  std::string plain(line);
+  for (const auto& [markup, meaning] : kMarkup) replace_all(plain, markup, meaning);
+  return split_at_symbols(' ' + plain + ' ');
+}
+
+/// The characters that sacreBLEU's `zh` tokenizer makes tokens of: ideographs, their punctuation and full-width forms,
+/// and the symbols from U+2001 on.
+bool stands_alone_in_chinese(char32_t c) {
+  constexpr std::array<std::pair<char32_t, char32_t>, 13> kRanges{{{0x2001, 0x2a6d},
+                                                                   {0x2e80, 0x2fdf},
+                                                                   {0x2ff0, 0x303f},
+                                                                   {0x3100, 0x312f},
+                                                                   {0x31a0, 0x31ef},
+                                                                   {0x3200, 0x4db5},
+                                                                   {0x4e00, 0x9fbb},
+                                                                   {0xf900, 0xfa2d},
+                                                                   {0xfa30, 0xfa6a},
+                                                                   {0xfa70, 0xfad9},
+                                                                   {0xfe10, 0xfe1f},
+                                                                   {0xfe30, 0xfe4f},
+                                                                   {0xff00, 0xffef}}};
+  return std::ranges::any_of(kRanges, [&](const auto& range) { return range.first <= c && c <= range.second; });
+}
+
+std::vector<Word> tokenize(std::string_view line, BleuTokenizer tokenizer) {
+  if (tokenizer == BleuTokenizer::k13a) return tokens_13a(line);
+  icu::UnicodeString spaced;
+  for (const Word& word : split_at_spaces(line)) {
+    if (spaced.isEmpty() == 0) spaced.append(u' ');
+    for (const char32_t c : word) {
+      const bool stands_alone = tokenizer == BleuTokenizer::kCharacters || stands_alone_in_chinese(c);
+      if (stands_alone) spaced.append(u' ');
+      spaced.append(static_cast<UChar32>(c));
+      if (stands_alone) spaced.append(u' ');
+    }
+  }
+  std::string text;
+  spaced.toUTF8String(text);
+  return tokenizer == BleuTokenizer::kChinese ? split_at_symbols(text) : split_at_spaces(text);
 }
 
 /// For each order: the translation's n-grams, the reference's, and those that match.
@@ -83,11 +125,33 @@ std::array<double, 3 * kOrders> count_grams(std::u32string_view translation, std
 
 }  // namespace
 
-std::array<double, Bleu::kCounts> Bleu::count(std::string_view translation, std::string_view reference) {
+void ScriptCounter::add(std::string_view text) {
+  for (const Word& word : split_at_spaces(text)) {
+    for (const char32_t letter : word) {
+      const auto c = static_cast<UChar32>(letter);
+      if (u_isUAlphabetic(c) == 0) continue;
+      UErrorCode status = U_ZERO_ERROR;
+      const UScriptCode script = uscript_getScript(c, &status);
+      ++letters_;
+      han_ += script == USCRIPT_HAN ? 1 : 0;
+      other_unspaced_ += script != USCRIPT_HAN && uscript_breaksBetweenLetters(script) != 0 ? 1 : 0;
+    }
+  }
+}
+
+BleuTokenizer ScriptCounter::tokenizer() const {
+  // A name in Latin letters has several for each ideograph, so a fifth of the letters is enough.
+  if (5 * (han_ + other_unspaced_) <= letters_) return BleuTokenizer::k13a;
+  return han_ > 10 * other_unspaced_ ? BleuTokenizer::kChinese : BleuTokenizer::kCharacters;
+}
+
+std::array<double, Bleu::kCounts> Bleu::count(std::string_view translation, std::string_view reference,
+                                              BleuTokenizer tokenizer) {
   std::map<Word, char32_t> numbers;
   const auto numbered = [&](std::string_view text) {
     std::u32string result;
-    for (const Word& token : tokens_13a(text)) result += numbers.try_emplace(token, numbers.size()).first->second;
+    for (const Word& token : tokenize(text, tokenizer))
+      result += numbers.try_emplace(token, numbers.size()).first->second;
     return result;
   };
   return count_grams<kOrders>(numbered(translation), numbered(reference));

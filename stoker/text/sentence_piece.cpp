@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "stoker/base/error.h"
+#include "stoker/base/unicode.h"
 
 namespace stoker {
 namespace {
@@ -16,6 +17,16 @@ namespace {
 void silence_library() {
   constexpr int kFatalOnly = 3;
   sentencepiece::SetMinLogLevel(kFatalOnly);
+}
+
+/// The text as it is learned and encoded: in NFC, with plain spaces for tabs and line breaks. SentencePiece's own rule,
+/// NFKC, would also replace characters that a translation must be able to write, such as "，" and "½".
+std::string normalized(std::string_view text) {
+  std::string result = to_nfc(text);
+  for (const std::string_view space : {"\t", "\n", "\v", "\f", "\r", "\u0085", "\u2028", "\u2029"}) {
+    for (size_t at = 0; (at = result.find(space, at)) != std::string::npos;) result.replace(at, space.size(), " ");
+  }
+  return result;
 }
 
 bool ends_with_any(const std::string& text, std::initializer_list<std::string_view> ends) {
@@ -30,22 +41,31 @@ SentencePiece::SentencePiece(std::string model, const std::string& name)
   if (!processor_->LoadFromSerializedProto(model_).ok())
     throw InputError("{} is not a SentencePiece model; give the .model file that spm_train wrote", name);
   if (end() < 0) throw InputError("{} has no piece that ends a sentence; learn it again with an eos_id", name);
+  keeps_characters_ = processor_->Normalize("\uff0c").ends_with("\uff0c");
   for (int32_t id = 0; id < size(); ++id) {
     if (id != end() && (processor_->IsControl(id) || processor_->IsUnknown(id) || processor_->IsUnused(id)))
       textless_.push_back(id);
   }
 }
 
-std::string SentencePiece::learn(const std::vector<std::string>& lines, int64_t size) {
+std::string SentencePiece::learn(std::vector<std::string> lines, int64_t size) {
   silence_library();
-  std::unordered_map<std::string, std::string> settings{{"model_type", "bpe"}, {"vocab_size", std::to_string(size)},
-                                                        {"pad_id", "0"},       {"eos_id", "1"},
-                                                        {"unk_id", "2"},       {"bos_id", "-1"},
-                                                        {"num_threads", "1"},  {"hard_vocab_limit", "false"}};
+  for (std::string& line : lines) line = normalized(line);
+  std::unordered_map<std::string, std::string> settings{{"model_type", "bpe"},
+                                                        {"vocab_size", std::to_string(size)},
+                                                        {"pad_id", "0"},
+                                                        {"eos_id", "1"},
+                                                        {"unk_id", "2"},
+                                                        {"bos_id", "-1"},
+                                                        {"num_threads", "1"},
+                                                        {"hard_vocab_limit", "false"},
+                                                        {"normalization_rule_name", "identity"},
+                                                        {"max_sentence_length", "32768"}};
   std::string problem;
-  // Every character gets a piece if there is room. Else the rarest become unknown.
-  for (const char* coverage : {"1", "0.9995", "0.98"}) {
+  // Every character gets a piece if there is room. If not, the rarest are spelled as bytes, in 256 pieces.
+  for (const std::string coverage : {"1", "0.9995", "0.98"}) {
     settings["character_coverage"] = coverage;
+    settings["byte_fallback"] = coverage == "1" ? "false" : "true";
     std::string model;
     const auto status = sentencepiece::SentencePieceTrainer::Train(settings, lines, &model);
     if (status.ok()) return model;
@@ -58,13 +78,22 @@ std::string SentencePiece::learn(const std::vector<std::string>& lines, int64_t 
 
 int64_t SentencePiece::size() const { return processor_->GetPieceSize(); }
 
+std::vector<std::string> SentencePiece::tokens() const {
+  std::vector<std::string> all;
+  all.reserve(static_cast<size_t>(size()));
+  for (int32_t id = 0; id < size(); ++id) all.push_back(processor_->IdToPiece(id));
+  return all;
+}
+
 int32_t SentencePiece::end() const { return processor_->eos_id(); }
 
 int32_t SentencePiece::padding() const {
   return processor_->pad_id() >= 0 ? processor_->pad_id() : processor_->unk_id();
 }
 
-std::vector<int32_t> SentencePiece::encode(std::string_view text) const { return processor_->EncodeAsIds(text); }
+std::vector<int32_t> SentencePiece::encode(std::string_view text) const {
+  return processor_->EncodeAsIds(keeps_characters_ ? normalized(text) : std::string(text));
+}
 
 std::string SentencePiece::decode(std::span<const int32_t> ids) const {
   std::string text = processor_->DecodeIds({ids.begin(), ids.end()});
@@ -76,7 +105,8 @@ bool SentencePiece::starts_word(int32_t id) const { return processor_->IdToPiece
 
 bool SentencePiece::ends_sentence(int32_t id, int32_t next) const {
   const std::string& piece = processor_->IdToPiece(id);
-  return ends_with_any(piece, {"\u3002"}) || (starts_word(next) && ends_with_any(piece, {".", "!", "?", "\u0964"}));
+  return ends_with_any(piece, {"\u3002", "\uff01", "\uff1f"}) ||
+         (starts_word(next) && ends_with_any(piece, {".", "!", "?", "\u0964"}));
 }
 
 std::vector<std::span<const int32_t>> SentencePiece::cut(std::span<const int32_t> ids, size_t most) const {

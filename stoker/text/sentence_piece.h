@@ -21,11 +21,13 @@ class SentencePiece {
 
   /// The contents of a `.model` file with up to `size` pieces, found by byte-pair encoding. The same lines always
   /// give the same bytes. Throws an `OptionError` for `vocab_size` if their characters alone need more.
-  static std::string learn(const std::vector<std::string>& lines, int64_t size);
+  static std::string learn(std::vector<std::string> lines, int64_t size);
 
   const std::string& model() const { return model_; }
   int64_t size() const;
 
+  /// The text of each id.
+  std::vector<std::string> tokens() const;
   /// Ends each sentence, and starts each translation.
   int32_t end() const;
   /// Stoker itself never pads. Without such a piece, this is the unknown one.
@@ -49,6 +51,7 @@ class SentencePiece {
   std::string model_;
   std::shared_ptr<sentencepiece::SentencePieceProcessor> processor_;
   std::vector<int32_t> textless_;
+  bool keeps_characters_ = false;  // A model without normalisation rules of its own leaves that to us.
 };
 
 }  // namespace stoker

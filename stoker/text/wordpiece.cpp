@@ -5,7 +5,6 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
-#include "stoker/text/words.h"
 
 namespace stoker {
 namespace {
@@ -17,8 +16,8 @@ bool starts_character(unsigned char byte) { return (byte & 0xc0) != 0x80; }
 
 }  // namespace
 
-WordPiece::WordPiece(std::string vocabulary, std::optional<bool> lowercase, const std::string& name)
-    : vocabulary_(std::move(vocabulary)) {
+WordPiece::WordPiece(std::string vocabulary, Settings settings, const std::string& name)
+    : vocabulary_(std::move(vocabulary)), settings_(std::move(settings)) {
   vocabulary_.erase(vocabulary_.find_last_not_of(" \n") + 1);
   bool has_capitals = false;
   for (std::string token : split(vocabulary_, '\n')) {
@@ -28,7 +27,8 @@ WordPiece::WordPiece(std::string vocabulary, std::optional<bool> lowercase, cons
     ids_[token] = static_cast<int32_t>(size_++);
   }
   vocabulary_ += '\n';
-  lowercase_ = lowercase.value_or(!has_capitals);
+  const bool lowercases = settings_.lowercase.emplace(settings_.lowercase.value_or(!has_capitals));
+  normalization_ = {lowercases, settings_.strip_accents.value_or(lowercases), settings_.split_chinese};
   const auto id = [&](size_t special) {
     const auto found = ids_.find(std::string(kSpecialTokens.at(special)));
     if (found == ids_.end())
@@ -37,6 +37,33 @@ WordPiece::WordPiece(std::string vocabulary, std::optional<bool> lowercase, cons
     return found->second;
   };
   special_ = {id(0), id(1), id(2), id(3), id(4)};
+  for (size_t i = 0; i < kSpecialTokens.size(); ++i)
+    add_literal({std::string(kSpecialTokens.at(i)), id(i), /*normalized=*/false});
+
+  std::ranges::sort(settings_.added, {}, &AddedToken::id);
+  for (const AddedToken& token : settings_.added) {
+    if (token.id < 0 || token.id > size_) {
+      throw InputError("{}: the added token {} has the id {}, but the next free one is {}; save the tokenizer again",
+                       name, token.content, token.id, size_);
+    }
+    size_ = std::max<int64_t>(size_, token.id + 1);
+    add_literal(token);
+  }
+}
+
+void WordPiece::add_literal(const AddedToken& token) {
+  const std::string text = token.normalized ? normalize_for_bert(token.content, normalization_) : token.content;
+  if (text.empty()) return;
+  auto& literals = (token.normalized ? normalized_literals_ : raw_literals_)[text.front()];
+  const auto is_shorter = [&](const auto& literal) { return literal.first.size() < text.size(); };
+  literals.emplace(std::ranges::find_if(literals, is_shorter), text, token.id);
+}
+
+std::vector<std::string> WordPiece::tokens() const {
+  std::vector<std::string> all = split(vocabulary_.substr(0, vocabulary_.size() - 1), '\n');
+  all.resize(static_cast<size_t>(size_));
+  for (const AddedToken& token : settings_.added) all[static_cast<size_t>(token.id)] = token.content;
+  return all;
 }
 
 bool WordPiece::is_special(int64_t id) const {
@@ -44,21 +71,31 @@ bool WordPiece::is_special(int64_t id) const {
   return id == padding || id == unknown || id == start || id == separator || id == mask;
 }
 
-std::vector<int32_t> WordPiece::encode(std::string_view text) const {
-  std::vector<int32_t> ids;
+template <class Encode>
+void WordPiece::split_at(const Literals& literals, std::string_view text, std::vector<int32_t>& ids,
+                         const Encode& encode_rest) {
   size_t done = 0;
-  const auto add_words_until = [&](size_t end) {
-    for (const std::string& word : split_words(text.substr(done, end - done), lowercase_)) add_word(word, ids);
-  };
-  for (size_t at = text.find('['); at != std::string_view::npos; at = text.find('[', at + 1)) {
-    for (const std::string_view token : kSpecialTokens) {
-      if (!text.substr(at).starts_with(token)) continue;
-      add_words_until(at);
-      ids.push_back(ids_.at(std::string(token)));
-      done = at + token.size();
+  for (size_t at = 0; at < text.size() && !literals.empty(); at = std::max(at + 1, done)) {
+    const auto candidates = literals.find(text[at]);
+    if (candidates == literals.end()) continue;
+    for (const auto& [literal, id] : candidates->second) {
+      if (!text.substr(at).starts_with(literal)) continue;
+      encode_rest(text.substr(done, at - done));
+      ids.push_back(id);
+      done = at + literal.size();
+      break;
     }
   }
-  add_words_until(text.size());
+  encode_rest(text.substr(done));
+}
+
+std::vector<int32_t> WordPiece::encode(std::string_view text) const {
+  std::vector<int32_t> ids;
+  split_at(raw_literals_, text, ids, [&](std::string_view raw) {
+    split_at(normalized_literals_, normalize_for_bert(raw, normalization_), ids, [&](std::string_view normal) {
+      for (const std::string& word : split_words(normal)) add_word(word, ids);
+    });
+  });
   return ids;
 }
 

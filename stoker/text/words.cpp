@@ -25,10 +25,11 @@ class Classes {
   icu::UnicodeSet removed = set(R"([[[[:Cc:][:Cf:][:Co:]]&[:age=8.0:]][\ufffd]-[\t\n\r]])");
   icu::UnicodeSet spaces = set("[:White_Space:]");
   icu::UnicodeSet accents = set(R"([[[:Mn:]&[:age=8.0:]][\u1734\U0001171e]-[\u1885\u1886\ua9bd\U000111c9]])");
-  /// Each is a word of its own: punctuation, ASCII's symbols and Chinese characters.
-  icu::UnicodeSet alone = set(
-      R"([[[:P:]&[:age=8.0:]][\u166d\U000111c9][\u0021-\u002f\u003a-\u0040\u005b-\u0060\u007b-\u007e])"
-      R"([\u4e00-\u9fff\u3400-\u4dbf\U00020000-\U0002a6df\U0002a700-\U0002b81f\U0002b920-\U0002ceaf\uf900-\ufaff\U0002f800-\U0002fa1f]])");
+  /// This includes ASCII's symbols.
+  icu::UnicodeSet punctuation =
+      set(R"([[[:P:]&[:age=8.0:]][\u166d\U000111c9][\u0021-\u002f\u003a-\u0040\u005b-\u0060\u007b-\u007e]])");
+  icu::UnicodeSet chinese = set(
+      R"([\u4e00-\u9fff\u3400-\u4dbf\U00020000-\U0002a6df\U0002a700-\U0002b81f\U0002b920-\U0002ceaf\uf900-\ufaff\U0002f800-\U0002fa1f])");
   icu::UnicodeSet decomposed = set("[:age=9.0:]");
 
  private:
@@ -56,26 +57,39 @@ icu::UnicodeString decompose(const icu::UnicodeString& text) {
 
 }  // namespace
 
-std::vector<std::string> split_words(std::string_view text, bool lowercase) {
+std::string normalize_for_bert(std::string_view text, const Normalization& settings) {
   const Classes& classes = Classes::get();
   icu::UnicodeString clean;
-  for_each_character(icu::UnicodeString::fromUTF8({text.data(), static_cast<int32_t>(text.size())}), [&](UChar32 c) {
-    if (classes.removed.contains(c) == 0) clean.append(c);
+  for_each_character(icu::UnicodeString::fromUTF8(text), [&](UChar32 c) {
+    if (classes.removed.contains(c) != 0) return;
+    const bool stands_alone = settings.split_chinese && classes.chinese.contains(c) != 0;
+    if (stands_alone) clean.append(u' ');
+    clean.append(classes.spaces.contains(c) != 0 ? u' ' : c);
+    if (stands_alone) clean.append(u' ');
   });
 
+  icu::UnicodeString normal;
+  for_each_character(settings.strip_accents ? decompose(clean) : clean, [&](UChar32 c) {
+    if (settings.strip_accents && classes.accents.contains(c) != 0) return;
+    normal.append(settings.lowercase ? u_tolower(c) : c);
+    if (settings.lowercase && c == u'\u0130') normal.append(u'\u0307');  // The one capital that becomes two characters.
+  });
+  std::string result;
+  return normal.toUTF8String(result);
+}
+
+std::vector<std::string> split_words(std::string_view text) {
   std::vector<std::string> words;
   icu::UnicodeString word;
   const auto end_word = [&] {
     if (word.isEmpty() == 0) word.toUTF8String(words.emplace_back());
     word.remove();
   };
-  for_each_character(lowercase ? decompose(clean) : clean, [&](UChar32 c) {
-    if (lowercase && classes.accents.contains(c) != 0) return;
-    const bool is_space = classes.spaces.contains(c) != 0;
-    const bool is_alone = classes.alone.contains(c) != 0;
-    if (is_space || is_alone) end_word();
-    if (!is_space) word.append(lowercase ? u_tolower(c) : c);
-    if (is_alone) end_word();
+  for_each_character(icu::UnicodeString::fromUTF8(text), [&](UChar32 c) {
+    const bool stands_alone = Classes::get().punctuation.contains(c) != 0;
+    if (c == u' ' || stands_alone) end_word();
+    if (c != u' ') word.append(c);
+    if (stands_alone) end_word();
   });
   end_word();
   return words;

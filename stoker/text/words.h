@@ -6,8 +6,19 @@
 
 namespace stoker {
 
-/// Cleans UTF-8 text and cuts it at spaces, punctuation and Chinese characters, as BERT does before WordPiece.
-/// `lowercase` also strips accents.
-std::vector<std::string> split_words(std::string_view text, bool lowercase);
+/// The settings of Hugging Face's `BertNormalizer`.
+struct Normalization {
+  bool lowercase = true;
+  bool strip_accents = true;
+  bool split_chinese = true;  ///< Whether each Chinese character is a word of its own.
+
+  bool operator==(const Normalization&) const = default;
+};
+
+/// Removes control characters from UTF-8 text and applies those settings, as BERT does first.
+std::string normalize_for_bert(std::string_view text, const Normalization& settings);
+
+/// Cuts normalised text at spaces and punctuation, as BERT does before WordPiece.
+std::vector<std::string> split_words(std::string_view text);
 
 }  // namespace stoker

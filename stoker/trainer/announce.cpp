@@ -2,6 +2,7 @@
 
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
+#include "stoker/data/split_plan.h"
 #include "stoker/engine/memory_budget.h"
 #include "stoker/engine/placement.h"
 #include "stoker/engine/timetable.h"
@@ -27,6 +28,31 @@ std::string describe_hardware(const Setup& setup) {
                                                                      shape.pipeline, shape.tensor);
   return fmt::format("{} ranks{}{}, each {}", shape.ranks(), grid, zero == 0 ? "" : fmt::format(" with ZeRO {}", zero),
                      each);
+}
+
+void describe_classes(const Json& schema) {
+  constexpr size_t kMostShown = 100;
+  if (!schema.contains("classes") || !schema.contains("class_counts") || schema["classes"].empty()) return;
+  std::vector<std::string> entries;
+  for (const Json& name : schema["classes"])
+    entries.push_back(
+        fmt::format("{} ({})", name.get<std::string>(), format_count(schema["class_counts"].at(entries.size()))));
+  log::info("{} classes, with their training samples: {}", format_count(std::ssize(entries)),
+            list_some(entries, kMostShown));
+  if (entries.size() > kMostShown)
+    log::write(log::Level::kFileOnly, "all classes: " + list_some(entries, entries.size()));
+}
+
+void describe_data(const Trainer& trainer) {
+  const Setup& setup = trainer.setup();
+  const int64_t evaluated = setup.data->for_evaluation(Split::kEval)->size();
+  log::info("data: {}, {} samples to train on and {} to evaluate{}", setup.recipe.data.name(),
+            format_count(trainer.plan().samples), format_count(evaluated),
+            evaluated == 0 ? "" : fmt::format(", from {}", describe(eval_source_of(setup.schema))));
+  describe_classes(setup.schema);
+  if (evaluated > 0 && setup.schema.contains("bleu_tokenizer"))
+    log::info("BLEU uses sacreBLEU's {} tokenizer, which suits the targets' script",
+              setup.schema["bleu_tokenizer"].get<std::string>());
 }
 
 void describe_pipeline(const Trainer& trainer) {
@@ -56,8 +82,7 @@ void announce(const Trainer& trainer) {
   const Engine& engine = setup.engine;
   const EngineOptions& options = recipe.train.engine;
   const Duration& duration = recipe.train.duration;
-  log::info("data: {}, {} samples to train on and {} to evaluate", recipe.data.name(),
-            format_count(trainer.plan().samples), format_count(setup.data->for_evaluation(Split::kEval)->size()));
+  describe_data(trainer);
   log::info("model: {}, {} parameters{}, on {}", recipe.model.name(), format_count(engine.parameters().count()),
             recipe.init.freeze.empty() ? "" : " to train", describe_hardware(setup));
   const bool counts_steps = !duration.is_time() && duration.unit != Duration::Unit::kSteps;

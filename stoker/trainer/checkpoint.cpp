@@ -1,5 +1,6 @@
 #include "stoker/trainer/checkpoint.h"
 
+#include "stoker/trainer/migration.h"
 #include "stoker/trainer/snapshot.h"
 
 namespace stoker {
@@ -13,21 +14,30 @@ std::string checksum_of(Json state) {
   return Crc32c().add(nlohmann::json(state).dump()).hex();
 }
 
-Json read_state(const fs::path& path) {
-  if (!fs::exists(path)) throw DamagedCheckpoint("{} is missing", path.string());
-  Json state = parse_json(read_file(path, kMaxStateBytes));
-  if (!state.is_object()) throw DamagedCheckpoint("{} is cut short or not JSON", path.string());
-  check_format_version(state, kFormatVersion, path);
-  if (state["checksum"] != checksum_of(state)) throw DamagedCheckpoint("{} fails its checksum", path.string());
+std::shared_ptr<const File> open_member(const fs::path& path) {
+  try {
+    return std::make_shared<File>(File::open(path));
+  } catch (const InputError&) {
+    if (fs::exists(path)) throw;
+    throw DamagedCheckpoint("{} is missing", path.string());
+  }
+}
+
+Json state_in(const File& file) {
+  Json state = parse_json(file.read_up_to(0, kMaxStateBytes));
+  if (!state.is_object()) throw DamagedCheckpoint("{} is cut short or not JSON", file.path().string());
+  check_format_version(state, kFormatVersion, file.path());
+  if (state["checksum"] != checksum_of(state)) throw DamagedCheckpoint("{} fails its checksum", file.path().string());
+  migrate_state(state);
   return state;
 }
 
-void verify(const fs::path& path, const Json& expected) {
-  if (!fs::exists(path)) throw DamagedCheckpoint("{} is missing", path.string());
-  if (const uintmax_t size = fs::file_size(path); expected.at("bytes") != size) {
-    throw DamagedCheckpoint("{} has {} bytes, not {}", path.string(), size, expected.at("bytes").dump());
-  }
-  if (expected.at("crc32c") != crc32c_of(path).hex()) throw DamagedCheckpoint("{} fails its checksum", path.string());
+void verify(const File& file, const Json& state) {
+  const Json& expected = state.at("files").at(file.path().filename().string());
+  if (expected.at("bytes") != file.size())
+    throw DamagedCheckpoint("{} has {} bytes, not {}", file.path().string(), file.size(), expected.at("bytes").dump());
+  if (expected.at("crc32c") != crc32c_of(file).hex())
+    throw DamagedCheckpoint("{} fails its checksum", file.path().string());
 }
 
 }  // namespace
@@ -49,9 +59,19 @@ void Snapshot::write(const fs::path& folder) const {
   staged.publish();
 }
 
-Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)), state_(read_state(folder_ / kStateFile)) {
-  for (const char* name : {kModelFile, kOptimizerFile}) verify(folder_ / name, state_.at("files").at(name));
+Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
+  std::shared_ptr<const File> state_file;
+  do {  // The files are of one checkpoint only if the folder was not replaced while they were being opened.
+    state_file = open_member(folder_ / kStateFile);
+    state_ = state_in(*state_file);
+    model_file_ = open_member(folder_ / kModelFile);
+    optimizer_file_ = open_member(folder_ / kOptimizerFile);
+  } while (!state_file->is_still_at_path());
+  verify(*model_file_, state_);
+  verify(*optimizer_file_, state_);
 }
+
+Json Checkpoint::read_state(const fs::path& folder) { return state_in(*open_member(folder / kStateFile)); }
 
 std::string Checkpoint::fingerprint() const {
   return fmt::format("step-{}:{}", step(), state_.at("files").at(kModelFile).at("crc32c").get<std::string>());

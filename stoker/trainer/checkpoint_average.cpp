@@ -1,6 +1,7 @@
 #include "stoker/trainer/checkpoint_average.h"
 
 #include "stoker/base/log.h"
+#include "stoker/formats/own_folders.h"
 #include "stoker/runtime/tensor_file.h"
 
 namespace stoker {
@@ -10,15 +11,15 @@ constexpr auto kMembersKey = "average_of";
 
 NamedTensors mean_weights(const std::vector<Checkpoint>& members) {
   NamedTensors means;
-  const SafetensorsReader newest(members.front().folder() / Checkpoint::kModelFile);
+  const SafetensorsReader newest(members.front().model_file());
   for (const TensorEntry& entry : newest.entries()) means.emplace_back(entry.name, load_tensor(newest, entry));
   for (size_t i = 1; i < members.size(); ++i) {
-    const SafetensorsReader file(members[i].folder() / Checkpoint::kModelFile);
+    const SafetensorsReader file(members[i].model_file());
     for (const auto& [name, mean] : means) {
       const TensorEntry* entry = file.find(name);
       if (entry == nullptr || mean.sizes() != entry->shape)
         throw InputError("{} is of another model than the later checkpoints; remove it", members[i].folder().string());
-      if (mean.is_floating_point()) mean.lerp_(load_tensor(file, *entry), 1 / static_cast<double>(i + 1));
+      if (mean.is_floating_point()) move_mean(mean, load_tensor(file, *entry), 1 / static_cast<double>(i + 1));
     }
   }
   return means;
@@ -35,7 +36,7 @@ bool holds_average(const fs::path& path, const Json& fingerprints) {
 }  // namespace
 
 Checkpoint average_checkpoints(const CheckpointFolder& folder, int64_t count) {
-  const std::vector<Checkpoint> members = folder.newest(count);
+  const std::vector<Checkpoint> members = folder.newest(count, /*with_autosaves=*/false);
   if (std::ssize(members) < count) {
     throw InputError(
         "{} has {} checkpoints of steps, so {} cannot be averaged; ask for fewer, or train with a higher "
@@ -48,13 +49,14 @@ Checkpoint average_checkpoints(const CheckpointFolder& folder, int64_t count) {
   if (holds_average(path, fingerprints)) return Checkpoint(path);
 
   // Ranks start together. One of them does the work.
-  const File lock = File::append(folder.path() / ".lock", 0);
+  const File lock = File::append(folder.path() / kLockFile, 0);
   while (!lock.lock(/*seconds=*/60)) log::info("waiting for another process to write {}", path.string());
   if (!holds_average(path, fingerprints)) {
     Snapshot snapshot{.model = TensorStream::of(mean_weights(members)),
                       .optimizer = TensorStream::of({}),
                       .state = members.front().state()};
     snapshot.state[kMembersKey] = fingerprints;
+    snapshot.state.erase("evaluation");  // That was of the newest member.
     snapshot.write(path);
   }
   return Checkpoint(path);

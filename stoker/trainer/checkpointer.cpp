@@ -1,5 +1,6 @@
 #include "stoker/trainer/checkpointer.h"
 
+#include "stoker/base/log.h"
 #include "stoker/trainer/engine_saver.h"
 
 namespace stoker {
@@ -7,7 +8,15 @@ namespace stoker {
 Checkpointer::Checkpointer(Engine& engine, const fs::path& folder, std::optional<int64_t> keep)
     : group_(engine.group()), saver_(std::make_unique<EngineSaver>(engine, folder, keep)) {}
 
-Checkpointer::~Checkpointer() = default;
+// NOLINTNEXTLINE(bugprone-exception-escape): a checkpoint that was never written must not pass for saved.
+Checkpointer::~Checkpointer() noexcept(false) {
+  try {
+    wait();
+  } catch (const Error& error) {
+    if (std::uncaught_exceptions() == exceptions_at_start_) throw;
+    log::info("error: {}", error.what());
+  }
+}
 
 Json Checkpointer::resume() {
   const bool is_leader = group_.is_leader();
@@ -22,7 +31,8 @@ Json Checkpointer::resume() {
 
 void Checkpointer::save(int64_t step, const Json& notes) {
   if (!notes.is_object()) throw Error("Checkpointer::save: the notes must be a JSON object; got {}", dump(notes));
-  if (group_.is_leader()) make_folder(saver_->folder().path());
+  wait();
+  if (group_.is_leader()) saver_->folder().tidy(step, "superseded");
   const std::string odd = saver_->write({CheckpointFolder::step_name(step)}, {{"step", step}, {"notes", notes}});
   if (!odd.empty())
     throw Diverged("training diverged: {} is not finite at step {}; lower the learning rate", odd, step);

@@ -37,7 +37,7 @@ Recipe recipe_of(const Checkpoint& checkpoint, const Registry& registry) {
                      checkpoint.folder().string());
   }
   const std::string name = "the recipe in " + (checkpoint.folder() / Checkpoint::kStateFile).string();
-  return Recipe::read(parse_yaml(checkpoint.state().at("recipe"), name), registry);
+  return Recipe::read_saved(parse_yaml(checkpoint.state().at("recipe"), name), registry);
 }
 
 void check_resumable(const Recipe& before, const Recipe& now, const fs::path& folder) {
@@ -60,8 +60,8 @@ void check_duration(const Recipe& before, const Recipe& now, const BatchPlan& pl
 
 void check_branchable(const Recipe& before, const Recipe& now, const fs::path& checkpoint) {
   constexpr std::array kFixed{
-      "task.type", "data.type",      "data.limit.train",     "data.holdout",     "data.epoch_size", "train.ema",
-      "model",     "optimizer.type", "optimizer.block_size", "train.batch_size", "loader.drop_last"};
+      "task.type", "data.type", "data.limit.train", "data.holdout",         "data.classes",     "data.epoch_size",
+      "train.ema", "model",     "optimizer.type",   "optimizer.block_size", "train.batch_size", "loader.drop_last"};
   std::vector<Difference> changes = defining_differences(before, now);
   std::erase_if(changes, [&](const Difference& change) {
     return std::ranges::none_of(kFixed, [&](const char* key) { return change.key.starts_with(key); });

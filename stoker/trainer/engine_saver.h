@@ -16,7 +16,8 @@ class EngineSaver {
   CheckpointFolder& folder() { return folder_; }
   /// All ranks need the checkpoint's `state`. A branch starts at zero whatever optimizer state is missing.
   void restore(const std::optional<Checkpoint>& checkpoint, const Json& state, bool is_branch);
-  /// Returns the name of a weight that is not finite instead, if there is one.
+  /// Saves under each of the names. An autosave before the first update leaves out the optimizer, which has no state
+  /// yet. If a weight is not finite, this saves nothing and returns its name.
   std::string write(const std::vector<std::string>& names, Json state);
 
  private:
@@ -25,7 +26,7 @@ class EngineSaver {
   std::optional<int64_t> keep_;
 };
 
-/// Those of a checkpoint of this very model. Collective; only the leader's `file` counts.
-void load_saved_weights(Engine& engine, const fs::path& file);
+/// Those of a checkpoint of this very model. Collective; only the leader's checkpoint counts.
+void load_saved_weights(Engine& engine, const std::optional<Checkpoint>& checkpoint);
 
 }  // namespace stoker

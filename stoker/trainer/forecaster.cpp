@@ -10,8 +10,8 @@
 
 namespace stoker {
 
-Forecaster::Forecaster(const Recipe& recipe, const DataSource& data)
-    : recipe_(recipe), schema_(data.schema()), dataset_(data.for_training()) {
+Forecaster::Forecaster(const Recipe& recipe, const DataSource& data, Effort effort)
+    : recipe_(recipe), effort_(effort), schema_(data.schema()), dataset_(data.for_training()) {
   install_caching_allocator();
   const BatchPlan plan = recipe.plan(data);
   slots_ = plan.slots(plan.heaviest_step());
@@ -35,6 +35,7 @@ auto Forecaster::try_out(int64_t tensor_ranks, const Work& work) {
     const Rehearsal rehearsal;
     return attempt();
   } catch (const c10::Error&) {
+    if (effort_ == Effort::kQuick) throw;
     log::info("the model has parts that cannot be rehearsed, so one step is really run");
     is_rehearsed_ = false;
     trials_.clear();
@@ -47,9 +48,9 @@ Batch Forecaster::samples(Range places) const {
 }
 
 Forecaster::MicroBatch Forecaster::measure(int64_t tensor_ranks, int64_t size, Recomputation recomputation) {
-  constexpr int64_t kMostSamples = 128;
+  const int64_t most_samples = effort_ == Effort::kQuick ? 1 : 128;
   return try_out(tensor_ranks, [&](const Trial& trial) {
-    const int64_t count = std::max<int64_t>(1, std::min(kMostSamples, std::ssize(slots_)) / size);
+    const int64_t count = std::max<int64_t>(1, std::min(most_samples, std::ssize(slots_)) / size);
     Batch largest;
     double most = -1;
     double total = 0;
@@ -82,6 +83,7 @@ const std::vector<int64_t>& Forecaster::block_costs() {
     for (const Footprint::Block& block : make_trial(1).footprint->blocks(samples({0, kSamples}), {}))
       costs.push_back(block.flops);
   } catch (const c10::Error&) {
+    if (effort_ == Effort::kQuick) throw;
     log::info("the model has parts that cannot be rehearsed, so stages are balanced by their parameters");
   }
   return costs;

@@ -14,8 +14,13 @@ namespace stoker {
 /// that is made of Stoker's layers. The sizes of `parallel` must be given; an `auto` counts as 1.
 class Forecaster {
  public:
+  enum class Effort : uint8_t {
+    kThorough,  ///< Looks at many micro-batches, and really runs a model that cannot be rehearsed.
+    kQuick,     ///< Looks at one micro-batch, and throws `c10::Error` for such a model.
+  };
+
   /// `recipe` must outlive this.
-  Forecaster(const Recipe& recipe, const DataSource& data);
+  Forecaster(const Recipe& recipe, const DataSource& data, Effort effort = Effort::kThorough);
 
   /// The samples of the first data rank, which has the most.
   int64_t share(const ParallelOptions& parallel) const;
@@ -58,6 +63,7 @@ class Forecaster {
   MicroBatch measure(int64_t tensor_ranks, int64_t size, Recomputation recomputation);
 
   const Recipe& recipe_;
+  Effort effort_;
   Json schema_;
   std::shared_ptr<const Dataset> dataset_;
   std::vector<Slot> slots_;

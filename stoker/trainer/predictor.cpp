@@ -25,9 +25,19 @@ Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry, con
   }
   install_caching_allocator();
   use_threads(available_cores());
-  const SafetensorsReader weights(checkpoint.folder() / Checkpoint::kModelFile);
+  const SafetensorsReader weights(checkpoint.model_file());
   model_->assign(feed_for(model_->outline(), weights));
   model_->set_training(false);
+}
+
+TableRequest Predictor::table_request() const {
+  const Source data = Source{recipe_.write(), ""}.at("data");
+  TableRequest request{.encoding = {.option = "--encoding"}, .keeps_all_columns = true};
+  for (const Value& column : data.at("text").value.items) request.columns.push_back(column.text);
+  if (request.columns.empty())
+    request.columns = {data.at("columns.0").value.is_null() ? "text" : data.at("columns.0").value.text};
+  if (const Value encoding = data.at("encoding").value; encoding.is_scalar()) request.encoding.name = encoding.text;
+  return request;
 }
 
 std::vector<Json> Predictor::predict(std::span<const Task::Query> queries) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "stoker/data/images/picture_reader.h"
+#include "stoker/formats/tables/table.h"
 #include "stoker/trainer/checkpoint.h"
 #include "stoker/trainer/recipe.h"
 
@@ -14,6 +15,8 @@ class Predictor {
   /// Whether a query's text is the path of an image file.
   bool takes_pictures() const { return pictures_.has_value(); }
 
+  /// The columns that hold the model's input in a table like those that the run trained on, and their encoding.
+  TableRequest table_request() const;
   /// See `Task::predict`. The answer for a picture also has its `file`, and if that cannot be read, just an `error`.
   std::vector<Json> predict(std::span<const Task::Query> queries) const;
 

@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "stoker/trainer/origin.h"
+#include "stoker/trainer/inheritance.h"
+#include "stoker/trainer/pretrained.h"
 
 namespace stoker {
 
@@ -41,12 +42,20 @@ void TrainOptions::complete() const {
 
 void CheckpointOptions::describe(Fields& fields) {
   fields.add("every", every, "How often to save").or_word("never").above(0);
+  fields
+      .add("autosave", autosave,
+           "Also save whenever training has gone unsaved for this long, unless every is never; only the newest "
+           "autosave is kept")
+      .or_word("never")
+      .above(0);
   fields.add("keep", keep, "How many of the newest checkpoints to keep").or_word("all").at_least(1);
   fields.add("best", best, "Also keep the best checkpoint: by a metric, or by each of [{metric, mode: min or max}]")
       .or_word("none");
 }
 
 void CheckpointOptions::complete() const {
+  if (autosave && !autosave->is_time())
+    throw OptionError("autosave", "must be a time, such as 10 minutes; got {}", autosave->str());
   if (!best) return;
   std::set<std::string> seen;
   for (const WatchOptions& watch : *best) {
@@ -69,22 +78,34 @@ void Recipe::describe(Fields& fields) {
   fields.add("hooks", hooks, "Added to the usual ones").may_change();
 }
 
-Recipe Recipe::read(const Value& value, const Registry& registry) {
+Recipe Recipe::read(const Value& value, const Registry& registry, const Json& inherited) {
+  Value completed = value;
+  Json taken = inherit_from_pretrained(completed, registry, inherited);
+  Recipe recipe = read_saved(completed, registry);
+  recipe.inherited = std::move(taken);
+  return recipe;
+}
+
+Recipe Recipe::read_saved(const Value& value, const Registry& registry) {
   Recipe recipe;
   recipe.source = {value, ""};
-  origin::inherit_architecture(recipe.source.value, registry);
-  origin::inherit_preprocessing(recipe.source.value, registry);
   Codec<Recipe>::read(recipe.source, registry, recipe);
   return recipe;
+}
+
+bool Recipe::needs_validation() const {
+  return (checkpoint.best && !checkpoint.best->empty()) || schedule.needs_validation() ||
+         std::ranges::any_of(hooks, &Choice<Hook>::needs_validation);
 }
 
 Value Recipe::write(Selection selection) const { return Codec<Recipe>::write(*this, selection); }
 
 std::unique_ptr<DataSource> Recipe::build_data(const Json& saved_schema) const {
-  return data.build({[&] {
+  const auto origin = [&] {
     if (!saved_schema.is_null() || !init.from) return saved_schema;
-    return source.at("init.from").blame([&] { return origin::schema(*init.from); });
-  }});
+    return source.at("init.from").blame([&] { return Pretrained(*init.from).schema(); });
+  };
+  return data.build({.origin = origin, .saved = saved_schema, .needs_validation = needs_validation()});
 }
 
 std::unique_ptr<Model> Recipe::build_model(const Model::Context& context) const {

@@ -39,6 +39,7 @@ struct TrainOptions {
 
 struct CheckpointOptions {
   std::optional<Duration> every = Duration::epochs(1);
+  std::optional<Duration> autosave = Duration{10, Duration::Unit::kMinutes};
   std::optional<int64_t> keep = 3;
   std::optional<std::vector<WatchOptions>> best;
 
@@ -63,12 +64,18 @@ struct Recipe {
 
   std::string name = "run";  ///< Names the default run folder.
   Source source;             ///< As it was written, for errors.
+  Json inherited;            ///< What `read` took from `init.from`.
 
   void describe(Fields& fields);
 
-  static Recipe read(const Value& value, const Registry& registry);
+  /// Takes what the recipe leaves open from `init.from`, or from `inherited`, if that is what an earlier call took.
+  static Recipe read(const Value& value, const Registry& registry, const Json& inherited = {});
+  /// Reads a recipe that a run saved. It leaves nothing open, so `init.from` need not exist any more.
+  static Recipe read_saved(const Value& value, const Registry& registry);
   Value write(Selection selection = Selection::kAll) const;
 
+  /// Whether evaluations select something: the best checkpoint, the end of the run or the learning rate.
+  bool needs_validation() const;
   /// What `init.from` would bring along comes from `saved_schema` instead, if that is a checkpoint's.
   std::unique_ptr<DataSource> build_data(const Json& saved_schema = {}) const;
   /// With `init.freeze` applied.

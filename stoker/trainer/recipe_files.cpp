@@ -4,6 +4,7 @@
 
 #include "stoker/base/embedded.h"
 #include "stoker/base/text.h"
+#include "stoker/formats/text_file.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/trainer/run_folder.h"
 
@@ -26,7 +27,7 @@ Document open_document(const std::string& reference, const Origin& from, const s
   const bool asked_by_builtin = !chain.empty() && builtins.contains(chain.back());
   if (fs::exists(file) && !asked_by_builtin) {
     const std::string shown = file.lexically_proximate(fs::current_path());
-    return {file, parse_yaml(read_file(file, kMaxYamlBytes), shown.starts_with("..") ? file.string() : shown,
+    return {file, parse_yaml(read_text(file, kMaxYamlBytes), shown.starts_with("..") ? file.string() : shown,
                              file.parent_path())};
   }
   if (const auto builtin = builtins.find(reference); builtin != builtins.end()) {
@@ -78,10 +79,11 @@ Value resolve_recipe(const Value& recipe, const Registry& registry) {
   return recipe.is_scalar() ? resolve(recipe.text, recipe.origin, {}, registry) : extend(recipe, {}, registry);
 }
 
-Recipe load_recipe(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry) {
+Recipe load_recipe(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry,
+                   const Json& inherited) {
   Value value = resolve(reference, {}, {}, registry);
   for (const std::string& assignment : overrides) merge(value, parse_override(assignment));
-  Recipe recipe = Recipe::read(value, registry);
+  Recipe recipe = Recipe::read(value, registry, inherited);
   recipe.name = resolve_path(reference).stem();
   return recipe;
 }

@@ -16,6 +16,8 @@ std::map<std::string, std::string_view> builtin_recipes();
 Value resolve_recipe(const Value& recipe, const Registry& registry);
 
 /// Reads a file, a built-in's name or a run folder, follows `extends`, and applies `key.path=value` overrides.
-Recipe load_recipe(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry);
+/// For `inherited`, see `Recipe::read`.
+Recipe load_recipe(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry,
+                   const Json& inherited = {});
 
 }  // namespace stoker

@@ -1,31 +1,31 @@
 #include "stoker/trainer/run_folder.h"
 
-#include <array>
+#include <torch/version.h>
 
-#include "stoker/report/page.h"
+#include "stoker/base/version.h"
+#include "stoker/formats/location.h"
+#include "stoker/formats/own_folders.h"
 #include "stoker/trainer/checkpoint.h"
 
 namespace stoker {
-namespace {
 
-constexpr auto kNotesFile = "run.json";
-constexpr auto kLockFile = ".lock";
-/// In the order of moving aside: with the checkpoints first and the mark last, a kill halfway leaves a folder
-/// that is still known for a run, and starts over.
-constexpr std::array kEntries{"checkpoints",       report::kMetricsFile,   "tensorboard",
-                              report::kReviewFile, report::kPageFile,      RunFolder::kTraceFile,
-                              RunFolder::kLogFile, RunFolder::kRecipeFile, kNotesFile};
-
-}  // namespace
-
-bool RunFolder::holds_run(const fs::path& path) { return fs::exists(path / kNotesFile); }
+Json RunFolder::notes_in(const fs::path& path) {
+  return is_run_folder(path) ? read_json_object(path / kRunFile) : Json::object();
+}
 
 RunFolder::RunFolder(fs::path path) : path_(std::move(path)), existing_(nearest_existing(path_)) {
-  for (const char* entry : kEntries) {
-    if (fs::exists(path_ / entry) && !holds_run(path_)) {
-      throw InputError("{} is not a run folder, and a run would overwrite its {}; choose another --out", path_.string(),
-                       entry);
+  for (const char* entry : kRunEntries) {
+    if (!fs::exists(fs::symlink_status(path_ / entry)) || is_run_folder(path_)) continue;
+    const fs::path notes = path_ / kRunFile;
+    if (fs::is_regular_file(notes)) {
+      const Json other = parse_json(File::open(notes).read_up_to(0, 1'000'000));
+      if (other.is_object()) check_format_version(other, kFormatVersion, notes);
     }
+    throw InputError(
+        "{} is not a run folder, and a run would overwrite its {}; choose another --out{}", path_.string(), entry,
+        fs::exists(notes) && fs::exists(path_ / kLogFile)
+            ? R"(. If it is a run whose run.json is damaged, replace that file's contents with {"format_version": 1})"
+            : "");
   }
   make_folder(path_);
   lock_ = File::append(path_ / kLockFile, 0);
@@ -33,17 +33,13 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)), existing_(nearest_
   if (!lock_->lock(/*seconds=*/3)) {
     throw InputError("another run is using {}; wait for it to end, or choose another --out", path_.string());
   }
-  if (!holds_run(path_)) return;
-  notes_ = parse_json(read_file(path_ / kNotesFile, 1'000'000));
-  if (!notes_.is_object()) {
-    throw InputError("{} is damaged; replace its contents with {{}}", (path_ / kNotesFile).string());
-  }
-  check_format_version(notes_, kFormatVersion, path_ / kNotesFile);
+  notes_ = notes_in(path_);
+  check_format_version(notes_, kFormatVersion, path_ / kRunFile);
 }
 
 RunFolder::~RunFolder() {
   std::error_code ignored;
-  if (fs::exists(path_ / kNotesFile, ignored)) return;
+  if (!lock_ || fs::exists(path_ / kRunFile, ignored)) return;
   fs::remove(path_ / kLockFile, ignored);
   remove_empty_folders(path_, existing_);
 }
@@ -63,7 +59,7 @@ void RunFolder::begin(const std::string& recipe) {
 fs::path RunFolder::move_aside() {
   fs::path aside = unused_path(resolve_path(path_.string()).string() + ".old");
   make_folder(aside);
-  for (const char* entry : kEntries) {
+  for (const char* entry : kRunEntries) {
     if (fs::exists(path_ / entry)) fs::rename(path_ / entry, aside / entry);
   }
   notes_ = Json::object();
@@ -71,8 +67,9 @@ fs::path RunFolder::move_aside() {
 }
 
 void RunFolder::write_notes() {
-  notes_["format_version"] = kFormatVersion;
-  write_file_atomically(path_ / kNotesFile, notes_.dump(2) + "\n");
+  notes_.update(
+      {{"format_version", kFormatVersion}, {"stoker_version", version()}, {"libtorch_version", TORCH_VERSION}});
+  write_file_atomically(path_ / kRunFile, dump(notes_, 2) + "\n");
 }
 
 }  // namespace stoker

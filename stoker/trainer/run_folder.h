@@ -15,8 +15,8 @@ class RunFolder {
   static constexpr auto kLogFile = "train.log";
   static constexpr auto kTraceFile = "trace.json";
 
-  /// Whether `path` is the folder of a run.
-  static bool holds_run(const fs::path& path);
+  /// What the `run.json` in `path` notes; an empty object if the folder is no run.
+  static Json notes_in(const fs::path& path);
 
   /// Throws an `InputError` if another process has the folder, or it has files that a run would overwrite.
   explicit RunFolder(fs::path path);
@@ -26,7 +26,7 @@ class RunFolder {
 
   const fs::path& path() const { return path_; }
 
-  /// What `run.json` notes beside the format version; null for a key that it lacks.
+  /// What `run.json` notes beside the versions; null for a key that it lacks.
   Json note(const std::string& key) const { return notes_.value(key, Json()); }
   void set_note(const std::string& key, Json value);
 

@@ -1,11 +1,27 @@
 #include "stoker/trainer/run_keeper.h"
 
+#include "stoker/data/split_plan.h"
+#include "stoker/formats/own_folders.h"
 #include "stoker/formats/yaml.h"
+#include "stoker/report/run_log.h"
 #include "stoker/trainer/announce.h"
 #include "stoker/trainer/continuation.h"
-#include "stoker/trainer/origin.h"
 
 namespace stoker {
+
+namespace {
+
+/// Returns "; best-accuracy is from step 50: eval loss ...", or nothing if the run's result is that of `last_step`.
+std::string describe_best(const fs::path& run, int64_t last_step) {
+  const report::RunLog log(run, 1);
+  if (log.best_checkpoint.empty() || log.step == last_step) return "";
+  Metrics metrics = Metrics::object();
+  for (const std::string& name : log.metrics) metrics[name] = log.outcome[name];
+  return fmt::format("; eval, predict and export use {}, from step {}: eval {}", log.best_checkpoint, log.step,
+                     format_metrics(metrics));
+}
+
+}  // namespace
 
 RunKeeper::RunKeeper(const Recipe& recipe, const Registry& registry, const RunOptions& options)
     : recipe_(recipe),
@@ -20,7 +36,7 @@ RunKeeper::RunKeeper(const Recipe& recipe, const Registry& registry, const RunOp
   if (checkpoint_) {
     earlier_recipe_ = recipe_of(*checkpoint_, registry);
   } else if (const fs::path file = folder_.path() / RunFolder::kRecipeFile; fs::exists(file)) {
-    earlier_recipe_ = Recipe::read(read_yaml(file), registry);
+    earlier_recipe_ = Recipe::read_saved(read_yaml(file), registry);
   } else {
     return;
   }
@@ -36,6 +52,15 @@ Json RunKeeper::saved_schema() const {
   return checkpoint ? checkpoint->state().at("schema") : Json();
 }
 
+void RunKeeper::refuse_selection_on_test(const Json& schema) const {
+  if (!recipe_.needs_validation() || eval_source_of(schema) != EvalSource::kTest) return;
+  // Format 1 allowed it, and such a run must be able to finish.
+  if (began_in_format_1(schema) && earlier_recipe_ && earlier_recipe_->needs_validation()) return;
+  throw InputError(
+      "checkpoint.best, early stopping and the plateau schedule select by evaluation, but this run evaluates on the "
+      "test split, which must select nothing. Leave them out, or start a new run with data.holdout=0.1");
+}
+
 StartingPoint RunKeeper::starting_point(const BatchPlan& plan) const {
   if (earlier_recipe_) check_duration(*earlier_recipe_, recipe_, plan, folder_.path());
   if (checkpoint_) return {checkpoint_};
@@ -44,8 +69,11 @@ StartingPoint RunKeeper::starting_point(const BatchPlan& plan) const {
     throw InputError("{} is a branch that has no checkpoint of its own yet; repeat its --from",
                      folder_.path().string());
   }
+  const Json end = starts_over_ ? Json() : folder_.note("finished");
+  if (earlier_recipe_ && !end.is_null() && end.at("duration") == recipe_.train.duration.str())
+    return {};  // Nothing will be trained.
   if (const auto& from = recipe_.init.from)
-    return {.weights = recipe_.source.at("init.from").blame([&] { return origin::weights(*from); })};
+    return {.weights = recipe_.source.at("init.from").blame([&] { return Pretrained(*from); })};
   return {};
 }
 
@@ -56,17 +84,44 @@ std::optional<Outcome> RunKeeper::earlier_outcome(const Trainer& trainer) const 
         .fail(
             fmt::format("must reach beyond step {}, where the run starts; got {}", trainer.position().steps, duration));
   }
-  if (trainer.is_finished()) return trainer.outcome(Outcome::Ending::kAlreadyFinished);
   const Json end = folder_.note("finished");
-  if (!earlier_recipe_ || end.is_null() || end.at("duration") != duration) return std::nullopt;
-  return Outcome{Outcome::Ending::kAlreadyFinished, end.at("step"), "already " + end.at("summary").get<std::string>()};
+  if (!trainer.is_finished() && (!earlier_recipe_ || end.is_null() || end.at("duration") != duration))
+    return std::nullopt;
+
+  constexpr auto kRemedy = "start anew with --fresh or another --out";
+  if (!checkpoint_ && folder_.note("data") != trainer.data_fingerprint()) {
+    throw InputError("{} holds a finished run {}; {}", folder_.path().string(),
+                     folder_.note("data").is_null()
+                         ? "that did not record its data, so its result may not be this data's"
+                         : "on other data",
+                     kRemedy);
+  }
+  if (has_other_initial_weights()) {
+    recipe_.source.at("init.from")
+        .fail(fmt::format("has other weights than the finished run in {} started from; {}", folder_.path().string(),
+                          kRemedy));
+  }
+  if (!trainer.is_finished())
+    return Outcome{Outcome::Ending::kAlreadyFinished, end.at("step"),
+                   "already " + end.at("summary").get<std::string>()};
+  Outcome outcome = trainer.outcome(Outcome::Ending::kAlreadyFinished);
+  outcome.summary += describe_best(folder_.path(), outcome.step);
+  return outcome;
 }
 
 void RunKeeper::begin(const Trainer& trainer, const StartingPoint& start) {
-  if (starts_over_ && RunFolder::holds_run(folder_.path()))
+  if (starts_over_ && is_run_folder(folder_.path()))
     log::info("moved the old run to {}", folder_.move_aside().string());
   if (starts_over_ && !options_.launch_id.empty()) folder_.set_note("fresh_launch", options_.launch_id);
   if (options_.from) folder_.set_note("from", options_.from->fingerprint());
+  if (!start.checkpoint) {
+    const Json weights = start.weights ? Json(start.weights->fingerprint()) : Json();
+    if (folder_.note("data") != trainer.data_fingerprint() || folder_.note("initial_weights") != weights)
+      set_aside_stale_bests();
+    folder_.set_note("initial_weights", weights);
+    folder_.set_note("inherited", recipe_.inherited);
+  }
+  if (!began_in_format_1(trainer.setup().schema)) folder_.set_note("data", trainer.data_fingerprint());
   folder_.set_note("finished", nullptr);
   folder_.begin(to_yaml(recipe_.write()));
   log_file_.open(folder_.path() / RunFolder::kLogFile);
@@ -75,9 +130,31 @@ void RunKeeper::begin(const Trainer& trainer, const StartingPoint& start) {
   if (start.checkpoint) {
     log::info("{} from {}", start.is_branch ? "branching off" : "resuming", start.checkpoint->folder().string());
   } else if (start.weights) {
-    log::info("starting from the weights in {}", start.weights->string());
+    log::info("starting from the weights in {}", start.weights->weights_path().string());
   } else if (earlier_recipe_) {
     log::info("starting again from step 0, since the run has no checkpoint");
+  }
+}
+
+bool RunKeeper::has_other_initial_weights() const {
+  const std::optional<Location>& from = recipe_.init.from;
+  // `stoker train RUN` asks about the run itself, and not about what its recipe would give today.
+  const bool is_own_recipe =
+      recipe_.source.at("init.from").value.origin.folder == resolve_path(folder_.path().string());
+  if (!from || from->is_on_hub() || is_own_recipe || folder_.note("initial_weights").is_null()) return false;
+  try {
+    return folder_.note("initial_weights") != Pretrained(*from).fingerprint();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+void RunKeeper::set_aside_stale_bests() const {
+  const fs::path checkpoints = CheckpointFolder(folder_.path()).path();
+  if (!fs::exists(checkpoints)) return;
+  for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(checkpoints), {})) {
+    if (path.filename().string().starts_with(CheckpointFolder::best_name("")))
+      CheckpointFolder::set_aside(path, "the run starts again, on other data or from other weights");
   }
 }
 
@@ -87,7 +164,8 @@ void RunKeeper::note_shortage(const Trainer& trainer) {
   folder_.set_note("shortage", trainer.micro_batch_note(/*divisor=*/2));
 }
 
-void RunKeeper::end(const Outcome& outcome) {
+void RunKeeper::end(Outcome& outcome) {
+  outcome.summary += describe_best(folder_.path(), outcome.step);
   // A run that saves no last checkpoint leaves a note instead.
   if (outcome.ending == Outcome::Ending::kFinished && !recipe_.checkpoint.every) {
     folder_.set_note(

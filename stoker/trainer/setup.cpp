@@ -12,6 +12,12 @@
 namespace stoker {
 namespace {
 
+Json schema_of(const DataSource& data, const Json& saved_schema) {
+  Json schema = data.schema();
+  if (began_in_format_1(saved_schema)) schema["first_format"] = 1;
+  return schema;
+}
+
 std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema, const Mesh& mesh) {
   recipe.task.build({schema});   // It is the one to say that the data is of another kind.
   at::manual_seed(recipe.seed);  // Stock modules initialise themselves from LibTorch's generator.
@@ -62,10 +68,10 @@ at::Tensor gather_findings(const std::vector<Tally>& tallies, const BatchPlan& p
 
 }  // namespace
 
-Setup::Setup(Recipe from, const Group& group, const Json& saved_schema)
+Setup::Setup(Recipe from, std::unique_ptr<DataSource> built, const Group& group, const Json& saved_schema)
     : recipe(std::move(from)),
-      data(recipe.build_data(saved_schema)),
-      schema(data->schema()),
+      data(std::move(built)),
+      schema(schema_of(*data, saved_schema)),
       mesh(group, recipe.source.at("parallel").blame([&] { return recipe.parallel.shape_of(group); })),
       model(build_model(recipe, schema, mesh)),
       task(recipe.task.build({schema, model->vocabulary})),
@@ -77,7 +83,7 @@ Setup::Setup(Recipe from, const Group& group, const Json& saved_schema)
   if (data->for_evaluation(Split::kEval)->size() == 0) recipe.train.eval_every.reset();
 }
 
-std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool()>& should_stop) {
+std::optional<Evaluation> Setup::evaluate(Split split, const Supervision& supervision) {
   const trace::Span span("evaluation");
   const Stopwatch watch;
   monitor.take();
@@ -85,7 +91,7 @@ std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool(
   const Group& group = engine.group();
   const auto dataset = data->for_evaluation(split);
   if (const std::string name = names_of(split)[static_cast<size_t>(split)]; dataset->size() == 0)
-    throw InputError("the data has no {0} split; give its files as data.{0}", name);
+    throw InputError("the data has no {} split; to score other labelled data, use stoker eval RUN --data PATH", name);
   const int64_t as_in_training = Partition{0, mesh.data.size(), engine.partition().micro_batch_size}
                                      .rounds(recipe.train.batch_size.samples_of_length(usual_length(*dataset)))
                                      .front()
@@ -97,30 +103,57 @@ std::optional<Evaluation> Setup::evaluate(Split split, const std::function<bool(
 
   Stretch own;
   std::vector<Tally> tallies;
+  bool has_failed = false;
+  const auto should_stop = [&] { return has_failed || supervision.should_stop(); };
   const auto stops = [&] {
     // Ranks that share a model must stop together, and asking them all empties a pipeline.
     constexpr size_t kAskEvery = 16;
     if (!engine.splits_model()) return should_stop();
     return tallies.size() % kAskEvery == 0 && std::ranges::count(group.gather(should_stop()), Json(true)) > 0;
   };
-  while (std::ssize(tallies) < plan.steps_per_epoch() && !stops())
-    tallies.push_back(engine.evaluate(trace::timed("data", own.times.data, [&] { return loader.next(); })));
+  while (std::ssize(tallies) < plan.steps_per_epoch() && !stops()) {
+    std::optional<Batch> batch;
+    try {
+      batch = trace::timed("data", own.times.data, [&] { return loader.next(); });
+      tallies.push_back(engine.evaluate(*batch));
+    } catch (const std::exception&) {
+      if (batch && engine.splits_model()) throw;  // The other ranks are in the middle of this batch.
+      supervision.on_failure();
+      has_failed = true;
+      if (engine.splits_model()) tallies.push_back(engine.evaluate(dataset->load({})));
+    }
+  }
   for (const Tally& tally : tallies) own += {.totals = tally.read(), .times = tally.times};
 
   const std::vector<Json> finished = trace::timed("communication", own.times.communication, [&] {
-    return group.gather(std::ssize(tallies) == plan.steps_per_epoch());
+    return group.gather(!has_failed && std::ssize(tallies) == plan.steps_per_epoch());
   });
   if (std::ranges::count(finished, Json(false)) > 0) return std::nullopt;
   own +=
       {.seconds = watch.seconds(), .readings = monitor.take(), .peak_memory_bytes = memory_use(engine.device()).peak};
   const at::Tensor findings = gather_findings(tallies, plan, mesh);
-  return Evaluation{join_ranks({own}, group).front(), findings.defined() ? task->review(findings, *dataset) : Json()};
+  Evaluation evaluation{join_ranks({own}, group).front(), Json()};
+  try {
+    if (findings.defined()) evaluation.review = task->review(findings, *dataset);
+  } catch (const std::exception&) {
+    supervision.on_failure();
+  }
+  return evaluation;
 }
 
-void Setup::import_weights(const fs::path& file) {
-  const auto reader = mesh.world.is_leader() ? TensorReader::open(file) : nullptr;
-  const auto feed = [&] { return stoker::import_weights(*model, *reader, recipe.init.ignore); };
-  engine.load_weights(reader ? recipe.source.at("init").blame(feed) : TensorFeed());
+void Setup::import_weights(const std::optional<Pretrained>& pretrained) {
+  std::unique_ptr<TensorReader> reader;
+  TensorFeed feed;
+  if (mesh.world.is_leader() && pretrained) {
+    ImportOptions options = recipe.source.at("init.from").blame([&] {
+      reader = pretrained->open_weights();
+      return pretrained->check(*model, Codec<Choice<Model>>::write(recipe.model, Selection::kAll), schema,
+                               recipe.init.ignore);
+    });
+    options.seed = static_cast<uint64_t>(recipe.seed);
+    feed = recipe.source.at("init").blame([&] { return stoker::import_weights(*model, *reader, options); });
+  }
+  engine.load_weights(feed);
 }
 
 }  // namespace stoker

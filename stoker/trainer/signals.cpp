@@ -1,5 +1,6 @@
 #include "stoker/trainer/signals.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
@@ -9,7 +10,9 @@
 namespace stoker {
 namespace {
 
-constexpr std::array kSignals{SIGINT, SIGTERM, SIGUSR1};
+constexpr std::array kSignals{SIGINT, SIGTERM, SIGUSR1, SIGHUP, SIGQUIT, SIGUSR2, SIGXCPU, SIGALRM, SIGPWR};
+
+constexpr size_t kAlwaysCaught = 3;
 
 std::atomic<int> first_signal;
 std::atomic<int64_t> first_signal_milliseconds;
@@ -36,7 +39,12 @@ SignalCatcher::SignalCatcher() {
   struct sigaction action{};
   action.sa_handler = note;
   action.sa_flags = SA_RESTART;
-  for (size_t i = 0; i < kSignals.size(); ++i) ::sigaction(kSignals[i], &action, &previous_actions[i]);
+  for (size_t i = 0; i < kSignals.size(); ++i) {
+    ::sigaction(kSignals[i], nullptr, &previous_actions[i]);
+    // `nohup` has SIGHUP ignored, and a program may use the rarer signals for its own ends.
+    if (i < kAlwaysCaught || previous_actions[i].sa_handler == SIG_DFL || previous_actions[i].sa_handler == note)
+      ::sigaction(kSignals[i], &action, nullptr);
+  }
 }
 
 SignalCatcher::~SignalCatcher() {
@@ -45,5 +53,7 @@ SignalCatcher::~SignalCatcher() {
 }
 
 int SignalCatcher::caught() { return first_signal; }
+
+bool SignalCatcher::catches(int signal) { return std::ranges::count(kSignals, signal) > 0; }
 
 }  // namespace stoker

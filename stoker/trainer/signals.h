@@ -2,7 +2,8 @@
 
 namespace stoker {
 
-/// While this lives, SIGINT, SIGTERM and SIGUSR1 are noted instead of ending the process. Ctrl-C pressed again a
+/// While this lives, the signals that ask a process to end are noted instead: SIGINT, SIGTERM, SIGUSR1, and unless the
+/// program ignores or handles them, SIGHUP, SIGQUIT, SIGUSR2, SIGXCPU, SIGALRM and SIGPWR. Ctrl-C pressed again a
 /// second or more later does end it.
 class SignalCatcher {
  public:
@@ -13,6 +14,7 @@ class SignalCatcher {
 
   /// The first signal that was noted, or 0.
   static int caught();
+  static bool catches(int signal);
 };
 
 }  // namespace stoker

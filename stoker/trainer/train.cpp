@@ -6,6 +6,7 @@
 #include "stoker/engine/memory_budget.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/trainer/builtins.h"
+#include "stoker/trainer/memory_check.h"
 #include "stoker/trainer/recipe_files.h"
 #include "stoker/trainer/run_keeper.h"
 #include "stoker/trainer/signals.h"
@@ -41,7 +42,11 @@ fs::path default_run_folder(const Recipe& recipe, const std::optional<Checkpoint
 Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& options) {
   const Group& group = options.group;
   const auto keeper = group.is_leader() ? std::make_unique<RunKeeper>(recipe, registry, options) : nullptr;
-  Setup setup(recipe, group, group.share(keeper ? keeper->saved_schema() : Json()));
+  const Json saved_schema = group.share(keeper ? keeper->saved_schema() : Json());
+  std::unique_ptr<DataSource> data = recipe.build_data(saved_schema);
+  refuse_unless_it_fits(recipe, *data, group);
+  Setup setup(recipe, std::move(data), group, saved_schema);
+  if (keeper) keeper->refuse_selection_on_test(setup.schema);
   Trainer trainer(setup, options.folder);
   StartingPoint start = keeper ? keeper->starting_point(trainer.plan()) : StartingPoint();
   if (keeper) start.shortage = keeper->shortage();
@@ -56,9 +61,10 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
   if (keeper) keeper->begin(trainer, start);
   try {
     const auto recording = options.profile ? std::make_unique<trace::Recording>() : nullptr;
-    const Outcome outcome = trainer.run(options.stop_at);
+    Outcome outcome = trainer.run(options.stop_at);
     if (recording) write_trace(options.folder / RunFolder::kTraceFile, group);
     if (keeper) keeper->end(outcome);
+    group.gather(nullptr);  // Until the last checkpoint is written, no rank may die of a signal and so end the job.
     return outcome;
   } catch (const std::exception& error) {
     log::write(log::Level::kFileOnly, fmt::format("error: {}", error.what()));

@@ -13,7 +13,7 @@ struct RunOptions {
   bool fresh = false;              ///< Start over, moving a run that is in the folder aside.
   std::optional<Checkpoint> from;  ///< Branch off from this optimizer state and position.
   std::optional<Duration> stop_at;
-  bool catch_signals = false;  ///< Save and return on SIGINT, SIGTERM or SIGUSR1.
+  bool catch_signals = false;  ///< Save and return on SIGINT, SIGTERM, SIGHUP and the like.
   bool profile = false;        ///< Write a trace of the first steps.
   Group group;                 ///< Every rank calls `train`; the folder, `fresh` and `from` matter on the leader alone.
   std::string launch_id;       ///< Attempts with the same one are restarts, and honour `fresh` only once.

@@ -4,10 +4,12 @@
 #include <cmath>
 #include <limits>
 
+#include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/base/trace.h"
 #include "stoker/comm/traffic.h"
 #include "stoker/runtime/allocator.h"
+#include "stoker/trainer/failure.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker {
@@ -40,7 +42,11 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
                 {engine.partition(), engine.device()});
   if (group().is_leader()) checkpoints_.folder().tidy(position().steps);
   for (const auto& hook : hooks_) hook->on_start(*this);
-  if (has_unsaved_work_) save(/*as_step=*/true);  // A branch, which could not otherwise be resumed alone.
+  if (has_unsaved_work_) save(SaveAs::kStep);  // A branch, which could not otherwise be resumed alone.
+  if (has_imported_weights_ && recipe().checkpoint.every) {
+    save(SaveAs::kAutosave);  // From here on, the run needs nothing from `init.from`.
+    checkpoints_.folder().wait();
+  }
 
   const auto is_at_stop = [&] {
     Position here = position();
@@ -49,17 +55,18 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
   };
   setup_.monitor.take();
   catch_up();
-  while (!is_at_end() && agreed_.signal == 0 && !is_at_stop()) {
+  while (!is_at_end() && !agreed_.interrupts() && !is_at_stop()) {
     step(loader);
-    catch_up();
+    if (!agreed_.failure) catch_up();
   }
 
   Outcome::Ending ending = Outcome::Ending::kFinished;
-  if (!is_finished()) {
+  if (!is_finished() || agreed_.failure) {
     ending = agreed_.signal != 0 ? Outcome::Ending::kSignalled : Outcome::Ending::kStopped;
-    pause(/*with_report=*/ending == Outcome::Ending::kStopped);
+    pause(/*with_report=*/!agreed_.interrupts());
   }
   checkpoints_.folder().wait();
+  if (agreed_.failure) throw_failure();
   for (const auto& hook : hooks_) hook->on_end(*this);
   return outcome(ending);
 }
@@ -69,11 +76,30 @@ void Trainer::step(Loader& loader) {
   const trace::Span span("step");
   const Stopwatch watch;
   reset_peak_memory(engine.device());
-  const int64_t sent_before = traffic::sent();
-  progress_.lr = schedule_->rate(engine.updates());
   Stretch stretch;
-  Tally tally = engine.train(trace::timed("data", stretch.times.data, [&] { return loader.next(); }), position().steps,
-                             progress_.lr);
+  Batch batch;
+  try {
+    batch = trace::timed("data", stretch.times.data, [&] { return loader.next(); });
+  } catch (const std::exception&) {
+    note_failure();
+  }
+  trace::timed("communication", stretch.times.communication,
+               [&] { agree(); });  // Every rank has its batch, or none trains.
+  if (agreed_.failure) return;
+
+  const int64_t sent_before = traffic::sent();
+  const double lr = schedule_->rate(engine.updates());
+  Tally tally;
+  try {
+    tally = engine.train(std::exchange(batch, {}), position().steps, lr);
+  } catch (const std::exception&) {
+    if (group().size() > 1 || !engine.is_between_steps())
+      throw;  // Other ranks, or the weights, are halfway through it.
+    note_failure();
+    agree();
+    return;
+  }
+  progress_.lr = lr;
   const MemoryUse memory = memory_use(engine.device());
   stretch +=
       {{}, watch.seconds(), tally.times, setup_.monitor.take(), memory.peak, memory.live, engine.take_bucket_bytes()};
@@ -83,18 +109,58 @@ void Trainer::step(Loader& loader) {
   progress_.now.seconds = elapsed();
   has_unsaved_work_ = true;
   if (uncollected_.size() == kMostUncollectedSteps) collect();
-  for (const auto& hook : hooks_) hook->on_step(*this);
+  call_hooks([&](Hook& hook) { hook.on_step(*this); });
   agree();
 }
 
-/// A signal on any rank counts. The clock and the hooks are the leader's.
+/// A signal or a failure on any rank counts. The clock and the hooks are the leader's.
 void Trainer::agree() {
-  const std::vector<Json> views = group().gather(
-      {SignalCatcher::caught(), position().seconds, hooks_.reason_to_stop().has_value(), !names_to_save_.empty()});
+  const std::vector<Json> views =
+      group().gather({SignalCatcher::caught(), position().seconds, hooks_.reason_to_stop().has_value(),
+                      !names_to_save_.empty(), failure_note_});
   for (const Json& view : views) agreed_.signal = std::max(agreed_.signal, view[0].get<int>());
   progress_.now.seconds = views.front()[1];
   agreed_.hook_stops = views.front()[2];
   agreed_.hook_saves = views.front()[3];
+  for (int64_t rank = 0; const Json& view : views) {
+    if (const Json& note = view[4]; !note.is_null() && !agreed_.failure) {
+      agreed_.failure = Failure{rank, note["status"], note["message"]};
+      agreed_.unreadable_file = note["file"];
+    }
+    ++rank;
+  }
+}
+
+void Trainer::note_failure() {
+  if (failure_) return;
+  failure_ = std::current_exception();
+  const Failure failure = current_failure(group().rank());
+  failure_note_ = {{"status", failure.status}, {"message", failure.message}, {"file", ""}};
+  try {
+    throw;
+  } catch (const UnreadableSample& sample) {
+    failure_note_["file"] = sample.file().string();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): other failures name no file.
+  }
+}
+
+/// One hook's failure does not keep the others from the event, so that their state fits the checkpoint that follows.
+void Trainer::call_hooks(const std::function<void(Hook&)>& call) {
+  for (const auto& hook : hooks_) {
+    try {
+      call(*hook);
+    } catch (const std::exception&) {
+      note_failure();
+    }
+  }
+}
+
+void Trainer::throw_failure() const {
+  if (position().steps > 0)
+    log::info("the run is saved at step {}, and the same command continues it", position().steps);
+  if (group().size() == 1) std::rethrow_exception(failure_);
+  group().gather(nullptr);  // No rank may end the job before the leader has finished writing.
+  throw ReportedFailure(agreed_.failure.value_or(Failure()));
 }
 
 /// Does whatever is due. What is due follows from `progress_` alone, so after a resume this finishes what an
@@ -102,11 +168,16 @@ void Trainer::agree() {
 void Trainer::catch_up() {
   const bool was_at_end = is_at_end();
   report_due();
-  if (is_at_end() && !was_at_end) report_due();  // That evaluation made this the last step.
+  if (is_at_end() && !was_at_end && !agreed_.failure) report_due();  // That evaluation made this the last step.
 
   const auto& every = recipe().checkpoint.every;
   const bool as_step = every && has_unsaved_work_ && (is_at_end() || is_due(every, progress_.saved));
-  if (as_step || agreed_.hook_saves) save(as_step);
+  const bool as_autosave = is_autosave_due();
+  if (as_step || as_autosave) {
+    save(as_step ? SaveAs::kStep : SaveAs::kAutosave);
+  } else if (agreed_.hook_saves) {
+    save(SaveAs::kHooksOnly);
+  }
   checkpoints_.folder().poll();
 }
 
@@ -168,29 +239,37 @@ void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim, Js
                       .review = std::move(review),
                       .interim = interim};
   has_unsaved_work_ = true;
-  for (const auto& hook : hooks_) hook->on_record(*this, record);
+  call_hooks([&](Hook& hook) { hook.on_record(*this, record); });
   agree();
 }
 
 void Trainer::evaluate(bool interim) {
   collect();
   std::optional<Evaluation> stretch;
-  setup_.engine.with_final_weights(
-      [&] { stretch = setup_.evaluate(Split::kEval, [] { return SignalCatcher::caught() != 0; }); });
-  if (!stretch) {
-    agree();
-    return;
+  setup_.engine.with_final_weights([&] {
+    stretch = setup_.evaluate(Split::kEval, {[] { return SignalCatcher::caught() != 0; }, [&] { note_failure(); }});
+  });
+  Metrics metrics;
+  try {
+    if (stretch) metrics = setup_.task->metrics(stretch->totals);
+  } catch (const std::exception&) {
+    note_failure();
   }
-  const Metrics metrics = setup_.task->metrics(stretch->totals);
+  agree();
+  if (!stretch || agreed_.failure) return;
   progress_.evaluated = position();
   progress_.last_evaluation = format_metrics(metrics);
+  evaluation_ = metrics;
+  evaluation_.update({{"step", position().steps}, {"review", parse_json(dump(stretch->review))}});
   report(Record::Kind::kEvaluation, *stretch, interim, stretch->review);
   if (!interim) schedule_->observe(metrics, position().steps);
 }
 
 /// Saves first, so that the report leaves no trace in the run that continues from here.
 void Trainer::pause(bool with_report) {
-  if (has_unsaved_work_ || position().steps == 0) save(/*as_step=*/true);
+  const bool has_nothing_to_lose = agreed_.failure && position().steps == 0 && !recipe().init.from;
+  if (!has_nothing_to_lose && (has_unsaved_work_ || position().steps == 0 || !agreed_.unreadable_file.empty()))
+    save(SaveAs::kStep);
   if (!with_report) return;
   const TrainOptions& options = recipe().train;
   if (options.log_every) report(Record::Kind::kSteps, progress_.since_logged, /*interim=*/true);

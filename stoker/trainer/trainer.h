@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "stoker/base/stopwatch.h"
+#include "stoker/comm/job.h"
 #include "stoker/trainer/engine_saver.h"
 #include "stoker/trainer/hook_list.h"
 #include "stoker/trainer/outcome.h"
@@ -18,7 +19,7 @@ namespace stoker {
 struct StartingPoint {
   std::optional<Checkpoint> checkpoint;
   bool is_branch = false;  ///< Take the checkpoint's weights, optimizer state and position, but not its history.
-  std::optional<fs::path> weights;
+  std::optional<Pretrained> weights;
   Json shortage;  ///< What `Trainer::micro_batch_note` said when memory last ran out on several ranks.
 };
 
@@ -35,7 +36,8 @@ class Trainer final : public Run {
   /// Whether `run` would have nothing to do.
   bool is_finished() const;
   /// Pauses at `stop_at`, or when a `SignalCatcher` has caught something, without changing what the run computes.
-  /// A time to stop at counts from this call; other durations count from the run's start.
+  /// A time to stop at counts from this call; other durations count from the run's start. A failure that leaves the
+  /// weights whole, such as a damaged sample, is thrown only after the steps before it have been saved.
   Outcome run(const std::optional<Duration>& stop_at = std::nullopt);
   Outcome outcome(Outcome::Ending ending) const;
 
@@ -44,6 +46,7 @@ class Trainer final : public Run {
 
   const Setup& setup() const { return setup_; }
   const BatchPlan& plan() const { return plan_; }
+  const std::string& data_fingerprint() const { return data_fingerprint_; }
 
   const Recipe& recipe() const override { return setup_.recipe; }
   const DataSource& data() const override { return *setup_.data; }
@@ -59,7 +62,14 @@ class Trainer final : public Run {
     int signal = 0;
     bool hook_stops = false;
     bool hook_saves = false;
+    std::optional<Failure> failure;  ///< That of the lowest rank that has one.
+    std::string unreadable_file;     ///< If that failure is an `UnreadableSample`.
+
+    bool interrupts() const { return signal != 0 || failure; }
   };
+
+  /// Under which name, besides those that hooks have asked for, a checkpoint is written.
+  enum class SaveAs : uint8_t { kHooksOnly, kStep, kAutosave };
 
   const Group& group() const { return setup_.engine.group(); }
   double elapsed() const { return seconds_before_start_ + since_start_.seconds(); }
@@ -69,6 +79,10 @@ class Trainer final : public Run {
   // trainer.cpp
   void step(Loader& loader);
   void agree();
+  /// Keeps the exception that is being handled, until the ranks have agreed on it and saved.
+  void note_failure();
+  void call_hooks(const std::function<void(Hook&)>& call);
+  [[noreturn]] void throw_failure() const;
   void catch_up();
   void report_due();
   void collect();
@@ -79,7 +93,9 @@ class Trainer final : public Run {
   void expect_finite(double value, const std::string& what, int64_t step);
 
   // trainer_state.cpp
-  void save(bool as_step);
+  void save(SaveAs kind);
+  bool is_autosave_due();
+  void check_same_data(const Checkpoint& checkpoint) const;
   Json state() const;
   void restore(const Json& state, bool is_branch);
   void settle_micro_batch_size(const std::vector<Json>& notes);
@@ -97,6 +113,12 @@ class Trainer final : public Run {
   std::vector<std::pair<Tally, Stretch>> uncollected_;  // Steps whose results the device may still be computing.
   std::vector<std::string> names_to_save_;
   bool has_unsaved_work_ = false;
+  bool has_imported_weights_ = false;
+  double seconds_at_save_ = 0;
+  double seconds_at_last_step_ = 0;
+  Json evaluation_;  // The latest one's step, metrics and review.
+  std::exception_ptr failure_;
+  Json failure_note_;  // What the other ranks are told of it.
   double seconds_before_start_ = 0;
   Stopwatch since_start_;
 };

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "stoker/base/trace.h"
+#include "stoker/base/unicode.h"
 #include "stoker/engine/memory_budget.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/trainer/forecaster.h"
@@ -37,49 +38,79 @@ int64_t forecast_micro_batch_size(const Setup& setup) {
 
 }  // namespace
 
-void Trainer::save(bool as_step) {
+void Trainer::save(SaveAs kind) {
   collect();
   const trace::Span span("checkpoint");
   agreed_.hook_saves = false;
-  if (as_step) {
+  if (kind == SaveAs::kStep) {
     progress_.saved = position();
     has_unsaved_work_ = false;
+  }
+  if (kind != SaveAs::kHooksOnly) {
+    seconds_at_save_ = position().seconds;
     // The step's own name goes last, because a resume from it relies on the others being there.
     names_to_save_.push_back(CheckpointFolder::step_name(position().steps));
   }
   const std::vector<std::string> names = group().share(std::exchange(names_to_save_, {}));
-  if (const std::string odd = checkpoints_.write(names, state()); !odd.empty())
-    expect_finite(NAN, odd, position().steps);
+  Json saved = state();
+  if (kind == SaveAs::kAutosave) saved["autosave"] = true;
+  if (const std::string odd = checkpoints_.write(names, saved); !odd.empty()) expect_finite(NAN, odd, position().steps);
+}
+
+/// It is due if one more step like the last would pass the limit.
+bool Trainer::is_autosave_due() {
+  const double now = position().seconds;
+  const double last_step = now - std::exchange(seconds_at_last_step_, now);
+  const CheckpointOptions& options = recipe().checkpoint;
+  return options.every && options.autosave && last_step > 0 &&
+         now + last_step - seconds_at_save_ >= options.autosave->seconds();
 }
 
 Json Trainer::state() const {
-  return {{"step", position().steps},
-          {"progress", progress_},
-          {"schedule", schedule_->state()},
-          {"hooks", hooks_.save()},
-          {"recipe", to_yaml(recipe().write())},
-          {"schema", setup_.schema},
-          {"data", data_fingerprint_},
-          {"micro_batch", micro_batch_note()}};
+  Json all = {{"step", position().steps},
+              {"progress", progress_},
+              {"schedule", schedule_->state()},
+              {"hooks", hooks_.save()},
+              {"recipe", to_yaml(recipe().write())},
+              {"schema", setup_.schema},
+              {"data", data_fingerprint_},
+              {"micro_batch", micro_batch_note()}};
+  if (evaluation_.contains("step") && evaluation_["step"] == position().steps) all["evaluation"] = evaluation_;
+  if (const std::string& file = agreed_.unreadable_file; !file.empty() && group().is_leader())
+    all["unreadable"] = {{"file", printable(file)}, {"data", setup_.data->fingerprint_without(file)}};
+  return all;
+}
+
+/// A file that stopped the run by being unreadable may have been replaced since.
+void Trainer::check_same_data(const Checkpoint& checkpoint) const {
+  const Json& state = checkpoint.state();
+  const Json unreadable = state.value("unreadable", Json());
+  if (state.at("data") == data_fingerprint_) return;
+  if (!unreadable.is_null() &&
+      unreadable.at("data") == setup_.data->fingerprint_without(unreadable.at("file").get<std::string>()))
+    return;
+  const std::string way_back = unreadable.is_null() ? "point it at the same data"
+                                                    : fmt::format(
+                                                          "only {} may have changed, and it must be there (an empty "
+                                                          "file will do, with data.skip_unreadable=true)",
+                                                          unreadable.at("file").get<std::string>());
+  const Source data = recipe().source.at("data");
+  data.at(data.value.find("train") == nullptr ? "root" : "train")
+      .fail(fmt::format("leads to other samples than {0} was trained on; {1}. To go on from those weights with the new "
+                        "data, use another --out and init.from={0}. To start anew, add --fresh",
+                        checkpoint.folder().string(), way_back));
 }
 
 void Trainer::start_from(const StartingPoint& start) {
   expect_same_on_all_ranks(group(), "data", data_fingerprint_);
   expect_same_on_all_ranks(group(), "settings", recipe().write().str());
-  if (start.checkpoint && start.checkpoint->state().at("data") != data_fingerprint_) {
-    const Source data = recipe().source.at("data");
-    data.at(data.value.find("train") == nullptr ? "root" : "train")
-        .fail(
-            fmt::format("leads to other samples than {} was trained on; point it at the same data, or start anew with "
-                        "--fresh or another --out",
-                        start.checkpoint->folder().string()));
-  }
-
+  if (start.checkpoint) check_same_data(*start.checkpoint);
   const Json shared = group().share({{"has_weights", start.weights.has_value()},
                                      {"is_branch", start.is_branch},
                                      {"shortage", start.shortage},
                                      {"state", start.checkpoint ? start.checkpoint->state() : Json()}});
-  if (shared["has_weights"]) setup_.import_weights(start.weights.value_or(""));
+  has_imported_weights_ = shared["has_weights"];
+  if (has_imported_weights_) setup_.import_weights(start.weights);
   if (!shared["state"].is_null()) {
     checkpoints_.restore(start.checkpoint, shared["state"], shared["is_branch"]);
     restore(shared["state"], shared["is_branch"]);
@@ -87,7 +118,7 @@ void Trainer::start_from(const StartingPoint& start) {
   if (recipe().train.engine.micro_batch_size.is_auto)
     settle_micro_batch_size(
         {shared["shortage"], shared["state"].is_null() ? Json() : shared["state"].at("micro_batch")});
-  seconds_before_start_ = position().seconds;
+  seconds_before_start_ = seconds_at_save_ = seconds_at_last_step_ = position().seconds;
   since_start_.restart();
   agree();
 }
@@ -99,6 +130,7 @@ void Trainer::restore(const Json& state, bool is_branch) {
     has_unsaved_work_ = true;
     return;
   }
+  evaluation_ = state.value("evaluation", Json());
   schedule_->restore(state.at("schedule"));
   hooks_.restore(state.at("hooks"));
 }

@@ -27,11 +27,11 @@ TEST_F(Files, AStagedFolderReplacesTheOldOneWholeOrNotAtAll) {
 }
 
 TEST_F(Files, RecoveryMendsAKillBetweenRenames) {
-  write(".best.replaced/weights", "1");
-  write(".best.0a1b2c3d.partial/weights", "2");
-  write(".notes", "someone else's");
+  write(".best.stoker-replaced/weights", "1");
+  write(".best.0a1b2c3d.stoker-partial/weights", "2");
+  write_all(".", {{".notes.partial", "someone else's"}, {".notes.replaced", "also"}});
   Staged::recover(".");
-  EXPECT_THAT(names_in(".", /*hidden=*/true), ElementsAre(".notes", "best"));
+  EXPECT_THAT(names_in(".", /*hidden=*/true), ElementsAre(".notes.partial", ".notes.replaced", "best"));
   EXPECT_EQ(read("best/weights"), "1");
 }
 

@@ -13,11 +13,11 @@ TEST_F(CommandLine, TrainsEvaluatesAndExports) {
   const std::string folder = split(trained.output, '\n').front();
   EXPECT_THAT(folder, ::testing::MatchesRegex("runs/images-[0-9a-f]{8}"));
   EXPECT_THAT(trained.errors, ::testing::AllOf(mentions("step 3 ", "s left"), Not(HasSubstr("\r"))));
-  EXPECT_THAT(stoker({"train", folder}).output, HasSubstr("already finished at step 12"));
+  EXPECT_THAT(stoker({"train", folder}).output, HasSubstr("already finished at step 9"));
 
   const Result evaluated = stoker({"eval", folder, "--checkpoint", "last", "--json"});
   EXPECT_EQ(Json::parse(evaluated.output)["loss"], metrics(folder).back()["loss"]);
-  EXPECT_THAT(evaluated.errors, HasSubstr("step-12"));
+  EXPECT_THAT(evaluated.errors, HasSubstr("step-9"));
   EXPECT_THAT(stoker({"eval", folder, "--split", "train", "data.limit.train=7"}).output,
               ::testing::ContainsRegex("samples +7\n"));
 
@@ -28,7 +28,7 @@ TEST_F(CommandLine, TrainsEvaluatesAndExports) {
   EXPECT_THAT(names_in("out"), ElementsAre("classifier.py", "config.json", "model.safetensors"));
   EXPECT_EQ(Json::parse(read("out/config.json"))["model"]["widths"], Json({4, 8}));
   EXPECT_EQ(stoker({"export", "copy", "out"}).status, 0);
-  EXPECT_EQ(stoker({"export", "copy", "copy/checkpoints/step-4"}).status, 2);
+  EXPECT_EQ(stoker({"export", "copy", "copy/checkpoints/step-9"}).status, 2);
 }
 
 TEST_F(CommandLine, BadInputExitsWithStatus2AndItsCause) {

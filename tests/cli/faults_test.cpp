@@ -41,7 +41,7 @@ TEST_F(Faults, KillsAtRandomMomentsChangeNothing) {
 TEST_F(Faults, ASignalSavesFirst) {
   const Words options{"checkpoint.every=never"};
   int64_t step = 0;
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGXCPU}) {
     Command command(endless("run") + options);
     command.await(" lr ");
     command.process().signal(signal);

@@ -27,8 +27,7 @@ class ImageFolder : public WithRecipes {
   static Batch all_of(const Dataset& set) { return set.load(BatchPlan{set.size(), set.size()}.slots(0)); }
   static std::vector<int64_t> sizes(const Words& overrides = {}) {
     const auto data = source(overrides);
-    return {data->for_training()->size(), data->for_evaluation(Split::kEval)->size(),
-            data->for_evaluation(Split::kTest)->size()};
+    return {data->for_training()->size(), data->for_evaluation(Split::kEval)->size()};
   }
 };
 
@@ -40,7 +39,7 @@ TEST_F(ImageFolder, WithoutSplitsATenthOfEachClassIsHeldOut) {
   fs::create_directory_symlink("..", "pets/dog/puppy/loop");
   EXPECT_EQ(source()->fingerprint(), fingerprint);
   EXPECT_THAT(ImageSchema::from(source()->schema()).classes, ElementsAre("cat", "dog"));
-  EXPECT_THAT(sizes(), ElementsAre(27, 3, 3));
+  EXPECT_THAT(sizes(), ElementsAre(27, 3));
   EXPECT_EQ(all_of(*source()->for_evaluation(Split::kEval))["labels"].sum().item<int>(), 1);
   EXPECT_EQ(all_of(*source({"data.limit.train=9"})->for_training())["labels"].sum().item<int>(), 3);
 
@@ -52,13 +51,46 @@ TEST_F(ImageFolder, FindsItsSplits) {
   write_classes("pets/train");
   write("pets/Valid/dog/1.bmp", bmp(gradient_picture(9, 9)));
   write("pets/test/unlabelled.png", png(gradient_picture(9, 9)));
-  EXPECT_THAT(sizes(), ElementsAre(30, 1, 1));
-  EXPECT_THAT(sizes({"data.holdout=0.2"}), ElementsAre(24, 6, 1));
+  EXPECT_THAT(sizes(), ElementsAre(30, 1));
+  EXPECT_THAT(sizes({"data.holdout=0.2"}), ElementsAre(24, 6));
+  EXPECT_THAT([] { source()->for_evaluation(Split::kTest); }, is_refused("pets/test", "no folders"));
   write_classes("pets/test");
-  EXPECT_THAT(sizes(), ElementsAre(30, 1, 30));
+  EXPECT_EQ(source()->for_evaluation(Split::kTest)->size(), 30);
   fs::rename("pets/Valid/dog", "pets/Valid/dogs");
   EXPECT_THAT([] { source(); }, is_refused("Valid/dogs", "did you mean dog"));
   EXPECT_THAT([] { source({"data.root=pets/train/cat"}); }, is_refused("give each class one"));
+}
+
+TEST_F(ImageFolder, SplitsAreNeverTakenForClasses) {
+  for (const auto& [train, other] :
+       {std::pair{"training_set", "test_set"}, {"Train Images", "dev"}, {"seg_train", "seg_test"}}) {
+    fs::remove_all("pets");
+    for (const char* split : {train, other}) write_classes(fs::path("pets") / split);
+    EXPECT_THAT(ImageSchema::from(source()->schema()).classes, ElementsAre("cat", "dog")) << train;
+  }
+  fs::rename("pets/seg_train", "pets/2024");
+  fs::rename("pets/seg_test", "pets/2025");
+  EXPECT_THAT([] { source(); }, is_refused("cat", "dog", "data.classes"));
+  EXPECT_THAT(sizes({"data.classes=[2024, 2025]"}), ElementsAre(54, 6));
+}
+
+TEST_F(ImageFolder, ATestFolderOrACopyAmongTheClassesIsNoClass) {
+  write_classes("pets");
+  write("pets/test/1.png", png(gradient_picture(9, 9)));
+  EXPECT_THAT(ImageSchema::from(source()->schema()).classes, ElementsAre("cat", "dog"));
+  write_classes("pets/pets");
+  EXPECT_THAT([] { source(); }, is_refused("pets/pets holds the folders cat, dog"));
+}
+
+TEST_F(ImageFolder, NoClassVanishes) {
+  write_classes("pets");
+  write("pets/fish/1.tif", tiff(gradient_picture(9, 9)));
+  EXPECT_THAT(source()->schema()["class_counts"], Json({18, 9, 1}));
+  write("pets/newt/1.heic", "unknown");
+  EXPECT_THAT([] { source(); }, is_refused("newt", "heic"));
+  fs::remove_all("pets/newt");
+  fs::create_directory_symlink("/not/mounted", "pets/newt");
+  EXPECT_THAT([] { source(); }, is_refused("newt", "/not/mounted"));
 }
 
 TEST_F(ImageFolder, ScaledDecodingAndTheCacheStayCloseToAtensResize) {

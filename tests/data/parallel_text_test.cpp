@@ -11,14 +11,14 @@ using ParallelText = WithRecipes;
 Words aligned(const std::string& source, const std::string& target) {
   write_all(".", {{"a", source}, {"b", target}});
   Words pairs;
-  read_aligned_files("a", "b", [&](const SentencePair& pair) { pairs.push_back(pair.source + "|" + pair.target); });
+  read_aligned_files("a", "b", {}, [&](const SentencePair& pair) { pairs.push_back(pair.source + "|" + pair.target); });
   return pairs;
 }
 
 Words tabbed(const std::string& text, const Words& columns = {"1", "2"}) {
   write("t", text);
   Words pairs;
-  read_tabbed_file("t", columns, [&](const SentencePair& pair) { pairs.push_back(pair.source + "|" + pair.target); });
+  read_pair_table("t", {columns}, [&](const SentencePair& pair) { pairs.push_back(pair.source + "|" + pair.target); });
   return pairs;
 }
 
@@ -37,11 +37,13 @@ TEST_F(ParallelText, NoWayOfSavingShiftsThePairs) {
 TEST_F(ParallelText, UnequalAndInvalidFilesAreRefusedByPlace) {
   EXPECT_THAT([] { aligned("1\n2\n3\n4\n5\n", "1\n2\n3\n4\n5\n6"); }, is_refused("a has 5 lines", "b has 6"));
   EXPECT_THAT([] { aligned("1\n2\n3\n", "1\n2\ngr\xfcn\n"); }, is_refused("b:3", "UTF-8"));
-  EXPECT_THAT([] { tabbed("a\tb\n\nc\td\te\n"); }, is_refused("t:3", "3 cells", "line 1 has 2"));
-  EXPECT_THAT([] { tabbed("a,b\n"); }, is_refused("t:1", "no column 2", "put a tab"));
+  EXPECT_THAT([] { tabbed("a\tb\n\nc\td\te\n"); }, is_refused("t:3", "3 cells", "other rows have 2"));
+  EXPECT_THAT([] { tabbed("a b\n"); }, is_refused("t:1", "no column 2", "put a tab"));
   EXPECT_THAT([] { data_of({"data.train.target=nowhere"}); }, is_refused("data.train.target", "nowhere"));
   EXPECT_THAT([] { data_of({"data.train.target=null"}); }, is_refused("data.train", "equally many files"));
   EXPECT_THAT([] { data_of({"data.vocab=vocab.txt"}); }, is_refused("vocab.txt is not a SentencePiece model"));
+  EXPECT_THAT([] { data_of({"data={eval: null, holdout: 0.001}"}); },
+              is_refused("data.holdout must leave samples on both sides"));
   EXPECT_THAT([] { data_of({"data.vocab_size=9"}); }, is_refused("data.vocab_size", "9 is too few"));
   EXPECT_THAT([] { run("run", {"train.batch_size=64 tokens"}); },
               is_refused("train.batch_size", "in samples for mnist"));
@@ -59,6 +61,31 @@ TEST_F(ParallelText, TablesKeepTheirQuotesAndTabs) {
     table += fmt::format("{}\r\n", fmt::join(split(pair, '|'), "\t"));
   write("pairs.tsv.gz", gzip(table));
   EXPECT_EQ(data_of({"data.train=pairs.tsv.gz"})->fingerprint(), data_of()->fingerprint());
+}
+
+TEST_F(ParallelText, ComesFromAnyTable) {
+  for (const std::string table :
+       {"Exported today\n\nEN\tDE\nyes\tja\n", "de,en\r\nja,yes\r\n", R"({"translation": {"de": "ja", "en": "yes"}})"})
+    EXPECT_THAT(tabbed(table, {"en", "de"}), ElementsAre("yes|ja")) << table;
+  EXPECT_THAT(tabbed("source\ttarget\nyes\tja\n"), ElementsAre("yes|ja"));
+}
+
+TEST_F(ParallelText, WrongColumnsAndShardsAreRefused) {
+  EXPECT_THAT([] { tabbed("\ten\tde\n0\tyes\tja\n1\tno\tnein\n"); }, is_refused("index", "data.columns"));
+  write_all(".", {{"train.tsv", "de\ten\nja\tyes\n"}, {"dev.tsv", "en\tde\nno\tnein\n"}});
+  EXPECT_THAT([] { data_of({"data={train: train.tsv, eval: dev.tsv}"}); }, is_refused("dev.tsv", "other way round"));
+  write_all("shards", {{"a.en", "1"}, {"b.en", "2"}, {"b.de", "2"}, {"c.de", "3"}});
+  EXPECT_THAT([] { data_of({"data.train={source: shards/*.en, target: shards/*.de}"}); },
+              is_refused("would pair", "b.en", "c.de"));
+}
+
+TEST_F(ParallelText, TheVocabularyKeepsEveryCharacter) {
+  const std::string text = "他说：“你好，ｗｏｒｌｄ！”…… ﬁ² ①";
+  write("pairs/target", read("pairs/target") + text + "\n");
+  write("pairs/source", read("pairs/source") + "an bee cat dog eel an bee cat dog eel\n");
+  const auto vocabulary = PairSchema::from(data_of({"data.vocab_size=400"})->schema()).vocabulary;
+  EXPECT_EQ(vocabulary->decode(vocabulary->encode(text)), text);
+  EXPECT_THAT(aligned("no\u00a0way!", "non\u00a0!"), ElementsAre("no way!|non\u00a0!"));
 }
 
 TEST_F(ParallelText, OnlyTrainingDropsPairsAndItSaysSo) {

@@ -135,7 +135,9 @@ TEST_F(PublishedSets, AHoldoutPartsTheTrainingSamplesAndSparesTheTestOnes) {
       57);
 
   const auto limited = open<MnistOptions>("data", {.limit = {.train = 6, .eval = 99}, .holdout = 0.2});
-  EXPECT_TRUE(everything(*limited, Split::kTrain)["images"].equal(train.narrow(0, 0, 6)));
+  const Batch few = everything(*limited, Split::kTrain);
+  EXPECT_EQ(std::get<0>(at::unique_dim(at::cat({train, few["images"]}), 0)).size(0), 40);
+  EXPECT_EQ(std::get<0>(at::unique_dim(few["labels"], 0)).size(0), 6) << "each is of another class";
   EXPECT_TRUE(everything(*limited, Split::kEval)["images"].equal(held_out));
 }
 

@@ -109,6 +109,11 @@ TEST_F(TextSets, TheCacheFollowsItsFiles) {
     if (file.filename() == "values.bin") fs::resize_file(file, 8);
   }
   EXPECT_EQ(all_of(*source({})->for_training()).size(), source({})->for_training()->size());
+  const at::Tensor intact = all_of(*source({})->for_training())["ids"];
+  for (const fs::path& file : fs::recursive_directory_iterator(cache_folder())) {
+    if (file.filename() == "values.bin") write(file, read(file).replace(4, 1, "\x21"));
+  }
+  EXPECT_TRUE(all_of(*source({})->for_training())["ids"].equal(intact));
   write("corpus.txt", corpus_file(13));
   EXPECT_NE(source({})->fingerprint(), first);
   write("corpus.txt", "w1 w2\n\nw3 \xff\n");

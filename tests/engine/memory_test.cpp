@@ -39,11 +39,13 @@ TEST_F(Memory, AutoTakesTheLargestSizeThatFitsAndLeavesNoTrace) {
 }
 
 TEST_F(Memory, WhatCannotFitSaysWhatWouldHelp) {
-  EXPECT_THAT([] { run("auto", {"train.micro_batch_size=auto", limit(1000)}); },
+  EXPECT_THAT([] { run("auto", {"train.micro_batch_size=auto", limit(25'000)}); },
               is_refused("even one sample", "train.recompute=all", "train.memory_limit"));
   EXPECT_FALSE(fs::exists("auto"));
-  EXPECT_THAT([] { run("fixed", {limit(100'000)}); }, ::testing::ThrowsMessage<OutOfMemory>(mentions(
-                                                          "out of memory at step 1", "train.micro_batch_size=auto")));
+  EXPECT_THAT([] { run("fixed", {limit(100'000)}); }, is_refused("a step takes about", "train.micro_batch_size=auto"));
+  EXPECT_THAT(
+      [] { run("later", {limit(400'000), "hooks=[{type: memory_hog, bytes: 300000}]"}); },
+      ::testing::ThrowsMessage<OutOfMemory>(mentions("out of memory at step 1", "train.micro_batch_size=auto")));
 }
 
 /// From step 3 on, half of the room for activations is taken.

@@ -5,6 +5,7 @@
 #include "stoker/base/text.h"
 #include "stoker/report/sweep_log.h"
 #include "stoker/trainer/builtins.h"
+#include "stoker/trainer/saved_run.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {
@@ -37,7 +38,7 @@ TEST_F(Sweeps, CrossCasesWithTheGridAndTheSeeds) {
   const Sweep spelt = sweep("grid: {optimizer.lr: [1e-3, 1.0e-3, 0.001]}");
   ASSERT_EQ(spelt.trials.size(), 1);
   EXPECT_EQ(default_run_folder(spelt.trials[0].recipe.value_or(Recipe()), {}).string().substr(9),
-            default_run_folder(recipe({"optimizer.lr=0.001"}), {}).string().substr(12));
+            default_run_folder(recipe({"optimizer.lr=0.001", "data.holdout=0.1"}), {}).string().substr(12));
   EXPECT_EQ(load_sweep("accumulation-study", {"data.root=data"}, builtin_components()).trials.size(), 48);
   const Words text{"data={vocab: vocab.txt, train: corpus.txt, eval: corpus.txt}"};
   const Words images{"data={type: mnist, root: data}"};
@@ -58,6 +59,7 @@ TEST_F(Sweeps, MistakesAreRefusedBeforeTheFirstTrial) {
            {"gird: {}", "did you mean grid?"},
            {"grid: {optimizer.lr: 0.1}", "sweep.yaml:2: grid.optimizer.lr must be a list"},
            {"cases: [3]", "must be a map"},
+           {"grid: {task.label_smoothing: [0, 0.1]}", "losses cannot be compared"},
            {"rank_by: acuracy", "did you mean accuracy?"},
            {fmt::format("grid: {{a: {0}, b: {0}, c: {0}}}", hundred), "more than 10,000 trials"}}) {
     EXPECT_THAT([file = text] { sweep(file); }, is_refused(message));
@@ -81,6 +83,29 @@ TEST_F(Sweeps, FailuresAreRecordedAndTheRestRanked) {
   EXPECT_THAT(read("out/report.html"), HasSubstr("out of memory"));
 }
 
+TEST_F(Sweeps, RankOnlyTrialsOfTodaysDataAndNeverOnItsTestSplit) {
+  write("sweep.yaml", "base: labels.yaml\ngrid: {optimizer.lr: [0, 0.02]}\nrank_by: loss\n");
+  write("test.csv", labelled_table({{"even", 7}}));
+  const auto evaluated_samples = [] {
+    const Result result =
+        stoker({"sweep", "sweep.yaml", "--out", "out", "data.test=test.csv", "train.duration=20 steps"});
+    EXPECT_EQ(result.status, 0) << result.errors;
+    Json samples;
+    for (const SweepLog::Trial& trial : SweepLog::read("out").trials)
+      samples.push_back(metrics(SweepLog::run_of("out", trial)).back()["samples"]);
+    return samples;
+  };
+  EXPECT_EQ(evaluated_samples(), Json({4, 4}));
+  write("labels.csv", labelled_table({{"even", 30}, {"odd", 30}}));
+  EXPECT_EQ(evaluated_samples(), Json({6, 6}));
+  const auto run_of = [](const SweepLog::Trial& trial) { return SweepLog::run_of("out", trial); };
+  const auto loss_of = [&](const SweepLog::Trial& trial) {
+    return metrics(run_of(trial)).back()["loss"].get<double>();
+  };
+  EXPECT_EQ(select_checkpoint("out").fingerprint(),
+            select_checkpoint(run_of(std::ranges::min(SweepLog::read("out").trials, {}, loss_of))).fingerprint());
+}
+
 TEST_F(Sweeps, AnInterruptedOneContinues) {
   sweep("grid: {train.duration: [2 steps, 300 steps]}");
   const Words arguments{"sweep", "sweep.yaml", "--out", "out", "train.threads=1", "train.eval_every=100 steps"};
@@ -92,7 +117,7 @@ TEST_F(Sweeps, AnInterruptedOneContinues) {
 
   const Result second = stoker(arguments);
   EXPECT_THAT(second.errors, ::testing::AllOf(HasSubstr("trial 2 of 2"), Not(HasSubstr("trial 1 of 2"))));
-  run("alone", {"train={duration: 300 steps, threads: 1, eval_every: 100 steps}"});
+  run("alone", {"data.holdout=0.1", "train={duration: 300 steps, threads: 1, eval_every: 100 steps}"});
   expect_identical_runs(SweepLog::run_of("out", SweepLog::read("out").trials[1]), "alone");
 }
 

@@ -4,15 +4,17 @@
 #include "stoker/base/process.h"
 #include "stoker/base/random.h"
 #include "stoker/formats/location.h"
-#include "stoker/formats/table_file.h"
+#include "stoker/formats/tables/table.h"
 #include "stoker/formats/tfrecord.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/runtime/tensor_file.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/checks.h"
+#include "tests/support/parquet.h"
 #include "tests/support/pictures.h"
 #include "tests/support/scratch.h"
 #include "tests/support/tensor_files.h"
+#include "tests/support/tokenizer_json.h"
 
 namespace stoker::test {
 namespace {
@@ -38,11 +40,17 @@ std::multimap<std::string, std::string> seeds() {
   const at::Tensor pixels = gradient_picture(9, 14);
   save_tensors("t", {{"a", at::ones({2, 3})}, {"b", at::ones({}, at::kLong)}});
   const std::string example = "\n\x0e\n\x0c\n\1a\x12\7\x1a\5\n\3\1\2\3";
+  Json tokenizer = tokenizer_json({"a", "##a"});
+  tokenizer["added_tokens"] = Json::array({{{"id", 7}, {"content", "covid"}, {"normalized", true}}});
   return {{"recipe", "model: &m {type: b, n: 1_000}\nhooks.0.x: *m\nd: 2 epochs\ns: 4 GB\nl:\n  - 1e-3\n  - \"~/é\"\n"},
           {"image", jpeg(pixels, 6)},
           {"image", png(pixels)},
           {"image", webp(pixels)},
           {"image", bmp(pixels)},
+          {"image", tiff(pixels)},
+          {"image", tiff(pixels.to(at::kUInt16))},
+          {"image", png(pixels.to(at::kUInt16))},
+          {"image", png(pixels.narrow(2, 0, 2))},
           {"weights", read("t")},
           {"weights", state_dict({{"a", at::ones({2, 3}).t()}})},
           {"weights", kOlderStateDict},
@@ -52,6 +60,10 @@ std::multimap<std::string, std::string> seeds() {
           {"records", gzip(tfrecord::frame(example))},
           {"table", "\ufefftitle\r\ntext;label\r\n\"a;\"\"b\"\"\n\";1\r\n"},
           {"table", R"({"text": "a", "label": 1, "more": [{}]})"},
+          {"table", "[{\"text\": \"a\\\"]\",\n\"label\": null}, {\"more\": {\"text\": 1.5}, \"label\": true}]"},
+          {"table", utf16(u"\ufefftext\tlabel\r\"a\rb\"\t\"\"\"\"\r")},
+          {"table", parquet({{"text", {"a", "b"}}, {"label", {"c", "c"}}})},
+          {"tokenizer", tokenizer.dump()},
           {"text", "text\tlabel\n[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nÉa, 1.5 &amp; 中\tb\r\n"}};
 }
 
@@ -87,7 +99,7 @@ TEST_F(Parsers, TakeGoodFilesAndThrowOnlyInputErrorsAtDamagedOnes) {
 TEST_F(Parsers, RefuseWhatWouldExhaustTheStackOrMemory) {
   const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
   write("deep.json", R"({"text": "a", "label": 1, "more": )" + deep + "}");
-  EXPECT_THAT([] { read_table("deep.json", {"text"}); }, is_refused("deep.json:1"));
+  EXPECT_THAT([] { read_table("deep.json", {{"text"}}, [](const TableRow& /*row*/) {}); }, is_refused("deep.json:1"));
   EXPECT_THAT([] { read_json_object("deep.json"); }, is_refused("deep.json", "100 levels"));
 
   std::string dotted = "a";

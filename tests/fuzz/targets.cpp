@@ -6,17 +6,18 @@
 #include "stoker/base/byte_size.h"
 #include "stoker/base/duration.h"
 #include "stoker/base/registry.h"
+#include "stoker/base/unicode.h"
 #include "stoker/formats/cifar.h"
 #include "stoker/formats/idx.h"
 #include "stoker/formats/images/image_file.h"
 #include "stoker/formats/parallel_files.h"
-#include "stoker/formats/table_file.h"
+#include "stoker/formats/tables/table.h"
 #include "stoker/formats/tensor_reader.h"
 #include "stoker/formats/text_file.h"
 #include "stoker/formats/tfrecord.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/text/scores.h"
-#include "stoker/text/wordpiece.h"
+#include "stoker/text/tokenizer_files.h"
 
 namespace stoker::test {
 namespace {
@@ -87,28 +88,52 @@ void records(std::string_view bytes) {
   }
 }
 
-void table(std::string_view bytes) { read_table(as_file(bytes), {"text", "label"}); }
+void table(std::string_view bytes) {
+  const fs::path file = as_file(bytes);
+  const auto use = [](const TableRow& row) { dump(row.all); };
+  even_if_refused([&] { read_table(file, {.columns = {"1", "2"}, .keeps_all_columns = true}, use); });
+  even_if_refused([&] { read_table(file, {.columns = {"text"}, .encoding = {"shift_jis"}}, use); });
+  read_table(file, {.columns = {"text", "label"}, .keeps_all_columns = true}, use);
+}
 
 void text(std::string_view bytes) {
-  static const WordPiece kTokenizer("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\n##a\né\n.\n", true, "fuzz");
+  static const WordPiece kTokenizer("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\n##a\né\n.\n", {.added = {{"aé", 9}}},
+                                    "fuzz");
   const fs::path file = as_file(bytes);
   const auto use = [](const SentencePair& pair) {
     kTokenizer.encode(pair.source);
-    Bleu::score(Bleu::count(pair.source, pair.target));
+    visible_form(pair.source);
+    printable(pair.target);
+    for (const auto tokenizer : {BleuTokenizer::k13a, BleuTokenizer::kChinese, BleuTokenizer::kCharacters})
+      Bleu::score(Bleu::count(pair.source, pair.target, tokenizer));
     Chrf::score(Chrf::count(pair.source, pair.target));
   };
-  even_if_refused([&] { read_aligned_files(file, file, use); });
-  even_if_refused([&] { read_tabbed_file(file, {"1", "2"}, use); });
-  even_if_refused([&] { read_tabbed_file(file, {"text", "label"}, use); });
-  WordPiece(read_text(file), std::nullopt, "fuzz").encode("A text.");
+  even_if_refused([&] { read_aligned_files(file, file, {}, use); });
+  even_if_refused([&] { read_pair_table(file, {{"text", "label"}}, use); });
+  WordPiece(read_text(file), {}, "fuzz").encode("A text.");
+}
+
+void tokenizer(std::string_view bytes) {
+  // The reader knows this file by its extension.
+  static const fs::path kLink = [] {
+    std::string folder = fs::temp_directory_path() / "stoker-fuzz-XXXXXX";
+    fs::path link = fs::path(::mkdtemp(folder.data())) / "tokenizer.json";
+    fs::create_symlink(as_file(""), link);
+    std::atexit([] { fs::remove_all(kLink.parent_path()); });
+    return link;
+  }();
+  as_file(bytes);
+  const auto loaded = load_tokenizer({kLink});
+  loaded->encode("A text with <URL> and covid.");
+  tokenizer_files(*loaded, 512);
 }
 
 }  // namespace
 
 const std::map<std::string, void (*)(std::string_view)>& fuzz_targets() {
-  static const std::map<std::string, void (*)(std::string_view)> kTargets{{"recipe", recipe},   {"image", image},
-                                                                          {"weights", weights}, {"records", records},
-                                                                          {"table", table},     {"text", text}};
+  static const std::map<std::string, void (*)(std::string_view)> kTargets{
+      {"recipe", recipe}, {"image", image}, {"weights", weights},    {"records", records},
+      {"table", table},   {"text", text},   {"tokenizer", tokenizer}};
   return kTargets;
 }
 

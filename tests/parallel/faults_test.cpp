@@ -35,8 +35,7 @@ std::vector<pid_t> descendants(pid_t parent) {
 /// Sends a signal to one of the command's own ranks.
 void signal_rank(Command& command, int rank, int signal) {
   for (const pid_t id : descendants(command.process().id())) {
-    if (contents(fmt::format("/proc/{}/environ", id)).find(fmt::format("OMPI_COMM_WORLD_RANK={}", rank)) ==
-        std::string::npos)
+    if (contents(fmt::format("/proc/{}/environ", id)).find(fmt::format("STOKER_RANK={}", rank)) == std::string::npos)
       continue;
     ::kill(id, signal);
     return;
@@ -45,7 +44,7 @@ void signal_rank(Command& command, int rank, int signal) {
 }
 
 void expect_all_gone(const std::vector<pid_t>& processes) {
-  EXPECT_EQ(processes.size(), 3) << "mpirun and two ranks";
+  EXPECT_EQ(processes.size(), 2);
   const auto is_alive = [](pid_t id) {
     const std::string status = contents(fmt::format("/proc/{}/status", id));
     return !status.empty() && status.find("State:\tZ") == std::string::npos;
@@ -131,6 +130,35 @@ TEST_F(RankFaults, ASignalToOneRankMakesAllSave) {
   EXPECT_THAT(command.output(),
               HasSubstr(fmt::format("interrupted and saved at step {} ", select_checkpoint("run").step())));
   EXPECT_EQ(occurrences(command.errors(), "training:"), 1);
+}
+
+TEST_F(RankFaults, LocalRanksHaveNoSocketAndSaveWhenTheTerminalCloses) {
+  Command command(on_two_ranks("run") + Words{"checkpoint.every=never"});
+  command.await(" lr ");
+  const std::vector<pid_t> processes = descendants(command.process().id());
+  for (const pid_t id : processes) {
+    for (const fs::path& descriptor : fs::directory_iterator(fmt::format("/proc/{}/fd", id))) {
+      std::error_code closed;
+      if (std::stoi(descriptor.filename()) > 2)
+        EXPECT_THAT(fs::read_symlink(descriptor, closed).string(), Not(HasSubstr("socket:")));
+    }
+  }
+  for (const pid_t id : processes) ::kill(id, SIGHUP);
+  command.process().signal(SIGHUP);
+  EXPECT_EQ(command.process().wait(), 128 + SIGHUP);
+  EXPECT_GT(select_checkpoint("run").step(), 0);
+  expect_all_gone(processes);
+}
+
+TEST_F(RankFaults, ASignalDuringTheLastWriteLosesNothing) {
+  Command command(on_two_ranks("run", "1 step") +
+                  Words{"model.widths=[1500, 1500]", "train={batch_size: 2, eval_every: never}"});
+  std::error_code absent;
+  while (!command.process().poll() && fs::directory_iterator("run/checkpoints", absent) == fs::directory_iterator())
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  command.process().signal(SIGHUP);
+  command.process().wait();
+  EXPECT_EQ(select_checkpoint("run").step(), 1);
 }
 
 TEST_F(RankFaults, AnErrorIsShownOnceWithItsRank) {

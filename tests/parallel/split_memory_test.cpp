@@ -21,7 +21,7 @@ Json line_of(const Words& settings) {
 TEST_F(SplitMemory, EachMethodFitsWhatOneRankCannot) {
   const auto held = line_of({})["held_memory_bytes"].get<double>();
   const Words limit{fmt::format("train.memory_limit={} B", std::llround(0.9 * held)), "checkpoint.every=1 step"};
-  EXPECT_THROW(run("one", recipe(kModel + limit, "bert.yaml")), OutOfMemory);
+  EXPECT_THAT([&] { run("one", recipe(kModel + limit, "bert.yaml")); }, is_refused("out of memory", "stoker plan"));
   for (const char* layout : {"parallel.tensor=2", "parallel.pipeline=2", "parallel={data: 2, zero: 3}"}) {
     EXPECT_LT(line_of(limit + Words{layout})["held_memory_bytes"], 0.6 * held) << layout;
     EXPECT_EQ(stoker({"eval", "run", "data.limit.eval=4"}).status, 0) << layout;

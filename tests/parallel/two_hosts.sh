@@ -33,7 +33,7 @@ make_hosts || exit 77
 cat >remote <<END
 #!/bin/sh
 shift
-exec ip netns exec $far unshare --uts sh -c "hostname far; \$*"
+exec env -u HF_TOKEN ip netns exec $far unshare --uts sh -c "hostname far; \$*"
 END
 chmod +x remote
 
@@ -48,7 +48,7 @@ checkpoint: {every: 100 steps}
 END
 "$command" train recipe.yaml --out local 2>local.log
 
-PRTE_MCA_plm_ssh_agent=$work/remote OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp \
+HF_TOKEN=only-in-the-environment PRTE_MCA_plm_ssh_agent=$work/remote OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp \
   ip netns exec "$near" "$command" train recipe.yaml --out spread --hosts 192.0.2.1,192.0.2.2 --max-restarts 1 2>spread.log &
 job=$!
 until [[ -d spread/checkpoints/step-100 ]] || grep -q "step 200 " spread.log; do
@@ -56,7 +56,10 @@ until [[ -d spread/checkpoints/step-100 ]] || grep -q "step 200 " spread.log; do
   sleep 0.005
 done
 for process in $(ip netns pids "$far"); do
-  if [[ /proc/$process/exe -ef $command ]]; then kill -KILL "$process"; fi
+  if grep -qs only-in-the-environment "/proc/$process/cmdline"; then exit 1; fi
+  [[ /proc/$process/exe -ef $command ]] || continue
+  grep -q HF_TOKEN=only-in-the-environment "/proc/$process/environ"
+  kill -KILL "$process"
 done
 
 status=0

@@ -1,9 +1,14 @@
 #include "tests/support/pictures.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <png.h>
+#include <sys/mman.h>
+#include <tiffio.h>
 #include <turbojpeg.h>
 #include <webp/encode.h>
+
+#include "tests/support/scratch.h"
 
 namespace stoker::test {
 namespace {
@@ -20,7 +25,7 @@ struct Raw {
   explicit Raw(const at::Tensor& pixels) : tensor(pixels.contiguous()) {}
 
   at::Tensor tensor;
-  const uint8_t* data = tensor.data_ptr<uint8_t>();
+  uint8_t* data = static_cast<uint8_t*>(tensor.data_ptr());
   int height = static_cast<int>(tensor.size(0));
   int width = static_cast<int>(tensor.size(1));
   int channels = static_cast<int>(tensor.size(2));
@@ -55,10 +60,11 @@ std::string jpeg(const at::Tensor& pixels, int orientation) {
 
 std::string png(const at::Tensor& pixels) {
   const Raw raw(pixels);
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<uint32_t>(raw.width),
-                  .height = static_cast<uint32_t>(raw.height),
-                  .format = static_cast<uint32_t>(raw.channels - 1)};
+  png_image image{
+      .version = PNG_IMAGE_VERSION,
+      .width = static_cast<uint32_t>(raw.width),
+      .height = static_cast<uint32_t>(raw.height),
+      .format = static_cast<uint32_t>(raw.channels - 1) | (pixels.itemsize() == 2 ? PNG_FORMAT_FLAG_LINEAR : 0)};
   size_t size = 2 * raw.tensor.nbytes() + 1000;
   std::string file(size, '\0');
   EXPECT_NE(png_image_write_to_memory(&image, file.data(), &size, 0, raw.data, 0, nullptr), 0);
@@ -71,6 +77,24 @@ std::string webp(const at::Tensor& pixels) {
   const size_t size = WebPEncodeLosslessRGB(raw.data, raw.width, raw.height, 3 * raw.width, &buffer);
   std::string file(reinterpret_cast<char*>(buffer), size);
   WebPFree(buffer);
+  return file;
+}
+
+std::string tiff(const at::Tensor& pixels) {
+  const Raw raw(pixels);
+  const int descriptor = ::memfd_create("picture", 0);
+  TIFF* writer = TIFFFdOpen(descriptor, "picture", "w");
+  TIFFSetField(writer, TIFFTAG_IMAGEWIDTH, raw.width);
+  TIFFSetField(writer, TIFFTAG_IMAGELENGTH, raw.height);
+  TIFFSetField(writer, TIFFTAG_SAMPLESPERPIXEL, raw.channels);
+  TIFFSetField(writer, TIFFTAG_BITSPERSAMPLE, static_cast<int>(8 * pixels.itemsize()));
+  TIFFSetField(writer, TIFFTAG_PHOTOMETRIC, raw.channels == 1 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB);
+  TIFFSetField(writer, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
+  TIFFSetField(writer, TIFFTAG_COMPRESSION, COMPRESSION_LZW);
+  EXPECT_GT(TIFFWriteEncodedStrip(writer, 0, raw.data, static_cast<tmsize_t>(raw.tensor.nbytes())), 0);
+  TIFFFlush(writer);
+  std::string file = read(fmt::format("/proc/self/fd/{}", descriptor));
+  TIFFClose(writer);
   return file;
 }
 

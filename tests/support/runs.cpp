@@ -47,6 +47,13 @@ model: {type: bert, layers: 2, hidden: 32, heads: 2, feed_forward: 48, max_posit
 optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
 train: {duration: 3 epochs, batch_size: 16, log_every: 3 steps, threads: 1, device: cpu}
 )");
+  write("labels.csv", labelled_table({{"even", 20}, {"odd", 20}}));
+  write("labels.yaml", R"(task: text_classification
+data: {type: text_table, vocab: vocab.txt, train: labels.csv, max_length: 8}
+model: {type: bert, layers: 1, hidden: 16, heads: 2, feed_forward: 16, max_positions: 8, initializer_range: 0.1}
+optimizer: {type: adam, lr: 0.01}
+train: {duration: 6 steps, batch_size: 8, threads: 1, device: cpu}
+)");
   write_all("pairs", parallel_files(80));
   write("pairs.yaml", R"(task: {type: translation, label_smoothing: 0.1}
 data:

@@ -15,10 +15,10 @@ using Words = std::vector<std::string>;
 
 Words operator+(Words first, const Words& second);
 
-/// A scratch folder with 50 + 20 small images in `data`, and four recipes: `images.yaml`, which trains on them for
-/// 12 steps of which 4 make an epoch; `bert.yaml`, which pre-trains on `corpus.txt` with `vocab.txt`; `pairs.yaml`,
-/// which translates the 80 lines of `pairs/source` into `pairs/target`; and `tokens.yaml`, which uses the toy
-/// components.
+/// A scratch folder with 50 + 20 small images in `data`, and five recipes: `images.yaml`, which trains on them for
+/// 12 steps of which 4 make an epoch; `bert.yaml`, which pre-trains on `corpus.txt` with `vocab.txt`; `labels.yaml`,
+/// which classifies the 40 rows of `labels.csv`; `pairs.yaml`, which translates the 80 lines of `pairs/source` into
+/// `pairs/target`; and `tokens.yaml`, which uses the toy components.
 class WithRecipes : public InScratchFolder {
  protected:
   WithRecipes();

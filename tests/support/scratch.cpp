@@ -82,6 +82,8 @@ void write_all(const fs::path& folder, const FileSet& files) {
   for (const auto& [name, bytes] : files) write(folder / name, bytes);
 }
 
+std::string utf16(std::u16string_view text) { return {reinterpret_cast<const char*>(text.data()), 2 * text.size()}; }
+
 std::string gzip(const std::string& bytes) {
   return pack({{"data", bytes}}, archive_write_set_format_raw, archive_write_add_filter_gzip);
 }
@@ -133,6 +135,16 @@ std::string corpus_file(int64_t documents) {
     text += sentence % 9 == 8 ? ".\n\n" : ".\n";
   }
   return text;
+}
+
+std::string labelled_table(const std::vector<std::pair<std::string, int>>& labels) {
+  std::string table = "text,label\n";
+  for (int word = 0; const auto& [label, rows] : labels) {
+    for (int row = 0; row < rows; ++row)
+      table += fmt::format("w{} w{} w{},\"{}\"\n", word, 20 + row % 20, 20 + row / 20, label);
+    ++word;
+  }
+  return table;
 }
 
 FileSet parallel_files(int64_t pairs) {

@@ -31,6 +31,8 @@ std::vector<std::string> names_in(const fs::path& folder, bool hidden = false);
 using FileSet = std::map<std::string, std::string>;
 
 void write_all(const fs::path& folder, const FileSet& files);
+/// Returns the bytes of UTF-16 text, in little-endian order.
+std::string utf16(std::u16string_view text);
 /// Packed by libarchive.
 std::string gzip(const std::string& bytes);
 std::string tar(const FileSet& files);
@@ -43,6 +45,9 @@ FileSet cifar_files(int64_t classes, int64_t records_per_file);
 std::string vocabulary_file();
 /// Seeded documents of those words. Each sentence counts upwards.
 std::string corpus_file(int64_t documents);
+
+/// A CSV table with that many rows of each label in turn. A row's first word tells which of them it has.
+std::string labelled_table(const std::vector<std::pair<std::string, int>>& labels);
 
 /// Seeded sentences of 1 to 8 words in `source`, and in `target` the same ones in capitals, with a full stop.
 FileSet parallel_files(int64_t pairs);

@@ -29,5 +29,19 @@ TEST(Scores, AreSacreBleus) {
   }
 }
 
+TEST(Scores, ScriptsWithoutSpacesGetSacreBleusOtherTokenizers) {
+  const auto bleu = [](const char* translation, const char* reference, BleuTokenizer expected) {
+    ScriptCounter script;
+    script.add(reference);
+    EXPECT_EQ(script.tokenizer(), expected) << reference;
+    return Bleu::score(Bleu::count(translation, reference, expected));
+  };
+  EXPECT_NEAR(bleu("他说：“我有3.5个iPhone，好吗？”", "他说：“我有3.5个iPad，对吗？”", BleuTokenizer::kChinese),
+              62.9812999, 1e-6);
+  EXPECT_NEAR(bleu("今日は天気がいいです。 OK", "今日は天気が悪いです。 OK", BleuTokenizer::kCharacters), 76.1160600,
+              1e-6);
+  EXPECT_NEAR(bleu("나는 오늘 차를 마신다", "나는 오늘 차를 마신다", BleuTokenizer::k13a), 100, 1e-6);
+}
+
 }  // namespace
 }  // namespace stoker::test

@@ -30,9 +30,10 @@ class FineTuning : public WithRecipes {
   }
 };
 
-TEST_F(FineTuning, AHeadOfAnotherSizeIsReplacedAndOtherMisfitsAreListed) {
+TEST_F(FineTuning, AHeadKeepsTheClassesThatItKnowsAndOtherMisfitsAreListed) {
   run("run", on_pets({"init.ignore=stages.1.conv"}), "0 steps");
-  EXPECT_THAT(read("run/train.log"), HasSubstr("replaced a head of another size: fc"));
+  EXPECT_THAT(read("run/train.log"), HasSubstr("fc: the rows of 1 of the 2 classes are taken by name"));
+  EXPECT_TRUE(saved_tensor("run", "fc.weight")[0].equal(saved_tensor("origin", "fc.weight")[3])) << "cat";
   EXPECT_TRUE(is_unchanged("stages.0.conv.weight"));
   EXPECT_FALSE(is_unchanged("stages.1.conv.weight"));
   EXPECT_THAT([] { run("wide", on_pets({"model.widths=[4, 9]"})); },

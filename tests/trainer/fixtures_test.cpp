@@ -9,6 +9,15 @@ using Fixtures = InScratchFolder;
 
 const char* const kFixtures = STOKER_SOURCE_DIR "/tests/fixtures";
 
+/// The run's own paths led to the folder in which it was written, so this gives it those of `inputs`.
+void expect_same_evaluation(const fs::path& run, const std::string& task) {
+  const std::string data = "data=" + recipe({}, task + ".yaml").write().json()["data"].dump();
+  const Result evaluated = stoker({"eval", run, data, "--checkpoint", "last", "--json"});
+  ASSERT_EQ(evaluated.status, 0) << evaluated.errors;
+  const auto expected = column(run, "loss", {{"split", "eval"}}).back().get<double>();
+  EXPECT_NEAR(Json::parse(evaluated.output)["loss"], expected, 1e-4 * expected);
+}
+
 void expect_continues(const fs::path& fixture, const std::string& task) {
   const Result resumed = stoker({"train", task + ".yaml"});
   ASSERT_EQ(resumed.status, 0) << resumed.errors;
@@ -33,7 +42,9 @@ TEST_F(Fixtures, ARunOfEachTaskContinuesAsItDidWhenItWasWritten) {
     for (const std::string& name : names_in("runs")) {
       SCOPED_TRACE(fixture / name);
       EXPECT_EQ(stoker({"export", "runs/" + name, "exported/" + name}).status, 0);
-      expect_continues(fixture, name.substr(0, name.rfind('-')));
+      const std::string task = name.substr(0, name.rfind('-'));
+      expect_same_evaluation("runs/" + name, task);
+      expect_continues(fixture, task);
     }
   }
   EXPECT_EQ(names_in("runs").size(), builtin_components().names("task").size());

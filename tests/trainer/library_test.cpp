@@ -6,6 +6,7 @@
 
 #include "stoker/stoker.h"
 #include "tests/support/runs.h"
+#include "tests/support/tensor_files.h"
 
 namespace stoker::test {
 namespace {
@@ -78,6 +79,64 @@ TEST_F(Library, AnOwnLoopDoesTooFromSamplesThatAreMadeOneByOne) {
   };
   train_until(2);
   EXPECT_LT(distance(train_until(6), expected_weight()), 1e-6);
+}
+
+TEST_F(Library, LoadedWeightsAreTrainedWhetherTheEngineComesFirstOrNot) {
+  save_tensors("ones.safetensors", {{"weight", at::ones({2, 3})}, {"bias", at::ones({2})}});
+  for (const bool loads_first : {true, false}) {
+    const auto net = std::make_shared<nn::Linear>(3, 2);
+    if (loads_first) load_weights(*net, "ones.safetensors");
+    const auto model = OwnModule(net).build();
+    const auto task = Supervised{squared_error}.build();
+    Engine engine(*model, *task, SgdOptions{}, {}, 0);
+    if (!loads_first) load_weights(*net, "ones.safetensors");
+    engine.train(Samples({x, y}).dataset()->load(BatchPlan{10, 10}.slots(0)), 0, 0.1);
+    const at::Tensor gradient = (x.sum(1, true) + 1 - y).t().mm(x) / 10;
+    EXPECT_LT(distance(net->named_parameters()["weight"], 1 - 0.1 * gradient), 1e-6) << loads_first;
+  }
+}
+
+TEST_F(Library, MasksAndFrozenIntegersAreSavedAsTheyAre) {
+  torch::nn::Linear net = new_net();
+  const at::Tensor mask = net->register_buffer("mask", at::full({2}, -INFINITY)).clone();
+  const at::Tensor ids =
+      net->register_parameter("ids", at::full({2}, (1 << 24) + 1, at::kLong), /*requires_grad=*/false).clone();
+  train(recipe_for(net), {.folder = "run"});
+  EXPECT_TRUE(saved_tensor("run", "mask").equal(mask));
+  EXPECT_TRUE(saved_tensor("run", "ids").equal(ids));
+}
+
+TEST_F(Library, ACheckpointerKeepsWhatItWroteOrSaysThatItFailed) {
+  const auto model = OwnModule(new_net()).build();
+  const auto task = Supervised{squared_error}.build();
+  Engine engine(*model, *task, SgdOptions{}, {}, 0);
+  for (const int64_t step : {100, 5}) Checkpointer(engine, "run", 1).save(step);
+  EXPECT_THAT(names_in("run/checkpoints"), ElementsAre("step-5", "superseded-100"));
+
+  write("run/checkpoints/step-6", "a file where the folder must go");
+  EXPECT_THROW(Checkpointer(engine, "run").save(6), Error);
+}
+
+TEST_F(Library, TheAverageGivesWayAgainAfterAFailure) {
+  const torch::nn::Linear net = new_net();
+  const auto model = OwnModule(net).build();
+  const auto task = Supervised{squared_error}.build();
+  Engine engine(*model, *task, SgdOptions{}, {.ema = 0.9}, 0);
+  for (const int64_t step : {0, 1})
+    engine.train(Samples({x, y}).dataset()->load(BatchPlan{10, 10}.slots(0)), step, 0.1);
+  const at::Tensor trained = net->weight.clone();
+  const auto fail = [&] {
+    EXPECT_FALSE(net->weight.equal(trained));
+    throw Error("failed");
+  };
+  EXPECT_THROW(engine.with_final_weights(fail), Error);
+  EXPECT_TRUE(net->weight.equal(trained));
+}
+
+TEST_F(Library, DropoutOutsideAnEngineDrawsANewMaskEachTime) {
+  const torch::nn::Linear owner = new_net();
+  const auto keys = [&] { return nn::DropoutSite{"site", 0.5}.draw(*owner, at::tensor({0, 4}, at::kLong)).keys; };
+  EXPECT_FALSE(keys().equal(keys()));
 }
 
 TEST_F(Library, FreezingEndsWithTheRun) {

@@ -112,7 +112,7 @@ TEST_F(Recipes, ABadValueIsRefusedBeforeAnythingIsWritten) {
       {{"train=3"}, "train must be a map"},
       {{"model.widths=[4, 0]"}, "model.widths.1 must be at least 1"},
       {{"loader.shuffle=maybe"}, "true or false"},
-      {{"data.holdout=0.001"}, "data.holdout must leave samples on both sides"},
+      {{"data.holdout=1"}, "data.holdout must be"},
       {{"data.transforms.train.0.size=19"}, "data.transforms.train.0.size must fit the 16×16 image"},
       {{"data.transforms.train.2.mean=[1, 2, 3]"}, "one for each of the 1 channels"},
       {{"model=lenet", "data.transforms.train.0.size=12"}, "at least 16×16"},

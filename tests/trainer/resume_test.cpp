@@ -97,7 +97,7 @@ TEST_F(Resume, ADamagedCheckpointGivesWayToTheOneBefore) {
 TEST_F(Resume, NeverStartsOverSilently) {
   run("run", Words{}, "2 steps");
   const std::string state = read("run/checkpoints/step-2/state.json");
-  write("run/checkpoints/step-2/state.json", std::string(state).replace(state.find(": 1,"), 4, ": 99,"));
+  write("run/checkpoints/step-2/state.json", std::string(state).replace(state.find(": 2,"), 4, ": 99,"));
   EXPECT_THAT([] { run("run"); }, is_refused("format version 99"));
   fs::remove("run/checkpoints/step-2/state.json");
   EXPECT_THAT([] { run("run"); }, is_refused("every checkpoint", "--fresh"));
@@ -118,11 +118,12 @@ TEST_F(Resume, AChangeToWhatIsComputedIsRefusedByName) {
 }
 
 TEST_F(Resume, HowTheRunIsExecutedMayChange) {
-  run("whole", {"model=lenet"});
-  run("run", {"model=lenet"}, "5 steps");
+  const Words lenet{"model=lenet", "data.holdout=0.1"};
+  run("whole", lenet);
+  run("run", lenet, "5 steps");
   fs::rename("data", "moved");
-  run("run", {"model=lenet", "data.root=moved", "train={micro_batch_size: 5, threads: 1, log_every: 1 step}",
-              "checkpoint.best=loss", "loader.workers=2"});
+  run("run", lenet + Words{"data.root=moved", "train={micro_batch_size: 5, threads: 1, log_every: 1 step}",
+                           "checkpoint.best=loss", "loader.workers=2"});
   EXPECT_LT(distance(flatten(saved("run")), flatten(saved("whole"))), 1e-5);
 }
 

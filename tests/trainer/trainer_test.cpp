@@ -18,14 +18,14 @@ TEST_F(Training, Learns) {
 }
 
 TEST_F(Training, WritesTheRunFolderAsDocumented) {
-  run("run", {"train.duration=10 steps", "checkpoint={every: 3 steps, keep: 2, best: accuracy}"});
+  run("run", {"train.duration=10 steps", "data.holdout=0.2", "checkpoint={every: 3 steps, keep: 2, best: accuracy}"});
   EXPECT_THAT(names_in("run"), ElementsAre("checkpoints", "metrics.jsonl", "recipe.yaml", "report.html", "review.json",
                                            "run.json", "tensorboard", "train.log"));
   EXPECT_THAT(names_in("run/checkpoints", /*hidden=*/true), ElementsAre("best-accuracy", "step-10", "step-9"));
   EXPECT_EQ(column("run", "step", {{"scope", "step"}}), Json({3, 6, 9, 10}));
-  EXPECT_EQ(column("run", "samples", {{"scope", "step"}}), Json({48, 34, 34, 16}));
-  EXPECT_EQ(column("run", "samples", {{"scope", "epoch"}}), Json({50, 50, 32}));
-  EXPECT_EQ(column("run", "epoch", {{"split", "eval"}}), Json({1, 2, 3}));
+  EXPECT_EQ(column("run", "samples", {{"scope", "step"}}), Json({40, 40, 40, 16}));
+  EXPECT_EQ(column("run", "samples", {{"scope", "epoch"}}), Json({40, 40, 40, 16}));
+  EXPECT_EQ(column("run", "epoch", {{"split", "eval"}}), Json({1, 2, 3, 4}));
   for (const Json& line : metrics("run")) {
     for (const char* field : {"elapsed", "seconds", "samples_per_second", "peak_memory_bytes", "loss", "top5_accuracy"})
       EXPECT_GT(line.at(field), 0) << field;
@@ -44,8 +44,9 @@ TEST_F(Training, CanBeTimed) {
 }
 
 TEST_F(Training, PatienceCountsAcrossAnInterruption) {
-  const Words overrides = scripted("[0.5, 0.9, 0.8, 0.7, 0.6, 0.95]") +
-                          Words{"hooks.1={type: early_stopping, metric: score, patience: 3}", "checkpoint.best=score"};
+  const Words overrides =
+      scripted("[0.5, 0.9, 0.8, 0.7, 0.6, 0.95]") + Words{"hooks.1={type: early_stopping, metric: score, patience: 3}",
+                                                          "checkpoint.best=score", "train.duration=12 steps"};
   run("run", overrides, "4 steps");
   const Outcome outcome = run("run", overrides);
   EXPECT_EQ(outcome.step, 5);

@@ -1,11 +1,11 @@
 #include "stoker/formats/cifar.h"
 
-#include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/data/images/image_records.h"
 #include "stoker/data/images/published_sets.h"
 #include "stoker/data/images/transforms.h"
 #include "stoker/data/published_files.h"
+#include "stoker/formats/text_file.h"
 
 namespace stoker {
 namespace {
@@ -15,23 +15,23 @@ constexpr auto kPublisher = "https://www.cs.toronto.edu/~kriz";
 
 /// One name a line.
 std::vector<std::string> read_class_names(const DataFile& file, int64_t classes) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  std::string text = file.bytes->substr(file.bytes->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
-  std::ranges::replace(text, '\r', '\n');
   std::vector<std::string> names;
-  for (const std::string& line : split(text, '\n')) {
-    if (!trim(line).empty()) names.emplace_back(trim(line));
+  for (LineReader lines(file.name, [rest = *file.bytes]() mutable { return std::exchange(rest, {}); }, {});
+       const auto line = lines.next();) {
+    for (const std::string& name : split(*line, '\r')) {
+      if (!trim(name).empty()) names.emplace_back(trim(name));
+    }
   }
-  if (std::ssize(names) != classes || !is_utf8(text)) {
-    throw InputError("{} must name {} classes in UTF-8, one a line, and has {} lines; mend or delete it", file.name,
-                     classes, names.size());
+  if (std::ssize(names) != classes) {
+    throw InputError("{} must name {} classes, one a line, and has {} lines; mend or delete it", file.name, classes,
+                     names.size());
   }
   return names;
 }
 
 /// The publication's last file is the test part, and its optional one names the classes.
 std::unique_ptr<DataSource> read_set(const Publication& publication, std::vector<std::string> classes,
-                                     const PublishedSetOptions& options) {
+                                     const PublishedSetOptions& options, const DataSource::Context& context) {
   const auto files = read_published(publication, options.root, options.mirror);
   const int64_t class_count = std::ssize(classes);
   const auto names = files.find(publication.optional_files.front());
@@ -46,11 +46,12 @@ std::unique_ptr<DataSource> read_set(const Publication& publication, std::vector
       (is_test ? set.test : set.train).push_back({record.label, record.planes});
     }
     if (!is_test && file.bytes->size() != first.bytes->size()) {
-      log::warn("{} and {} differ in size, unlike the published files; is one cut short?", file.name, first.name);
+      throw InputError("{} and {} differ in size, unlike the published files, so one is cut short; get whole copies",
+                       file.name, first.name);
     }
     set.files.push_back(file.bytes);
   }
-  return make_image_source(std::move(set), options.splits, options.transforms);
+  return make_image_source(std::move(set), options.splits, options.transforms, context);
 }
 
 }  // namespace
@@ -60,7 +61,7 @@ Cifar10Options::Cifar10Options() {
                       Normalize({0.4914, 0.4822, 0.4465}, {0.2470, 0.2435, 0.2616})};
 }
 
-std::unique_ptr<DataSource> Cifar10Options::build(const DataSource::Context& /*context*/) const {
+std::unique_ptr<DataSource> Cifar10Options::build(const DataSource::Context& context) const {
   const Publication cifar10{
       .title = "CIFAR-10 (binary version)",
       .folder = "cifar-10-batches-bin",
@@ -71,7 +72,7 @@ std::unique_ptr<DataSource> Cifar10Options::build(const DataSource::Context& /*c
       .optional_files = {"batches.meta.txt"},
   };
   return read_set(cifar10, {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"},
-                  *this);
+                  *this, context);
 }
 
 Cifar100Options::Cifar100Options() {
@@ -79,7 +80,7 @@ Cifar100Options::Cifar100Options() {
                       Normalize({0.5071, 0.4865, 0.4409}, {0.2673, 0.2564, 0.2762})};
 }
 
-std::unique_ptr<DataSource> Cifar100Options::build(const DataSource::Context& /*context*/) const {
+std::unique_ptr<DataSource> Cifar100Options::build(const DataSource::Context& context) const {
   const Publication cifar100{
       .title = "CIFAR-100 (binary version)",
       .folder = "cifar-100-binary",
@@ -90,7 +91,7 @@ std::unique_ptr<DataSource> Cifar100Options::build(const DataSource::Context& /*
   };
   std::vector<std::string> numbers(100);
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::to_string(i);
-  return read_set(cifar100, std::move(numbers), *this);
+  return read_set(cifar100, std::move(numbers), *this, context);
 }
 
 }  // namespace stoker

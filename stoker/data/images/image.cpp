@@ -34,16 +34,23 @@ Json ImageSchema::json() const {
           {"eval_size", {eval_size.height, eval_size.width}},
           {"classes", classes},
           {"class_counts", class_counts},
-          {"source_size", {source_size.height, source_size.width}}};
+          {"source_size", {source_size.height, source_size.width}},
+          {"background", background ? Json(background->rgb) : Json()}};
 }
 
 ImageSchema ImageSchema::from(const Json& schema) {
   if (!is_kind_of(schema)) {
     throw OptionError("type", "needs labelled images, which the recipe's data does not give; see `stoker list data`");
   }
+  const Json background = schema.value("background", Json());
   const auto size = [&](const char* key) { return Size{schema.at(key).at(0), schema.at(key).at(1)}; };
-  return {schema.at("channels"), size("train_size"),        size("eval_size"),
-          schema.at("classes"),  schema.at("class_counts"), size("source_size")};
+  return {schema.at("channels"),
+          size("train_size"),
+          size("eval_size"),
+          schema.at("classes"),
+          schema.at("class_counts"),
+          size("source_size"),
+          background.is_null() ? std::nullopt : std::optional(Colour{background})};
 }
 
 }  // namespace stoker

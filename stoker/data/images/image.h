@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "stoker/base/codec.h"
 #include "stoker/base/json.h"
+#include "stoker/formats/images/colour.h"
 
 namespace stoker {
 
@@ -52,8 +54,9 @@ struct ImageSchema {
   Size train_size;
   Size eval_size;
   std::vector<std::string> classes;
-  std::vector<int64_t> class_counts;  ///< In the training split.
-  Size source_size;                   ///< Of a usual image, before any transform.
+  std::vector<int64_t> class_counts;            ///< In the training split.
+  Size source_size;                             ///< Of a usual image, before any transform.
+  std::optional<Colour> background = Colour();  ///< See `ImageFile`. It is empty for a run that began in format 1.
 
   Json json() const;
   static bool is_kind_of(const Json& schema) { return schema.contains("kind") && schema["kind"] == "images"; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stoker/base/log.h"
+#include "stoker/data/images/adjustments.h"
 #include "stoker/data/images/resample.h"
 #include "stoker/formats/base64.h"
 
@@ -43,13 +44,13 @@ bool ImageFiles::with_file(int64_t index, const std::function<void(const ImageFi
   const fs::path path = path_of(index);
   try {
     const std::string bytes = read_file(path, kMaxImageFileBytes);
-    read(ImageFile(bytes, path.string()));
+    read(ImageFile(bytes, path.string(), handling_.background));
     return true;
   } catch (const UnfitImage&) {
     throw;
   } catch (const InputError& error) {
     if (!handling_.skips_unreadable)
-      throw InputError("{}. Replace the file, or set data.skip_unreadable=true", error.what());
+      throw UnreadableSample(path, fmt::format("{}. Replace the file, or set data.skip_unreadable=true", error.what()));
     const std::scoped_lock lock(mutex_);
     if (reported_.insert(index).second) log::warn("{}; skipping it", error.what());
     return false;
@@ -60,18 +61,34 @@ const Picture* ImageFiles::cached(int64_t index) const {
   Cached& entry = cache_[static_cast<size_t>(index)];
   const std::scoped_lock lock(entry.mutex);
   const auto fill = [&](const ImageFile& file) {
+    const Size size = size_of(file);
+    const Picture decoded = file.decode(std::min(static_cast<double>(file.height()) / static_cast<double>(size.height),
+                                                 static_cast<double>(file.width()) / static_cast<double>(size.width)));
+    const Size full{file.height(), file.width()};
     Image image;
-    render_whole(file, size_of(file), image);
-    entry.picture = {image.size.height, image.size.width, std::vector<uint8_t>(image.values.size())};
-    std::ranges::transform(image.values, entry.picture.rgb.begin(), to_byte);
+    render(decoded, full, View::of({.size = full}, size), image);
+    entry.picture = {size.height, size.width};
+    if (decoded.rgb16.empty()) {
+      entry.picture.rgb.resize(image.values.size());
+      std::ranges::transform(image.values, entry.picture.rgb.begin(), to_byte);
+    } else {
+      entry.picture.rgb16.resize(image.values.size());
+      std::ranges::transform(image.values, entry.picture.rgb16.begin(), [](float value) {
+        return static_cast<uint16_t>(std::lrint(65535 * std::clamp(value, 0.0F, 1.0F)));
+      });
+    }
   };
-  return !entry.picture.rgb.empty() || with_file(index, fill) ? &entry.picture : nullptr;
+  return entry.picture.height > 0 || with_file(index, fill) ? &entry.picture : nullptr;
 }
 
 bool ImageFiles::fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const {
   const auto transform = [&](Size size, const auto& draw) {
     try {
-      pipeline.apply(size, draw, image, random);
+      const auto draw_as_trained = [&](const View& view) {
+        draw(view);
+        if (pipeline.channels() == 1) to_grey(image);
+      };
+      pipeline.apply(size, draw_as_trained, image, random);
     } catch (const UnfitImage& error) {
       throw UnfitImage("{} {}", path_of(index).string(), error.what());
     }

@@ -21,6 +21,7 @@ class ImageFiles final : public ImageStore {
     bool skips_unreadable = false;
     /// If given, decoded images stay in memory, with their short side at most this.
     std::optional<int64_t> cached_side;
+    std::optional<Colour> background;  ///< See `ImageFile`.
   };
 
   ImageFiles(fs::path root, std::vector<Item> items, Handling handling);

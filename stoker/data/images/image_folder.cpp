@@ -1,75 +1,109 @@
 #include "stoker/data/images/image_folder.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
+#include <functional>
 
-#include "stoker/base/log.h"
 #include "stoker/base/text.h"
-#include "stoker/data/images/image_files.h"
+#include "stoker/data/images/labelled_pictures.h"
+#include "stoker/data/images/picture_reader.h"
 #include "stoker/data/images/transforms.h"
-#include "stoker/formats/checksum.h"
-#include "stoker/formats/images/class_folders.h"
+#include "stoker/formats/images/split_folders.h"
 
 namespace stoker {
 namespace {
 
-constexpr double kUsualHoldout = 0.1;
+using Pictures = std::shared_ptr<const LabelledPictures>;
 
-/// Moves that share of each class into the result, but never a class's last image. No seed plays a part.
-ClassFolders hold_out(ClassFolders& train, double share) {
-  ClassFolders held{train.root};
-  for (auto& [name, files] : train.files) {
-    const int64_t size = std::ssize(files);
-    const int64_t count = std::min(size - 1, std::max<int64_t>(1, std::llround(share * static_cast<double>(size))));
-    const Random order = Random(0).fork("holdout").fork(name);
-    std::vector<std::string> kept;
-    for (int64_t i = 0; std::string& file : files)
-      (order.permute(i++, size) < count ? held.files[name] : kept).push_back(std::move(file));
-    files = std::move(kept);
-  }
-  if (held.files.empty())
-    throw InputError("{} has one image of each class, which leaves none to evaluate on; add more", train.root.string());
-  return held;
+/// Applies a limit. The classes are interleaved, so that batches have all of them even without shuffling.
+Subset arrange(const SplitPlan& plan, Split split, const Pictures& pictures, const Subset& subset) {
+  return plan.limit(split, Subset(interleave_classes(subset.indices(), pictures->labels)), pictures->labels);
 }
 
-/// Interleaved, so that the first images have the classes in the shares that all have.
-std::vector<ImageFiles::Item> items_of(const ClassFolders& folders, const std::vector<std::string>& classes) {
-  std::vector<std::pair<double, ImageFiles::Item>> placed;
-  for (const auto& [name, files] : folders.files) {
-    const auto known = std::ranges::lower_bound(classes, name);
-    if (known == classes.end() || *known != name) {
-      throw InputError("{} is a class without training images; {}", (folders.root / name).string(),
-                       suggest(name, classes));
-    }
-    for (size_t i = 0; i < files.size(); ++i) {
-      placed.push_back({(static_cast<double>(i) + 0.5) / static_cast<double>(files.size()),
-                        {known - classes.begin(), name + "/" + files[i]}});
-    }
+/// Lists and checks the folders of one `image_folder`.
+class FolderSet {
+ public:
+  FolderSet(ImageFolderOptions options, const DataSource::Context& context)
+      : options_(std::move(options)),
+        is_format_1_(began_in_format_1(context.saved)),
+        folders_(is_format_1_
+                     ? find_split_folders_of_format_1(options_.root)
+                     : find_split_folders(options_.root,
+                                          known_classes(options_.classes, context).value_or(ClassList({})).names())) {
+    const ClassFolders listed = list(folders_.train);
+    const std::optional<ClassList> known = known_classes(options_.classes, context);
+    classes_ = known ? *known : classes_in(folders_.train, listed);
+    train_ = std::make_shared<LabelledPictures>(folders_.train, listed, classes_, may_skip());
   }
-  std::ranges::stable_sort(placed, {}, [](const auto& one) { return one.first; });
-  std::vector<ImageFiles::Item> items;
-  items.reserve(placed.size());
-  for (auto& [place, item] : placed) items.push_back(std::move(item));
-  return items;
+
+  const SplitFolders& folders() const { return folders_; }
+  const Pictures& train() const { return train_; }
+  Pictures read(const fs::path& folder) const {
+    return std::make_shared<LabelledPictures>(folder, list(folder), classes_, may_skip());
+  }
+
+  /// A competition's test folder has its pictures loose, or in one folder such as `images`.
+  Pictures read_test() const {
+    const fs::path folder = folders_.test.value_or("");
+    const ClassFolders listed = list(folder);
+    if (listed.empty() || (listed.size() == 1 && !classes_.find(listed.begin()->first)))
+      throw Unlabelled("{} has no folders that are named for the classes", folder.string());
+    return std::make_shared<LabelledPictures>(folder, listed, classes_, may_skip());
+  }
+
+  std::optional<Colour> background() const { return is_format_1_ ? std::nullopt : std::optional(options_.background); }
+
+  std::shared_ptr<ImageFiles> files_of(const Pictures& pictures, const Subset& subset) const {
+    std::vector<ImageFiles::Item> items;
+    for (const int64_t index : subset.indices()) items.push_back(pictures->items[static_cast<size_t>(index)]);
+    return std::make_shared<ImageFiles>(pictures->root, std::move(items),
+                                        ImageFiles::Handling{options_.skip_unreadable, options_.cache, background()});
+  }
+
+ private:
+  bool may_skip() const { return options_.skip_unreadable || is_format_1_; }
+
+  ClassFolders list(const fs::path& folder) const {
+    ClassFolders listed = list_class_folders(folder);
+    if (folders_.test && folder == options_.root) listed.erase(folders_.test->filename());
+    if (!is_format_1_) return listed;
+    // Format 1 did not read TIFF.
+    for (auto& [name, pictures] : listed)
+      std::erase_if(pictures.readable, [](const std::string& path) {
+        return matches("*.tif", lowercase(path)) || matches("*.tiff", lowercase(path));
+      });
+    std::erase_if(listed, [](const auto& named) { return named.second.readable.empty(); });
+    return listed;
+  }
+
+  ImageFolderOptions options_;
+  bool is_format_1_;
+  SplitFolders folders_;
+  ClassList classes_{{}};
+  Pictures train_;
+};
+
+/// Format 1 covered the names in all three splits. Without a test folder, it took the validation pictures for one.
+std::string fingerprint_in_format_1(const FolderSet& set, const SplitPlan& plan, const Subset& train,
+                                    const Pictures& eval, const Subset& unlimited_eval) {
+  const auto& [train_folder, validation, test] = set.folders();
+  const std::optional<fs::path> unseen = test && !list_subfolders(*test).empty() ? test : validation;
+  const Pictures third = unseen && *unseen != eval->root ? set.read(*unseen) : eval;
+  Crc32c names;
+  set.train()->add_names(train, names);
+  eval->add_names(arrange(plan, Split::kEval, eval, unlimited_eval), names);
+  third->add_names(arrange(plan, Split::kTest, third, third == eval ? unlimited_eval : third->all()), names);
+  return names.hex();
 }
 
-/// By `Split`.
-std::array<ClassFolders, 3> list_splits(const fs::path& root, std::optional<double> holdout) {
-  const SplitFolders folders = find_split_folders(root);
-  ClassFolders train = list_class_folders(folders.train);
-  const auto given = folders.validation ? folders.validation : folders.test;
-  if (!holdout && !given)
-    log::info("{} has no val or test folder, so a tenth of each class is held out for evaluation", root.string());
-  ClassFolders eval = holdout || !given ? hold_out(train, holdout.value_or(kUsualHoldout)) : list_class_folders(*given);
-
-  // A competition's test folder has no labels.
-  const auto has_classes = [](const fs::path& folder) {
-    return std::ranges::any_of(fs::directory_iterator(folder), [](const auto& entry) { return entry.is_directory(); });
-  };
-  const auto unseen = folders.test && has_classes(*folders.test) ? folders.test : folders.validation;
-  ClassFolders test = unseen && *unseen != eval.root ? list_class_folders(*unseen) : eval;
-  return {std::move(train), std::move(eval), std::move(test)};
+/// The part before the hyphen covers the files' names, and so tells whether a holdout has the same members.
+std::string fingerprint_of(const std::vector<Pictures>& parts, const fs::path& ignored) {
+  Crc32c names;
+  Crc32c contents;
+  for (const Pictures& pictures : parts) {
+    pictures->add_names(pictures->all(), names);
+    pictures->add_contents(ignored, contents);
+  }
+  return names.hex() + "-" + contents.hex();
 }
 
 }  // namespace
@@ -81,8 +115,10 @@ ImageFolderOptions::ImageFolderOptions() {
 
 void ImageFolderOptions::describe(Fields& fields) {
   fields.add("root", root, "Holds the class folders, or train and val or test, which each do").required().may_change();
+  describe_classes(fields, classes);
   splits.describe(fields);
   fields.add("transforms", transforms, "");
+  fields.add("background", background, "The colour under transparent pixels");
   fields.add("skip_unreadable", skip_unreadable, "Count a damaged file and go on without it").may_change();
   fields.add("cache", cache, "Keep the decoded images in memory, shrunk to at most this short side")
       .or_word("none")
@@ -90,32 +126,69 @@ void ImageFolderOptions::describe(Fields& fields) {
       .at_most(kMaxImageSide);
 }
 
-std::unique_ptr<DataSource> ImageFolderOptions::build(const DataSource::Context& /*context*/) const {
+std::unique_ptr<DataSource> ImageFolderOptions::build(const DataSource::Context& context) const {
   if (!fs::is_directory(root)) throw OptionError("root", "must be a folder, and {} is none", root.string());
-  const std::array<ClassFolders, 3> parts = list_splits(root, splits.holdout);
-  ImageSet set{.channels = 3, .epoch_size = splits.epoch_size};
-  for (const auto& [name, files] : parts.front().files) set.classes.push_back(name);
-  if (set.classes.size() < 2) {
-    throw OptionError("root", "must hold a folder for each of at least two classes; {} has images only in {}",
-                      parts.front().root.string(), set.classes.front());
-  }
+  const FolderSet folders(*this, context);
+  const Pictures& train = folders.train();
+  const std::optional<fs::path>& validation = folders.folders().validation;
+  Pictures eval = train;
+  const SplitPlan plan(
+      splits, context, std::ssize(train->items),
+      {.has_validation = validation.has_value(),
+       .read_test = folders.folders().test ? [&] { eval = folders.read_test(); } : std::function<void()>(),
+       .always_evaluates = true});
+  if (validation && plan.eval_source() == EvalSource::kValidation) eval = folders.read(*validation);
+  const auto [kept, held] = plan.divide(train->labels);
+  const Subset trained = arrange(plan, Split::kTrain, train, kept);
+  const Subset scored = eval == train ? held : eval->all();
 
-  Crc32c names;  // Reading all the contents would take as long as an epoch.
-  const std::array limits{splits.limit.train, splits.limit.eval, splits.limit.test};
-  for (size_t i = 0; i < parts.size(); ++i) {
-    std::vector<ImageFiles::Item> items = items_of(parts[i], set.classes);
-    items.resize(static_cast<size_t>(std::min(std::ssize(items), limits[i].value_or(std::ssize(items)))));
-    for (const ImageFiles::Item& item : items) names.add(item.path);
-    std::vector<int64_t> all(items.size());
-    std::iota(all.begin(), all.end(), 0);
-    const auto files =
-        std::make_shared<ImageFiles>(parts[i].root, std::move(items), ImageFiles::Handling{skip_unreadable, cache});
+  ImageSet set{.channels = 3,
+               .classes = train->labels.classes,
+               .background = folders.background(),
+               .epoch_size = splits.epoch_size,
+               .plan = plan.schema()};
+  const auto make_part = [&](const Pictures& pictures, const Subset& subset) {
+    const std::shared_ptr<ImageFiles> files = folders.files_of(pictures, subset);
     std::ranges::copy(files->sample_sizes(), std::back_inserter(set.sizes));
-    set.splits[i] = {files, std::move(all)};
-  }
+    return ImageSet::Part{files, Subset(Range{0, subset.size()})};
+  };
+  set.train = make_part(train, trained);
+  set.eval = make_part(eval, arrange(plan, Split::kEval, eval, scored));
   if (set.sizes.empty()) throw OptionError("root", "must hold images, and none that were tried can be read");
-  set.fingerprint = names.hex();
+  if (folders.folders().test) {
+    set.test = [folders, plan] {
+      const Pictures pictures = folders.read_test();
+      const Subset subset = arrange(plan, Split::kTest, pictures, pictures->all());
+      return ImageSet::Part{folders.files_of(pictures, subset), Subset(Range{0, subset.size()})};
+    };
+  }
+  if (began_in_format_1(context.saved)) {
+    set.fingerprint = [names = fingerprint_in_format_1(folders, plan, trained, eval, scored)](
+                          const fs::path& /*ignored*/) { return names; };
+  } else {
+    set.fingerprint = std::bind_front(fingerprint_of, eval == train ? std::vector{train} : std::vector{train, eval});
+  }
   return make_image_source(std::move(set), transforms);
+}
+
+std::unique_ptr<DataSource> pictures_to_score(const fs::path& root, const Json& schema, const TransformList& transforms,
+                                              bool skip_unreadable) {
+  if (!fs::is_directory(root))
+    throw InputError("--data must be a folder with a folder for each class, and {} is none", root.string());
+  const ImageSchema trained = ImageSchema::from(schema);
+  const auto pictures = std::make_shared<const LabelledPictures>(root, list_class_folders(root),
+                                                                 ClassList(trained.classes), skip_unreadable);
+  const auto files = std::make_shared<ImageFiles>(
+      root, pictures->items, ImageFiles::Handling{skip_unreadable, std::nullopt, trained.background});
+  const TransformList steps = for_any_size(transforms, trained.source_size);
+  return make_image_source({.channels = trained.channels,
+                            .sizes = {trained.source_size},
+                            .classes = trained.classes,
+                            .background = trained.background,
+                            .plan = {{"evaluation", "validation"}},
+                            .fingerprint = std::bind_front(fingerprint_of, std::vector{pictures}),
+                            .eval = {files, pictures->all()}},
+                           {steps, steps});
 }
 
 }  // namespace stoker

@@ -9,17 +9,24 @@ namespace stoker {
 struct ImageFolderOptions {
   using Kind = DataSource;
   static constexpr auto kName = "image_folder";
-  static constexpr auto kHelp = "JPEG, PNG, WebP and BMP files, in a folder for each class";
+  static constexpr auto kHelp = "JPEG, PNG, WebP, BMP and TIFF files, in a folder for each class";
 
   fs::path root;
   SplitOptions splits;
   TransformOptions transforms;
   bool skip_unreadable = false;
   std::optional<int64_t> cache;
+  std::vector<std::string> classes;
+  Colour background;
 
   ImageFolderOptions();
   void describe(Fields& fields);
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
 };
+
+/// Returns a source whose evaluation split is all the pictures in the class folders of `root`, prepared for a model
+/// that was trained on any set of images with that `schema`, and evaluated with those `transforms`.
+std::unique_ptr<DataSource> pictures_to_score(const fs::path& root, const Json& schema, const TransformList& transforms,
+                                              bool skip_unreadable);
 
 }  // namespace stoker

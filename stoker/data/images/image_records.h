@@ -22,7 +22,9 @@ struct ImageRecords {
   std::vector<std::shared_ptr<const std::string>> files;  ///< What the records view.
 };
 
+/// Pass on the `context` that your `build` gets, so that a run which selects by evaluation can hold samples out.
 std::unique_ptr<DataSource> make_image_source(ImageRecords records, const SplitOptions& splits,
-                                              const TransformOptions& transforms);
+                                              const TransformOptions& transforms,
+                                              const DataSource::Context& context = {});
 
 }  // namespace stoker

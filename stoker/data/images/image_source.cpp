@@ -13,7 +13,7 @@ class ImageDataset final : public Dataset {
   ImageDataset(ImageSet::Part part, Pipeline pipeline, int64_t classes)
       : part_(std::move(part)), pipeline_(std::move(pipeline)), classes_(classes) {}
 
-  int64_t size() const override { return std::ssize(part_.indices); }
+  int64_t size() const override { return part_.samples.size(); }
 
   Batch load(std::span<const Slot> slots) const override {
     const Size size = pipeline_.output_size();
@@ -43,7 +43,7 @@ class ImageDataset final : public Dataset {
   Json preview(int64_t index) const override { return part_.store->preview(place_of(index)); }
 
  private:
-  int64_t place_of(int64_t index) const { return part_.indices.at(static_cast<size_t>(index)); }
+  int64_t place_of(int64_t index) const { return part_.samples[index]; }
 
   std::optional<int64_t> fetch(int64_t index, Random random, Image& image) const {
     if (!part_.store->fetch(place_of(index), pipeline_, random, image)) return std::nullopt;
@@ -69,24 +69,29 @@ class ImageSource final : public DataSource {
         evaluation_("eval", transforms.for_evaluation(), set_.channels, set_.sizes) {}
 
   Json schema() const override {
-    const auto& [store, indices] = set_.splits.front();
     std::vector<int64_t> counts(set_.classes.size());
-    for (const int64_t index : indices) ++counts.at(static_cast<size_t>(store->label(index)));
-    return ImageSchema{set_.channels, training_.output_size(), evaluation_.output_size(), set_.classes,
-                       counts,        set_.sizes.front()}
-        .json();
+    for (const int64_t index : set_.train.samples.indices())
+      ++counts.at(static_cast<size_t>(set_.train.store->label(index)));
+    Json schema =
+        ImageSchema{set_.channels,      training_.output_size(), evaluation_.output_size(), set_.classes, counts,
+                    set_.sizes.front(), set_.background}
+            .json();
+    schema.update(set_.plan);
+    return schema;
   }
 
-  std::string fingerprint() const override { return set_.fingerprint; }
+  std::string fingerprint() const override { return set_.fingerprint({}); }
+  std::string fingerprint_without(const std::filesystem::path& file) const override { return set_.fingerprint(file); }
   std::optional<int64_t> epoch_size() const override { return set_.epoch_size; }
 
   std::shared_ptr<const Dataset> for_training() const override {
-    return std::make_shared<ImageDataset>(set_.splits.front(), training_, std::ssize(set_.classes));
+    return std::make_shared<ImageDataset>(set_.train, training_, std::ssize(set_.classes));
   }
 
   std::shared_ptr<const Dataset> for_evaluation(Split split) const override {
-    return std::make_shared<ImageDataset>(set_.splits.at(static_cast<size_t>(split)), evaluation_,
-                                          std::ssize(set_.classes));
+    ImageSet::Part part = split == Split::kTrain ? set_.train : set_.eval;
+    if (split == Split::kTest) part = set_.test ? set_.test() : ImageSet::Part();
+    return std::make_shared<ImageDataset>(part, evaluation_, std::ssize(set_.classes));
   }
 
  private:

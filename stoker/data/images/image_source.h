@@ -7,6 +7,7 @@
 
 #include "stoker/data/dataset.h"
 #include "stoker/data/images/pipeline.h"
+#include "stoker/data/split_plan.h"
 
 namespace stoker {
 
@@ -24,15 +25,21 @@ class ImageStore {
 struct ImageSet {
   struct Part {
     std::shared_ptr<const ImageStore> store;
-    std::vector<int64_t> indices;
+    Subset samples;
   };
 
   int64_t channels = 0;
   std::vector<Size> sizes;  ///< Some that occur. The transforms must make them all one.
   std::vector<std::string> classes;
-  std::string fingerprint;
+  std::optional<Colour> background = Colour();
   std::optional<int64_t> epoch_size;
-  std::array<Part, 3> splits;  ///< By `Split`.
+  Json plan;  ///< See `SplitPlan::schema`.
+  /// See `DataSource::fingerprint_without`. The path may be empty.
+  std::function<std::string(const std::filesystem::path&)> fingerprint;
+
+  Part train;
+  Part eval;
+  std::function<Part()> test;  ///< Called only if the test split is used.
 };
 
 /// Its batches have `images`, float32 [N, C, H, W] and channels-last, and `labels`: int64 [N], or where the transforms

@@ -54,19 +54,19 @@ std::vector<ImageRecords::Record> read_part(const DataFile& image_file, const Da
 }
 
 std::unique_ptr<DataSource> read_set(const Publication& publication, std::vector<std::string> classes,
-                                     const PublishedSetOptions& options) {
+                                     const PublishedSetOptions& options, const DataSource::Context& context) {
   const auto files = read_published(publication, options.root, options.mirror);
   ImageRecords set{.channels = 1, .classes = std::move(classes)};
   set.train = read_part(files.at(kFiles[0]), files.at(kFiles[1]), set);
   set.test = read_part(files.at(kFiles[2]), files.at(kFiles[3]), set);
-  return make_image_source(std::move(set), options.splits, options.transforms);
+  return make_image_source(std::move(set), options.splits, options.transforms, context);
 }
 
 }  // namespace
 
 MnistOptions::MnistOptions() { transforms.train = {Normalize({0.1307}, {0.3081})}; }
 
-std::unique_ptr<DataSource> MnistOptions::build(const DataSource::Context& /*context*/) const {
+std::unique_ptr<DataSource> MnistOptions::build(const DataSource::Context& context) const {
   const Publication mnist{
       .title = "MNIST",
       .folder = "mnist",
@@ -81,12 +81,12 @@ std::unique_ptr<DataSource> MnistOptions::build(const DataSource::Context& /*con
             return folder.find("fashion") != std::string::npos || names_a_relative(folder);
           },
   };
-  return read_set(mnist, {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"}, *this);
+  return read_set(mnist, {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"}, *this, context);
 }
 
 FashionMnistOptions::FashionMnistOptions() { transforms.train = {Normalize({0.2860}, {0.3530})}; }
 
-std::unique_ptr<DataSource> FashionMnistOptions::build(const DataSource::Context& /*context*/) const {
+std::unique_ptr<DataSource> FashionMnistOptions::build(const DataSource::Context& context) const {
   const Publication fashion{
       .title = "Fashion-MNIST",
       .folder = "fashion-mnist",
@@ -104,8 +104,8 @@ std::unique_ptr<DataSource> FashionMnistOptions::build(const DataSource::Context
   };
   return read_set(
       fashion,
-      {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"},
-      *this);
+      {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"}, *this,
+      context);
 }
 
 }  // namespace stoker

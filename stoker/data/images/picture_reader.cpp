@@ -5,7 +5,6 @@
 #include "stoker/data/images/transforms.h"
 
 namespace stoker {
-namespace {
 
 TransformList for_any_size(TransformList transforms, Size usual) {
   if (transforms.empty() || !transforms.front().build({})->as_view(usual, Random(0)))
@@ -13,15 +12,14 @@ TransformList for_any_size(TransformList transforms, Size usual) {
   return transforms;
 }
 
-}  // namespace
-
 PictureReader::PictureReader(const ImageSchema& schema, TransformList transforms)
-    : pipeline_("eval", for_any_size(std::move(transforms), schema.source_size), schema.channels,
+    : background_(schema.background),
+      pipeline_("eval", for_any_size(std::move(transforms), schema.source_size), schema.channels,
                 {schema.source_size}) {}
 
 at::Tensor PictureReader::read(const fs::path& path) const {
   const std::string bytes = read_file(path, kMaxImageFileBytes);
-  const ImageFile file(bytes, path.string());
+  const ImageFile file(bytes, path.string(), background_);
   Image image;
   const auto draw = [&](const View& view) {
     render(file, view, image);

@@ -24,17 +24,27 @@ Json from_timm(const Json& settings) {
   const Json size{settings.at("input_size").at(1), settings.at("input_size").at(2)};
   const double side =
       std::floor(std::max(size[0].get<double>(), size[1].get<double>()) / settings.value("crop_pct", 0.875));
-  return {{"train_size", size},
-          {"transforms",
-           {{{"type", Resize::kName}, {"size", side}, {"interpolation", settings.value("interpolation", "bilinear")}},
-            {{"type", CenterCrop::kName}, {"size", size}},
-            {{"type", Normalize::kName}, {"mean", settings.at("mean")}, {"std", settings.at("std")}}}}};
+  // With crop_mode squash, both sides are resized, whatever the picture's shape.
+  const Json resized = settings.value("crop_mode", "center") == "squash" ? Json{side, side} : Json(side);
+  return {
+      {"train_size", size},
+      {"transforms",
+       {{{"type", Resize::kName}, {"size", resized}, {"interpolation", settings.value("interpolation", "bilinear")}},
+        {{"type", CenterCrop::kName}, {"size", size}},
+        {{"type", Normalize::kName}, {"mean", settings.at("mean")}, {"std", settings.at("std")}}}}};
 }
 
 }  // namespace
 
 std::optional<Preprocessing> Preprocessing::in_config(const fs::path& file) {
   Json config = read_json_object(file);
+  for (const auto& [key, known] :
+       {std::pair{"/pretrained_cfg/crop_mode", Json{"center", "squash"}}, {"/global_pool", Json::array({"avg"})}}) {
+    const Json given = config.contains(Json::json_pointer(key)) ? config[Json::json_pointer(key)] : known.front();
+    if (std::find(known.begin(), known.end(), given) == known.end())
+      throw InputError("{}: {} must be one of {}; got {:.100}. Choose another model", file.string(), key + 1,
+                       dump(known), dump(given));
+  }
   try {
     if (config.contains("pretrained_cfg")) config = from_timm(config["pretrained_cfg"]);
   } catch (const Json::exception&) {

@@ -88,7 +88,14 @@ void render(const Picture& picture, Size full, View view, Image& image) {
   const double down = static_cast<double>(picture.height) / static_cast<double>(full.height);
   const double across = static_cast<double>(picture.width) / static_cast<double>(full.width);
   view = {view.top * down, view.left * across, view.height * down, view.width * across, view.size, view.interpolation};
-  resample(picture.rgb.data(), {picture.height, picture.width}, 3, view, image);
+  if (picture.rgb16.empty()) {
+    resample(picture.rgb.data(), {picture.height, picture.width}, 3, view, image);
+  } else {
+    std::vector<float> values(picture.rgb16.size());
+    std::ranges::transform(picture.rgb16, values.begin(),
+                           [](uint16_t value) { return static_cast<float>(value) / 65535; });
+    resample(values.data(), {picture.height, picture.width}, 3, view, image);
+  }
   if (view.interpolation == Interpolation::kBilinear) return;
   for (float& value : image.values) value = std::clamp(value, 0.0F, 1.0F);  // A cubic overshoots at edges.
 }

@@ -180,14 +180,17 @@ void BertRecordsOptions::describe(Fields& fields) {
 std::unique_ptr<DataSource> BertRecordsOptions::build(const DataSource::Context& context) const {
   const RecordSchema stated = schema ? RecordSchema(*schema) : RecordSchema();
   TextSchema text{tokenizer(context)};
-  return make_source(text, [&](std::vector<fs::path> files) {
-    std::erase(files, stated.path);  // It may lie in the same folder.
-    if (files.empty()) throw OptionError("schema", "is the only file there; add the records");
-    const auto records = std::make_shared<BertRecords>(files, stated, text.tokenizer->size());
-    text.max_length = std::max(text.max_length, records->facts().at("max_length").get<int64_t>());
-    text.segments = std::max(text.segments, records->facts().at("segments").get<int64_t>());
-    return records;
-  });
+  return make_source(
+      text,
+      [&](std::vector<fs::path> files) {
+        std::erase(files, stated.path);  // It may lie in the same folder.
+        if (files.empty()) throw OptionError("schema", "is the only file there; add the records");
+        const auto records = std::make_shared<BertRecords>(files, stated, text.tokenizer->size());
+        text.max_length = std::max(text.max_length, records->facts().at("max_length").get<int64_t>());
+        text.segments = std::max(text.segments, records->facts().at("segments").get<int64_t>());
+        return records;
+      },
+      context);
 }
 
 }  // namespace stoker

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "stoker/base/registry.h"
 #include "stoker/data/text/token_batch.h"
 #include "stoker/formats/base64.h"
-#include "stoker/text/scores.h"
 
 namespace stoker {
 namespace {
@@ -26,15 +26,21 @@ std::pair<at::Tensor, at::Tensor> padded(std::span<const TokenPair> pairs, Row T
 }  // namespace
 
 Json PairSchema::json() const {
-  return {{"kind", "pairs"}, {"max_length", max_length}, {"vocabulary", to_base64(vocabulary->model())}};
+  return {{"kind", "pairs"},
+          {"max_length", max_length},
+          {"bleu_tokenizer", Codec<BleuTokenizer>::write(bleu_tokenizer, {}).text},
+          {"vocabulary", to_base64(vocabulary->model())}};
 }
 
 PairSchema PairSchema::from(const Json& schema) {
   if (!describes(schema))
     throw OptionError("", "needs sentence pairs, which the data is not; use data.type=parallel_text");
-  return {
+  PairSchema pairs{
       std::make_shared<SentencePiece>(from_base64(schema.at("vocabulary").get<std::string>()), "the saved vocabulary"),
       schema.at("max_length")};
+  Codec<BleuTokenizer>::read({Value::scalar(schema.value("bleu_tokenizer", "13a")), "bleu_tokenizer"}, {},
+                             pairs.bleu_tokenizer);
+  return pairs;
 }
 
 std::shared_ptr<const SentencePiece> load_sentence_piece(const fs::path& file) {

@@ -6,6 +6,7 @@
 
 #include "stoker/base/files.h"
 #include "stoker/data/dataset.h"
+#include "stoker/text/scores.h"
 #include "stoker/text/sentence_piece.h"
 
 namespace stoker {
@@ -15,7 +16,8 @@ struct PairSchema {
   static constexpr auto kVocabularyFile = "sentencepiece.model";
 
   std::shared_ptr<const SentencePiece> vocabulary;
-  int64_t max_length = 0;  ///< In tokens, with the one that ends a sentence.
+  int64_t max_length = 0;                              ///< In tokens, with the one that ends a sentence.
+  BleuTokenizer bleu_tokenizer = BleuTokenizer::k13a;  ///< The one for the targets' script.
 
   Json json() const;
   static bool describes(const Json& schema) { return schema.is_object() && schema.value("kind", "") == "pairs"; }

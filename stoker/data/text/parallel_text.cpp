@@ -8,51 +8,13 @@
 #include "stoker/base/text.h"
 #include "stoker/data/split_source.h"
 #include "stoker/data/text/pair_batch.h"
+#include "stoker/data/text/pair_corpus.h"
 #include "stoker/data/text/row_cache.h"
 #include "stoker/data/text/text_sets.h"
 #include "stoker/formats/checksum.h"
-#include "stoker/formats/parallel_files.h"
 
 namespace stoker {
 namespace {
-
-/// The files of one split, found.
-class Corpus {
- public:
-  Corpus(const PairFiles& given, std::vector<std::string> columns, const std::string& key)
-      : is_table_(!given.tsv.empty()),
-        files_(is_table_ ? find_files(given.tsv, key) : find_files(given.source, key + ".source")),
-        columns_(std::move(columns)) {
-    const std::vector<fs::path> targets = find_files(given.target, key + ".target");
-    if (is_table_ && (!given.source.empty() || !targets.empty()))
-      throw OptionError(key, "has both a tsv and a source or target; set {}.tsv=null to use the latter", key);
-    if (files_.empty() || (!is_table_ && targets.size() != files_.size())) {
-      throw OptionError(key, "must be one TSV file, or {{source, target}} with equally many files; got {} and {}",
-                        files_.size(), targets.size());
-    }
-    files_.insert(files_.end(), targets.begin(), targets.end());
-  }
-
-  const std::vector<fs::path>& files() const { return files_; }
-  std::string settings() const { return is_table_ ? fmt::format("table {}", columns_) : "sides"; }
-
-  void read(const std::function<void(const SentencePair&, const fs::path& file)>& handle) const {
-    const size_t count = is_table_ ? files_.size() : files_.size() / 2;
-    for (size_t i = 0; i < count; ++i) {
-      const auto with_file = [&](const SentencePair& pair) { handle(pair, files_[i]); };
-      if (is_table_) {
-        read_tabbed_file(files_[i], columns_, with_file);
-      } else {
-        read_aligned_files(files_[i], files_[count + i], with_file);
-      }
-    }
-  }
-
- private:
-  bool is_table_;
-  std::vector<fs::path> files_;
-  std::vector<std::string> columns_;
-};
 
 /// Text at the end of a row: its size, and its bytes four to a number.
 void append_text(std::vector<int32_t>& row, std::string_view text) {
@@ -67,7 +29,7 @@ std::string_view text_in(std::span<const int32_t> rest) {
 }
 
 /// An even sample of both sides, which is all of them in a small corpus.
-std::vector<std::string> sample_lines(const Corpus& corpus) {
+std::vector<std::string> sample_lines(const PairCorpus& corpus) {
   constexpr int64_t kMostLines = 2'000'000;
   const Random random = Random(0).fork("vocabulary");
   std::vector<std::string> lines;
@@ -83,7 +45,7 @@ std::vector<std::string> sample_lines(const Corpus& corpus) {
   return lines;
 }
 
-std::shared_ptr<const SentencePiece> learn_vocabulary(const Corpus& corpus, int64_t size) {
+std::shared_ptr<const SentencePiece> learn_vocabulary(const PairCorpus& corpus, int64_t size) {
   const RowCache cache(corpus.files(), fmt::format("vocabulary {} {}", size, corpus.settings()), [&](const auto& add) {
     log::info("learning a vocabulary of up to {} pieces", format_count(size));
     std::vector<int32_t> row;
@@ -109,13 +71,21 @@ std::optional<std::string> flaw_of(const ParallelTextOptions& options, int64_t s
 class Pairs final : public SplitPart {
  public:
   /// Only training drops pairs: a score must cover the whole of its files.
-  Pairs(const Corpus& corpus, const SentencePiece& vocabulary, const ParallelTextOptions& options, bool drops)
+  Pairs(const PairCorpus& corpus, const SentencePiece& vocabulary, const ParallelTextOptions& options, bool drops)
       : vocabulary_(vocabulary),
         rows_(corpus.files(),
               fmt::format("pairs {} {} {} {} {} {}", corpus.settings(), sha256_of_text(vocabulary.model()), drops,
                           options.min_length, options.max_length, options.max_ratio.value_or(0)),
               [&](const RowCache::Add& add) { return convert(corpus, options, drops, add); }) {
     report(corpus.files().front(), drops);
+  }
+
+  /// Chooses by the script of some targets from all over the files.
+  BleuTokenizer bleu_tokenizer() const {
+    constexpr int64_t kProbes = 1000;
+    ScriptCounter scripts;
+    for (int64_t i = 0; i < kProbes; ++i) scripts.add(at(i * size() / kProbes).reference);
+    return scripts.tokenizer();
   }
 
   int64_t size() const override { return rows_.size(); }
@@ -141,7 +111,8 @@ class Pairs final : public SplitPart {
   }
 
   /// Returns how many pairs have each flaw.
-  Json convert(const Corpus& corpus, const ParallelTextOptions& options, bool drops, const RowCache::Add& add) const {
+  Json convert(const PairCorpus& corpus, const ParallelTextOptions& options, bool drops,
+               const RowCache::Add& add) const {
     std::map<std::string, int64_t> flaws;
     corpus.read([&](const SentencePair& pair, const fs::path& file) {
       std::vector<int32_t> row(2);
@@ -186,14 +157,15 @@ class Pairs final : public SplitPart {
 void PairFiles::describe(Fields& fields) {
   fields.add("source", source, "A sentence a line: files, folders or patterns; plain or gzip");
   fields.add("target", target, "Their translations, line by line");
-  fields.add("tsv", tsv, "Instead of those two: a pair a line, with a tab between");
+  fields.add("tsv", tsv, "Instead of those two: a table with a pair in each row, as TSV, CSV, JSON or Parquet");
 }
 
 void ParallelTextOptions::describe(Fields& fields) {
-  fields.add("train", train, "{source, target}, or a TSV file").required().may_change();
-  fields.add("eval", eval, "The same, to evaluate on; by default test").may_change();
+  fields.add("train", train, "{source, target}, or a table").required().may_change();
+  fields.add("eval", eval, "The same, to evaluate on").may_change();
   fields.add("test", test, "The same, for stoker eval --split test").may_change();
-  fields.add("columns", columns, "The source's and the target's in a TSV file: numbers, or names in its first line");
+  fields.add("columns", columns, "The source's and the target's columns in a table: names, or numbers from 1");
+  describe_encoding(fields, encoding);
   fields.add("vocab", vocab, "A SentencePiece .model file; by default that of init.from, or else one is learned")
       .may_change();
   fields.add("vocab_size", vocab_size, "The most pieces to learn, for both languages together")
@@ -214,31 +186,42 @@ void ParallelTextOptions::complete() const {
 }
 
 std::unique_ptr<DataSource> ParallelTextOptions::build(const DataSource::Context& context) const {
-  std::map<Split, Corpus> corpora;
-  for (size_t i = 0; const std::optional<PairFiles>& files : {std::optional(train), eval, test}) {
-    if (files) corpora.try_emplace(static_cast<Split>(i), *files, columns, names_of(Split{})[i]);
-    ++i;
-  }
-
+  TableRequest request{columns, encoding};
+  if (began_in_format_1(context.saved) && !context.skips_training) request.rules = TableRequest::Rules::kFormat1Pairs;
+  const PairFiles trained = context.skips_training ? PairFiles() : training_files(*this, context);
+  if (context.saved.is_null()) check_column_order(*this);
   PairSchema schema{.max_length = max_length};
-  if (vocab) {
+  if (PairSchema::describes(context.saved)) {
+    schema.vocabulary = PairSchema::from(context.saved).vocabulary;
+    // A run that has started needs `vocab` no more. If that is still there, it must not have changed.
+    if (vocab && fs::exists(*vocab) && load_sentence_piece(*vocab)->tokens() != schema.vocabulary->tokens())
+      throw OptionError(
+          "vocab",
+          "has other tokens than the run was trained with; restore it, or start anew with --fresh or another --out");
+  } else if (vocab) {
     schema.vocabulary = load_sentence_piece(*vocab);
   } else if (const Json origin = context.origin ? context.origin() : Json(); PairSchema::describes(origin)) {
     schema.vocabulary = PairSchema::from(origin).vocabulary;
   } else {
-    schema.vocabulary = learn_vocabulary(corpora.at(Split::kTrain), vocab_size);
+    schema.vocabulary = learn_vocabulary(PairCorpus(trained, request, "train"), vocab_size);
   }
 
-  SplitParts parts;
-  for (const auto& [split, corpus] : corpora) {
-    const auto i = static_cast<size_t>(split);
-    parts.at(i) = std::make_shared<Pairs>(corpus, *schema.vocabulary, *this, /*drops=*/split == Split::kTrain);
-    if (parts.at(i)->size() == 0) {
-      throw OptionError(names_of(split)[i], "must hold pairs within the limits on their length; {} has none",
+  const auto read = [options = *this, request, vocabulary = schema.vocabulary](const PairFiles& files,
+                                                                               const std::string& key) {
+    if (key == "test" && files.tsv.empty() && files.target.empty()) throw Unlabelled("data.test has no target files");
+    const PairCorpus corpus(files, request, key);
+    auto pairs = std::make_shared<Pairs>(corpus, *vocabulary, options, /*drops=*/key == "train");
+    if (pairs->size() == 0)
+      throw OptionError(key, "must hold pairs within the limits on their length; {} has none",
                         corpus.files().front().string());
-    }
-  }
-  return make_split_source(schema.json(), parts, splits);
+    return pairs;
+  };
+  const std::shared_ptr<const Pairs> training = context.skips_training ? nullptr : read(trained, "train");
+  const std::shared_ptr<const Pairs> validation = eval ? read(*eval, "eval") : nullptr;
+  schema.bleu_tokenizer = (training ? training : validation)->bleu_tokenizer();
+  SplitParts parts{training, validation};
+  if (test) parts.read_test = [read, files = *test] { return read(files, "test"); };
+  return make_split_source(schema.json(), parts, splits, context);
 }
 
 }  // namespace stoker

@@ -7,6 +7,7 @@
 #include "stoker/base/options.h"
 #include "stoker/data/dataset.h"
 #include "stoker/data/splits.h"
+#include "stoker/formats/encoding.h"
 
 namespace stoker {
 
@@ -24,12 +25,13 @@ struct PairFiles {
 struct ParallelTextOptions {
   using Kind = DataSource;
   static constexpr auto kName = "parallel_text";
-  static constexpr auto kHelp = "Sentences and their translations: two files with a sentence a line, or one TSV";
+  static constexpr auto kHelp = "Sentences and their translations: two files with a sentence a line, or one table";
 
   PairFiles train;
   std::optional<PairFiles> eval;
   std::optional<PairFiles> test;
   std::vector<std::string> columns{"1", "2"};
+  Encoding encoding = Encoding::of_data();
   std::optional<fs::path> vocab;
   int64_t vocab_size = 8000;
   int64_t min_length = 1;

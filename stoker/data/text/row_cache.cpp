@@ -9,7 +9,7 @@ namespace stoker {
 namespace {
 
 /// Raise it whenever the same files and settings would give other rows.
-constexpr int kCacheVersion = 1;
+constexpr int kCacheVersion = 2;
 constexpr auto kValuesFile = "values.bin";
 constexpr auto kEndsFile = "ends.bin";
 constexpr auto kAboutFile = "about.json";
@@ -49,37 +49,34 @@ void build(const fs::path& folder, const std::string& key, const RowCache::Fill&
   BufferedFile values(staged.path() / kValuesFile);
   BufferedFile ends(staged.path() / kEndsFile);
   int64_t count = 0;
-  int64_t rows = 0;
+
   const Json facts = fill([&](std::span<const int32_t> row) {
     values.write(row);
     count += std::ssize(row);
     ends.write(std::span<const int64_t>(&count, 1));
-    ++rows;
   });
   std::string checksum = values.finish();
   checksum += ends.finish();
-  write_file_atomically(
-      staged.path() / kAboutFile,
-      dump({{"key", key}, {"values", count}, {"rows", rows}, {"checksum", checksum}, {"facts", facts}}));
+  write_file_atomically(staged.path() / kAboutFile, dump({{"key", key}, {"checksum", checksum}, {"facts", facts}}));
   staged.publish();
 }
 
+/// Whether the folder has undamaged rows for that key.
 bool holds(const fs::path& folder, const std::string& key) {
   if (!fs::exists(folder / kAboutFile)) return false;
   const Json about = parse_json(read_file(folder / kAboutFile, 1'000'000));
-  std::error_code absent;
-  return about.is_object() && about.value("key", "") == key &&
-         about.value("values", Json()) == fs::file_size(folder / kValuesFile, absent) / 4 &&
-         about.value("rows", Json()) == fs::file_size(folder / kEndsFile, absent) / 8;
+  return about.is_object() && about.value("key", Json()) == key && fs::exists(folder / kValuesFile) &&
+         fs::exists(folder / kEndsFile) &&
+         about.value("checksum", Json()) == crc32c_of(folder / kValuesFile).hex() + crc32c_of(folder / kEndsFile).hex();
 }
 
-/// The folder is named by the files' paths and the key covers their state, so a changed file replaces its old rows.
+/// The folder is named by the files' paths and the key covers their contents, so a changed file replaces its old rows.
 fs::path provide(const std::vector<fs::path>& files, const std::string& settings, const RowCache::Fill& fill) {
   std::string names = fmt::format("{} {}", kCacheVersion, settings);
   std::string states;
   for (const fs::path& file : files) {
     names += '\0' + file.string();
-    states += fmt::format("{} {} ", fs::file_size(file), fs::last_write_time(file).time_since_epoch().count());
+    states += fmt::format("{} {} ", fs::file_size(file), crc32c_of(file).hex());
   }
   const fs::path home = cache_folder() / "rows" / sha256_of_text(names).substr(0, 24);
   const std::string key = sha256_of_text(states);

@@ -18,7 +18,8 @@ class RowCache {
   /// Adds every row, and returns whatever else is to be remembered.
   using Fill = std::function<Json(const Add&)>;
 
-  /// Calls `fill` unless the cache has the result for these files, as they are now, and these `settings`.
+  /// Calls `fill` unless the cache has the result for these files, with the contents that they have now, and these
+  /// `settings`.
   RowCache(const std::vector<fs::path>& files, const std::string& settings, const Fill& fill);
 
   int64_t size() const { return std::ssize(ends_.as<int64_t>()); }

@@ -26,6 +26,8 @@ class PassageCutter {
   void add_line(const std::string& line) {
     if (trim(line).empty()) end_document();
     const std::vector<int32_t> ids = tokenizer_.encode(line);
+    all_tokens += std::ssize(ids);
+    unknown_tokens += std::ranges::count(ids, tokenizer_.special().unknown);
     for (const int32_t& id : ids) {
       if (tokens_.size() == room_) cut();
       tokens_.push_back(&id == &ids.back() || std::ranges::count(stops_, id) > 0 ? id | kEndsSentence : id);
@@ -37,6 +39,9 @@ class PassageCutter {
     emit(tokens_.size());
     document_ = (document_ + 1) % kEndsSentence;
   }
+
+  int64_t all_tokens = 0;
+  int64_t unknown_tokens = 0;
 
  private:
   void cut() {
@@ -71,18 +76,21 @@ size_t split_point(std::span<const int32_t> tokens, Random random) {
 
 class Corpus final : public TextSamples {
  public:
-  Corpus(const std::vector<fs::path>& files, TextSchema schema, double masked_share)
+  Corpus(const std::vector<fs::path>& files, TextSchema schema, const TextCorpusOptions& options)
       : schema_(std::move(schema)),
-        masked_share_(masked_share),
-        passages_(files, fmt::format("corpus {} {}", fingerprint_of(tokenizer()), schema_.max_length),
-                  [&](const RowCache::Add& add) {
-                    PassageCutter cutter(tokenizer(), schema_.max_length - 3, add);
-                    for (const fs::path& file : files) {
-                      for (LineReader lines(file); const auto line = lines.next();) cutter.add_line(*line);
-                      cutter.end_document();
-                    }
-                    return Json();
-                  }) {}
+        masked_share_(options.masked_share),
+        passages_(
+            files,
+            fmt::format("corpus {} {} {}", fingerprint_of(tokenizer()), schema_.max_length, options.encoding.name),
+            [&](const RowCache::Add& add) {
+              PassageCutter cutter(tokenizer(), schema_.max_length - 3, add);
+              for (const fs::path& file : files) {
+                for (LineReader lines(file, options.encoding); const auto line = lines.next();) cutter.add_line(*line);
+                cutter.end_document();
+              }
+              refuse_unknown_text(cutter.all_tokens, cutter.unknown_tokens, files.front());
+              return Json();
+            }) {}
 
   int64_t size() const override { return passages_.size(); }
   std::string fingerprint() const override { return passages_.fingerprint(); }
@@ -157,13 +165,14 @@ void TextCorpusOptions::describe(Fields& fields) {
   TextSetOptions::describe(fields);
   fields.add("max_length", max_length, "Tokens in a sample, with [CLS] and [SEP]").at_least(8).at_most(kMaxTokens);
   fields.add("masked_share", masked_share, "The share of tokens to predict").above(0).at_most(1);
+  describe_encoding(fields, encoding);
 }
 
 std::unique_ptr<DataSource> TextCorpusOptions::build(const DataSource::Context& context) const {
   const TextSchema schema{tokenizer(context), max_length, 2};
-  return make_source(schema, [&](const std::vector<fs::path>& files) {
-    return std::make_shared<Corpus>(files, schema, masked_share);
-  });
+  return make_source(
+      schema, [&](const std::vector<fs::path>& files) { return std::make_shared<Corpus>(files, schema, *this); },
+      context);
 }
 
 }  // namespace stoker

@@ -1,39 +1,42 @@
 #include "stoker/data/text/text_schema.h"
 
 #include "stoker/base/error.h"
-#include "stoker/formats/text_file.h"
+#include "stoker/base/unicode.h"
+#include "stoker/data/dataset.h"
 
 namespace stoker {
 
 Json TextSchema::json() const {
+  const std::optional<bool> strip_accents = tokenizer->settings().strip_accents;
   return {{"kind", "text"},
           {"max_length", max_length},
           {"segments", segments},
           {"classes", classes},
           {"class_counts", class_counts},
-          {"lowercase", tokenizer->lowercases()},
+          {"lowercase", tokenizer->normalization().lowercase},
+          {"strip_accents", strip_accents ? Json(*strip_accents) : Json()},
+          {"split_chinese", tokenizer->settings().split_chinese},
+          {"added_tokens", tokenizer->settings().added},
           {"vocabulary", tokenizer->vocabulary()}};
 }
 
 TextSchema TextSchema::from(const Json& schema) {
-  if (schema.value("kind", "") != "text")
-    throw OptionError("", "needs text, which the data is not; choose another from `stoker list`");
-  return {
-      std::make_shared<WordPiece>(schema.at("vocabulary"), schema.at("lowercase").get<bool>(), "the saved vocabulary"),
-      schema.at("max_length"), schema.at("segments"), schema.at("classes"), schema.at("class_counts")};
+  if (!describes(schema)) throw OptionError("", "needs text, which the data is not; choose another from `stoker list`");
+  WordPiece::Settings settings{.lowercase = schema.at("lowercase").get<bool>(),
+                               .split_chinese = schema.value("split_chinese", true),
+                               .added = schema.value("added_tokens", std::vector<WordPiece::AddedToken>())};
+  if (const Json strips = schema.value("strip_accents", Json()); !strips.is_null())
+    settings.strip_accents = strips.get<bool>();
+  return {std::make_shared<WordPiece>(schema.at("vocabulary"), settings, "the saved vocabulary"),
+          schema.at("max_length"),
+          schema.at("segments"),
+          schema.at("classes"),
+          schema.at("class_counts"),
+          !began_in_format_1(schema)};
 }
 
-std::shared_ptr<const WordPiece> load_tokenizer(const Location& location, std::optional<bool> lowercase) {
-  const bool is_file = !location.is_on_hub() && fs::is_regular_file(location.text);
-  const std::optional<fs::path> file = is_file ? location.text : location.file("vocab.txt");
-  if (!file)
-    throw OptionError("vocab", "must be a vocab.txt, or a folder or model that has one; got {}", location.text);
-  const Location folder = is_file ? Location{fs::path(location.text).parent_path()} : location;
-  if (const auto settings = folder.file("tokenizer_config.json"); settings && !lowercase) {
-    if (const Json given = read_json_object(*settings).value("do_lower_case", Json()); given.is_boolean())
-      lowercase = given.get<bool>();
-  }
-  return std::make_shared<WordPiece>(read_text(*file), lowercase, *file);
+std::vector<int32_t> TextSchema::encode(std::string_view text) const {
+  return tokenizer->encode(uses_nfc ? to_nfc(text) : std::string(text));
 }
 
 }  // namespace stoker

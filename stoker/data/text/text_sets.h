@@ -22,6 +22,7 @@ struct TextCorpusOptions : TextSetOptions {
 
   int64_t max_length = 128;
   double masked_share = 0.15;
+  Encoding encoding = Encoding::of_data();
 
   void describe(Fields& fields);
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
@@ -29,11 +30,13 @@ struct TextCorpusOptions : TextSetOptions {
 
 struct TextTableOptions : TextSetOptions {
   static constexpr auto kName = "text_table";
-  static constexpr auto kHelp = "Labelled sentences, or pairs of them, in CSV, TSV or JSON Lines";
+  static constexpr auto kHelp = "Labelled sentences, or pairs of them, in CSV, TSV, JSON or Parquet";
 
   std::vector<std::string> text{"text"};
   std::string label = "label";
+  std::vector<std::string> classes;
   int64_t max_length = 128;
+  Encoding encoding = Encoding::of_data();
 
   void describe(Fields& fields);
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stoker/formats/checksum.h"
+#include "stoker/text/tokenizer_files.h"
 
 namespace stoker {
 
@@ -14,40 +15,85 @@ Batch TextSamples::load(std::span<const Slot> slots) const {
 }
 
 void TextSetOptions::describe(Fields& fields) {
-  fields.add("vocab", vocab, "A WordPiece vocab.txt, or a folder or model that has one; by default that of init.from")
+  fields
+      .add("vocab", vocab,
+           "A WordPiece tokenizer.json or vocab.txt, or a folder or model that has one; by default that of init.from")
       .may_change();
   fields.add("lowercase", lowercase, "Lowercase text and strip its accents; auto follows the vocabulary")
       .or_word("auto");
   fields.add("train", train, "Files, folders or patterns; plain or gzip").required().may_change();
-  fields.add("eval", eval, "The same, to evaluate on; by default test").may_change();
+  fields.add("eval", eval, "The same, to evaluate on").may_change();
   fields.add("test", test, "The same, for stoker eval --split test").may_change();
   splits.describe(fields);
 }
 
 std::shared_ptr<const WordPiece> TextSetOptions::tokenizer(const DataSource::Context& context) const {
-  if (vocab) return load_tokenizer(*vocab, lowercase);
-  const Json origin = context.origin ? context.origin() : Json();
-  if (!origin.contains("lowercase"))
-    throw OptionError("vocab", "is missing; give a vocab.txt or hf://google-bert/bert-base-uncased, or set init.from");
-  return std::make_shared<WordPiece>(origin["vocabulary"], lowercase.value_or(origin["lowercase"].get<bool>()),
-                                     "the vocabulary of init.from");
+  const bool is_saved = TextSchema::describes(context.saved);
+  // A run that has started needs `vocab` no more. If that is still there, it must not have changed.
+  const bool reads_vocab = vocab && (!is_saved || (fs::exists(vocab->text) && !began_in_format_1(context.saved)));
+  const std::shared_ptr<const WordPiece> given = reads_vocab ? load_tokenizer(*vocab, lowercase) : nullptr;
+  if (vocab && !is_saved) {
+    if (given) return given;
+    throw OptionError("vocab", "must be a tokenizer.json or vocab.txt, or a folder or model that has one; got {}",
+                      vocab->text);
+  }
+  Json origin = context.origin ? context.origin() : Json();
+  if (!TextSchema::describes(origin))
+    throw OptionError(
+        "vocab",
+        "is missing; give a vocab.txt or hf://google-bert/bert-base-uncased, or an init.from that has a tokenizer");
+  if (lowercase) origin["lowercase"] = *lowercase;
+  std::shared_ptr<const WordPiece> inherited = TextSchema::from(origin).tokenizer;
+  if (given && given->tokens() != inherited->tokens())
+    throw OptionError(
+        "vocab",
+        "has other tokens than the run was trained with; restore it, or start anew with --fresh or another --out");
+  return inherited;
 }
 
-std::unique_ptr<DataSource> TextSetOptions::make_source(const TextSchema& schema, const Reader& read) const {
-  if (train.empty()) throw OptionError("train", "must name at least one file");
-  SplitParts parts;
-  for (size_t i = 0; const std::vector<fs::path>* places : {&train, &eval, &test}) {
-    const std::string key = names_of(Split{})[i];
-    if (!places->empty()) parts.at(i) = read(find_files(*places, key));
-    if (parts.at(i) && parts.at(i)->size() == 0)
-      throw OptionError(key, "must hold samples; {} has none", places->front().string());
-    ++i;
-  }
-  return make_split_source(schema.json(), parts, splits);
+std::shared_ptr<const TextSamples> TextSetOptions::read_split(Split split, const Reader& read) const {
+  const auto index = static_cast<size_t>(split);
+  const std::vector<fs::path>& places = *std::array{&train, &eval, &test}.at(index);
+  const std::string key = names_of(split)[index];
+  if (places.empty() && split == Split::kTrain) throw OptionError(key, "must name at least one file");
+  std::shared_ptr<const TextSamples> samples = places.empty() ? nullptr : read(find_files(places, key));
+  if (samples && samples->size() == 0)
+    throw OptionError(key, "must hold samples; {} has none", places.front().string());
+  return samples;
+}
+
+std::shared_ptr<const TextSamples> TextSetOptions::read_training(const Reader& read,
+                                                                 const DataSource::Context& context) const {
+  if (context.skips_training) return nullptr;
+  return read_split(Split::kTrain, [&](const std::vector<fs::path>& files) {
+    return read(without_other_splits(files, find_files(eval, "eval"), find_files(test, "test"), context));
+  });
+}
+
+std::unique_ptr<DataSource> TextSetOptions::make_source(const TextSchema& schema, const Reader& read,
+                                                        const DataSource::Context& context) const {
+  SplitParts parts{read_training(read, context), read_split(Split::kEval, read)};
+  if (const auto samples = read_split(Split::kTest, read)) parts.read_test = [samples] { return samples; };
+  return make_split_source(schema.json(), parts, splits, context);
+}
+
+void describe_encoding(Fields& fields, Encoding& encoding) {
+  fields.add("encoding", encoding, "The encoding of the text files, unless a file starts with a byte-order mark")
+      .may_change();
+}
+
+void refuse_unknown_text(int64_t tokens, int64_t unknown_tokens, const fs::path& file) {
+  if (10 * unknown_tokens <= 9 * tokens) return;
+  throw InputError(
+      "{}: {}% of the words are not in the vocabulary, so the model would see only [UNK]. Choose an init.from or "
+      "data.vocab for this language, and check data.encoding",
+      file.string(), 100 * unknown_tokens / tokens);
 }
 
 std::string fingerprint_of(const WordPiece& tokenizer) {
-  return sha256_of_text(tokenizer.vocabulary()) + (tokenizer.lowercases() ? " uncased" : " cased");
+  const auto [lowercase, strip_accents, split_chinese] = tokenizer.normalization();
+  return sha256_of_text(tokenizer.vocabulary() +
+                        dump({lowercase, strip_accents, split_chinese, tokenizer.settings().added}));
 }
 
 }  // namespace stoker

@@ -7,6 +7,8 @@
 #include "stoker/data/split_source.h"
 #include "stoker/data/text/text_schema.h"
 #include "stoker/data/text/token_batch.h"
+#include "stoker/formats/encoding.h"
+#include "stoker/formats/location.h"
 
 /// What the sets of text for BERT share.
 namespace stoker {
@@ -30,11 +32,22 @@ struct TextSetOptions {
 
   void describe(Fields& fields);
 
-  /// That of `vocab`, or else of the weights that the run starts from.
+  /// Returns the checkpoint's tokenizer, or that of `vocab`, or else that of the weights that the run starts from.
   std::shared_ptr<const WordPiece> tokenizer(const DataSource::Context& context) const;
+  /// Calls `read` with the files of a split, and refuses them if they hold no samples. Null if the split has no files.
+  std::shared_ptr<const TextSamples> read_split(Split split, const Reader& read) const;
+  /// Reads the training split without the files of the others. Returns null if the context skips it.
+  std::shared_ptr<const TextSamples> read_training(const Reader& read, const DataSource::Context& context) const;
   /// Calls `read` for each split that has files, `train` first, and only then looks at `schema`.
-  std::unique_ptr<DataSource> make_source(const TextSchema& schema, const Reader& read) const;
+  std::unique_ptr<DataSource> make_source(const TextSchema& schema, const Reader& read,
+                                          const DataSource::Context& context) const;
 };
+
+/// Declares `data.encoding`.
+void describe_encoding(Fields& fields, Encoding& encoding);
+
+/// Refuses text of which the vocabulary knows next to nothing. `file` is the first that was read.
+void refuse_unknown_text(int64_t tokens, int64_t unknown_tokens, const fs::path& file);
 
 /// Tells one tokenizer from another, for a cache's settings.
 std::string fingerprint_of(const WordPiece& tokenizer);

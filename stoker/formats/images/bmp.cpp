@@ -27,6 +27,8 @@ struct Bitmap {
   int64_t palette = kInfo + file.at(kInfo, 4);
 
   bool has_masks() const { return coding == 3; }
+  /// Only the longer headers have a fourth mask.
+  bool has_alpha() const { return has_masks() && file.at(kInfo, 4) >= 56 && mask(3) != 0; }
 
   /// Where a colour lies in a pixel, or in an entry of the palette.
   uint32_t mask(int64_t channel) const {
@@ -54,8 +56,9 @@ ImageHeader read_header(std::string_view bytes) {
 
 Picture decode(std::string_view bytes, double /*shrink*/) {
   const Bitmap bitmap(bytes);
-  const std::array masks{bitmap.mask(0), bitmap.mask(1), bitmap.mask(2)};
-  Picture picture = blank_picture(bitmap.height, bitmap.width);
+  std::vector masks{bitmap.mask(0), bitmap.mask(1), bitmap.mask(2)};
+  if (bitmap.has_alpha()) masks.push_back(bitmap.mask(3));
+  Picture picture = blank_picture(bitmap.height, bitmap.width, std::ssize(masks));
   auto out = picture.rgb.begin();
   for (int64_t i = 0; i < bitmap.height * bitmap.width; ++i) {
     const uint64_t pixel = bitmap.pixel(i / bitmap.width, i % bitmap.width);

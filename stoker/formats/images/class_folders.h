@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,27 +8,22 @@
 
 namespace stoker {
 
-/// The images in a folder that has a folder for each class.
-struct ClassFolders {
-  fs::path root;
-  /// By the class's name, the paths below its folder, sorted. A folder without images is no class.
-  std::map<std::string, std::vector<std::string>> files;
+/// The pictures in a folder, at any depth and through links. Paths are relative to the folder, and sorted.
+struct PictureList {
+  std::vector<std::string> readable;     ///< Files with the extension or the content of a format that Stoker decodes.
+  std::vector<std::string> unsupported;  ///< Files with the extension of another picture format, such as `.heic`.
 };
 
-/// Takes the files with an image's extension or content, at any depth and through links, unless they are hidden.
-/// Throws an `InputError` if there are none.
+/// Lists a folder's pictures. It passes over hidden files and Stoker's own run folders, and refuses a broken link that
+/// may have led to a folder.
+PictureList list_pictures(const fs::path& folder);
+
+/// Returns the folders inside `folder`, sorted, with the same exceptions.
+std::vector<fs::path> list_subfolders(const fs::path& folder);
+
+/// The pictures in each subfolder of `root`, by the subfolder's name. A subfolder without any is left out.
+using ClassFolders = std::map<std::string, PictureList>;
+
 ClassFolders list_class_folders(const fs::path& root);
-
-/// The same files of one folder, whatever their classes, sorted. There may be none.
-std::vector<fs::path> list_images(const fs::path& folder);
-
-/// The parts of a set. Without a folder called `train`, all of it is that part.
-struct SplitFolders {
-  fs::path train;
-  std::optional<fs::path> validation;
-  std::optional<fs::path> test;
-};
-
-SplitFolders find_split_folders(const fs::path& root);
 
 }  // namespace stoker

@@ -19,6 +19,7 @@ struct ImageCodec {
   const char* name;
   bool (*recognizes)(std::string_view start);
   ImageHeader (*read_header)(std::string_view bytes);
+  /// A picture with transparency has a fourth channel, alpha, by which the colours are not multiplied.
   Picture (*decode)(std::string_view bytes, double shrink);
 };
 
@@ -26,6 +27,7 @@ extern const ImageCodec kJpegCodec;
 extern const ImageCodec kPngCodec;
 extern const ImageCodec kWebpCodec;
 extern const ImageCodec kBmpCodec;
+extern const ImageCodec kTiffCodec;
 
 /// Reads unsigned numbers of up to four bytes. Whatever lies outside the bytes is nothing.
 struct Numbers {
@@ -47,14 +49,14 @@ struct Numbers {
   }
 };
 
-/// Turns a picture that was decoded with four bytes a pixel into one with three, each `convert(pixel, channel)`.
-template <class Convert>
-void drop_fourth_channel(Picture& picture, const Convert& convert) {
-  const size_t pixels = picture.rgb.size() / 4;
+/// Turns pixels of four values into pixels of three, each `convert(pixel, channel)`.
+template <class Value, class Convert>
+void drop_fourth_channel(std::vector<Value>& values, const Convert& convert) {
+  const size_t pixels = values.size() / 4;
   for (size_t i = 0; i < pixels; ++i) {
-    for (size_t c = 0; c < 3; ++c) picture.rgb[3 * i + c] = static_cast<uint8_t>(convert(&picture.rgb[4 * i], c));
+    for (size_t c = 0; c < 3; ++c) values[3 * i + c] = static_cast<Value>(convert(&values[4 * i], c));
   }
-  picture.rgb.resize(3 * pixels);
+  values.resize(3 * pixels);
 }
 
 inline Picture blank_picture(int64_t height, int64_t width, int64_t channels = 3) {

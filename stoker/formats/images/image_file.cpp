@@ -1,6 +1,7 @@
 #include "stoker/formats/images/image_file.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "stoker/base/text.h"
 #include "stoker/formats/images/codec.h"
@@ -9,7 +10,7 @@ namespace stoker {
 namespace {
 
 const ImageCodec* codec_for(std::string_view bytes) {
-  for (const ImageCodec* codec : {&kJpegCodec, &kPngCodec, &kWebpCodec, &kBmpCodec}) {
+  for (const ImageCodec* codec : {&kJpegCodec, &kPngCodec, &kWebpCodec, &kBmpCodec, &kTiffCodec}) {
     if (codec->recognizes(bytes)) return codec;
   }
   return nullptr;
@@ -31,25 +32,36 @@ int orientation_in(std::string_view exif) {
 
 bool swaps_sides(int orientation) { return orientation >= 5; }
 
-Picture turn_upright(Picture stored, int orientation) {
-  if (orientation == 1) return stored;
+/// `height` and `width` are as stored.
+template <class Value>
+void turn_upright(std::vector<Value>& rgb, int64_t height, int64_t width, int orientation) {
+  if (orientation == 1) return;
   const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  const uint8_t* corner = stored.rgb.data() + 3 * ((from_bottom ? stored.height - 1 : 0) * stored.width +
-                                                   (from_right ? stored.width - 1 : 0));
+  const Value* corner = rgb.data() + 3 * ((from_bottom ? height - 1 : 0) * width + (from_right ? width - 1 : 0));
   int64_t across = from_right ? -3 : 3;
-  int64_t down = (from_bottom ? -3 : 3) * stored.width;
-  Picture upright{stored.height, stored.width, std::vector<uint8_t>(stored.rgb.size())};
+  int64_t down = (from_bottom ? -3 : 3) * width;
   if (swaps_sides(orientation)) {
     std::swap(across, down);
-    std::swap(upright.height, upright.width);
+    std::swap(height, width);
   }
-  uint8_t* out = upright.rgb.data();
-  for (int64_t row = 0; row < upright.height; ++row) {
-    for (int64_t column = 0; column < upright.width; ++column)
-      out = std::copy_n(corner + row * down + column * across, 3, out);
+  std::vector<Value> upright(rgb.size());
+  Value* out = upright.data();
+  for (int64_t row = 0; row < height; ++row) {
+    for (int64_t column = 0; column < width; ++column) out = std::copy_n(corner + row * down + column * across, 3, out);
   }
-  return upright;
+  rgb = std::move(upright);
+}
+
+/// Turns RGBA into RGB.
+template <class Value>
+void blend_with(const std::optional<Colour>& background, std::vector<Value>& rgba) {
+  constexpr uint64_t kFull = std::numeric_limits<Value>::max();
+  drop_fourth_channel(rgba, [&](const Value* pixel, size_t c) -> uint64_t {
+    if (!background) return pixel[c];
+    const uint64_t alpha = pixel[3];
+    return (pixel[c] * alpha + background->rgb[c] * (kFull / 255) * (kFull - alpha) + kFull / 2) / kFull;
+  });
 }
 
 template <class Function>
@@ -65,10 +77,10 @@ auto naming(const std::string& name, const ImageCodec& codec, const Function& fu
 
 bool ImageFile::recognizes(std::string_view start) { return codec_for(start) != nullptr; }
 
-ImageFile::ImageFile(std::string_view bytes, std::string name)
-    : bytes_(bytes), name_(std::move(name)), codec_(codec_for(bytes)) {
+ImageFile::ImageFile(std::string_view bytes, std::string name, std::optional<Colour> background)
+    : bytes_(bytes), name_(std::move(name)), codec_(codec_for(bytes)), background_(background) {
   if (codec_ == nullptr)
-    throw InputError("{} is {}", name_, bytes.empty() ? "empty" : "no JPEG, PNG, WebP or BMP image");
+    throw InputError("{} is {}", name_, bytes.empty() ? "empty" : fmt::format("no {} image", kImageFormats));
   const ImageHeader header = naming(name_, *codec_, [&] { return codec_->read_header(bytes); });
   if (header.height < 1 || header.width < 1 || header.height > kMaxImagePixels / header.width) {
     throw InputError("{} claims {}×{} pixels, and an image may have from 1 to {}", name_, header.height, header.width,
@@ -80,7 +92,14 @@ ImageFile::ImageFile(std::string_view bytes, std::string name)
 }
 
 Picture ImageFile::decode(double shrink) const {
-  return turn_upright(naming(name_, *codec_, [&] { return codec_->decode(bytes_, shrink); }), orientation_);
+  Picture picture = naming(name_, *codec_, [&] { return codec_->decode(bytes_, shrink); });
+  const auto finish = [&](auto& values) {
+    if (std::ssize(values) == 4 * picture.height * picture.width) blend_with(background_, values);
+    turn_upright(values, picture.height, picture.width, orientation_);
+  };
+  picture.rgb16.empty() ? finish(picture.rgb) : finish(picture.rgb16);
+  if (swaps_sides(orientation_)) std::swap(picture.height, picture.width);
+  return picture;
 }
 
 }  // namespace stoker

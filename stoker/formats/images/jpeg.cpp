@@ -27,7 +27,7 @@ class Decoder {
     check(tj3Decompress8(handle_.get(), data_, size_, picture.rgb.data(), 0, is_cmyk ? TJPF_CMYK : TJPF_RGB));
     // Inks are stored inverted, as Photoshop began to.
     if (is_cmyk)
-      drop_fourth_channel(picture, [](const uint8_t* inks, size_t c) { return (inks[c] * inks[3] + 127) / 255; });
+      drop_fourth_channel(picture.rgb, [](const uint8_t* inks, size_t c) { return (inks[c] * inks[3] + 127) / 255; });
     return picture;
   }
 

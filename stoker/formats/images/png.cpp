@@ -33,14 +33,18 @@ class Decoder {
   Picture decode() const {
     png_read_info(png_, info_);
     png_set_expand(png_);
-    png_set_scale_16(png_);
-    png_set_strip_alpha(png_);
+    png_set_swap(png_);  // 16-bit values are stored big-endian.
     png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    Picture picture = blank_picture(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
-    for (int64_t i = 0; i < passes * picture.height; ++i)
-      png_read_row(png_, picture.rgb.data() + i % picture.height * picture.width * 3, nullptr);
+    Picture picture{png_get_image_height(png_, info_), png_get_image_width(png_, info_)};
+    const auto read_rows = [&](auto& values) {
+      const int64_t row_size = picture.width * png_get_channels(png_, info_);
+      values.resize(static_cast<size_t>(picture.height * row_size));
+      for (int64_t i = 0; i < passes * picture.height; ++i)
+        png_read_row(png_, reinterpret_cast<png_bytep>(values.data() + i % picture.height * row_size), nullptr);
+    };
+    png_get_bit_depth(png_, info_) == 16 ? read_rows(picture.rgb16) : read_rows(picture.rgb);
     return picture;
   }
 

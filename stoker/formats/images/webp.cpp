@@ -23,10 +23,13 @@ ImageHeader read_header(std::string_view bytes) {
 }
 
 Picture decode(std::string_view bytes, double /*shrink*/) {
-  const ImageHeader header = read_header(bytes);
-  Picture picture = blank_picture(header.height, header.width);
-  if (WebPDecodeRGBInto(data_of(bytes), bytes.size(), picture.rgb.data(), picture.rgb.size(),
-                        static_cast<int>(3 * picture.width)) == nullptr)
+  WebPBitstreamFeatures features{};
+  WebPGetFeatures(data_of(bytes), bytes.size(), &features);
+  const int channels = features.has_alpha != 0 ? 4 : 3;
+  Picture picture = blank_picture(features.height, features.width, channels);
+  const auto decode_into = channels == 4 ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
+  if (decode_into(data_of(bytes), bytes.size(), picture.rgb.data(), picture.rgb.size(), channels * features.width) ==
+      nullptr)
     throw InputError("it is damaged or cut short");
   return picture;
 }

@@ -25,6 +25,7 @@ const resultColumns = results.map((field) => ({ title: titleOf(field), field, va
 const columns = [
   { title: "run", value: (run) => run.name },
   ...(runs.some((run) => run.status && run.status !== "finished") ? [{ title: "status", value: (run) => run.status }] : []),
+  { title: "result of", value: (run) => (run.step ? `${run.checkpoint ? `${run.checkpoint}, ` : ""}step ${run.step}` : "") },
   // Many settings would push the results out of sight.
   ...(varied.length > 6 ? [...resultColumns, ...settingColumns] : [...settingColumns, ...resultColumns]),
 ];
@@ -139,7 +140,9 @@ fill(document.body, {}, [
         })),
         html("label", {}, "Colour by", html("select", { onchange: (event) => change({ colourBy: event.target.value }) },
           ["", ...varied].map((key) => html("option", key === view.colourBy ? { value: key, selected: "" } : { value: key }, key || "run")))))
-    : html("p", {}, "The last evaluation, and what training took."),
+    : html("p", {}, runs[0]?.checkpoint
+        ? "The results of the best checkpoint, which eval, predict and export use, and what all of training took."
+        : "The last evaluation, and what training took."),
   content,
 ]);
 draw();

@@ -1,19 +1,46 @@
 #include "stoker/base/log.h"
 #include "stoker/trainer/checkpoint_folder.h"
 #include "stoker/trainer/hooks/usual.h"
-#include "stoker/trainer/hooks/watching.h"
 
 namespace stoker {
 namespace {
 
-class BestCheckpoint final : public WatchingHook {
+/// The value to beat comes from the best checkpoint on disk, and not from the one that the run resumes from. That one
+/// may be older, or may have been written while `checkpoint.best` named another metric.
+class BestCheckpoint final : public Hook {
  public:
-  BestCheckpoint(const WatchOptions& options, const Context& context) : WatchingHook("best", options, context) {}
+  BestCheckpoint(const WatchOptions& options, const Context& context)
+      : watch_(options, context.metrics),
+        folder_(CheckpointFolder(context.folder).path() / CheckpointFolder::best_name(watch_.metric())) {}
 
-  void on_end(Run& /*run*/) override { log::info("best: {}", watch().best()); }
+  void on_start(Run& /*run*/) override {
+    if (!fs::exists(folder_)) return;
+    try {
+      const Json states = Checkpoint(folder_).state().at("hooks");
+      if (states.contains(state_key())) {
+        watch_.restore(states[state_key()]);
+      } else {
+        CheckpointFolder::set_aside(folder_, "checkpoint.best now has the opposite mode");
+      }
+    } catch (const DamagedCheckpoint& damage) {
+      CheckpointFolder::set_aside(folder_, damage.what());
+    }
+  }
+
+  void on_record(Run& run, const Record& record) override {
+    if (!record.is_evaluation() || record.interim) return;
+    if (watch_.observe(record.metrics, record.step) || watch_.break_tie(record.metrics, record.step))
+      run.save_as(folder_.filename());
+  }
+
+  void on_end(Run& /*run*/) override { log::info("best: {}", watch_.best()); }
+
+  std::string state_key() const override { return "best:" + watch_.key(); }
+  Json save() override { return watch_.state(); }
 
  private:
-  void on_gain(Run& run) override { run.save_as(CheckpointFolder::best_name(watch().metric())); }
+  Watch watch_;
+  fs::path folder_;
 };
 
 }  // namespace

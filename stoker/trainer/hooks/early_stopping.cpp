@@ -1,21 +1,28 @@
 #include "stoker/trainer/hooks/early_stopping.h"
 
-#include "stoker/trainer/hooks/watching.h"
-
 namespace stoker {
 namespace {
 
-class EarlyStopping final : public WatchingHook {
+class EarlyStopping final : public Hook {
  public:
   EarlyStopping(const EarlyStoppingOptions& options, const Context& context)
-      : WatchingHook(EarlyStoppingOptions::kName, options.watch, context), patience_(options.patience) {}
+      : watch_(options.watch, context.metrics), patience_(options.patience) {}
 
-  std::optional<std::string> reason_to_stop() const override {
-    if (watch().stale() < patience_) return std::nullopt;
-    return fmt::format("early stopping: no gain on {} in {} evaluations", watch().best(), watch().stale());
+  void on_record(Run& /*run*/, const Record& record) override {
+    if (record.is_evaluation() && !record.interim) watch_.observe(record.metrics, record.step);
   }
 
+  std::optional<std::string> reason_to_stop() const override {
+    if (watch_.stale() < patience_) return std::nullopt;
+    return fmt::format("early stopping: no gain on {} in {} evaluations", watch_.best(), watch_.stale());
+  }
+
+  std::string state_key() const override { return fmt::format("{}:{}", EarlyStoppingOptions::kName, watch_.key()); }
+  Json save() override { return watch_.state(); }
+  void restore(const Json& state) override { watch_.restore(state); }
+
  private:
+  Watch watch_;
   int64_t patience_;
 };
 

@@ -9,6 +9,7 @@ namespace stoker {
 struct EarlyStoppingOptions {
   using Kind = Hook;
   static constexpr auto kName = "early_stopping";
+  static constexpr bool kNeedsValidation = true;
   static constexpr auto kHelp = "Ends the run when a metric stops improving";
 
   WatchOptions watch;

@@ -24,6 +24,7 @@ class Report final : public Hook {
 
  private:
   void write() {
+    if (!report::may_replace(folder_ / report::kPageFile)) return;  // The user has put a file of their own there.
     const Stopwatch writing;
     report::write_page({folder_}, folder_ / report::kPageFile);
     interval_ = std::max(interval_, 100 * writing.seconds());  // It reads the whole log, which grows.

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace stoker {
+
+/// Stoker's own version, such as "0.2.0".
+std::string_view version();
+
+}  // namespace stoker

@@ -1,0 +1,188 @@
+#include "stoker/data/classes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "stoker/base/text.h"
+#include "stoker/base/unicode.h"
+
+namespace stoker {
+namespace {
+
+constexpr size_t kMostClasses = 100'000;
+
+/// Returns the value of a label that is a plain decimal number, and short enough to be exact.
+std::optional<double> number_in(const std::string& label) {
+  if (label.size() > 24 || label.find_first_not_of("+-.e0123456789") != std::string::npos) return std::nullopt;
+  const std::optional<double> number = parse_number(label);
+  return number && std::abs(*number) < 1e15 ? number : std::nullopt;
+}
+
+/// One spelling for what spreadsheets and data frames write in several: 1.0 and 1, TRUE and true.
+std::string usual_spelling(std::string_view cell) {
+  std::string label = visible_form(cell);
+  if (std::string lower = lowercase(label); lower == "true" || lower == "false") return lower;
+  const size_t point = label.find_first_not_of("-0123456789");
+  const bool ends_in_zeros = point > 0 && point < label.size() - 1 && (label[point] == '.' || label[point] == ',') &&
+                             label.find_first_not_of('0', point + 1) == std::string::npos;
+  if (ends_in_zeros && label.size() - point != 4) label.erase(point);  // Three zeros may be thousands.
+  return label;
+}
+
+/// Labels with the same loose spelling may or may not be meant as one class.
+std::string loose_spelling(std::string_view cell) {
+  std::string label = fold_case(usual_spelling(cell));
+  if (label.size() > 1 && label.ends_with('.')) label.pop_back();
+  const std::optional<double> number = number_in(label);
+  return number ? fmt::format("{}", *number) : label;
+}
+
+std::array<std::string, 3> spellings_of(std::string_view label) {
+  return {std::string(trim(label)), usual_spelling(label), loose_spelling(label)};
+}
+
+/// Joiners and variation selectors cannot be seen by themselves, but they shape Persian words and emoji.
+bool differs_only_in_joiners(std::string spelling, const std::string& visible) {
+  for (const std::string_view joiner : {"\u200c", "\u200d", "\ufe0f"}) {
+    for (size_t at = 0; (at = spelling.find(joiner, at)) != std::string::npos;) spelling.erase(at, joiner.size());
+  }
+  return spelling == visible;
+}
+
+/// Adds up the labels that `spelling` makes equal.
+LabelCounts merged(const LabelCounts& labels, std::string (*spelling)(std::string_view)) {
+  std::map<std::string, std::vector<LabelCounts::const_pointer>> groups;
+  for (const auto& label : labels) groups[spelling(label.first)].push_back(&label);
+  LabelCounts classes;
+  for (const auto& [name, members] : groups) {
+    const auto& [commonest, count] =
+        *std::ranges::max(members, {}, [](const auto* label) { return label->second.samples; });
+    const std::string written = to_nfc(trim(commonest));
+    LabelCount& total = classes[differs_only_in_joiners(written, name) ? written : name];
+    total = {0, count.first_place, count.may_be_heading};
+    for (const auto* label : members) total.samples += label->second.samples;
+  }
+  return classes;
+}
+
+std::vector<std::string> names_in(const LabelCounts& classes) {
+  std::vector<std::string> names;
+  names.reserve(classes.size());
+  for (const auto& [name, count] : classes) names.push_back(name);
+  return names;
+}
+
+void refuse_lookalikes(const LabelCounts& classes) {
+  std::map<std::string, std::string> seen;
+  for (const auto& [name, count] : classes) {
+    const auto [earlier, is_new] = seen.emplace(loose_spelling(name), name);
+    if (is_new) continue;
+    const LabelCount& other = classes.at(earlier->second);
+    throw InputError(
+        "the labels {} ({}, {} in all) and {} ({}, {} in all) look like one class. List the classes in data.classes: "
+        "with one of the two spellings to merge them, or with both to keep them apart",
+        earlier->second, other.first_place, format_count(other.samples), name, count.first_place,
+        format_count(count.samples));
+  }
+}
+
+/// Returns why a label is probably not meant as a class, if it is not.
+std::optional<std::string> doubt_about(const std::string& label, const LabelCounts& classes, int64_t rows) {
+  static const std::set<std::string> kMissing{"nan", "n/a", "#n/a", "na", "<na>", "null", "\\n", "?"};
+  static const std::set<std::string> kHeadings{"label", "labels", "class", "category", "target", "sentiment"};
+  const std::string folded = fold_case(label);
+  if (kMissing.contains(folded)) return "looks like a missing value. Remove such rows";
+  const LabelCount& count = classes.at(label);
+  const bool stands_out = count.may_be_heading && rows > 2 * std::ssize(classes) && !number_in(folded);
+  if (count.samples == 1 && (kHeadings.contains(folded) || stands_out))
+    return "looks like a heading. Remove that row, or name the columns by their headings";
+
+  const auto is_number = [](const auto& other) { return number_in(other.first).has_value(); };
+  if (count.samples == 1 && number_in(label) && classes.size() > 2 && std::ranges::count_if(classes, is_number) == 1)
+    return "is the only number among the labels, as in a row of totals. Remove that row";
+  constexpr auto kList = "looks like a list of labels, and a row can have only one. Keep one label in each row";
+  if (label.starts_with('[') && label.ends_with(']') && label.find_first_of(", '\"") != std::string::npos) return kList;
+
+  std::string decimal = label;
+  std::ranges::replace(decimal, ',', '.');
+  for (const char separator : {',', ';', '|'}) {
+    const std::vector<std::string> parts = split(label, separator);
+    if (parts.size() > 1 &&
+        std::ranges::all_of(parts, [&](const std::string& part) { return classes.contains(std::string(trim(part))); }))
+      return kList;
+  }
+  const bool has_thousands = label.size() > 4 && label[label.size() - 4] == ',';
+  if (const auto number = number_in(decimal); number && *number != std::floor(*number) && !has_thousands)
+    return "looks like a score and not a class. Choose another data.label, or round the scores";
+  return std::nullopt;
+}
+
+}  // namespace
+
+ClassList::ClassList(std::vector<std::string> names) : names_(std::move(names)) {
+  for (int64_t index = 0; const std::string& name : names_) {
+    for (size_t i = 0; const std::string& spelling : spellings_of(name)) {
+      if (const auto [entry, is_new] = by_spelling_.at(i++).emplace(spelling, index); !is_new) entry->second = -1;
+    }
+    ++index;
+  }
+}
+
+std::optional<int64_t> ClassList::find(std::string_view label) const {
+  if (const auto exact = std::ranges::find(names_, label); exact != names_.end()) return exact - names_.begin();
+  for (size_t i = 0; const std::string& spelling : spellings_of(label)) {
+    const auto& known = by_spelling_.at(i++);
+    if (const auto found = known.find(spelling); found != known.end() && found->second >= 0) return found->second;
+  }
+  return std::nullopt;
+}
+
+void describe_classes(Fields& fields, std::vector<std::string>& classes) {
+  fields.add(
+      "classes", classes,
+      "The classes, in order; labels match them exactly or else ignoring case. By default, those in the training data");
+}
+
+std::optional<ClassList> known_classes(const std::vector<std::string>& given, const DataSource::Context& context) {
+  if (given.empty())
+    return context.saved.contains("classes") ? std::optional(ClassList(context.saved["classes"])) : std::nullopt;
+  if (given.size() < 2)
+    throw OptionError("classes", "must list at least two classes, as in [neg, pos]; got {}", given.front());
+  for (std::set<std::string> seen; const std::string& name : given) {
+    if (!seen.insert(visible_form(name)).second) throw OptionError("classes", "lists {} twice; keep one", name);
+  }
+  return ClassList(given);
+}
+
+ClassList classes_of_column(const LabelCounts& labels, const std::string& column) {
+  constexpr auto kRemedy = "or if it is a class, list the classes in data.classes";
+  const LabelCounts classes = merged(labels, usual_spelling);
+  if (classes.size() < 2 || classes.size() > kMostClasses)
+    throw OptionError("label", "must be a column with 2 to {} different values; {} has {}", format_count(kMostClasses),
+                      column, classes.size());
+  refuse_lookalikes(classes);
+  int64_t rows = 0;
+  for (const auto& [name, count] : classes) rows += count.samples;
+  for (const auto& [name, count] : classes) {
+    if (const auto doubt = doubt_about(name, classes, rows))
+      throw InputError("{}: the label {} {}; {}", count.first_place, name, *doubt, kRemedy);
+  }
+  if (rows >= 10 && 4 * std::ssize(classes) > 3 * rows) {
+    throw OptionError("label",
+                      "is {}, which has {} different values in {} rows, as ids or texts would. Choose another column, "
+                      "or list the classes in data.classes",
+                      column, format_count(std::ssize(classes)), format_count(rows));
+  }
+  std::vector<std::string> names = names_in(classes);
+  std::ranges::stable_sort(names, {}, [](const std::string& name) { return parse_number(name).value_or(HUGE_VAL); });
+  return ClassList(names);
+}
+
+ClassList classes_of_folders(const LabelCounts& labels) {
+  const LabelCounts classes = merged(labels, visible_form);
+  refuse_lookalikes(classes);
+  return ClassList(names_in(classes));
+}
+
+}  // namespace stoker

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "stoker/formats/text_file.h"
+
+namespace stoker {
+
+/// A file's lines, with as much lookahead as a reader needs. The file is read only once, so it may be a pipe.
+class LineBuffer {
+ public:
+  LineBuffer(const fs::path& path, const Encoding& encoding) : reader_(path, encoding) {}
+
+  /// Returns the line that is `ahead` lines after the current one, or null past the end. It lives until it is dropped.
+  const std::string* peek(size_t ahead) {
+    while (lines_.size() <= ahead) {
+      std::optional<std::string> line = reader_.next();
+      if (!line) return nullptr;
+      lines_.push_back(std::move(*line));
+    }
+    return &lines_[ahead];
+  }
+
+  /// Moves on by `count` lines, which must have been peeked at.
+  void drop(size_t count) {
+    lines_.erase(lines_.begin(), lines_.begin() + static_cast<ptrdiff_t>(count));
+    number_ += static_cast<int64_t>(count);
+  }
+
+  const std::string& name() const { return reader_.name(); }
+  /// The current line's number, from 1.
+  int64_t number() const { return number_; }
+  /// "FILE:LINE" of the current line.
+  std::string place() const { return fmt::format("{}:{}", name(), number_); }
+
+ private:
+  LineReader reader_;
+  std::deque<std::string> lines_;
+  int64_t number_ = 1;
+};
+
+}  // namespace stoker

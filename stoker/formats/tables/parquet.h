@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "stoker/base/json.h"
+
+/// The only export of the plug-in libstoker_parquet.so, which links Apache Arrow. Loading Arrow takes longer than many
+/// a command, so only a run with a Parquet file does it.
+///
+/// It calls `visit` with each row as a JSON object. If the file cannot be read, it sets `problem` to the reason.
+extern "C" void stoker_read_parquet(const std::string& path, const std::function<void(const stoker::Json&)>& visit,
+                                    std::string& problem);

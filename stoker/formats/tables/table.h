@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "stoker/base/error.h"
+#include "stoker/base/files.h"
+#include "stoker/base/json.h"
+#include "stoker/formats/encoding.h"
+
+namespace stoker {
+
+/// What to read from a table.
+struct TableRequest {
+  /// Each is a column's name, or its number from 1. Names are matched exactly first, and then ignoring case.
+  std::vector<std::string> columns;
+  Encoding encoding = Encoding::of_data();
+  bool keeps_all_columns = false;  ///< Whether to fill `TableRow::all`.
+  /// Runs that began in format 1 must see the same rows as then. They skip no heading but the one that names their
+  /// columns, and take the quotes in a TSV file by a rule for labelled texts or one for pairs.
+  enum class Rules : uint8_t { kCurrent, kFormat1Texts, kFormat1Pairs } rules = Rules::kCurrent;
+};
+
+struct TableRow {
+  int64_t line = 0;                ///< The line on which the row starts. In a Parquet file it is the row's number.
+  std::vector<std::string> cells;  ///< One for each requested column. A null is empty.
+  size_t width = 0;                ///< How many columns the row has.
+  Json all;                        ///< An object with every column, by its name or else its number.
+};
+
+using RowVisitor = std::function<void(TableRow)>;
+
+/// The table lacks a column that was requested.
+class MissingColumn : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Calls `visit` with each row that is not empty. The table may be larger than memory.
+///
+/// The contents decide the format: Parquet, JSON Lines, a JSON array, or cells separated by tabs, commas, semicolons or
+/// vertical bars. All but Parquet may be gzipped. docs/data.md has the rules for headings and quotes.
+void read_table(const fs::path& path, const TableRequest& request, const RowVisitor& visit);
+
+/// Whether the file is Parquet, or has a table's extension, such as `.csv` or `.jsonl.gz`.
+bool is_table_file(const fs::path& path);
+
+}  // namespace stoker

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "stoker/comm/job.h"
+
+namespace stoker {
+
+/// Returns the message and the exit status for the exception that is being handled on `rank`.
+Failure current_failure(int64_t rank);
+
+}  // namespace stoker
