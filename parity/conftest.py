@@ -26,9 +26,12 @@ def picture_files(request, tmp_path_factory):
     folder, given = tmp_path_factory.mktemp("pictures"), request.config.getoption("--pictures")
     bands = [Image.effect_mandelbrot((61, 47), (-2, -1, 1, 1), depth) for depth in (10, 30, 90)]
     modes = {"jpg": "RGB L CMYK", "png": "RGB L P RGBA 1", "webp": "RGB RGBA", "bmp": "RGB L P 1"}
+    modes["tif"] = "RGB L P RGBA CMYK 1"
     for suffix, names in modes.items():
         for mode in names.split():
-            Image.merge("RGB", bands).convert(mode).save(folder / f"{mode}.{suffix}")
+            Image.merge("RGBA", [*bands, bands[0].rotate(90)]).convert(mode).save(folder / f"{mode}.{suffix}")
+    for suffix in "png", "tif":
+        bands[2].convert("I").point(lambda value: 9 * value + 1000).convert("I;16").save(folder / f"16.{suffix}")
     return sorted([*folder.iterdir(), *(given.iterdir() if given else [])])
 
 

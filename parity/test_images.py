@@ -48,10 +48,11 @@ def test_decoding_is_pillows(picture_files, tmp_path):
         if image.mode.startswith("I"):  # Pillow's conversion clips 16 bits rather than scaling them.
             theirs = (tv.pil_to_tensor(image.convert("I")) / 65535).expand(3, -1, -1)
         else:
-            theirs = tv.to_tensor(image.convert("RGB"))
+            grey = Image.new("RGBA", image.size, (128, 128, 128))
+            theirs = tv.to_tensor(Image.alpha_composite(grey, image.convert("RGBA")).convert("RGB"))
         difference = 255 * (loaded(file, [], tmp_path / str(number))[0] - theirs).abs().max()
         print(f"{file.name}: {difference:.1f} of 255")
-        assert difference <= 1.001
+        assert difference <= (0.001 if image.mode.startswith("I") else 1.001)
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])

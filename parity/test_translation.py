@@ -102,6 +102,25 @@ def test_scores_are_sacrebleus(corpus, trained, awkward, tmp_path):
         assert ours[name] == pytest.approx(theirs, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("tokenize", "words"),
+    [("zh", "我们 喜欢 图书， 3.5个 “iPad” 绿茶。 （好） 1-2"), ("char", "わたしは 本を 読みます。 カメラ、 ＯＫ ฉัน")],  # noqa: RUF001
+    ids=["zh", "char"],
+)
+def test_bleu_without_spaces_is_sacrebleus(tmp_path, tokenize, words):
+    generator, choices = random.Random(0), list(enumerate(words.split()))
+    sentences = [generator.choices(choices, k=generator.randint(3, 7)) for _ in range(300)]
+    pairs = [(" ".join(f"w{i}" for i, _ in one), "".join(word for _, word in one)) for one in sentences]
+    translation.write(tmp_path, "train", pairs[:250])
+    translation.write(tmp_path, "val", pairs[250:])
+    command.train(small_recipe(tmp_path), tmp_path / "run", "--stop-at", "40 steps")
+    ours = json.loads(command.stoker("eval", tmp_path / "run", "--json"))
+    references = [target for _, target in pairs[250:]]
+    theirs = sacrebleu.BLEU(tokenize=tokenize).corpus_score(predict(tmp_path, tmp_path / "val.en"), [references]).score
+    assert 1 < theirs < 99
+    assert (ours["bleu_tokenizer"], ours["bleu"]) == (tokenize, pytest.approx(theirs, abs=1e-6))
+
+
 @pytest.mark.parametrize("beam", [1, 4])
 def test_search_is_transformers_without_a_cache(corpus, trained, beam):
     model = loaded_strictly(transformers.AutoModelForSeq2SeqLM, trained / "export").eval()
