@@ -1,4 +1,4 @@
-# Fine-tunes bert-base-uncased on labelled sentences; as written, on SST-2's train.tsv and test.tsv in ./sst2
+# Fine-tunes bert-base-uncased on labelled sentences; as written, on SST-2 in ./sst2, whose test.tsv is its validation set
 task: text_classification
 init: {from: hf://google-bert/bert-base-uncased}
 data: {type: text_table, train: sst2/train.tsv, eval: sst2/test.tsv, text: sentence, label: label}

@@ -1,4 +1,4 @@
-# BERT-large with THOR's published settings, for a cluster and not run in full; its data is as for bert-base
+# BERT-large from scratch with THOR at MindSpore's rate and damping, for a cluster and not run in full; its data is as for bert-base
 extends: bert-base
 model: {size: large}
 optimizer:
