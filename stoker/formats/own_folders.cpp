@@ -13,7 +13,7 @@ Json read_mark(const fs::path& file) {
   constexpr int64_t kMostBytes = 100'000'000;
   std::error_code absent;
   if (!fs::is_regular_file(file, absent) || fs::file_size(file) > kMostBytes) return Json::object();
-  Json mark = parse_json(read_file(file, kMostBytes));
+  const Json mark = parse_json(read_file(file, kMostBytes));
   return mark.is_object() && mark.value("format_version", Json()).is_number_integer() ? mark : Json::object();
 }
 
@@ -24,9 +24,10 @@ bool is_run_folder(const fs::path& folder) {
   if (mark.contains("stoker_version")) return true;
   // Format 1 did not name Stoker, so its runs are known by having only these keys, and a recipe.
   static const std::set<std::string> kKeys{"format_version", "finished", "fresh_launch", "from", "shortage"};
-  const auto keys = mark.items();
+
   return !mark.empty() && fs::exists(folder / "recipe.yaml") &&
-         std::all_of(keys.begin(), keys.end(), [](const auto& entry) { return kKeys.contains(entry.key()); });
+         std::ranges::all_of(mark.get_ref<const Json::object_t&>(),
+                             [](const auto& entry) { return kKeys.contains(entry.first); });
 }
 
 bool is_sweep_folder(const fs::path& folder) {

@@ -32,8 +32,8 @@ std::optional<bool> mostly_ends_at_returns(std::string_view text) {
 LineReader::LineReader(const fs::path& path, const Encoding& encoding)
     : LineReader(path.string(), bytes_of_file(path), encoding) {}
 
-LineReader::LineReader(std::string name, ReadBytes read, const Encoding& encoding)
-    : name_(std::move(name)), read_(std::move(read)), encoding_(encoding) {}
+LineReader::LineReader(std::string name, ReadBytes read, Encoding encoding)
+    : name_(std::move(name)), read_(std::move(read)), encoding_(std::move(encoding)) {}
 
 size_t LineReader::find_end(size_t from) const {
   return ends_at_returns_.value_or(false) ? buffer_.find_first_of("\r\n", from) : buffer_.find('\n', from);

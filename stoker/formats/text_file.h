@@ -25,7 +25,7 @@ class LineReader {
   /// Reads a file, which is unpacked on the way if it is gzip.
   explicit LineReader(const fs::path& path, const Encoding& encoding = {});
   /// Reads a stream, which errors call `name`. It asks for more bytes only when it has no whole line left.
-  LineReader(std::string name, ReadBytes read, const Encoding& encoding);
+  LineReader(std::string name, ReadBytes read, Encoding encoding);
 
   /// Returns the next line without its end.
   std::optional<std::string> next();

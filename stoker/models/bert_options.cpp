@@ -35,7 +35,9 @@ void BertOptions::describe(Fields& fields) {
   fields.add("attention_dropout", attention_dropout, "The same for attention; by default as dropout")
       .at_least(0)
       .below(1);
-  fields.add("classifier_dropout", classifier_dropout, "The same before a classifier; by default as dropout")
+  fields
+      .add("classifier_dropout", classifier_dropout,
+           "The dropout rate before a classifier's head; by default the same as dropout")
       .at_least(0)
       .below(1);
   fields.add("positions", positions, "A table for places in the text, or one in each layer for distances");

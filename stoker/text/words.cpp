@@ -72,7 +72,7 @@ std::string normalize_for_bert(std::string_view text, const Normalization& setti
   for_each_character(settings.strip_accents ? decompose(clean) : clean, [&](UChar32 c) {
     if (settings.strip_accents && classes.accents.contains(c) != 0) return;
     normal.append(settings.lowercase ? u_tolower(c) : c);
-    if (settings.lowercase && c == u'\u0130') normal.append(u'\u0307');  // The one capital that becomes two characters.
+    if (settings.lowercase && c == 0x130) normal.append(u'\u0307');  // The one capital that becomes two characters.
   });
   std::string result;
   return normal.toUTF8String(result);
@@ -87,8 +87,8 @@ std::vector<std::string> split_words(std::string_view text) {
   };
   for_each_character(icu::UnicodeString::fromUTF8(text), [&](UChar32 c) {
     const bool stands_alone = Classes::get().punctuation.contains(c) != 0;
-    if (c == u' ' || stands_alone) end_word();
-    if (c != u' ') word.append(c);
+    if (c == ' ' || stands_alone) end_word();
+    if (c != ' ') word.append(c);
     if (stands_alone) end_word();
   });
   end_word();

@@ -20,7 +20,9 @@ class Manifest {
       const fs::path path = folder_ / name;
       if (path.filename() != name || !fs::is_regular_file(path)) continue;
       const std::string found = crc32c_of(path).hex();
-      if (std::find(checksums.begin(), checksums.end(), found) != checksums.end()) own_[name] = found;
+      for (const Json& checksum : checksums) {
+        if (checksum == found) own_[name] = found;
+      }
     }
   }
 

@@ -111,7 +111,7 @@ TEST_F(TextSets, TheCacheFollowsItsFiles) {
   EXPECT_EQ(all_of(*source({})->for_training()).size(), source({})->for_training()->size());
   const at::Tensor intact = all_of(*source({})->for_training())["ids"];
   for (const fs::path& file : fs::recursive_directory_iterator(cache_folder())) {
-    if (file.filename() == "values.bin") write(file, read(file).replace(4, 1, "\x21"));
+    if (file.filename() == "values.bin") write(file, read(file).replace(4, 1, "!"));
   }
   EXPECT_TRUE(all_of(*source({})->for_training())["ids"].equal(intact));
   write("corpus.txt", corpus_file(13));

@@ -1,5 +1,16 @@
+#include <cstdlib>
+
 // The stoker command with the toy components, as a user's own main would be. Tests run it on several ranks.
 #include "stoker/cli/cli.h"
 #include "tests/support/toys.h"
+
+// The PyTorch 2.11 wheel exports copies of `std::filesystem::remove_all` that crash. These stand in for them, so every
+// test in which this program deletes an old checkpoint shows that Stoker does not call that function.
+// NOLINTBEGIN(misc-use-internal-linkage): they must be exported.
+void crashing_remove_all() asm("_ZNSt10filesystem10remove_allERKNS_7__cxx114pathE");
+void crashing_remove_all() { std::abort(); }
+void crashing_remove_all_with_code() asm("_ZNSt10filesystem10remove_allERKNS_7__cxx114pathERSt10error_code");
+void crashing_remove_all_with_code() { std::abort(); }
+// NOLINTEND(misc-use-internal-linkage)
 
 int main(int argc, char** argv) { return stoker::run_command(argc, argv, stoker::test::toy_components()); }

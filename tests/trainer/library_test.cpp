@@ -139,6 +139,21 @@ TEST_F(Library, DropoutOutsideAnEngineDrawsANewMaskEachTime) {
   EXPECT_FALSE(keys().equal(keys()));
 }
 
+TEST_F(Library, AnOwnClassifierIsExportedWithoutAScriptThatCannotLoadIt) {
+  write_all("digits", mnist_files(8, 8, 2));
+  const torch::nn::Linear net(4, 10);
+  Recipe recipe = recipe_for(net);
+  recipe.model = OwnModule(net, [own = net](const Tensors& in) mutable { return Tensors{own(in[0].flatten(1))}; });
+  MnistOptions digits;
+  digits.root = "digits";
+  recipe.data = digits;
+  recipe.task = ImageClassificationOptions();
+  train(recipe, {.folder = "run"});
+  Registry registry = builtin_components();
+  registry.adopt(recipe.name, recipe.write());
+  EXPECT_THAT(export_model(select_checkpoint("run"), "out", registry), ElementsAre("model.safetensors", "config.json"));
+}
+
 TEST_F(Library, FreezingEndsWithTheRun) {
   const torch::nn::Linear net = new_net();
   Recipe recipe = recipe_for(net);

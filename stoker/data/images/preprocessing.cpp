@@ -41,7 +41,7 @@ std::optional<Preprocessing> Preprocessing::in_config(const fs::path& file) {
   for (const auto& [key, known] :
        {std::pair{"/pretrained_cfg/crop_mode", Json{"center", "squash"}}, {"/global_pool", Json::array({"avg"})}}) {
     const Json given = config.contains(Json::json_pointer(key)) ? config[Json::json_pointer(key)] : known.front();
-    if (std::find(known.begin(), known.end(), given) == known.end())
+    if (std::ranges::count(known.get_ref<const Json::array_t&>(), given) == 0)
       throw InputError("{}: {} must be one of {}; got {:.100}. Choose another model", file.string(), key + 1,
                        dump(known), dump(given));
   }

@@ -31,7 +31,7 @@ std::shared_ptr<const WordPiece> TextSetOptions::tokenizer(const DataSource::Con
   const bool is_saved = TextSchema::describes(context.saved);
   // A run that has started needs `vocab` no more. If that is still there, it must not have changed.
   const bool reads_vocab = vocab && (!is_saved || (fs::exists(vocab->text) && !began_in_format_1(context.saved)));
-  const std::shared_ptr<const WordPiece> given = reads_vocab ? load_tokenizer(*vocab, lowercase) : nullptr;
+  std::shared_ptr<const WordPiece> given = reads_vocab ? load_tokenizer(*vocab, lowercase) : nullptr;
   if (vocab && !is_saved) {
     if (given) return given;
     throw OptionError("vocab", "must be a tokenizer.json or vocab.txt, or a folder or model that has one; got {}",
@@ -73,7 +73,7 @@ std::shared_ptr<const TextSamples> TextSetOptions::read_training(const Reader& r
 std::unique_ptr<DataSource> TextSetOptions::make_source(const TextSchema& schema, const Reader& read,
                                                         const DataSource::Context& context) const {
   SplitParts parts{read_training(read, context), read_split(Split::kEval, read)};
-  if (const auto samples = read_split(Split::kTest, read)) parts.read_test = [samples] { return samples; };
+  if (auto samples = read_split(Split::kTest, read)) parts.read_test = [samples] { return samples; };
   return make_split_source(schema.json(), parts, splits, context);
 }
 

@@ -133,7 +133,7 @@ void TextTableOptions::describe(Fields& fields) {
   TextSetOptions::describe(fields);
   fields.add("text", text,
              "The column with the text, or two for pairs: a name, or a number from 1 in a file without a heading");
-  fields.add("label", label, "The column with the class, in the same way");
+  fields.add("label", label, "The column with the class: a name, or a number from 1 in a file without a heading");
   describe_classes(fields, classes);
   fields.add("max_length", max_length, "Longer samples are cut to this many tokens").at_least(8).at_most(kMaxTokens);
   describe_encoding(fields, encoding);

@@ -155,7 +155,8 @@ class DelimitedReader {
       const SplitRow row = split_current();
       used = row.lines;
       // pandas writes an empty text as "" if it is the only cell, and such a row needs its answer too.
-      if (row.is_blank() && !(request_.keeps_all_columns && dialect_.width == 1 && row.quoted.front())) continue;
+      const bool is_empty_text = request_.keeps_all_columns && dialect_.width == 1 && row.quoted.front();
+      if (row.is_blank() && !is_empty_text) continue;
       if (repeats_heading(row.cells)) {
         if (dialect_.has_heading) take_heading(row.cells);  // A joined file may have its columns in another order.
         continue;

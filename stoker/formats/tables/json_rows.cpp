@@ -62,7 +62,7 @@ class RowCutter {
     text_ += c;
     if (std::exchange(is_escaped_, false)) return;
     is_escaped_ = is_in_string_ && c == '\\';
-    is_in_string_ ^= c == '"';
+    if (c == '"') is_in_string_ = !is_in_string_;
     if (!is_in_string_) depth_ += static_cast<int>(c == '{' || c == '[') - static_cast<int>(c == '}' || c == ']');
   }
 
@@ -100,7 +100,7 @@ const Json& find_value(const Json& record, const std::string& column, size_t req
       continue;
     }
     for (const auto& [inner_key, inner] : value.items()) {
-      names.push_back(inner_key == column ? inner_key : key + "." + inner_key);
+      names.push_back(inner_key == column ? inner_key : fmt::format("{}.{}", key, inner_key));
       values.push_back(&inner);
     }
   }

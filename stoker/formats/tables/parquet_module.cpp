@@ -36,7 +36,7 @@ Json to_json(const arrow::Scalar& scalar) {
     for (int i = 0; const auto& value : record->value) fields[scalar.type->field(i++)->name()] = to_json(*value);
     return fields;
   }
-  const std::string text = scalar.ToString();
+  std::string text = scalar.ToString();
   if (!arrow::is_numeric(scalar.type->id()) && scalar.type->id() != arrow::Type::BOOL) return text;
   const Json literal = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   return literal.is_discarded() ? Json() : literal;  // pandas uses NaN for a missing value.
