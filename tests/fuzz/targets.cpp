@@ -113,17 +113,18 @@ void text(std::string_view bytes) {
   WordPiece(read_text(file), {}, "fuzz").encode("A text.");
 }
 
+/// A link to the file in memory, for the reader that knows a `tokenizer.json` by its extension.
+struct JsonLink {
+  JsonLink() { fs::create_symlink(as_file(""), path); }
+  ~JsonLink() { ::unlink(path.c_str()); }
+
+  fs::path path = fs::temp_directory_path() / fmt::format("stoker-fuzz-{}.json", ::getpid());
+};
+
 void tokenizer(std::string_view bytes) {
-  // The reader knows this file by its extension.
-  static const fs::path kLink = [] {
-    std::string folder = fs::temp_directory_path() / "stoker-fuzz-XXXXXX";
-    fs::path link = fs::path(::mkdtemp(folder.data())) / "tokenizer.json";
-    fs::create_symlink(as_file(""), link);
-    std::atexit([] { fs::remove_all(kLink.parent_path()); });
-    return link;
-  }();
+  static const JsonLink kLink;
   as_file(bytes);
-  const auto loaded = load_tokenizer({kLink});
+  const auto loaded = load_tokenizer({kLink.path});
   loaded->encode("A text with <URL> and covid.");
   tokenizer_files(*loaded, 512);
 }
