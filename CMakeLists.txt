@@ -15,6 +15,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/dependencies.cmake)
 include(cmake/compiler.cmake)
 include(cmake/embed.cmake)
+include(cmake/unity.cmake)
 
 add_subdirectory(stoker)
 include(cmake/install.cmake)

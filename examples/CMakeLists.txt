@@ -1,4 +1,5 @@
-# A project of its own, to copy from. It uses an installed Stoker, or with -D STOKER_GIT_URL=..., builds that one.
+# A standalone project that you can copy. It uses an installed Stoker, or builds Stoker from the repository given with
+# -D STOKER_GIT_URL=...
 cmake_minimum_required(VERSION 3.25)
 project(StokerExamples LANGUAGES CXX)
 

@@ -1,10 +1,10 @@
-// A module and a torch::data set as LibTorch's tutorials write them. The program trains, and goes on with the result.
+// Trains a module on a torch::data dataset, both written as in LibTorch's tutorials, and then uses the trained module.
 #include <stoker/stoker.h>
 #include <torch/torch.h>
 
 namespace {
 
-/// Noise, with a bright row in one of four places.
+/// A dataset of noisy 8×8 images, each with a bright row in one of four positions. The position is the label.
 struct Rows : torch::data::Dataset<Rows> {
   explicit Rows(int64_t count) : images(torch::randn({count, 1, 8, 8})), labels(torch::randint(4, {count})) {
     images.select(1, 0).index_put_({torch::arange(count), 2 * labels}, 2.0);
@@ -44,7 +44,7 @@ int main() try {
   recipe.train.duration = stoker::Duration::epochs(3);
   recipe.train.batch_size = {50};
   recipe.train.engine.micro_batch_size = {25};
-  stoker::train(recipe);  // If it was killed, it goes on from its last checkpoint.
+  stoker::train(recipe);  // If an earlier run was killed, this resumes from its last checkpoint.
 
   net->eval();
   fmt::println("{} of 200 right", (net->forward(unseen.images).argmax(1) == unseen.labels).sum().item<int64_t>());

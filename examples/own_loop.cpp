@@ -1,4 +1,4 @@
-// Your own loop, on any number of ranks, with checkpoints that are written in the background:
+// A custom training loop that runs on any number of ranks and writes checkpoints in the background:
 //     mpirun -n 2 own_loop
 #include <stoker/stoker.h>
 #include <torch/torch.h>

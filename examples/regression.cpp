@@ -1,11 +1,11 @@
-// A stock module, a loss function and tensors, with the whole command line:
+// Trains a standard LibTorch module from a loss function and two tensors, and accepts Stoker's full command line:
 //     regression train.precision=bf16 parallel.data=2 --out runs/sine
 #include <stoker/stoker.h>
 #include <torch/torch.h>
 
 // NOLINTNEXTLINE(bugprone-exception-escape): run_command reports the errors of training.
 int main(int argc, char** argv) {
-  torch::manual_seed(0);  // Every rank must make the same samples.
+  torch::manual_seed(0);  // Every rank must generate the same samples.
   const torch::Tensor x = torch::rand({2000, 2}) * 4 - 2;
   const torch::Tensor y = x.prod(1, /*keepdim=*/true).sin();
   const torch::nn::Sequential net(torch::nn::Linear(2, 64), torch::nn::GELU(), torch::nn::Linear(64, 1));

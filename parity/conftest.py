@@ -62,7 +62,6 @@ def recipe(data):
         "data": {
             "type": "cifar10",
             "root": str(data),
-            "limit": {"eval": 200},
             "transforms": {"train": [cifar.NORMALIZE]},
         },
         "loader": {"shuffle": False},

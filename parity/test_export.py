@@ -34,7 +34,7 @@ def test_torchvision_loads_the_export_strictly(recipe, data, tmp_path, name):
     model = torchvision.models.get_model(name, num_classes=10)
     model.load_state_dict(load_file(export / "model.safetensors"), strict=True)
     images, labels = cifar.read(data, cifar.TEST_FILES)
-    assert_same_scores(model, cifar.normalized(images[:200]), labels[:200], tmp_path / "run")
+    assert_same_scores(model, cifar.normalized(images), labels, tmp_path / "run")
 
 
 def test_torchvision_gives_the_same_logits(recipe, data, tmp_path):
@@ -63,8 +63,8 @@ def test_the_exports_own_loader(recipe, data, tmp_path, model):
     loaded, preprocess, classes = twin.load_export(train_and_export(recipe | {"model": model}, tmp_path))
     assert classes[0] == "airplane"
     images, labels = cifar.read(data, cifar.TEST_FILES)
-    inputs = torch.stack([preprocess(to_pil_image(image)) for image in images[:200]])
-    assert_same_scores(loaded, inputs, labels[:200], tmp_path / "run")
+    inputs = torch.stack([preprocess(to_pil_image(image)) for image in images])
+    assert_same_scores(loaded, inputs, labels, tmp_path / "run")
 
 
 def test_stoker_loads_torchvisions_weights(recipe, data, tmp_path):
@@ -74,7 +74,7 @@ def test_stoker_loads_torchvisions_weights(recipe, data, tmp_path):
     recipe |= {"model": "resnet18", "init": {"from": "theirs.safetensors"}}
     command.train(recipe, tmp_path / "run", "--stop-at", "0 steps")
     images, labels = cifar.read(data, cifar.TEST_FILES)
-    assert_same_scores(model, cifar.normalized(images[:200]), labels[:200], tmp_path / "run")
+    assert_same_scores(model, cifar.normalized(images), labels, tmp_path / "run")
 
 
 def test_initial_weights_are_distributed_as_torchvisions(recipe, tmp_path):

@@ -1,4 +1,5 @@
-# BERT-base with its published settings at 128 tokens, for a cluster; put TFRecord files in ./bert-records
+# Pre-trains BERT-base with its published settings at 128 tokens, on a cluster; reads TFRecord files in ./bert-records
+# This recipe has only been run for a few steps, on a CPU.
 task: bert_pretraining
 data: {type: bert_records, vocab: hf://google-bert/bert-base-uncased, train: bert-records}
 model: {type: bert, size: base}

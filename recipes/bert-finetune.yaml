@@ -1,4 +1,5 @@
-# Fine-tunes bert-base-uncased on labelled sentences; as written, on SST-2 in ./sst2, whose test.tsv is its validation set
+# Fine-tunes bert-base-uncased on a table of labelled texts; by default reads SST-2 from ./sst2
+# The file sst2/test.tsv is expected to hold SST-2's validation set.
 task: text_classification
 init: {from: hf://google-bert/bert-base-uncased}
 data: {type: text_table, train: sst2/train.tsv, eval: sst2/test.tsv, text: sentence, label: label}
@@ -8,4 +9,4 @@ optimizer:
   lr: 5e-5
   groups: [{match: ["*.bias", "*LayerNorm*"], weight_decay: 0}]
 schedule: {type: polynomial, warmup: 30 steps}
-train: {duration: 400 steps, batch_size: 32, clip_norm: 1}   # Enough for a laptop; 2 or 3 epochs are usual.
+train: {duration: 400 steps, batch_size: 32, clip_norm: 1}   # Short enough for a laptop; 2 or 3 epochs are usual.

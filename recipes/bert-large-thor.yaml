@@ -1,4 +1,5 @@
-# BERT-large from scratch with THOR at MindSpore's rate and damping, for a cluster and not run in full; its data is as for bert-base
+# Pre-trains BERT-large with THOR at MindSpore's rate and damping, on a cluster; reads the same data as bert-base
+# This recipe has only been run for a few steps, on a CPU.
 extends: bert-base
 model: {size: large}
 optimizer:

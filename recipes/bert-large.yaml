@@ -1,4 +1,5 @@
-# BERT-large with LAMB and large batches, for a cluster; its data is as for bert-base
+# Pre-trains BERT-large with LAMB and large batches, on a cluster; reads the same data as bert-base
+# This recipe has only been run for a few steps, on a CPU.
 extends: bert-base
 model: {size: large}
 optimizer:

@@ -1,3 +1,3 @@
-# bert-wikitext with THOR, as thor-bert-tuning leaves it; AdamW and LAMB do better here
+# Trains bert-wikitext with THOR, tuned by thor-bert-tuning; AdamW and LAMB do better on this model
 extends: bert-wikitext
 optimizer: {type: thor, lr: 0.1, damping: 0.1}

@@ -1,4 +1,4 @@
-# A small BERT that pre-trains on WikiText-2 in minutes; put its train.txt and valid.txt in ./wikitext-2
+# Pre-trains a small BERT on WikiText-2 in minutes; reads train.txt and valid.txt from ./wikitext-2
 task: bert_pretraining
 data:
   type: text_corpus

@@ -1,4 +1,4 @@
-# Reaches 90% on CIFAR-10 on 2 cores, with no test-time augmentation
+# Trains a small convolutional network with Muon to about 90% on CIFAR-10, without test-time augmentation
 task: {type: image_classification, label_smoothing: 0.2}
 data:
   type: cifar10
@@ -19,5 +19,5 @@ schedule: {type: polynomial, warmup: 30 steps}
 train:
   duration: 40 epochs
   batch_size: 512
-  micro_batch_size: 128   # It stays in the cache.
+  micro_batch_size: 128   # A micro-batch of this size stays in the CPU's cache.
   eval_every: 8 epochs

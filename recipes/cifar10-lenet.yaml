@@ -1,4 +1,4 @@
-# LeNet on CIFAR-10, the classic first example: about 50% in 10 epochs
+# Trains LeNet on CIFAR-10, the classic first example, to about 50% in 10 epochs
 task: image_classification
 data:
   type: cifar10

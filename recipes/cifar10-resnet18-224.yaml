@@ -1,4 +1,4 @@
-# cifar10-resnet18 with the images enlarged to 224 px, as MindCV's example trains it; best on GPUs
+# Trains cifar10-resnet18 on images enlarged to 224 px, as MindCV's example does; slow on a CPU
 extends: cifar10-resnet18
 data:
   transforms:

@@ -1,3 +1,3 @@
-# cifar10-resnet18 with THOR's defaults
+# Trains cifar10-resnet18 with THOR's default settings
 extends: cifar10-resnet18
 optimizer: thor

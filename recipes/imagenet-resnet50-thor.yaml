@@ -1,9 +1,10 @@
-# ResNet-50 with THOR's published settings, for a cluster and not run in full; ImageNet goes in ./imagenet/{train,val}
+# Trains ResNet-50 with THOR's published settings, on a cluster; reads ImageNet from ./imagenet/{train,val}
+# This recipe has only been run for a few steps, on a CPU.
 task: {type: image_classification, label_smoothing: 0.1}
 data:
   type: image_folder
   root: imagenet
-  transforms:   # Training has the default ones: a random resized crop of 224 px, and a flip.
+  transforms:   # Training uses the default transforms: a random resized crop of 224 px, and a flip.
     eval:
       - {type: resize, size: 256}
       - {type: center_crop, size: 224}
@@ -13,7 +14,7 @@ optimizer:
   type: thor
   lr: 0.045
   weight_decay: 5e-4
-  damping: {type: exponential, start: 0.03, factor: 0.98617, every: 1 epoch}   # 0.87 in ten epochs.
+  damping: {type: exponential, start: 0.03, factor: 0.98617, every: 1 epoch}   # That is 0.87 every ten epochs.
   frequency: 834
 schedule: {type: polynomial, power: 6, over: 70 epochs}
 train:

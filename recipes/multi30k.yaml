@@ -1,4 +1,4 @@
-# A small English-to-German model that trains on a laptop; put Multi30k's files in ./multi30k
+# Trains a small English-to-German translation model on a laptop; reads Multi30k from ./multi30k
 task: {type: translation, label_smoothing: 0.1}
 data:
   type: parallel_text

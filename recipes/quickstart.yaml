@@ -1,4 +1,4 @@
-# A small convolutional network that passes 90% on Fashion-MNIST in seconds
+# Trains a small convolutional network to over 90% on Fashion-MNIST in about a minute
 task: image_classification
 data: fashion_mnist
 model: {type: convnet, widths: [16, 32, 64]}

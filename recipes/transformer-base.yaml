@@ -1,4 +1,5 @@
-# Transformer-base with its published settings, in fp16 on 8 GPUs; put WMT's English and German in ./wmt
+# Trains Transformer-base with its published settings, which are for 8 GPUs; reads English and German from ./wmt
+# This recipe has only been run for a few steps, on a CPU.
 task: {type: translation, label_smoothing: 0.1, length_penalty: 0.6}
 data:
   type: parallel_text
@@ -15,4 +16,4 @@ train:
   precision: fp16
   eval_every: 2000 steps
 parallel: {data: 8}
-checkpoint: {every: 2000 steps, keep: 5, best: bleu}   # then: stoker eval RUN --checkpoint average:5
+checkpoint: {every: 2000 steps, keep: 5, best: bleu}   # To average these: stoker eval RUN --checkpoint average:5

@@ -1,13 +1,15 @@
 # The layers that need no LibTorch.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp formats/*.cpp text/*.cpp report/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp config/*.cpp formats/*.cpp text/*.cpp report/*.cpp)
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.yaml ${PROJECT_SOURCE_DIR}/sweeps/*.yaml
      *.py report/page/*)
 stoker_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${embedded})
 list(FILTER core_sources EXCLUDE REGEX "parquet_module.cpp$")
-set_property(SOURCE base/version.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
-add_library(stoker_core OBJECT ${core_sources} formats/events.proto formats/example.proto
+stoker_unity(core_units SOURCES ${core_sources})
+add_library(stoker_core OBJECT ${core_units} formats/events.proto formats/example.proto
                                ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 protobuf_generate(TARGET stoker_core IMPORT_DIRS formats)
+stoker_precompile(stoker_core <stoker/precompiled_core.h>)
+target_compile_definitions(stoker_core PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 target_include_directories(stoker_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(stoker_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(
@@ -30,7 +32,8 @@ target_compile_definitions(
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
 list(FILTER sources EXCLUDE REGEX "(comm/(nccl|no_nccl)|/(mpi|parquet)_module).cpp$")
-add_library(stoker SHARED ${sources})
+stoker_unity(units SOURCES ${sources} SPLIT data/images data/text kernels/cpu)
+add_library(stoker SHARED ${units})
 add_library(Stoker::stoker ALIAS stoker)
 if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
   target_sources(stoker PRIVATE comm/nccl.cpp)
@@ -39,11 +42,11 @@ if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
 else()
   target_sources(stoker PRIVATE comm/no_nccl.cpp)
 endif()
-set_property(SOURCE comm/job.cpp PROPERTY COMPILE_DEFINITIONS STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
+target_compile_definitions(stoker PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
 set_target_properties(stoker PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(stoker PUBLIC cxx_std_20)
 target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-target_precompile_headers(stoker PRIVATE precompiled.h)
+stoker_precompile(stoker <stoker/precompiled.h>)
 target_link_options(stoker PRIVATE LINKER:-Bsymbolic-functions PUBLIC ${STOKER_LINK_PATH_OPTIONS})
 # Some PyTorch wheels export broken copies of libstdc++'s functions. The dynamic loader takes a symbol from the first
 # library that has it, so libstdc++ goes before all others, in whatever order a program lists its libraries.

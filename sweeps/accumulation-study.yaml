@@ -1,4 +1,4 @@
-# What input size, micro-batch and accumulation do to accuracy, time and memory; about 12 minutes on 2 cores
+# Shows how input size, micro-batch size and batch size affect accuracy, time and memory; about 12 minutes on 2 cores
 base:
   task: image_classification
   data:
@@ -11,7 +11,7 @@ base:
   train: {duration: 3 epochs, batch_size: 128}
   checkpoint: {keep: 1}
 
-# A batch is accumulated from batch_size / micro_batch_size parts.
+# Each step accumulates the gradients of batch_size / micro_batch_size micro-batches.
 cases:
   - {data.transforms.train.0.size: 28, train.micro_batch_size: 128, train.batch_size: 128}
   - {data.transforms.train.0.size: 28, train.micro_batch_size: 32, train.batch_size: 128}

@@ -1,4 +1,4 @@
-# The winners of thor-bert-tuning, with three seeds each; its data is as for bert-wikitext
+# Compares the best settings from thor-bert-tuning, with three seeds each; reads the same data as bert-wikitext
 base:
   extends: bert-wikitext
   data: {limit: {eval: 1024}}

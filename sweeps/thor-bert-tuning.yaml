@@ -1,4 +1,4 @@
-# Tunes AdamW, LAMB and THOR on a small BERT for thor-bert-race, with six trials each; its data is as for bert-wikitext
+# Tunes AdamW, LAMB and THOR on a small BERT, with six trials each; reads the same data as bert-wikitext
 base:
   extends: bert-wikitext
   data: {limit: {eval: 1024}}

@@ -1,4 +1,4 @@
-# The winners of thor-cifar10-tuning: momentum for 4 epochs, against the others in 0.7 and 0.5 of its steps
+# Compares the best settings from thor-cifar10-tuning: SGD for 4 epochs, and the others for 70% or 50% of its steps
 base:
   task: image_classification
   data: cifar10

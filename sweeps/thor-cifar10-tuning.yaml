@@ -1,14 +1,14 @@
-# Tunes momentum, THOR, AdamW and Muon on ResNet-8 for thor-cifar10-race, with 20 epochs each
+# Tunes SGD with momentum, THOR, AdamW and Muon on ResNet-8, with a total of 20 epochs for each optimizer
 base:
   task: image_classification
-  data: {type: cifar10, holdout: 0.1}   # The test split stays unseen.
+  data: {type: cifar10, holdout: 0.1}   # Tuning does not use the test split.
   model: resnet8
   schedule: {type: polynomial, warmup: 30 steps}
   train: {duration: 2 epochs, batch_size: 128, eval_every: 4 epochs}
   checkpoint: {every: never}
 
 cases:
-  # Momentum sets the mark, so it is tuned at the full length.
+  # SGD with momentum is the baseline, so it is tuned at its full length of 4 epochs.
   - {optimizer: {type: sgd, lr: 0.1, momentum: 0.9, weight_decay: 5e-4}, train.duration: 4 epochs}
   - {optimizer: {type: sgd, lr: 0.2, momentum: 0.9, weight_decay: 5e-4}, train.duration: 4 epochs}
   - {optimizer: {type: sgd, lr: 0.3, momentum: 0.9, weight_decay: 5e-4}, train.duration: 4 epochs}

@@ -11,15 +11,19 @@ add_library(fake_nvml MODULE support/fake_nvml.cpp)
 set_target_properties(fake_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "(support/(toy|fake)[a-z_]*|fuzz/fuzzer).cpp$")
-add_executable(stoker_tests ${test_sources})
-target_precompile_headers(stoker_tests PRIVATE ../stoker/precompiled.h <gmock/gmock.h>)
+list(FILTER test_sources EXCLUDE REGEX "(support/(toy|fake|checkout)[a-z_]*|fuzz/fuzzer).cpp$")
+stoker_unity(test_units SOURCES ${test_sources})
+add_executable(stoker_tests ${test_units} support/checkout.cpp)
+# The tests spend their time in the library, and compile much faster without optimisation.
+target_compile_options(stoker_tests PRIVATE -O0)
+stoker_precompile(stoker_tests <stoker/precompiled.h> <gmock/gmock.h>)
 target_link_libraries(stoker_tests PRIVATE stoker_toys hwy::hwy GTest::gmock_main httplib::httplib LibArchive::LibArchive
                                            libjpeg-turbo::turbojpeg Parquet::parquet_shared PNG::PNG TIFF::TIFF WebP::webp)
 target_compile_definitions(stoker_tests PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}"
                                                 $<TARGET_PROPERTY:stoker_simd,INTERFACE_COMPILE_DEFINITIONS>)
-set_property(SOURCE cli/help_test.cpp trainer/fixtures_test.cpp
-             PROPERTY COMPILE_DEFINITIONS STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Only this file has the checkout's path, so that ccache can serve the others to any checkout.
+set_source_files_properties(support/checkout.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            COMPILE_DEFINITIONS STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(stoker_tests stoker_command toy_stoker fake_nvml)
 
 # Tests run side by side, so idle threads should sleep rather than spin. And UCX, which Open MPI links and no test
@@ -44,7 +48,8 @@ set_tests_properties(Examples.RunAgainstTheInstalledPackage
 # What the tests do not link is compiled here too, for the warnings and clang-tidy.
 file(GLOB_RECURSE example_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cpp)
 add_library(stoker_linted OBJECT EXCLUDE_FROM_ALL ${example_sources} fuzz/fuzzer.cpp)
-target_precompile_headers(stoker_linted PRIVATE <torch/torch.h> <nlohmann/json.hpp>)
+stoker_precompile(stoker_linted <torch/torch.h> <nlohmann/json.hpp>)
+target_compile_options(stoker_linted PRIVATE -O0)
 target_link_libraries(stoker_linted PRIVATE stoker)
 
 if(STOKER_BUILD_FUZZER)

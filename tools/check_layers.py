@@ -1,4 +1,5 @@
-"""Checks that each layer includes only the layers before it, and that the first ones need no LibTorch."""
+"""Checks that each layer includes only the layers before it, that the first ones need no LibTorch, and that the generic
+layers include no concrete model, task or optimizer."""
 
 import re
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 LAYERS = [
     "base",
+    "config",
     "formats",
     "text",
     "runtime",
@@ -16,15 +18,40 @@ LAYERS = [
     "data",
     "optim",
     "models",
+    "generation",
     "tasks",
+    "parallel",
     "engine",
     "report",
+    "checkpoint",
+    "hooks",
+    "recipe",
+    "planner",
     "trainer",
+    "inference",
     "experiments",
     "cli",
 ]
-WITHOUT_LIBTORCH = {"base", "formats", "text", "report"}
+WITHOUT_LIBTORCH = {"base", "config", "formats", "text", "report"}
 INCLUDE = re.compile(r'#include [<"](\w+)/(\w+)')
+
+# These layers work with any component, so of models/, tasks/ and optim/ they may include only the interfaces.
+GENERIC = {"parallel", "engine", "report", "checkpoint", "hooks", "recipe", "planner", "trainer"}
+LIST_OF_BUILTINS = Path("stoker/trainer/builtins.cpp")
+COMPONENT_INCLUDE = re.compile(r'#include "stoker/((?:models|tasks|optim)/[\w/]+)\.h"')
+INTERFACES = {
+    "models/auto_model",
+    "models/checkpoint_adapter",
+    "models/import",
+    "models/model",
+    "optim/loss_scale",
+    "optim/optimizer",
+    "optim/parameter_store",
+    "optim/schedule",
+    "optim/schedules",
+    "tasks/evaluator",
+    "tasks/task",
+}
 
 
 def violations(path: Path) -> Iterator[str]:
@@ -40,6 +67,9 @@ def violations(path: Path) -> Iterator[str]:
             yield f"{path}:{number}: {layer} may not include {folder}, which comes after it"
         if library in ("torch", "ATen", "c10") and layer in WITHOUT_LIBTORCH:
             yield f"{path}:{number}: {layer} may not include LibTorch"
+        component = COMPONENT_INCLUDE.match(line)
+        if component and component[1] not in INTERFACES and layer in GENERIC and path != LIST_OF_BUILTINS:
+            yield f"{path}:{number}: {layer} may not include {component[1]}, which is a concrete component"
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Runs clang-tidy on every source of the build whose inputs have changed since it last passed.
 
-Most of a run goes into walking LibTorch's headers, so sources with the same flags are joined and checked as one.
+A unity source is checked as the joined text of the files that it includes, because some checks skip included files.
 """
 
 import argparse
@@ -19,25 +19,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
-MOST_JOINED = 12
-# The name of something that starts in the first column: a type, an alias, a function or a variable.
-DEFINITION = re.compile(
-    r"^(?:class (\w+)|struct (\w+)|(?!namespace|TEST)\w[^=(){}\n]*? (\w+)(?: =|[({;]))", re.MULTILINE
-)
+UNITY_INCLUDE = re.compile(r'^#include "(.+\.cpp)"$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Source:
-    path: Path
+class Unit:
+    """The sources that one compiler command builds."""
+
+    paths: list[Path]
     flags: tuple[str, ...]
     stamp: Path
-
-    @functools.cached_property
-    def names(self) -> set[str]:
-        return {"".join(groups) for groups in DEFINITION.findall(self.path.read_text())}
-
-    def can_join(self, other: "Source") -> bool:
-        return "-include-pch" in self.flags and self.flags == other.flags and not self.names & other.names
 
 
 @functools.cache
@@ -65,15 +56,15 @@ def fingerprint(command: str, inputs: list[Path]) -> str:
     return digest.hexdigest()
 
 
-def join(sources: list[Source]) -> tuple[str, list[str]]:
+def join(paths: list[Path]) -> tuple[str, list[str]]:
     """One text, without the includes that an earlier source has, and the place that each of its lines came from."""
     lines: list[str] = []
     places = []
-    for source in sources:
+    for path in paths:
         included = {line for line in lines if line.startswith("#include")}
-        for number, line in enumerate(source.path.read_text().splitlines(), 1):
+        for number, line in enumerate(path.read_text().splitlines(), 1):
             lines.append("" if line in included else line)
-            places.append(f"{source.path}:{number}")
+            places.append(f"{path}:{number}")
     return "\n".join(lines) + "\n", places
 
 
@@ -84,37 +75,28 @@ def tidy(path: Path, flags: tuple[str, ...]) -> tuple[bool, str]:
     return result.returncode == 0, result.stdout or result.stderr
 
 
-def check(sources: list[Source]) -> bool:
-    first = sources[0]
-    if len(sources) == 1:
-        passed, output = tidy(first.path, first.flags)
+def check(unit: Unit) -> bool:
+    if len(unit.paths) == 1:
+        passed, output = tidy(unit.paths[0], unit.flags)
     else:
-        text, places = join(sources)
-        # Beside a source, so that the same .clang-tidy applies.
-        with tempfile.NamedTemporaryFile("w", dir=first.path.parent, prefix=".joined-", suffix=".cc") as joined:
+        text, places = join(unit.paths)
+        # Next to a source, so that the same .clang-tidy applies.
+        with tempfile.NamedTemporaryFile("w", dir=unit.paths[0].parent, prefix=".joined-", suffix=".cc") as joined:
             print(text, end="", file=joined, flush=True)
-            passed, output = tidy(Path(joined.name), first.flags)
-        if "clang-diagnostic-" in output:  # They all compile alone, so some clash after all.
-            middle = len(sources) // 2
-            return check(sources[:middle]) & check(sources[middle:])
+            passed, output = tidy(Path(joined.name), unit.flags)
         output = re.sub(rf"{re.escape(joined.name)}:(\d+)", lambda match: places[int(match[1]) - 1], output)
-    if not passed:
+    if passed:
+        unit.stamp.touch()
+    else:
         print(output, end="", flush=True)
-        return False
-    for source in sources:
-        source.stamp.touch()
-    return True
+    return passed
 
 
-def grouped(sources: list[Source]) -> list[list[Source]]:
-    groups: list[list[Source]] = []
-    for source in sources:
-        fitting = (group for group in groups if len(group) < MOST_JOINED and all(map(source.can_join, group)))
-        if group := next(fitting, None):
-            group.append(source)
-        else:
-            groups.append([source])
-    return sorted(groups, key=len, reverse=True)
+def sources_of(file: Path) -> list[Path]:
+    """The project's sources in a file that the build compiles. Other generated files have none."""
+    if own_file(str(file)):
+        return [file]
+    return [ROOT / name for name in UNITY_INCLUDE.findall(file.read_text())] if file.parent.name == "unity" else []
 
 
 def main() -> None:
@@ -124,19 +106,19 @@ def main() -> None:
     cache.mkdir(parents=True, exist_ok=True)
 
     inputs = included_files()
-    sources = [
-        Source(
-            Path(entry["file"]),
+    units = [
+        Unit(
+            paths,
             tuple(shlex.split(entry["command"])[1:-4]),  # Without the compiler, and "-o OBJECT -c SOURCE".
             cache / fingerprint(entry["command"], inputs[BUILD / entry["output"]]),
         )
         for entry in json.loads((BUILD / "compile_commands.json").read_text())
-        if own_file(entry["file"])
+        if (paths := sources_of(Path(entry["file"])))
     ]
-    changed = [source for source in sources if not source.stamp.exists()]
-    print(f"clang-tidy: checking {len(changed)} of {len(sources)} files", flush=True)
+    changed = sorted((unit for unit in units if not unit.stamp.exists()), key=lambda unit: -len(unit.paths))
+    print(f"clang-tidy: checking {len(changed)} of {len(units)} translation units", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, grouped(changed)))
+        results = list(pool.map(check, changed))
     sys.exit(None if all(results) else "clang-tidy found problems")
 
 

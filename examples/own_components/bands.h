@@ -2,11 +2,11 @@
 
 #include <stoker/stoker.h>
 
-/// A data set. For samples that are no images, return `stoker::OwnData{...}.build(context)`.
+/// A custom data set of images. For samples that are not images, return `stoker::OwnData{...}.build(context)`.
 struct Bands {
   using Kind = stoker::DataSource;
   static constexpr auto kName = "bands";
-  static constexpr auto kHelp = "Grey images with a band in one of four places";
+  static constexpr auto kHelp = "Grey 8×8 images with a horizontal band in one of four positions";
 
   stoker::SplitOptions splits;
   stoker::TransformOptions transforms;

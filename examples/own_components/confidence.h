@@ -2,11 +2,12 @@
 
 #include <stoker/stoker.h>
 
-/// A metric. It gives sums, which add up over micro-batches and ranks, and then makes figures of them.
+/// A custom metric. `sums` returns values that Stoker adds up over micro-batches and ranks, and `values` turns the
+/// totals into the reported numbers.
 struct Confidence : stoker::Metric {
   using Kind = stoker::Metric;
   static constexpr auto kName = "confidence";
-  static constexpr auto kHelp = "The mean probability of the first guess";
+  static constexpr auto kHelp = "The mean probability of the predicted class";
 
   void describe(stoker::Fields& /*fields*/) {}
   static std::unique_ptr<Metric> build(const Context& /*context*/) { return std::make_unique<Confidence>(); }

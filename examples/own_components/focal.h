@@ -2,18 +2,19 @@
 
 #include <stoker/stoker.h>
 
-/// A task. One whose loss is no mean over samples derives from `stoker::Task` instead.
+/// A custom task. If your loss is not a mean over samples, derive from `stoker::Task` instead of using `Supervised`.
 struct Focal {
   using Kind = stoker::Task;
   static constexpr auto kName = "focal";
-  static constexpr auto kHelp = "Classification that dwells on the hard samples";
+  static constexpr auto kHelp = "Classification with the focal loss, which gives hard samples more weight";
 
   double gamma = 2;
   std::vector<stoker::Choice<stoker::Metric>> metrics;
 
   void describe(stoker::Fields& fields) {
-    fields.add("gamma", gamma, "0 gives plain cross-entropy").at_least(0);
-    fields.add("metrics", metrics, "Reported beside the loss");
+    fields.add("gamma", gamma, "The exponent that reduces the weight of easy samples; 0 gives plain cross-entropy")
+        .at_least(0);
+    fields.add("metrics", metrics, "The metrics to report in addition to the loss");
   }
 
   std::unique_ptr<stoker::Task> build(const stoker::Task::Context& context) const {

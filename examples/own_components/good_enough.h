@@ -2,15 +2,17 @@
 
 #include <stoker/stoker.h>
 
-/// A hook. Its state goes into checkpoints, so that a run which it has ended stays ended.
+/// A custom hook. Its state is saved in checkpoints, so a run that it has stopped does not continue when restarted.
 class GoodEnough : public stoker::Hook {
  public:
   using Kind = stoker::Hook;
   static constexpr auto kName = "good_enough";
-  static constexpr auto kHelp = "Ends the run once an evaluation reaches an accuracy";
-  static constexpr bool kNeedsValidation = true;  // It steers the run, so it must never see the test split.
+  static constexpr auto kHelp = "Stops the run once an evaluation reaches a target accuracy";
+  static constexpr bool kNeedsValidation = true;  // It affects the run, so it must never see the test split.
 
-  void describe(stoker::Fields& fields) { fields.add("accuracy", accuracy_, "From 0 to 1").at_least(0).at_most(1); }
+  void describe(stoker::Fields& fields) {
+    fields.add("accuracy", accuracy_, "The accuracy at which to stop, from 0 to 1").at_least(0).at_most(1);
+  }
   std::unique_ptr<Hook> build(const Context& /*context*/) const { return std::make_unique<GoodEnough>(*this); }
 
   void on_record(stoker::Run& /*run*/, const stoker::Record& record) override {

@@ -1,4 +1,4 @@
-// The stoker command, with a component of every kind added:
+// The stoker command, extended with one custom component of every kind:
 //     own_components train recipe.yaml parallel.data=2
 #include "bands.h"
 #include "confidence.h"

@@ -2,15 +2,16 @@
 
 #include <stoker/stoker.h>
 
-/// A model of two blocks, which a pipeline can part. Stoker's layers bring its kernels and THOR; stock ones work too.
+/// A custom model with two blocks, so pipeline parallelism can split it into two stages. Stoker's layers use its tuned
+/// kernels and support THOR. Standard LibTorch layers work too.
 struct MlpOptions {
   using Kind = stoker::Model;
   static constexpr auto kName = "mlp";
-  static constexpr auto kHelp = "Two dense layers";
+  static constexpr auto kHelp = "A multilayer perceptron with two dense layers";
 
   int64_t hidden = 64;
 
-  void describe(stoker::Fields& fields) { fields.add("hidden", hidden, "The width between them").at_least(1); }
+  void describe(stoker::Fields& fields) { fields.add("hidden", hidden, "The width of the hidden layer").at_least(1); }
 
   std::unique_ptr<stoker::Model> build(const stoker::Model::Context& context) const {
     const auto images = stoker::ImageSchema::from(context.schema);

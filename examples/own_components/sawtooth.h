@@ -2,16 +2,16 @@
 
 #include <stoker/stoker.h>
 
-/// A schedule.
+/// A custom learning-rate schedule.
 struct Sawtooth : stoker::ScheduleOptions {
   static constexpr auto kName = "sawtooth";
-  static constexpr auto kHelp = "Falls to zero, and starts again";
+  static constexpr auto kHelp = "Lowers the learning rate linearly to zero, and then restarts at the full rate";
 
   stoker::Duration period = stoker::Duration::epochs(1);
 
   void describe(stoker::Fields& fields) {
     ScheduleOptions::describe(fields);
-    fields.add("period", period, "From one start to the next").above(0);
+    fields.add("period", period, "The duration from one restart to the next").above(0);
   }
 
   std::unique_ptr<stoker::Schedule> build(const stoker::Schedule::Context& context) const {

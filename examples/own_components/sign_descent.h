@@ -2,7 +2,8 @@
 
 #include <stoker/stoker.h>
 
-/// An optimizer. It sees runs of elements, and so works under ZeRO as it is. State from `add_state` is checkpointed.
+/// A custom optimizer. It updates flat ranges of elements, so it works under ZeRO without changes. State that is
+/// created with `add_state` is saved in checkpoints.
 class SignDescent : public stoker::Optimizer {
  public:
   SignDescent(const stoker::OptimizerOptions& options, const Context& context) : Optimizer(options, context) {}
@@ -20,7 +21,7 @@ class SignDescent : public stoker::Optimizer {
 
 struct SignDescentOptions : stoker::OptimizerOptions {
   static constexpr auto kName = "sign_descent";
-  static constexpr auto kHelp = "Steps of one size, against the sign of the mean gradient";
+  static constexpr auto kHelp = "Takes steps of a fixed size, opposite to the sign of the gradient's moving average";
 
   std::unique_ptr<stoker::Optimizer> build(const stoker::Optimizer::Context& context) const {
     return std::make_unique<SignDescent>(*this, context);

@@ -7,10 +7,10 @@
 
 namespace stoker {
 
-/// Text files that the build puts inside the library, by their paths in the source tree.
+/// Returns the text files that the build embeds in the library, keyed by their paths in the source tree.
 const std::map<std::string, std::string_view>& embedded_files();
 
-/// Those in one folder, by their names without the extension.
+/// Returns the embedded files that are directly in `folder`, keyed by their names without the extension.
 inline std::map<std::string, std::string_view> embedded_in(const std::filesystem::path& folder) {
   std::map<std::string, std::string_view> files;
   for (const auto& [name, text] : embedded_files()) {

@@ -9,7 +9,7 @@
 
 namespace stoker {
 
-/// A failure that is not the user's doing. The command exits with status 1.
+/// A failure that the user's input did not cause. The command exits with status 1.
 class Error : public std::runtime_error {
  public:
   template <class... Args>
@@ -17,27 +17,27 @@ class Error : public std::runtime_error {
       : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
 };
 
-/// The loss, the gradient or a weight is no longer finite. Trying again would not help.
+/// Thrown when the loss, the gradient or a weight is no longer finite. Retrying would not help.
 class Diverged : public Error {
  public:
   using Error::Error;
 };
 
-/// A tensor does not fit the machine, or the limit.
+/// Thrown when a tensor does not fit in the machine's memory, or would exceed the memory limit.
 class OutOfMemory : public Error {
  public:
   using Error::Error;
 };
 
-/// A bad recipe, argument or file. The message names the place, the rule, the value and the remedy.
-/// The command exits with status 2.
+/// An error in a recipe, argument or file. The message names the place, the rule, the value and the remedy. The command
+/// exits with status 2.
 class InputError : public Error {
  public:
   using Error::Error;
 };
 
-/// A bad option, thrown by code that knows the option's key but not where it was written.
-/// `Source::blame` adds the file, the line and the rest of the key.
+/// An invalid option, thrown by code that knows the option's key but not where it was written. `Source::blame` adds the
+/// file, the line and the rest of the key.
 class OptionError : public InputError {
  public:
   /// `problem` continues a sentence that starts with the key: "must be positive; got -1".

@@ -71,7 +71,7 @@ bool exchange_paths(const fs::path& a, const fs::path& b) {
   return ::syscall(SYS_renameat2, AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), kRenameExchange) == 0;
 }
 
-/// Faulting small pages in takes longer than reading a cached file into them.
+/// Asks for huge pages, because the page faults of small pages take longer than reading a cached file into them.
 void ask_for_huge_pages(void* memory, size_t size) {
   constexpr size_t kHugePage = size_t{2} << 20;
   if (std::align(kHugePage, kHugePage, memory, size) != nullptr) ::madvise(memory, size, MADV_HUGEPAGE);
@@ -137,13 +137,13 @@ std::string File::read_up_to(int64_t offset, int64_t count) const {
 }
 
 void File::stream(const std::function<void(std::string_view)>& consume) const {
-  constexpr int64_t kPiece = 1 << 18;
+  constexpr int64_t kChunkBytes = 1 << 18;
   const int64_t total = size();
-  std::string piece;
-  for (int64_t offset = 0; offset < total; offset += kPiece) {
-    piece.resize(static_cast<size_t>(std::min(kPiece, total - offset)));
-    read(offset, piece);
-    consume(piece);
+  std::string chunk;
+  for (int64_t offset = 0; offset < total; offset += kChunkBytes) {
+    chunk.resize(static_cast<size_t>(std::min(kChunkBytes, total - offset)));
+    read(offset, chunk);
+    consume(chunk);
   }
 }
 
@@ -195,7 +195,7 @@ void Staged::publish() {
   if (!fs::is_directory(target_)) {
     fs::rename(path_, target_);
   } else if (!exchange_paths(path_, target_)) {
-    // The file system cannot swap two folders in one step. `recover` mends a kill between these renames.
+    // The file system cannot swap two folders atomically. If we are killed between these renames, `recover` repairs it.
     const fs::path replaced = hidden_sibling(target_, kReplaced);
     fs::rename(target_, replaced);
     fs::rename(path_, target_);
@@ -226,8 +226,8 @@ void write_file_atomically(const fs::path& path, std::string_view bytes) {
 }
 
 void remove_atomically(const fs::path& path) {
-  const Staged doomed(path);
-  fs::rename(path, doomed.path());
+  const Staged to_remove(path);
+  fs::rename(path, to_remove.path());
 }
 
 void make_folder(const fs::path& path) {

@@ -40,7 +40,7 @@ std::vector<int64_t> whole_numbers(const std::vector<double>& numbers) {
 
 std::string dump(const Json& value, int indent) {
   std::string text = value.dump(indent, ' ', false, Json::error_handler_t::replace);
-  // The library leaves the control characters U+007F to U+009F as they are, and terminals obey some of them.
+  // The library does not escape the control characters U+007F to U+009F, and terminals interpret some of them.
   for (size_t at = 0; (at = text.find('\xc2', at)) != std::string::npos; ++at) {
     if (const auto code = static_cast<uint8_t>(text[at + 1]); code < 0xa0)
       text.replace(at, 2, fmt::format("\\u{:04x}", code));

@@ -2,7 +2,6 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/basic_file_sink.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -12,8 +11,10 @@
 #include <vector>
 
 #include "stoker/base/process.h"
+#include "stoker/base/terminal.h"
 #include "stoker/base/text.h"
 #include "stoker/base/unicode.h"
+#include "stoker/base/wrap.h"
 
 namespace stoker::log {
 namespace {
@@ -35,26 +36,18 @@ Output& output() {
 
 void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-/// A line that wraps cannot be redrawn, so drop the characters beyond the last column.
-void fit_to_terminal(std::string& line) {
-  int columns = terminal_columns() - 1;
-  for (size_t i = 0; i < line.size(); ++i) {
-    const bool starts_character = (static_cast<unsigned char>(line[i]) & 0xc0) != 0x80;
-    if (starts_character && columns-- == 0) line.resize(i);
-  }
-}
-
 }  // namespace
 
 void write(Level level, std::string_view message) {
   Output& out = output();
   const std::string line = fmt::format("{}{}", level == Level::kWarning ? "warning: " : "", printable(message));
+  const std::string shown = level == Level::kFileOnly ? "" : wrap(line, terminal_columns());
   const std::scoped_lock lock(out.mutex);
   if (out.muted) return;
   if (out.file) out.file->info(line);
   if (out.backlog) out.backlog->push_back(line);
   if (level != Level::kFileOnly) {
-    print(fmt::format("{}{}\n{}", out.status.empty() ? "" : kEraseLine, line, out.status));
+    print(fmt::format("{}{}\n{}", out.status.empty() ? "" : kEraseLine, shown, out.status));
   }
 }
 
@@ -65,15 +58,12 @@ void set_muted(bool muted) {
 
 int terminal_columns() {
   if (const auto relayed = parse_number(environment_variable(kColumnsVariable))) return static_cast<int>(*relayed);
-  if (::isatty(STDERR_FILENO) != 1 || environment_variable("TERM") == "dumb") return 0;
-  winsize window{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
+  return terminal_width(STDERR_FILENO);
 }
 
 void set_status(std::string line) {
   if (!is_interactive()) return;
-  line = printable(line);
-  fit_to_terminal(line);
+  line = truncate_line(printable(line), terminal_columns() - 1);  // A line that wraps cannot be redrawn.
   Output& out = output();
   const std::scoped_lock lock(out.mutex);
   if (out.muted) return;
@@ -90,7 +80,7 @@ void FileCopy::open(const std::filesystem::path& path) {  // NOLINT(readability-
   auto file = std::make_unique<spdlog::logger>("stoker", std::make_shared<spdlog::sinks::basic_file_sink_st>(path));
   file->set_pattern("%Y-%m-%d %H:%M:%S  %v");
   file->flush_on(spdlog::level::info);
-  // A full disk is reported by the writers of results, which can stop the run.
+  // Write errors are ignored here. The code that writes results reports a full disk, and can stop the run.
   file->set_error_handler([](const std::string& /*reason*/) {});
   const std::scoped_lock lock(output().mutex);
   for (const std::string& line : std::exchange(output().backlog, {}).value_or(std::vector<std::string>()))

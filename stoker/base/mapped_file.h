@@ -6,7 +6,7 @@
 
 namespace stoker {
 
-/// A file as read-only memory, which the system pages in and out as it is used.
+/// A read-only memory-mapped file, which the system pages in and out on demand.
 class MappedFile {
  public:
   explicit MappedFile(const fs::path& path);

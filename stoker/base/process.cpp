@@ -18,7 +18,7 @@
 namespace stoker {
 namespace {
 
-/// A file for a child to use; none if the path is empty.
+/// A file descriptor for a child's standard stream. An empty path opens nothing.
 class Descriptor {
  public:
   Descriptor(const fs::path& path, int flags)
@@ -40,20 +40,20 @@ class Descriptor {
   int number_;
 };
 
-/// Between `fork` and `execve` a child still has our handlers, and those would swallow a signal that is meant to end
-/// it. So signals wait while this lives.
-class HeldSignals {
+/// Blocks all signals while it is in scope. Between `fork` and `execve` a child still has the parent's signal handlers,
+/// which would swallow a signal that is meant to end the child.
+class BlockedSignals {
  public:
-  HeldSignals() {
+  BlockedSignals() {
     sigset_t all;
     ::sigfillset(&all);
     ::pthread_sigmask(SIG_SETMASK, &all, &before_);
   }
-  HeldSignals(const HeldSignals&) = delete;
-  HeldSignals& operator=(const HeldSignals&) = delete;
-  ~HeldSignals() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
-  void release_in_child() const {
+  void unblock_in_child() const {
     for (int number = 1; number < NSIG; ++number) {
       struct sigaction action{};
       if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) std::signal(number, SIG_DFL);
@@ -105,21 +105,21 @@ Process::Process(std::vector<std::string> command, ProcessOptions options) {
   inherit_environment(options.environment);
   const std::vector<char*> arguments = null_terminated(command);
   const std::vector<char*> environment = null_terminated(options.environment);
-  // Opened here, so that the files exist once this returns.
+  // The files are opened in the parent, so that they exist when the constructor returns.
   const Descriptor input("/dev/null", O_RDONLY);
   const Descriptor output(options.output, O_WRONLY | O_CREAT | O_APPEND);
   const Descriptor errors(options.errors.empty() ? options.output : options.errors, O_WRONLY | O_CREAT | O_APPEND);
 
   const pid_t parent = ::getpid();
-  const HeldSignals held;
+  const BlockedSignals blocked;
   id_ = ::fork();
   if (id_ < 0) throw Error("cannot start {}: {}", name, std::generic_category().message(errno));
   if (id_ > 0) return;
-  // In the child of a process with threads, nothing but system calls is safe.
+  // After a multithreaded process forks, only system calls are safe in the child.
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-  std::signal(SIGTTOU, SIG_IGN);  // It may write to the terminal, though it is not in the foreground.
-  held.release_in_child();
+  std::signal(SIGTTOU, SIG_IGN);  // The child may write to the terminal, although it is not in the foreground.
+  blocked.unblock_in_child();
   input.install_as(STDIN_FILENO);
   output.install_as(STDOUT_FILENO);
   errors.install_as(STDERR_FILENO);

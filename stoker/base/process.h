@@ -9,21 +9,22 @@
 
 namespace stoker {
 
-/// Empty if it is not set.
+/// Returns the value of an environment variable, or an empty string if it is not set.
 std::string environment_variable(const char* name);
 
-/// Looks a program up on the PATH.
+/// Returns the path of the program `name` on the PATH, or nothing if it is not there.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
 struct ProcessOptions {
-  std::filesystem::path folder;          ///< Where it starts; by default, here.
-  std::filesystem::path output;          ///< A file for its standard output; by default, ours.
-  std::filesystem::path errors;          ///< A file for its standard error; by default, as `output`.
-  std::vector<std::string> environment;  ///< NAME=value, laid over ours.
+  std::filesystem::path folder;  ///< The child's working directory. The default is the parent's.
+  /// A file for the child's standard output. The default is the parent's stream.
+  std::filesystem::path output;
+  std::filesystem::path errors;          ///< A file for the child's standard error. The default is `output`.
+  std::vector<std::string> environment;  ///< These NAME=value pairs add to or override the parent's environment.
 };
 
-/// A child process, started without a shell and in a process group of its own, so that Ctrl-C reaches only us.
-/// It is killed if it is still running when this object goes, and gets SIGTERM if the thread that made it dies.
+/// A child process, started without a shell and in its own process group, so that Ctrl-C reaches only the parent. The
+/// destructor kills the child if it is still running. The child gets SIGTERM if the thread that started it dies.
 class Process {
  public:
   explicit Process(std::vector<std::string> command, ProcessOptions options = {});
@@ -33,9 +34,9 @@ class Process {
 
   pid_t id() const { return id_; }
   void signal(int number) const;
-  /// The exit status as a shell gives it: 128 + the signal if one ended the process.
+  /// Waits for the process to end and returns its exit status as a shell does: 128 + N if signal N ended it.
   int wait();
-  /// The exit status if the process has ended.
+  /// Returns the exit status if the process has ended, and nothing otherwise. It does not block.
   std::optional<int> poll();
 
  private:

@@ -7,21 +7,22 @@
 
 namespace stoker {
 
-/// A bar with the time left, drawn below the log on a terminal and removed when it goes out of scope.
+/// A `ProgressBar` shows progress and the time left below the log on a terminal. Its destructor erases it.
 class ProgressBar {
  public:
   ProgressBar() = default;
-  /// `start` is the share that was done before this process began.
+  /// `start` is the fraction of the work that was done before this process began.
   explicit ProgressBar(double start) : start_(start) {}
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  /// Whether a redraw would be seen: true on a terminal, at most ten times a second.
+  /// Returns whether it is time to redraw the bar. That is true only on a terminal, and at most ten times a second.
   bool is_due() const;
-  void draw(double share, std::string_view label, std::string_view detail);
-  /// "1 min 20 s left", judged by the pace so far; empty before there is one.
-  std::string time_left(double share) const;
+  /// Draws the bar between `label` and `detail`. The fields of `detail` that do not fit the terminal are left out.
+  void draw(double fraction, std::string_view label, std::string_view detail);
+  /// Returns an estimate such as "1 min 20 s left" from the speed so far, or "" before there is any progress.
+  std::string time_left(double fraction) const;
 
  private:
   double start_ = 0;

@@ -21,7 +21,7 @@ float Random::normal(int64_t i) const {
   return std::sqrt(-2 * std::log(radius)) * std::cos(2 * std::numbers::pi_v<float> * turn);
 }
 
-/// By the formula in Devroye, "Random variate generation in one line of code".
+/// The formula is from Devroye, "Random variate generation in one line of code".
 double Random::symmetric_beta(int64_t i, double alpha) const {
   const Random draws = fork(i);
   const double cosine = std::cos(2 * std::numbers::pi * draws.uniform(0));
@@ -30,8 +30,8 @@ double Random::symmetric_beta(int64_t i, double alpha) const {
 }
 
 int64_t Random::permute(int64_t i, int64_t count) const {
-  // A Feistel network permutes the next power of four; walking its cycle until the value is in range
-  // restricts that to [0, count). Halves of under three bits would mix too slowly.
+  // A Feistel network permutes the integers below the next power of four. Applying it again until the value is in range
+  // (cycle walking) restricts it to [0, count). Halves of fewer than three bits would mix too slowly.
   constexpr int64_t kRounds = 8;
   const int half = std::max(3, (static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))) + 1) / 2);
   const int64_t mask = (int64_t{1} << half) - 1;

@@ -7,7 +7,7 @@
 
 namespace stoker {
 
-/// The numbers from `begin` up to, but not including, `end`.
+/// A half-open range of integers, from `begin` up to but not including `end`.
 struct Range {
   int64_t begin = 0;
   int64_t end = 0;
@@ -24,7 +24,8 @@ struct Range {
     return all;
   }
 
-  /// One of `count` consecutive parts that are as equal as can be, the larger ones first.
+  /// Splits the range into `count` nearly equal consecutive parts, larger ones first, and returns part `index`. For
+  /// example, the three parts of [0, 7) are [0, 3), [3, 5) and [5, 7).
   Range part(int64_t index, int64_t count) const {
     const auto start = [&](int64_t i) { return begin + i * (size() / count) + std::min(i, size() % count); };
     return {start(index), start(index + 1)};

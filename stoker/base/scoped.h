@@ -4,7 +4,8 @@
 
 namespace stoker {
 
-/// While it lives, its value is this thread's `current()` one of its type. Without any, that is `T{}`.
+/// Sets a thread-local value of type `T` until the end of the scope. `current()` returns the value of this thread's
+/// innermost `Scoped<T>`, or `T{}` if there is none.
 template <class T>
 class Scoped {
  public:

@@ -14,7 +14,7 @@
 namespace stoker {
 namespace {
 
-/// Insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`.
+/// Returns how many insertions, deletions, substitutions and swaps of adjacent characters turn `a` into `b`.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
   for (size_t i = 0; i <= a.size(); ++i) {
@@ -102,13 +102,13 @@ std::string list_some(const std::vector<std::string>& items, size_t most) {
 std::string format_count(int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
 std::string format_bytes(double bytes) {
-  constexpr std::array kUnits{"B", "kB", "MB", "GB", "TB"};
+  constexpr std::array kByteUnits{"B", "kB", "MB", "GB", "TB"};
   size_t unit = 0;
-  while (bytes >= 1000 && unit + 1 < kUnits.size()) {
+  while (bytes >= 1000 && unit + 1 < kByteUnits.size()) {
     bytes /= 1000;
     ++unit;
   }
-  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits[unit]);
+  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kByteUnits[unit]);
 }
 
 std::string format_seconds(double seconds) {

@@ -41,14 +41,14 @@ Span::~Span() {
   if (seconds_ != nullptr) *seconds_ += end - start_;
   if (!is_recording) return;
   const std::scoped_lock lock(mutex);
-  if (recorded.size() < Recording::kMostSpans)
+  if (recorded.size() < Recording::kMaxSpans)
     recorded.push_back({name_, category_, start_, end, static_cast<pid_t>(::syscall(SYS_gettid))});
 }
 
 Recording::Recording() {
   const std::scoped_lock lock(mutex);
   recorded.clear();
-  recorded.reserve(kMostSpans);
+  recorded.reserve(kMaxSpans);
   origin = now();
   is_recording = true;
 }

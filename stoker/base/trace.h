@@ -4,15 +4,15 @@
 
 #include "stoker/base/json.h"
 
-/// A timeline of what each thread did, as events of the Trace Event format that Perfetto opens.
+/// This namespace records a timeline of what each thread did, in the Trace Event format that Perfetto opens.
 namespace stoker::trace {
 
-/// Notes the time from its construction to its end. Next to free unless a recording is on.
+/// Records the time from its construction to its destruction. It costs almost nothing unless a `Recording` exists.
 class Span {
  public:
-  /// The texts must be literals.
+  /// `name` and `category` must be string literals, because they are not copied.
   explicit Span(std::string_view name, std::string_view category = "step");
-  /// Also adds its time to `seconds`, with a recording or without.
+  /// Starts a span that also adds its duration to `seconds`, whether or not a `Recording` exists.
   Span(std::string_view name, double& seconds);
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;
@@ -32,17 +32,17 @@ auto timed(std::string_view name, double& seconds, const Work& work) {
   return work();
 }
 
-/// While it lives, spans on all threads are kept, up to `kMostSpans`.
+/// While a `Recording` exists, the spans of all threads are kept, up to `kMaxSpans` of them.
 class Recording {
  public:
-  static constexpr size_t kMostSpans = 100'000;
+  static constexpr size_t kMaxSpans = 100'000;
 
   Recording();
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording();
 
-  /// A list of events, in which this process is `rank`.
+  /// Returns the recorded spans as a JSON list of trace events, with this process labelled as `rank`.
   static Json events(int64_t rank);
 };
 

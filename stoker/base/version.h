@@ -4,7 +4,7 @@
 
 namespace stoker {
 
-/// Stoker's own version, such as "0.2.0".
+/// Returns Stoker's version, such as "0.2.0".
 std::string_view version();
 
 }  // namespace stoker

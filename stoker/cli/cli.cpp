@@ -6,29 +6,35 @@
 
 #include "stoker/base/exit_status.h"
 #include "stoker/base/log.h"
+#include "stoker/base/process.h"
 #include "stoker/cli/dispatch.h"
-#include "stoker/cli/launcher.h"
 #include "stoker/cli/output.h"
 #include "stoker/comm/job.h"
+#include "stoker/recipe/recipe.h"
 #include "stoker/trainer/builtins.h"
 #include "stoker/trainer/failure.h"
-#include "stoker/trainer/recipe.h"
 
 namespace stoker {
 namespace {
 
-int run(int argc, const char* const* argv, const Registry& registry, const std::string& usual_recipe) {
+/// Returns the status to exit with. Only a launcher or a sweep gets the detailed statuses.
+int status_for_parent(int status) {
+  return environment_variable(kDetailedStatusVariable).empty() ? public_status(status) : status;
+}
+
+int run_and_report_errors(int argc, const char* const* argv, const Registry& registry,
+                          const std::string& default_recipe) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit should fail the write, as a full disk does.
   std::optional<Job> job;
   try {
     const auto join = [&]() -> const Group& { return job.emplace().world(); };
     const int status =
-        cli::dispatch(fs::path(argv[0]).filename(), {argv + 1, argv + argc}, registry, usual_recipe, join);
+        cli::dispatch(fs::path(argv[0]).filename(), {argv + 1, argv + argc}, registry, default_recipe, join);
     if (status < kSignalBase) cli::finish_output();  // After a hangup there is nowhere to write.
-    return status;
+    return status_for_parent(status);
   } catch (const std::exception&) {
     const Failure failure = current_failure(job ? job->world().rank() : 0);
-    const int status = failure.status == kBadInput || !cli::Launcher::id().empty() ? failure.status : kFailure;
+    const int status = status_for_parent(failure.status);
     if (!job || job->world().size() == 1) {
       log::info("error: {}", failure.message);
       return status;
@@ -41,12 +47,14 @@ int run(int argc, const char* const* argv, const Registry& registry, const std::
 
 }  // namespace
 
-int run_command(int argc, const char* const* argv, const Registry& registry) { return run(argc, argv, registry, ""); }
+int run_command(int argc, const char* const* argv, const Registry& registry) {
+  return run_and_report_errors(argc, argv, registry, "");
+}
 
 int run_command(int argc, const char* const* argv, const Recipe& recipe) {
   Registry registry = builtin_components();
   registry.adopt(recipe.name, recipe.write());
-  return run(argc, argv, registry, recipe.name);
+  return run_and_report_errors(argc, argv, registry, recipe.name);
 }
 
 }  // namespace stoker

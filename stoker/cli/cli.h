@@ -1,18 +1,18 @@
 #pragma once
 
-#include "stoker/base/registry.h"
+#include "stoker/config/registry.h"
 
 namespace stoker {
 
 struct Recipe;
 
-/// The whole `stoker` command, for the components in `registry`. Returns the exit status: 0 when done, 2 for a bad
-/// recipe or input, 1 for any other failure, and 128 + the signal after saving on one. For several ranks it starts this
-/// program again, so call it once, at the end of `main`.
+/// Runs the `stoker` command with the components in `registry`, and returns its exit status: 0 on success, 2 for a bad
+/// recipe or input, 1 for any other failure, and 128 plus the signal's number if a signal made it save and stop.
+/// To run several ranks it starts this program again, so call it only once, at the end of `main`.
 int run_command(int argc, const char* const* argv, const Registry& registry);
 
-/// The same with the built-in components and a recipe that was made in code, which commands know by its `name`.
-/// Arguments without a subcommand are those of `train NAME`.
+/// Runs the `stoker` command with the built-in components and a recipe that was made in code. Commands refer to the
+/// recipe by its `name`. If the arguments have no subcommand, they are passed to `train NAME`.
 int run_command(int argc, const char* const* argv, const Recipe& recipe);
 
 }  // namespace stoker

@@ -4,23 +4,24 @@
 #include <string>
 #include <vector>
 
-#include "stoker/base/registry.h"
+#include "stoker/checkpoint/checkpoint.h"
 #include "stoker/cli/output.h"
 #include "stoker/comm/group.h"
-#include "stoker/tasks/task.h"
-#include "stoker/trainer/checkpoint.h"
+#include "stoker/config/registry.h"
+#include "stoker/tasks/prediction.h"
 
-/// The subcommands: their arguments as typed, and what they do. Each returns the exit status.
+/// Each subcommand is a struct that holds its parsed arguments. Its `run` does the work and returns the exit status.
 namespace stoker::cli {
 
-/// `select_checkpoint`, and says which.
+/// Selects a checkpoint as `select_checkpoint` does, and logs which one it is.
 Checkpoint pick_checkpoint(const std::string& run, const std::string& which);
 
-/// For `--version`.
+/// Returns the text of `--version`, which names the libraries and the hardware support of this build.
 std::string describe_build();
-/// For `list --markdown`.
+/// Returns the Markdown reference of all recipe keys and components, which `list --markdown` prints.
 std::string recipe_reference(const Registry& registry);
 
+/// `stoker train` starts or continues a run, and launches its ranks if it has several.
 struct TrainCommand {
   std::string recipe;
   std::vector<std::string> overrides;
@@ -31,11 +32,12 @@ struct TrainCommand {
   std::string hosts;
   int64_t max_restarts = 0;
   bool profile = false;
-  std::vector<std::string> arguments;  ///< All of them, for starting the ranks with.
+  std::vector<std::string> arguments;  ///< The launcher starts each rank with this whole command line.
 
   int run(const Registry& registry, const Group& group) const;
 };
 
+/// `stoker eval` prints the metrics of a checkpoint on labelled data.
 struct EvalCommand {
   std::string folder;
   std::vector<std::string> overrides;
@@ -47,11 +49,12 @@ struct EvalCommand {
   int run(const Registry& registry, const Group& group) const;
 };
 
+/// `stoker predict` prints a prediction for each line, table row or image.
 struct PredictCommand {
   std::string folder;
   std::vector<std::string> inputs;
   std::string checkpoint;
-  Task::Asking asking;
+  PredictOptions asking;
   std::vector<std::string> columns;
   std::string encoding;
   bool json = false;
@@ -59,6 +62,7 @@ struct PredictCommand {
   int run(const Registry& registry) const;
 };
 
+/// `stoker export` writes a checkpoint's weights and configuration for use in Python.
 struct ExportCommand {
   std::string folder;
   std::string target;
@@ -67,6 +71,7 @@ struct ExportCommand {
   int run(const Registry& registry) const;
 };
 
+/// `stoker summary` prints a model's layers and its estimated memory.
 struct SummaryCommand {
   std::string recipe;
   std::vector<std::string> overrides;
@@ -75,6 +80,7 @@ struct SummaryCommand {
   int run(const Registry& registry) const;
 };
 
+/// `stoker plan` ranks the parallel layouts that fit a cluster.
 struct PlanCommand {
   std::string recipe;
   std::vector<std::string> overrides;
@@ -88,6 +94,7 @@ struct PlanCommand {
   int run(const Registry& registry) const;
 };
 
+/// `stoker sweep` runs a sweep's trials and prints their ranking.
 struct SweepCommand {
   std::string sweep;
   std::vector<std::string> overrides;
@@ -96,6 +103,7 @@ struct SweepCommand {
   int run(const Registry& registry) const;
 };
 
+/// `stoker report` writes an HTML page that compares runs and sweeps.
 struct ReportCommand {
   std::vector<std::string> folders;
   std::string out;
@@ -103,6 +111,7 @@ struct ReportCommand {
   int run() const;
 };
 
+/// `stoker list` prints the built-in recipes, sweeps, components and keys.
 struct ListCommand {
   std::string kind;
   std::string name;

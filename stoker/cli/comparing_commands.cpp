@@ -10,14 +10,14 @@
 namespace stoker::cli {
 
 int SweepCommand::run(const Registry& registry) const {
-  outlive_readers();
+  ignore_broken_pipe();
   const Sweep loaded = load_sweep(sweep, overrides, registry);
   const fs::path folder = out.empty() ? fs::path("runs") / (loaded.name + "-" + loaded.base_hash) : expand_home(out);
-  print_and_go_on(folder.string() + '\n');
+  print_deferring_errors(folder.string() + '\n');
 
   const SignalCatcher signals;
   const report::SweepLog results = run_sweep(loaded, folder, fs::read_symlink("/proc/self/exe"));
-  print_and_go_on(results.ranking(folder));
+  print_deferring_errors(results.ranking(folder));
   log::info("see {} and {}", (folder / report::kPageFile).string(), (folder / report::SweepLog::kResultsFile).string());
   if (SignalCatcher::caught() != 0) {
     log::info("the same command continues the sweep");
@@ -30,8 +30,8 @@ int ReportCommand::run() const {
   std::vector<fs::path> paths;
   paths.reserve(folders.size());
   for (const std::string& folder : folders) paths.push_back(expand_home(folder));
-  const fs::path usual = (paths.size() == 1 ? paths.front() : fs::path()) / report::kPageFile;
-  const fs::path target = out.empty() ? usual : expand_home(out);
+  const fs::path default_target = (paths.size() == 1 ? paths.front() : fs::path()) / report::kPageFile;
+  const fs::path target = out.empty() ? default_target : expand_home(out);
   if (fs::is_directory(target)) throw InputError("--out must name a file; {} is a folder", target.string());
   report::write_page(paths, target);
   print_line(target);

@@ -5,14 +5,14 @@
 
 #include "stoker/base/text.h"
 #include "stoker/experiments/sweep.h"
-#include "stoker/trainer/recipe_files.h"
+#include "stoker/recipe/recipe_files.h"
 
 namespace stoker::cli {
 namespace {
 
 using Words = std::vector<std::string>;
 
-// Bash ends a word at `=`, and so gets only what follows it.
+// Bash splits words at `=`, so its script keeps only the part of each completion that follows the `=`.
 constexpr auto kBash = R"sh(_stoker_complete() {{
   local line=${{COMP_LINE:0:COMP_POINT}}
   mapfile -t COMPREPLY < <("${{1/#\~/$HOME}}" {1} "$line" 2>/dev/null)
@@ -42,8 +42,8 @@ Words keys_of(const Map& map) {
   return keys;
 }
 
-/// Every `key=` of a recipe, and `key=name` for the components.
-Words overrides(const std::string& typed, const Registry& registry) {
+/// Returns `key=` for every key of a recipe or, once `typed` has a `=`, `kind=name` for every component.
+Words override_completions(const std::string& typed, const Registry& registry) {
   std::set<std::string> found;
   const auto add = [&](const std::string& section, const std::vector<OptionHelp>& options) {
     for (const OptionHelp& option : options) found.insert(join_keys(section, option.key) + "=");
@@ -67,8 +67,8 @@ Words names_to_list(const std::string& kind, const Registry& registry) {
   return kind == "sweep" ? keys_of(builtin_sweeps()) : registry.names(kind);
 }
 
-/// `words` start with the subcommand, and end with the one being typed.
-Words arguments_for(const Words& words, const Registry& registry) {
+/// Returns the candidates for the last of `words`, which is being typed. The first word is the subcommand.
+Words argument_completions(const Words& words, const Registry& registry) {
   const std::string& command = words.front();
   const std::string& previous = words[words.size() - 2];
   const bool is_first = words.size() == 2;
@@ -85,7 +85,8 @@ Words arguments_for(const Words& words, const Registry& registry) {
   }
   if (is_first)
     return takes_recipe || command == "sweep" ? names_to_list(takes_recipe ? "recipe" : command, registry) : Words();
-  return takes_recipe || command == "sweep" || command == "eval" ? overrides(words.back(), registry) : Words();
+  return takes_recipe || command == "sweep" || command == "eval" ? override_completions(words.back(), registry)
+                                                                 : Words();
 }
 
 }  // namespace
@@ -110,7 +111,7 @@ Words complete(const std::string& line, const std::map<std::string, Words>& flag
   if (words.size() == 1) {
     found = typed.starts_with('-') ? Words{"--help", "--version"} : keys_of(flags);
   } else if (flags.contains(words.front())) {
-    found = typed.starts_with('-') ? flags.at(words.front()) : arguments_for(words, registry);
+    found = typed.starts_with('-') ? flags.at(words.front()) : argument_completions(words, registry);
   }
   std::erase_if(found, [&](const std::string& word) { return !word.starts_with(typed); });
   return found;

@@ -4,17 +4,19 @@
 #include <string>
 #include <vector>
 
-#include "stoker/base/registry.h"
+#include "stoker/config/registry.h"
 
-/// Shell completion. The scripts only hand the line to the program, so they know a user's own components too.
+/// The completion scripts pass the command line to the program, so they also complete a user's own components.
 namespace stoker::cli {
 
+/// The scripts call this hidden command to get the completions of a line.
 inline constexpr auto kCompleteCommand = "__complete";
 
-/// For bash, zsh or fish.
+/// Returns the script that sets up completion of `program` in bash, zsh or fish.
 std::string completion_script(const std::string& shell, const std::string& program);
 
-/// What the last word of `line` might become. With none, the shell offers files. `flags` are by subcommand.
+/// Returns the completions of the last word of `line`. If there are none, the shell offers file names. `flags` maps
+/// each subcommand to its flags.
 std::vector<std::string> complete(const std::string& line, const std::map<std::string, std::vector<std::string>>& flags,
                                   const Registry& registry);
 

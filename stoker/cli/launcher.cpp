@@ -26,8 +26,8 @@ namespace {
 
 constexpr auto kIdVariable = "STOKER_LAUNCH_ID";
 
-/// Each restart after a shortage of memory halves the micro-batches, so more than this many cannot help.
-constexpr int64_t kMostHalvings = 32;
+/// Each restart after an out-of-memory error halves the micro-batch size, so more restarts than this cannot help.
+constexpr int64_t kMaxHalvings = 32;
 
 bool is_this_machine(const std::string& host) {
   std::array<char, 256> own{};
@@ -36,12 +36,12 @@ bool is_this_machine(const std::string& host) {
   return name.empty() || name == "localhost" || name.starts_with("127.") || name == lowercase(own.data());
 }
 
-/// A rank takes about this much memory before it has a tensor.
-constexpr int64_t kBytesOfAnIdleRank = 120'000'000;
-constexpr int64_t kMostRanksOnACore = 16;
+/// A rank takes about this much memory before it allocates any tensor.
+constexpr int64_t kIdleRankBytes = 120'000'000;
+constexpr int64_t kMaxRanksPerCore = 16;
 
 void refuse_too_many_ranks(int64_t ranks) {
-  const int64_t most = std::min(host_memory_bytes() / kBytesOfAnIdleRank, kMostRanksOnACore * available_cores());
+  const int64_t most = std::min(host_memory_bytes() / kIdleRankBytes, kMaxRanksPerCore * available_cores());
   if (ranks <= std::max<int64_t>(1, most)) return;
   throw InputError(
       "{} ranks do not fit this machine: its {} cores and {} of memory can run at most {}. Lower parallel.data, or add "
@@ -79,13 +79,13 @@ std::vector<std::string> mpirun(const Launcher& launch) {
   const auto add = [&](std::initializer_list<std::string> words) { command.insert(command.end(), words); };
   add({"--allow-run-as-root", "--bind-to", "none", "--map-by", "node:OVERSUBSCRIBE", "--output", ":raw", "--stdin",
        "none"});
-  add({"-x", kIdVariable, "-x", log::kColumnsVariable});
-  // By name alone, so that no token shows in the list of processes.
+  add({"-x", kIdVariable, "-x", kDetailedStatusVariable, "-x", log::kColumnsVariable});
+  // Only the names are passed, so that no access token appears in the process list.
   for (const std::string& name : variables_to_forward()) add({"-x", name});
   return command;
 }
 
-/// One start of the job: `mpirun`, or a process for each rank.
+/// An `Attempt` is one start of the job. It owns either the `mpirun` process or one process for each rank.
 class Attempt {
  public:
   Attempt(const std::vector<std::string>& command, const ProcessOptions& options, int64_t processes) {
@@ -97,19 +97,19 @@ class Attempt {
     }
   }
 
-  /// Returns the exit status. mpirun answers SIGINT and SIGTERM by killing its ranks, but hands SIGUSR1 on, so every
-  /// signal becomes that one.
+  /// Waits for the job and returns its exit status. Every signal is forwarded as SIGUSR1, because mpirun passes that
+  /// one on to its ranks, whereas it kills them on SIGINT and SIGTERM.
   int wait(Relay& relay) {
-    for (bool has_passed_signal = false;; relay.pump()) {
+    for (bool has_forwarded_signal = false;; relay.forward()) {
       if (const std::optional<int> status = poll()) return *status;
-      if (has_passed_signal || SignalCatcher::caught() == 0) continue;
+      if (has_forwarded_signal || SignalCatcher::caught() == 0) continue;
       for (const Process& child : children_) child.signal(SIGUSR1);
-      has_passed_signal = true;
+      has_forwarded_signal = true;
     }
   }
 
  private:
-  /// A rank that exits before all have finished has failed, and that ends the job.
+  /// Returns the job's exit status once it has ended. If a rank exits before all have finished, the job has failed.
   std::optional<int> poll() {
     std::vector<int> statuses;
     for (Process& child : children_) {
@@ -123,17 +123,22 @@ class Attempt {
   }
 
   std::optional<SharedMemory> memory_;
-  std::deque<Process> children_;  // Those that still run are killed with this object.
+  std::deque<Process> children_;  // The destructor kills any that are still running.
 };
 
 bool was_asked_to_stop(int status) { return SignalCatcher::catches(status - kSignalBase); }
 
-/// For the ways of ending in which the job had no chance to say why.
+bool is_retryable(int status) { return status != kPermanentFailure && status != kOutOfMemory; }
+
+/// Returns the launcher's own status for a job that has failed for good. A sweep needs to know if memory was the cause.
+int final_failure_status(int status) { return is_memory_status(status) ? status : kFailure; }
+
+/// Logs the cause if the job ended without printing an error of its own, as it does when a rank is killed.
 void explain_silent_failure(int status, int64_t ranks) {
   if (status > kSignalBase && status < kSignalBase + NSIG) {
     log::info("error: {} died: {}{}", ranks > 1 ? "a rank" : "the run", ::strsignal(status - kSignalBase),
               status == kSignalBase + SIGKILL ? ". If nobody killed it, the host may have run out of memory" : "");
-  } else if (status != kFailure && status != kLastingFailure && status != kPassingShortage) {
+  } else if (public_status(status) != kFailure) {
     log::info("error: the job ended with status {}; a host may be down or out of reach", status);
   }
 }
@@ -149,6 +154,7 @@ int Launcher::run() const {
   Relay relay;
   ProcessOptions options{.errors = relay.path(), .environment = Job::standalone_environment()};
   options.environment.push_back(fmt::format("{}={:08x}", kIdVariable, std::random_device()()));
+  options.environment.push_back(fmt::format("{}=1", kDetailedStatusVariable));
   options.environment.push_back(fmt::format("{}={}", log::kColumnsVariable, log::terminal_columns()));
   // GPUs on one machine would otherwise find each other through a port on the network.
   if (is_local && environment_variable("NCCL_SOCKET_IFNAME").empty())
@@ -157,14 +163,15 @@ int Launcher::run() const {
   const SignalCatcher signals;
   for (int64_t restarts = 0, halvings = 0;;) {
     const int status = Attempt(command, options, is_local ? ranks : 1).wait(relay);
-    while (relay.pump()) {
+    while (relay.forward()) {
     }
-    log::set_status("");  // A bar that the child left behind.
+    log::set_status("");  // This erases a progress bar that the job may have left behind.
     if (was_asked_to_stop(status)) return SignalCatcher::caught() == 0 ? status : kSignalBase + SignalCatcher::caught();
-    if (status == 0 || status == kBadInput) return status;
-    if (status == kPassingShortage && SignalCatcher::caught() == 0 && ++halvings <= kMostHalvings) continue;
+    if (status == 0 || public_status(status) == kBadInput) return status;
+    if (status == kRetryableOutOfMemory && SignalCatcher::caught() == 0 && ++halvings <= kMaxHalvings) continue;
     explain_silent_failure(status, ranks);
-    if (status == kLastingFailure || restarts == max_restarts || SignalCatcher::caught() != 0) return kFailure;
+    if (!is_retryable(status) || restarts == max_restarts || SignalCatcher::caught() != 0)
+      return final_failure_status(status);
     log::info("restart {} of {}", ++restarts, max_restarts);
   }
 }

@@ -6,18 +6,20 @@
 
 namespace stoker::cli {
 
-/// Runs this program again, and watches over it. Ranks on this machine are its own children, and talk through
-/// shared memory. Ranks on several hosts run under `mpirun`.
+/// A `Launcher` starts this program again once for each rank, and supervises the ranks. On one machine they are its
+/// child processes and communicate through shared memory. On several hosts they run under `mpirun`.
 struct Launcher {
   std::vector<std::string> arguments;
   int64_t ranks = 1;
-  std::string hosts;  ///< Separated by commas; empty for this host alone.
+  std::string hosts;  ///< The hosts are separated by commas. An empty string means this host.
   int64_t max_restarts = 0;
 
-  /// Passes signals on, starts anew after a failure while restarts are left, and returns the exit status.
+  /// Runs the job and returns its detailed exit status. Signals are forwarded to the ranks, and a failed job is
+  /// restarted up to `max_restarts` times.
   int run() const;
 
-  /// In a process that a launcher started, a name that stays the same over its restarts. Otherwise empty.
+  /// Returns the identifier of the launch, which is the same after a restart, or "" if no launcher started this
+  /// process.
   static std::string id();
 };
 

@@ -4,13 +4,13 @@
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
 #include "stoker/cli/output.h"
-#include "stoker/experiments/plan.h"
-#include "stoker/trainer/recipe_files.h"
+#include "stoker/planner/plan.h"
+#include "stoker/recipe/resolve.h"
 
 namespace stoker::cli {
 namespace {
 
-std::vector<std::string> row_of(const Plan& plan) {
+std::vector<std::string> plan_row(const Plan& plan) {
   const MeshShape shape = plan.parallel.shape();
   const auto share = [&](double seconds) { return fmt::format("{:.0f}%", 100 * seconds / plan.seconds()); };
   return {std::to_string(shape.data),
@@ -43,13 +43,14 @@ int PlanCommand::run(const Registry& registry) const {
   std::vector<std::vector<std::string>> rows{{"data", "tensor", "pipeline", "zero", "schedule", "micro-batch",
                                               "recompute", "memory", "sent", "step", "compute", "bubble", "sending"}};
   const size_t shown = std::min(top, plans.size());
-  for (const Plan& plan : std::span(plans).first(shown)) rows.push_back(row_of(plan));
+  for (const Plan& plan : std::span(plans).first(shown)) rows.push_back(plan_row(plan));
   print_line(format_table(rows, 0));
-  print_line("{} of the {} layouts that fit. Memory and bytes sent are for one step, on the rank with the most.", shown,
-             plans.size());
-  print_line(
+  print_wrapped(
+      fmt::format("{} of the {} layouts that fit. Memory and bytes sent are for one step, on the rank with the most.",
+                  shown, plans.size()));
+  print_wrapped(fmt::format(
       "Times suppose {:g} GFLOP/s and {:g} GB/s for each rank; see --gflops and --bandwidth. For the first, set:\n",
-      gflops, bandwidth);
+      gflops, bandwidth));
   print_line("  {}", fmt::join(plans.front().keys(), " "));
   return 0;
 }

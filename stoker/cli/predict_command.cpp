@@ -10,37 +10,39 @@
 #include "stoker/formats/images/class_folders.h"
 #include "stoker/formats/images/image_file.h"
 #include "stoker/formats/text_file.h"
-#include "stoker/trainer/predictor.h"
+#include "stoker/inference/predictor.h"
 
 namespace stoker::cli {
 namespace {
 
-constexpr size_t kLinesAtOnce = 128;
-constexpr size_t kPicturesAtOnce = 32;
+constexpr size_t kLinesPerBatch = 128;
+constexpr size_t kImagesPerBatch = 32;
 
-std::string as_cell(std::string text) {
+std::string without_control_characters(std::string text) {
   std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
   return text;
 }
 
-/// A translation; or the file, if any, and then "positive<TAB>0.9931" for each of the best guesses.
+/// Formats a prediction as one line. A translation is just its text. A classification is the file name, if there is
+/// one, and then "positive<TAB>0.9931" for each of the most probable classes.
 std::string plain_line(const Json& prediction) {
   if (prediction.contains("text")) return prediction["text"];
   std::vector<std::string> cells;
-  if (prediction.contains("file")) cells.push_back(as_cell(prediction["file"]));
+  if (prediction.contains("file")) cells.push_back(without_control_characters(prediction["file"]));
   for (const Json& guess : prediction.value("top", Json::array({prediction})))
-    cells.push_back(fmt::format("{}\t{:.4f}", as_cell(guess.at("label")), guess.at("probability").get<double>()));
+    cells.push_back(fmt::format("{}\t{:.4f}", without_control_characters(guess.at("label")),
+                                guess.at("probability").get<double>()));
   return fmt::format("{}", fmt::join(cells, "\t"));
 }
 
-/// Adds a row's own columns to its answer. One whose name the answer has, such as `label`, becomes `input_label`.
-Json with_columns(Json answer, const Json& row) {
+/// Adds the columns of an input row to its prediction. If a name is taken, as `label` is, it becomes `input_label`.
+Json with_columns(Json prediction, const Json& row) {
   for (const auto& [name, value] : row.items()) {
     std::string key = name;
-    while (answer.contains(key) || (key != name && row.contains(key))) key.insert(0, "input_");
-    answer[key] = value;
+    while (prediction.contains(key) || (key != name && row.contains(key))) key.insert(0, "input_");
+    prediction[key] = value;
   }
-  return answer;
+  return prediction;
 }
 
 /// Returns what has arrived on standard input, waiting only if nothing has.
@@ -54,10 +56,10 @@ std::string read_some_input() {
   return bytes;
 }
 
-/// Gathers lines, rows or pictures, and answers them in batches.
-class Answerer {
+/// A `PredictionQueue` collects lines, rows or images, and prints their predictions one batch at a time.
+class PredictionQueue {
  public:
-  Answerer(const PredictCommand& command, const Registry& registry)
+  PredictionQueue(const PredictCommand& command, const Registry& registry)
       : command_(command),
         predictor_(pick_checkpoint(command.folder, command.checkpoint), registry, command.asking),
         table_(predictor_.table_request()) {
@@ -71,15 +73,16 @@ class Answerer {
   void read(const std::string& name) {
     const fs::path path = expand_home(name);
     if (predictor_.takes_pictures()) {
-      ask_about_pictures(name);
+      enqueue_images(name);
     } else if (!command_.columns.empty() || (is_table_file(path) && !holds_only_inputs(path))) {
       read_rows(path);
     } else {
-      for (LineReader lines(path, table_.encoding); const auto line = lines.next();) ask(*line, name, lines.number());
+      for (LineReader lines(path, table_.encoding); const auto line = lines.next();)
+        enqueue(*line, name, lines.number());
     }
   }
 
-  /// Never keeps an answer back to wait for more lines.
+  /// Reads standard input, and prints the pending predictions whenever it would have to wait for another line.
   void read_standard_input() {
     if (predictor_.takes_pictures() && ::isatty(STDIN_FILENO) == 1)
       throw InputError("name the image files or folders to classify, as in: stoker predict RUN photos");
@@ -91,15 +94,15 @@ class Answerer {
                      command_.encoding.empty() ? Encoding{.option = "--encoding"} : table_.encoding);
     while (const auto line = lines.next()) {
       if (!predictor_.takes_pictures()) {
-        ask(*line, lines.name(), lines.number());
+        enqueue(*line, lines.name(), lines.number());
       } else if (!line->empty()) {
-        ask_about_pictures(*line);
+        enqueue_images(*line);
       }
-      if (!lines.has_line_ready()) answer();
+      if (!lines.has_line_ready()) flush();
     }
   }
 
-  void answer() {
+  void flush() {
     const std::vector<Json> rows = std::exchange(rows_, {});
     for (size_t i = 0; const Json& one : predictor_.predict(std::exchange(queries_, {}))) {
       const Json& row = rows.at(i++);
@@ -130,35 +133,35 @@ class Answerer {
   void read_rows(const fs::path& path) {
     try {
       read_table(path, table_, [&](TableRow row) {
-        std::ranges::transform(row.cells, row.cells.begin(), as_cell);
-        ask(fmt::format("{}", fmt::join(row.cells, "\t")), path, row.line, std::move(row.all));
+        std::ranges::transform(row.cells, row.cells.begin(), without_control_characters);
+        enqueue(fmt::format("{}", fmt::join(row.cells, "\t")), path, row.line, std::move(row.all));
       });
     } catch (const MissingColumn& error) {
       throw InputError("{}. Name the column with --text, or give plain lines on standard input", error.what());
     }
   }
 
-  void ask_about_pictures(const std::string& name) {
+  void enqueue_images(const std::string& name) {
     const fs::path path = expand_home(name);
     if (!fs::is_directory(path)) {
-      ask(path, name, 0);
+      enqueue(path, name, 0);
       return;
     }
     const PictureList pictures = list_pictures(path);
     if (pictures.readable.empty() && pictures.unsupported.empty())
       fail(fmt::format("{} has no {} files", name, kImageFormats));
     for (const auto* files : {&pictures.readable, &pictures.unsupported}) {
-      for (const std::string& file : *files) ask(path / file, name, 0);
+      for (const std::string& file : *files) enqueue(path / file, name, 0);
     }
   }
 
-  void ask(const std::string& line, const std::string& name, int64_t number, Json row = Json::object()) {
+  void enqueue(const std::string& line, const std::string& name, int64_t number, Json row = Json::object()) {
     queries_.push_back({line, fmt::format("{}:{}", name, number)});
     rows_.push_back(std::move(row));
-    if (queries_.size() == (predictor_.takes_pictures() ? kPicturesAtOnce : kLinesAtOnce)) answer();
+    if (queries_.size() == (predictor_.takes_pictures() ? kImagesPerBatch : kLinesPerBatch)) flush();
   }
 
-  /// One bad picture does not keep the others from their answers.
+  /// Reports an input that cannot be used, such as a damaged image. The other inputs are still processed.
   void fail(const std::string& message) {
     log::info("error: {}", message);
     has_failed_ = true;
@@ -167,24 +170,24 @@ class Answerer {
   const PredictCommand& command_;
   Predictor predictor_;
   TableRequest table_;
-  std::vector<Task::Query> queries_;
-  std::vector<Json> rows_;  // For each query, the columns of its row.
+  std::vector<Query> queries_;
+  std::vector<Json> rows_;  // This holds the input columns of each query.
   bool has_failed_ = false;
 };
 
 }  // namespace
 
 int PredictCommand::run(const Registry& registry) const {
-  Answerer answerer(*this, registry);
+  PredictionQueue queue(*this, registry);
   try {
-    if (inputs.empty()) answerer.read_standard_input();
-    for (const std::string& input : inputs) input == "-" ? answerer.read_standard_input() : answerer.read(input);
+    if (inputs.empty()) queue.read_standard_input();
+    for (const std::string& input : inputs) input == "-" ? queue.read_standard_input() : queue.read(input);
   } catch (const InputError&) {
-    answerer.answer();  // The lines before the faulty one still get their answers.
+    queue.flush();  // The lines before the faulty one still get their predictions.
     throw;
   }
-  answerer.answer();
-  return answerer.exit_status();
+  queue.flush();
+  return queue.exit_status();
 }
 
 }  // namespace stoker::cli

@@ -7,8 +7,8 @@
 
 namespace stoker::cli {
 
-/// A pipe that copies a job's standard error to ours. It leaves out the banners in which Open MPI says again
-/// that a rank has ended on purpose, since they bury the reason. No option turns just those off.
+/// A `Relay` is a pipe that copies a job's standard error to ours. It filters out the banners in which Open MPI reports
+/// that a rank has aborted, because they hide the rank's own error message. Open MPI cannot turn off only those.
 class Relay {
  public:
   Relay();
@@ -16,14 +16,14 @@ class Relay {
   Relay& operator=(const Relay&) = delete;
   ~Relay();
 
-  /// For a child to write to.
+  /// Returns the path that a child process should open as its standard error.
   fs::path path() const;
-  /// Copies what arrives within a few milliseconds. False if nothing does.
-  bool pump();
+  /// Copies the output that arrives within a few milliseconds, and returns whether there was any.
+  bool forward();
 
  private:
   std::array<int, 2> ends_{};
-  std::string pending_;  // A banner that has not yet ended.
+  std::string pending_;  // This holds a banner whose end has not arrived yet.
 };
 
 }  // namespace stoker::cli

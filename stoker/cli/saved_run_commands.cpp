@@ -2,21 +2,24 @@
 
 #include "stoker/base/log.h"
 #include "stoker/base/table.h"
+#include "stoker/checkpoint/selection.h"
 #include "stoker/cli/commands.h"
 #include "stoker/cli/output.h"
-#include "stoker/trainer/saved_run.h"
+#include "stoker/inference/evaluate.h"
+#include "stoker/inference/export.h"
 
 namespace stoker::cli {
 namespace {
 
-std::string as_cell(const Json& value) {
+std::string format_metric_cell(const Json& value) {
   if (value.is_number_float()) return fmt::format("{:.4f}", value.get<double>());
   return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
 std::string table_of_classes(const Json& classes) {
   std::vector<std::vector<std::string>> rows{{"class", "samples", "precision", "recall", "f1"}};
-  for (const Json& figures : classes) std::ranges::transform(figures, std::back_inserter(rows.emplace_back()), as_cell);
+  for (const Json& figures : classes)
+    std::ranges::transform(figures, std::back_inserter(rows.emplace_back()), format_metric_cell);
   return format_table(rows, /*text_columns=*/1);
 }
 
@@ -42,7 +45,8 @@ int EvalCommand::run(const Registry& registry, const Group& group) const {
     return 0;
   }
   for (const auto& [name, value] : result.items()) {
-    if (name != "checkpoint" && name != "classes") print_line("{:<14} {}", name, as_cell(value));
+    if (name != "checkpoint" && name != "classes")
+      print_wrapped(fmt::format("{:<14} {}", name, format_metric_cell(value)), std::string(15, ' '));
   }
   if (result.contains("classes")) print_text("\n" + table_of_classes(result["classes"]));
   return 0;

@@ -4,8 +4,8 @@
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
 #include "stoker/cli/output.h"
-#include "stoker/trainer/recipe_files.h"
-#include "stoker/trainer/summary.h"
+#include "stoker/planner/summary.h"
+#include "stoker/recipe/resolve.h"
 
 namespace stoker::cli {
 namespace {
@@ -20,16 +20,17 @@ void print_layers(const Summary& summary) {
                     operation.empty() ? "?" : count(flops)});
   }
   rows.push_back({"total", "", "", format_count(summary.parameters), count(summary.flops)});
-  print_line("{}\nShapes and FLOPs are for one sample's forward pass. Training takes about three times the FLOPs.\n",
-             format_table(rows, 3));
+  print_line(format_table(rows, 3));
+  print_wrapped("Shapes and FLOPs are for one sample's forward pass. Training takes about three times the FLOPs.\n");
 }
 
 void print_memory(const Summary& summary, const Recipe& recipe) {
-  const Load::Memory& memory = summary.memory;
+  const RankEstimate::Memory& memory = summary.memory;
   const int64_t ranks = recipe.parallel.shape().ranks();
   std::vector<std::vector<std::string>> rows{
       {ranks == 1 ? "tensors"
-                  : fmt::format("tensors on {} of {} ranks", summary.loads.size() > 1 ? "the fullest" : "each", ranks),
+                  : fmt::format("tensors on {} of {} ranks", summary.rank_estimates.size() > 1 ? "the fullest" : "each",
+                                ranks),
        "memory"}};
   const std::string activations = fmt::format("activations, at micro-batch size {}", summary.micro_batch_size);
   for (const auto& [name, bytes] :
@@ -43,10 +44,12 @@ void print_memory(const Summary& summary, const Recipe& recipe) {
                                                               {"expected peak", memory.total()}}) {
     if (bytes > 0) rows.push_back({name, size_of(bytes)});
   }
-  if (summary.stages.size() > 1) print_line("The stages have {} blocks.\n", summary.stages);
-  print_line("{}\nThat {} the {} {}.", format_table(rows, 1),
-             memory.total() <= summary.memory_limit ? "fits" : "does not fit", size_of(summary.memory_limit),
-             recipe.train.engine.memory_limit ? "of train.memory_limit" : "that this machine's CPU leaves");
+  if (summary.stages.size() > 1) print_wrapped(fmt::format("The stages have {} blocks.\n", summary.stages));
+  print_line(format_table(rows, 1));
+  print_wrapped(
+      fmt::format("That {} the {} {}.", memory.total() <= summary.memory_limit ? "fits" : "does not fit",
+                  size_of(summary.memory_limit),
+                  recipe.train.engine.memory_limit ? "of train.memory_limit" : "that this machine's CPU leaves"));
 }
 
 }  // namespace

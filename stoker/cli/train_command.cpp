@@ -3,13 +3,13 @@
 #include "stoker/base/exit_status.h"
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/run_folder.h"
+#include "stoker/checkpoint/selection.h"
 #include "stoker/cli/commands.h"
 #include "stoker/cli/launcher.h"
 #include "stoker/comm/job.h"
 #include "stoker/formats/own_folders.h"
-#include "stoker/trainer/recipe_files.h"
-#include "stoker/trainer/run_folder.h"
-#include "stoker/trainer/saved_run.h"
+#include "stoker/recipe/resolve.h"
 #include "stoker/trainer/train.h"
 
 namespace stoker::cli {
@@ -27,7 +27,8 @@ std::vector<fs::path> possible_runs(const TrainCommand& command) {
   return runs;
 }
 
-/// A run that has started remembers what its recipe took from `init.from`, so the same command works without that.
+/// Loads the recipe. A run that has already started has saved the settings that its recipe inherited from `init.from`,
+/// so it can be continued even if that source is gone.
 Recipe load_for_training(const TrainCommand& command, const Registry& registry) {
   for (const fs::path& run : command.fresh ? std::vector<fs::path>() : possible_runs(command)) {
     const Json inherited = RunFolder::notes_in(run).value("inherited", Json());
@@ -36,7 +37,7 @@ Recipe load_for_training(const TrainCommand& command, const Registry& registry) 
       Recipe recipe = load_recipe(command.recipe, command.overrides, registry, inherited);
       if (!command.out.empty() || default_run_folder(recipe, std::nullopt) == run) return recipe;
     } catch (const InputError&) {
-      continue;  // That run is of another recipe.
+      continue;  // That run belongs to another recipe.
     }
   }
   return load_recipe(command.recipe, command.overrides, registry);
@@ -45,7 +46,7 @@ Recipe load_for_training(const TrainCommand& command, const Registry& registry) 
 }  // namespace
 
 int TrainCommand::run(const Registry& registry, const Group& group) const {
-  outlive_readers();  // Ctrl-C ends a `| tee` first, and the run still has to save.
+  ignore_broken_pipe();  // Ctrl-C ends a `| tee` first, and the run still has to save.
   const Recipe loaded = load_for_training(*this, registry);
   RunOptions options{
       .fresh = fresh, .catch_signals = true, .profile = profile, .group = group, .launch_id = Launcher::id()};
@@ -54,10 +55,10 @@ int TrainCommand::run(const Registry& registry, const Group& group) const {
 
   if (options.launch_id.empty()) {
     const int64_t ranks = loaded.parallel.shape(std::ssize(split(hosts, ','))).ranks();
-    const bool asks_launcher = max_restarts > 0 || !hosts.empty();
-    if (!Job::is_launched() && (ranks > 1 || asks_launcher))
+    const bool needs_launcher = max_restarts > 0 || !hosts.empty();
+    if (!Job::is_launched() && (ranks > 1 || needs_launcher))
       return Launcher{arguments, ranks, hosts, max_restarts}.run();
-    if (asks_launcher)
+    if (needs_launcher)
       log::warn("--max-restarts and --hosts have no effect under mpirun or srun; start the job again to continue it");
   }
   if (!group.is_leader()) {
@@ -71,9 +72,9 @@ int TrainCommand::run(const Registry& registry, const Group& group) const {
     const bool continues = from.empty() && is_run_folder(expand_home(recipe));
     options.folder = continues ? expand_home(recipe) : default_run_folder(loaded, options.from);
   }
-  print_and_go_on(options.folder.string() + '\n');
+  print_deferring_errors(options.folder.string() + '\n');
   const Outcome outcome = train(loaded, registry, options);
-  print_and_go_on(outcome.summary + '\n');
+  print_deferring_errors(fit_to_stdout(outcome.summary) + '\n');
   if (outcome.ending == Outcome::Ending::kStopped || outcome.ending == Outcome::Ending::kSignalled) {
     log::info("to continue: stoker train {}", shell_quote(options.folder));
   }

@@ -19,8 +19,8 @@ std::span<char> bytes_of(T* data, size_t count) {
   return {reinterpret_cast<char*>(data), count * sizeof(T)};
 }
 
-/// Messages to and from other ranks that are under way together. Knowing each one's peer is what lets a
-/// timeout name the rank that hangs.
+/// A batch of non-blocking sends and receives that are in flight together. It records the peer of each, so that a
+/// timeout can name the rank that hangs.
 class Exchange {
  public:
   explicit Exchange(int tag) : tag_(tag) {}
@@ -28,12 +28,14 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
-  /// Peers are ranks of the job. The memory must stay until the exchange is done.
+  /// Starts a send or a receive. `peer` is a rank of the job. The memory must stay valid until the exchange is done.
   void send(int peer, std::span<const char> bytes);
   void receive(int peer, std::span<char> bytes);
 
+  /// Makes progress without blocking, and returns whether all messages are done.
   bool poll();
-  /// Throws if another rank reports a failure, or one stays silent for the job's timeout.
+  /// Blocks until all messages are done. It throws if another rank reports a failure, or if a peer does not answer
+  /// within the job's timeout.
   void wait();
 
  private:

@@ -11,24 +11,25 @@
 namespace stoker {
 namespace {
 
-class Done final : public Work {
+class CompletedWork final : public Work {
  public:
   bool poll() override { return true; }
   void wait() override {}
   int64_t scratch_bytes() const override { return 0; }
 };
 
-/// What a rank can do without the others.
-class Unlinked final : public Transport {
+/// The transport of a fake process group or a group of one. It counts bytes and allocates buffers, but sends nothing.
+class FakeTransport final : public Transport {
  public:
-  explicit Unlinked(int64_t ranks) : ranks_(ranks) {}
+  explicit FakeTransport(int64_t ranks) : ranks_(ranks) {}
 
-  std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, Wire /*wire*/) override {
+  std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, WireDtype /*wire*/) override {
     return count(tensor, traffic::of_parts);
   }
   std::unique_ptr<Work> all_gather(const at::Tensor& tensor) override { return count(tensor, traffic::of_parts); }
-  std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, Wire /*wire*/) override {
-    if (ranks_ > 1) tensor.new_empty({tensor.numel() * (ranks_ - 1) / ranks_});  // Where the others' parts arrive.
+  std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, WireDtype /*wire*/) override {
+    // A real all-reduce allocates this buffer to receive the other ranks' parts.
+    if (ranks_ > 1) tensor.new_empty({tensor.numel() * (ranks_ - 1) / ranks_});
     return count(tensor, traffic::of_all_reduce);
   }
   std::unique_ptr<Work> broadcast(const at::Tensor& tensor) override { return count(tensor, traffic::of_parts); }
@@ -36,7 +37,7 @@ class Unlinked final : public Transport {
  private:
   std::unique_ptr<Work> count(const at::Tensor& tensor, int64_t (*sent)(int64_t, int64_t)) const {
     traffic::count(sent(static_cast<int64_t>(tensor.nbytes()), ranks_));
-    return std::make_unique<Done>();
+    return std::make_unique<CompletedWork>();
   }
 
   int64_t ranks_;
@@ -47,7 +48,7 @@ class Unlinked final : public Transport {
 struct Group::Links {
   std::unique_ptr<HostTransport> host;
   std::unique_ptr<Transport> gpu;
-  std::unique_ptr<Transport> pretence;  ///< Instead of both.
+  std::unique_ptr<Transport> fake;  ///< A fake process group has this instead of `host` and `gpu`.
 };
 
 Group::Group(Place place, Host host) : place_(place), host_(host) {
@@ -56,17 +57,18 @@ Group::Group(Place place, Host host) : place_(place), host_(host) {
   links_ = std::make_shared<Links>(std::make_unique<HostTransport>(all, place.rank, HostTransport::reserve_tags()));
 }
 
-Group Group::pretend(Place place) {
+Group Group::fake(Place place) {
   Group group;
   group.place_ = place;
-  if (place.size > 1) group.links_ = std::make_shared<Links>(nullptr, nullptr, std::make_unique<Unlinked>(place.size));
+  if (place.size > 1)
+    group.links_ = std::make_shared<Links>(nullptr, nullptr, std::make_unique<FakeTransport>(place.size));
   return group;
 }
 
 Group Group::select(const std::vector<int64_t>& ranks) const {
   const auto own = std::ranges::find(ranks, rank());
   const Place place = own == ranks.end() ? Place() : Place{own - ranks.begin(), std::ssize(ranks)};
-  if (!links_ || links_->pretence) return pretend(place);
+  if (!links_ || links_->fake) return fake(place);
 
   Group group;
   group.place_ = place;
@@ -86,13 +88,13 @@ void Group::connect(at::Device device) const {
   if (links_ && links_->host && !device.is_cpu() && !links_->gpu) links_->gpu = make_nccl_transport(*this, device);
 }
 
-std::unique_ptr<Work> Group::reduce_scatter(const at::Tensor& tensor, Wire wire) const {
+std::unique_ptr<Work> Group::reduce_scatter(const at::Tensor& tensor, WireDtype wire) const {
   return transport(tensor).reduce_scatter(tensor, wire);
 }
 
 std::unique_ptr<Work> Group::all_gather(const at::Tensor& tensor) const { return transport(tensor).all_gather(tensor); }
 
-std::unique_ptr<Work> Group::all_reduce(const at::Tensor& tensor, Wire wire) const {
+std::unique_ptr<Work> Group::all_reduce(const at::Tensor& tensor, WireDtype wire) const {
   return transport(tensor).all_reduce(tensor, wire);
 }
 
@@ -100,7 +102,7 @@ std::unique_ptr<Work> Group::broadcast(const at::Tensor& tensor) const { return 
 
 std::vector<Json> Group::gather(const Json& value) const {
   std::vector<Json> values;
-  if (!links_ || links_->pretence) {
+  if (!links_ || links_->fake) {
     values.assign(static_cast<size_t>(size()), value);
     return values;
   }
@@ -116,13 +118,13 @@ std::vector<std::string> Group::concatenate(const std::vector<std::string>& own)
 }
 
 Transport& Group::transport(const at::Tensor& tensor) const {
-  static Unlinked alone(1);
+  static FakeTransport alone(1);
   if (tensor.dim() != 1 || !tensor.is_contiguous()) {
     throw Error("a collective needs a flat, contiguous tensor; got {} with strides {}", tensor.sizes().vec(),
                 tensor.strides().vec());
   }
   if (!links_) return alone;
-  if (links_->pretence) return *links_->pretence;
+  if (links_->fake) return *links_->fake;
   if (tensor.is_cpu()) return *links_->host;
   if (!links_->gpu) throw Error("a collective on {} needs Group::connect first", tensor.device().str());
   return *links_->gpu;

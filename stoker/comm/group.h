@@ -11,66 +11,71 @@ namespace stoker {
 
 class HostTransport;
 
-/// Ranks that work together. One process is a group of one, whose collectives do nothing, so callers need not
-/// tell the cases apart. Every rank must start a group's collectives in the same order. Copies are the same group.
+/// A process group: a set of ranks that run collectives together. A single process is a group of one, whose collectives
+/// do nothing, so callers need no special case. Every rank must start a group's collectives in the same order. A copy
+/// of a `Group` refers to the same group.
 class Group {
  public:
-  /// Where a rank stands among some ranks.
+  /// A rank's index within a set of ranks, and the size of that set.
   struct Place {
     int64_t rank = 0;
     int64_t size = 1;
   };
 
+  /// The machine that a rank runs on.
   struct Host {
-    int64_t id = 0;  ///< The same for all ranks that share it.
-    Place place;     ///< Among those.
+    int64_t id = 0;  ///< The id is the same for all ranks on one machine.
+    Place place;     ///< This rank's place among the ranks on its machine.
   };
 
-  /// This process alone.
+  /// Creates a group of this process alone.
   Group() = default;
-  /// All ranks of the job. See `Job`.
+  /// Creates the group of all ranks of the job. See `Job`.
   Group(Place place, Host host);
-  /// For rehearsals: its collectives take the memory that real ones would and count their bytes, but move nothing.
-  static Group pretend(Place place);
+  /// Returns a fake process group for dry runs. Its collectives allocate the memory that real ones would and count
+  /// their bytes, but send nothing.
+  static Group fake(Place place);
 
   int64_t rank() const { return place_.rank; }
   int64_t size() const { return place_.size; }
-  /// Rank 0, which speaks and writes for all.
+  /// Whether this is rank 0, which logs and writes files for the whole group.
   bool is_leader() const { return rank() == 0; }
   const Host& host() const { return host_; }
 
-  /// These ranks of the group, in this order; for any other, itself alone. The new group's collectives are independent
-  /// of this one's. Nothing is sent, but all ranks of the job must make equally many.
+  /// Returns the subgroup of `ranks`, in that order. A caller that is not in `ranks` gets a group of itself alone. The
+  /// new group's collectives are independent of this one's. Nothing is sent, but all ranks of the job must call this
+  /// equally often.
   Group select(const std::vector<int64_t>& ranks) const;
-  /// `select` of all.
+  /// Returns a new group of the same ranks, as `select` of all of them does.
   Group duplicate() const;
-  /// Sets up the link between GPUs. Collective, and needed before a collective on `device`.
+  /// Sets up NCCL between the ranks' GPUs. All ranks must call it before the first collective on `device`.
   void connect(at::Device device) const;
 
-  /// See `Transport`.
-  std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, Wire wire = Wire::kExact) const;
+  /// These start an in-place collective on a flat, contiguous tensor. `Transport` describes each of them.
+  std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, WireDtype wire = WireDtype::kExact) const;
   std::unique_ptr<Work> all_gather(const at::Tensor& tensor) const;
-  std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, Wire wire = Wire::kExact) const;
+  std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, WireDtype wire = WireDtype::kExact) const;
   std::unique_ptr<Work> broadcast(const at::Tensor& tensor) const;
 
-  /// Every rank's value, in rank order. Blocks. Numbers arrive exactly, NaN too.
+  /// All-gathers a JSON value, and returns every rank's value in rank order. It blocks. Numbers arrive exactly, even
+  /// NaN.
   std::vector<Json> gather(const Json& value) const;
-  /// All ranks' lists as one. Blocks.
+  /// Returns the lists of all ranks, concatenated in rank order. It blocks.
   std::vector<std::string> concatenate(const std::vector<std::string>& own) const;
-  /// The leader's value. Blocks.
+  /// Broadcasts rank 0's value and returns it on every rank. It blocks.
   Json share(const Json& value) const { return gather(is_leader() ? value : Json()).front(); }
 
  private:
-  friend class Post;
+  friend class PointToPoint;
   struct Links;
 
   Transport& transport(const at::Tensor& tensor) const;
-  /// For a group of several real ranks.
+  /// Returns the transport for CPU tensors. It throws unless the group has several real ranks.
   HostTransport& host_link() const;
 
   Place place_;
   Host host_;
-  std::shared_ptr<Links> links_;  // Null if there is nobody to talk to.
+  std::shared_ptr<Links> links_;  // This is null in a group of one.
 };
 
 }  // namespace stoker

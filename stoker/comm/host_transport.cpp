@@ -10,16 +10,16 @@
 
 namespace stoker {
 
-/// A list of stages. Each runs once the messages that the one before it started are through.
+/// A collective as a list of stages. Each stage runs when the messages of the previous one have completed.
 class HostTransport::Collective final : public Work {
  public:
-  Collective(HostTransport& transport, const at::Tensor& tensor, Wire wire)
+  Collective(HostTransport& transport, const at::Tensor& tensor, WireDtype wire)
       : exchange_(transport.next_tag()),
         members_(transport.members_),
         rank_(transport.rank_),
         size_(static_cast<int>(members_.size())),
         tensor_(tensor.detach()),
-        travelling_(wire == Wire::kBf16 ? tensor_.to(at::kBFloat16) : tensor_) {}
+        wire_tensor_(wire == WireDtype::kBf16 ? tensor_.to(at::kBFloat16) : tensor_) {}
 
   void start(std::initializer_list<Stage> stages) {
     stages_ = stages;
@@ -41,51 +41,51 @@ class HostTransport::Collective final : public Work {
   }
 
   int64_t scratch_bytes() const override {
-    return static_cast<int64_t>((inbox_.defined() ? inbox_.nbytes() : 0) +
-                                (is_compressed() ? travelling_.nbytes() : 0));
+    return static_cast<int64_t>((receive_buffer_.defined() ? receive_buffer_.nbytes() : 0) +
+                                (is_compressed() ? wire_tensor_.nbytes() : 0));
   }
 
-  void scatter_parts() {
-    inbox_ = at::empty({size_ - 1, part(tensor_, rank_).numel()}, travelling_.options());
+  void exchange_parts() {
+    receive_buffer_ = at::empty({size_ - 1, part(tensor_, rank_).numel()}, wire_tensor_.options());
     for_each_peer([&](int peer) {
-      receive(peer, inbox_[peer < rank_ ? peer : peer - 1]);
-      send(peer, part(travelling_, peer));
+      receive(peer, receive_buffer_[peer < rank_ ? peer : peer - 1]);
+      send(peer, part(wire_tensor_, peer));
     });
   }
 
   void add_parts() {
     const at::Tensor own = part(tensor_, rank_);
-    for (int i = 0; i < size_ - 1; ++i) own.add_(inbox_[i]);
-    inbox_.reset();
+    for (int i = 0; i < size_ - 1; ++i) own.add_(receive_buffer_[i]);
+    receive_buffer_.reset();
   }
 
   void gather_parts() {
-    if (is_compressed()) part(travelling_, rank_).copy_(part(tensor_, rank_));
+    if (is_compressed()) part(wire_tensor_, rank_).copy_(part(tensor_, rank_));
     for_each_peer([&](int peer) {
-      receive(peer, part(travelling_, peer));
-      send(peer, part(travelling_, rank_));
+      receive(peer, part(wire_tensor_, peer));
+      send(peer, part(wire_tensor_, rank_));
     });
   }
 
-  /// The owner's part is rounded too, so that all ranks hold the same.
+  /// Copies the bf16 result back. This rank's own part is rounded too, so that all ranks hold the same values.
   void decompress() {
-    if (is_compressed()) tensor_.copy_(travelling_);
+    if (is_compressed()) tensor_.copy_(wire_tensor_);
   }
 
-  void swap_wholes() {
-    inbox_ = travelling_.repeat({size_, 1});
+  void exchange_full_tensors() {
+    receive_buffer_ = wire_tensor_.repeat({size_, 1});
     for_each_peer([&](int peer) {
-      receive(peer, inbox_[peer]);
-      send(peer, travelling_);
+      receive(peer, receive_buffer_[peer]);
+      send(peer, wire_tensor_);
     });
   }
 
-  void add_wholes() {
-    tensor_.copy_(inbox_[0]);
-    for (int i = 1; i < size_; ++i) tensor_.add_(inbox_[i]);
+  void add_full_tensors() {
+    tensor_.copy_(receive_buffer_[0]);
+    for (int i = 1; i < size_; ++i) tensor_.add_(receive_buffer_[i]);
   }
 
-  void deal_parts() {
+  void scatter_from_root() {
     if (rank_ == 0) {
       for_each_peer([&](int peer) { send(peer, part(tensor_, peer)); });
     } else {
@@ -101,7 +101,7 @@ class HostTransport::Collective final : public Work {
     exchange_.receive(members_[static_cast<size_t>(peer)], bytes_of(tensor));
   }
 
-  bool is_compressed() const { return !travelling_.is_same(tensor_); }
+  bool is_compressed() const { return !wire_tensor_.is_same(tensor_); }
   at::Tensor part(const at::Tensor& whole, int rank) const {
     return slice(whole, Range{0, whole.numel()}.part(rank, size_));
   }
@@ -117,38 +117,39 @@ class HostTransport::Collective final : public Work {
   int rank_;
   int size_;
   at::Tensor tensor_;
-  at::Tensor travelling_;
-  at::Tensor inbox_;
+  at::Tensor wire_tensor_;
+  at::Tensor receive_buffer_;
   std::deque<Stage> stages_;
 };
 
 int HostTransport::reserve_tags() {
-  // The first is the whole job's, and lasts. The others are taken again, by engines that come much later.
+  // The first range belongs to the world group and is permanent. The others are reused in rotation, by engines that are
+  // created much later.
   static int count = -1;
-  return kTagsEach * (++count == 0 ? 1 : 2 + count % (kMostTransports - 1));
+  return kTagsPerTransport * (++count == 0 ? 1 : 2 + count % (kMaxTransports - 1));
 }
 
 HostTransport::HostTransport(const std::vector<int64_t>& members, int64_t rank, int first_tag)
     : members_(members.begin(), members.end()), rank_(static_cast<int>(rank)), first_tag_(first_tag) {}
 
-std::unique_ptr<Work> HostTransport::reduce_scatter(const at::Tensor& tensor, Wire wire) {
-  return start(tensor, wire, {&Collective::scatter_parts, &Collective::add_parts});
+std::unique_ptr<Work> HostTransport::reduce_scatter(const at::Tensor& tensor, WireDtype wire) {
+  return start(tensor, wire, {&Collective::exchange_parts, &Collective::add_parts});
 }
 
 std::unique_ptr<Work> HostTransport::all_gather(const at::Tensor& tensor) {
-  return start(tensor, Wire::kExact, {&Collective::gather_parts});
+  return start(tensor, WireDtype::kExact, {&Collective::gather_parts});
 }
 
-std::unique_ptr<Work> HostTransport::all_reduce(const at::Tensor& tensor, Wire wire) {
+std::unique_ptr<Work> HostTransport::all_reduce(const at::Tensor& tensor, WireDtype wire) {
   if (tensor.nbytes() <= traffic::kSmallBytes)
-    return start(tensor, wire, {&Collective::swap_wholes, &Collective::add_wholes});
+    return start(tensor, wire, {&Collective::exchange_full_tensors, &Collective::add_full_tensors});
   return start(
       tensor, wire,
-      {&Collective::scatter_parts, &Collective::add_parts, &Collective::gather_parts, &Collective::decompress});
+      {&Collective::exchange_parts, &Collective::add_parts, &Collective::gather_parts, &Collective::decompress});
 }
 
 std::unique_ptr<Work> HostTransport::broadcast(const at::Tensor& tensor) {
-  return start(tensor, Wire::kExact, {&Collective::deal_parts, &Collective::gather_parts});
+  return start(tensor, WireDtype::kExact, {&Collective::scatter_from_root, &Collective::gather_parts});
 }
 
 std::vector<std::vector<uint8_t>> HostTransport::gather(const std::vector<uint8_t>& bytes) {
@@ -172,14 +173,15 @@ std::vector<std::vector<uint8_t>> HostTransport::gather(const std::vector<uint8_
   return all;
 }
 
-std::unique_ptr<Work> HostTransport::start(const at::Tensor& tensor, Wire wire, std::initializer_list<Stage> stages) {
+std::unique_ptr<Work> HostTransport::start(const at::Tensor& tensor, WireDtype wire,
+                                           std::initializer_list<Stage> stages) {
   auto collective = std::make_unique<Collective>(*this, tensor, wire);
   collective->start(stages);
   return collective;
 }
 
 int HostTransport::next_tag() {
-  started_ = (started_ + 1) % kTagsEach;
+  started_ = (started_ + 1) % kTagsPerTransport;
   return first_tag_ + started_;
 }
 

@@ -24,31 +24,31 @@
 namespace stoker {
 namespace {
 
-constexpr size_t kLongestMessage = Messenger::kMostReportBytes - 100;
+constexpr size_t kMaxFailureMessageBytes = Messenger::kMaxReportBytes - 100;
 
-std::atomic<double> timeout = 3600;  // For starting up.
+std::atomic<double> job_timeout_seconds = 3600;  // This applies during start-up, until `set_timeout` is called.
 
 constexpr auto kMpirunRanks = "OMPI_COMM_WORLD_SIZE";
 constexpr auto kSlurmTasks = "SLURM_STEP_NUM_TASKS";
 
-int64_t number_in(const char* variable) {
+int64_t integer_variable(const char* variable) {
   return static_cast<int64_t>(parse_number(environment_variable(variable)).value_or(0));
 }
 
-/// The tasks of the Slurm step that this process belongs to. A shell from `srun --pty` has a step's variables too, but
+/// Returns the number of tasks in this process's Slurm step. A shell from `srun --pty` has a step's variables too, but
 /// only one task runs the commands that are typed into it.
-int64_t slurm_tasks() { return environment_variable("SLURM_PTY_PORT").empty() ? number_in(kSlurmTasks) : 0; }
+int64_t slurm_tasks() { return environment_variable("SLURM_PTY_PORT").empty() ? integer_variable(kSlurmTasks) : 0; }
 
-/// The ranks that MPI can join. Those of `srun` find each other only through PMIx.
+/// Returns the number of ranks that MPI can connect. Tasks of `srun` find each other only through PMIx.
 int64_t mpi_ranks() {
-  if (const int64_t ranks = number_in(kMpirunRanks); ranks > 0) return ranks;
+  if (const int64_t ranks = integer_variable(kMpirunRanks); ranks > 0) return ranks;
   return environment_variable("PMIX_RANK").empty() ? 0 : slurm_tasks();
 }
 
 /// Without PMIx, every task would do the whole job in the same folder.
 void allow_only_first_slurm_task() {
-  if (slurm_tasks() <= 1 || number_in(kMpirunRanks) > 0) return;
-  if (number_in("SLURM_PROCID") > 0)
+  if (slurm_tasks() <= 1 || integer_variable(kMpirunRanks) > 0) return;
+  if (integer_variable("SLURM_PROCID") > 0)
     throw InputError("the {} tasks of this Slurm step cannot reach each other; use srun --mpi=pmix", slurm_tasks());
   log::info("this Slurm step has {} tasks but was not started with srun --mpi=pmix, so this task works alone",
             slurm_tasks());
@@ -65,7 +65,7 @@ std::vector<std::string> Job::standalone_environment() {
 std::string Job::library() { return split(mpi().version(), ',').front(); }
 
 std::string Job::launcher() {
-  // An installed package may lie far from where it was built.
+  // An installed package may be in a different place from where it was built.
   const fs::path prefix = fs::path(mpi().library_file()).lexically_normal().parent_path().parent_path();
   for (const fs::path& path : {prefix / "bin" / "mpirun", fs::path(STOKER_MPIRUN)}) {
     if (path.is_absolute() && ::access(path.c_str(), X_OK) == 0) return path;
@@ -96,33 +96,36 @@ Job::~Job() {
 
 void Job::report(const Failure& failure) const {
   if (world_.is_leader()) return;
-  std::vector<uint8_t> report = Json::to_cbor({failure.status, failure.message.substr(0, kLongestMessage)});
-  // The leader reads it when it next waits for us. If it is stuck itself, the lowest rank runs out of patience first.
-  // A restart after a shortage of memory depends on the leader's note of it, so that report waits out any busy spell.
-  const double patience =
-      (failure.status == kPassingShortage ? timeout_seconds() : 3) + 0.5 * static_cast<double>(world_.rank());
+  std::vector<uint8_t> report = Json::to_cbor({failure.status, failure.message.substr(0, kMaxFailureMessageBytes)});
+  // The leader reads the report when it next waits for this rank. If the leader is stuck too, the lowest rank times out
+  // first and prints the error. A restart after running out of memory depends on the leader recording the failure, so
+  // that report waits for the full timeout in case the leader is busy.
+  const double wait_seconds =
+      (failure.status == kRetryableOutOfMemory ? timeout_seconds() : 3) + 0.5 * static_cast<double>(world_.rank());
   try {
     Messenger::Request request = messenger().send_report(bytes_of(report.data(), report.size()));
-    for (const Stopwatch waited; waited.seconds() < patience; std::this_thread::sleep_for(std::chrono::milliseconds(1)))
+    for (const Stopwatch waited; waited.seconds() < wait_seconds;
+         std::this_thread::sleep_for(std::chrono::milliseconds(1)))
       messenger().is_done(request);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the leader is out of reach, so this rank speaks.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the leader is out of reach, so this rank prints it.
   }
   log::set_muted(false);
 }
 
 void Job::abort(int status) {
   std::fflush(nullptr);
-  ::dup2(::open("/dev/null", O_WRONLY), STDERR_FILENO);  // We have said why; MPI's own account would bury it.
+  // The cause has been printed, and MPI's own message would bury it.
+  ::dup2(::open("/dev/null", O_WRONLY), STDERR_FILENO);
   messenger().abort(status);
   std::_Exit(status);
 }
 
-double Job::timeout_seconds() { return timeout; }
+double Job::timeout_seconds() { return job_timeout_seconds; }
 
-void Job::set_timeout(double seconds) { timeout = seconds; }
+void Job::set_timeout(double seconds) { job_timeout_seconds = seconds; }
 
 void Job::throw_reported_failure() {
-  std::array<char, Messenger::kMostReportBytes> bytes{};
+  std::array<char, Messenger::kMaxReportBytes> bytes{};
   const std::optional<int> rank = messenger().receive_report(bytes);
   if (!rank) return;
   const Json report = Json::from_cbor(bytes, /*strict=*/false);

@@ -11,11 +11,11 @@ namespace stoker {
 /// An error that was caught on some rank.
 struct Failure {
   int64_t rank = 0;
-  int status = 1;  ///< What to exit with.
+  int status = 1;  ///< The exit status for the job.
   std::string message;
 };
 
-/// Thrown on the leader, from a collective, when another rank has reported a failure.
+/// Thrown on the leader (rank 0), from a collective, when another rank has reported a failure.
 class ReportedFailure : public Error {
  public:
   explicit ReportedFailure(const Failure& failure)
@@ -28,39 +28,40 @@ class ReportedFailure : public Error {
   int status_;
 };
 
-/// This process's part in the ranks that Stoker, `mpirun` or `srun` started. Without those it is a job of one.
-/// A process makes at most one. Only the leader's log is shown while it lives.
+/// This process's membership in a job: the ranks that Stoker, `mpirun` or `srun` started together. Without a launcher,
+/// the job has one rank. A process creates at most one `Job`. While that exists, only the leader's log is shown.
 class Job {
  public:
   /// Whether a launcher started this process as one of several.
   static bool is_launched();
 
-  /// Variables for a child process, each as NAME=value, that keep it from taking itself for one of those.
+  /// Returns NAME=value pairs for a child's environment, which stop the child from treating itself as a launched rank.
   static std::vector<std::string> standalone_environment();
-  /// The MPI library's name and version.
+  /// Returns the MPI library's name and version.
   static std::string library();
-  /// The `mpirun` that belongs to it, whatever else is on the PATH.
+  /// Returns the `mpirun` that belongs to the MPI library, even if another one is on the PATH.
   static std::string launcher();
 
-  /// Divides this host's cores among its ranks; see `available_cores`.
+  /// Joins the other ranks, and divides this host's cores among its ranks; see `available_cores`.
   Job();
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
-  /// Waits for the other ranks.
+  /// Waits for the other ranks to finish.
   ~Job();
 
   const Group& world() const { return world_; }
 
-  /// Lets exactly one rank speak, even if several fail. This returns on the leader. Any other rank hands the
-  /// failure to the leader and waits to be ended; it returns only if that does not happen.
+  /// Reports a failure so that exactly one rank prints it, even if several fail. On the leader, this returns at once.
+  /// Any other rank sends the failure to the leader and waits to be terminated; it returns only if that does not
+  /// happen.
   void report(const Failure& failure) const;
-  /// Ends every rank at once.
+  /// Terminates every rank at once.
   [[noreturn]] static void abort(int status);
 
-  /// How long a rank waits for another before it gives up.
+  /// Returns how long a rank waits for another before it gives up.
   static double timeout_seconds();
   static void set_timeout(double seconds);
-  /// For code that waits on other ranks.
+  /// Throws `ReportedFailure` if another rank has reported a failure. Code that waits for other ranks polls this.
   static void throw_reported_failure();
 
  private:

@@ -25,19 +25,20 @@ Mesh::Mesh(const Group& ranks, MeshShape shape) : world(ranks), data(ranks) {
   pipeline = line(shape.tensor * shape.data, shape.pipeline);
 }
 
-Mesh Mesh::pretend(MeshShape shape, int64_t pipeline_rank) {
+Mesh Mesh::fake(MeshShape shape, int64_t pipeline_rank) {
   Mesh mesh;
-  mesh.world = Group::pretend({pipeline_rank * shape.data * shape.tensor, shape.ranks()});
-  mesh.data = Group::pretend({0, shape.data});
-  mesh.pipeline = Group::pretend({pipeline_rank, shape.pipeline});
-  mesh.tensor = Group::pretend({0, shape.tensor});
+  mesh.world = Group::fake({pipeline_rank * shape.data * shape.tensor, shape.ranks()});
+  mesh.data = Group::fake({0, shape.data});
+  mesh.pipeline = Group::fake({pipeline_rank, shape.pipeline});
+  mesh.tensor = Group::fake({0, shape.tensor});
   return mesh;
 }
 
 std::vector<int64_t> order_by_host(const std::vector<int64_t>& hosts) {
   std::vector<int64_t> order = Range{0, std::ssize(hosts)}.numbers();
   std::ranges::stable_sort(order, {}, [&](int64_t rank) {
-    return std::ranges::find(hosts, hosts[static_cast<size_t>(rank)]);  // So that the leader stays first.
+    // Hosts are ordered by their first rank, so that the leader stays first.
+    return std::ranges::find(hosts, hosts[static_cast<size_t>(rank)]);
   });
   return order;
 }

@@ -6,6 +6,7 @@
 
 namespace stoker {
 
+/// The number of ranks along each dimension of a `Mesh`.
 struct MeshShape {
   int64_t data = 1;
   int64_t pipeline = 1;
@@ -14,25 +15,25 @@ struct MeshShape {
   int64_t ranks() const { return data * pipeline * tensor; }
 };
 
-/// The ranks of a job as a grid. Each of the three groups has this rank, and those that differ from it in that
-/// coordinate alone.
+/// The ranks of a job, arranged as a grid of data, pipeline and tensor parallelism. Each of those three groups holds
+/// this rank and the ranks that differ from it only in that coordinate.
 struct Mesh {
   Group world;
-  Group data;      ///< They hold the same part of the model, and take different samples.
-  Group pipeline;  ///< They hold different blocks.
-  Group tensor;    ///< They hold different parts of the same layers, and take the same samples.
+  Group data;      ///< These ranks hold the same part of the model, and process different samples.
+  Group pipeline;  ///< These ranks hold different blocks of the model.
+  Group tensor;    ///< These ranks hold different shards of the same layers, and process the same samples.
 
   Mesh() = default;
-  /// Collective. `shape` must have as many ranks as `ranks`.
+  /// Builds the groups. All ranks must call it together, and `shape.ranks()` must equal `ranks.size()`.
   Mesh(const Group& ranks, MeshShape shape);
-  /// See `Group::pretend`. The rank is the first of its data and tensor groups.
-  static Mesh pretend(MeshShape shape, int64_t pipeline_rank = 0);
+  /// Returns a mesh of fake process groups; see `Group::fake`. This process is rank 0 of its data and tensor groups.
+  static Mesh fake(MeshShape shape, int64_t pipeline_rank = 0);
 
   MeshShape shape() const { return {data.size(), pipeline.size(), tensor.size()}; }
 };
 
-/// The ranks in the order in which they fill a mesh, given each one's host. The tensor coordinate runs fastest and the
-/// pipeline's slowest, so those that talk most share a host if they can.
+/// Returns the ranks in the order in which they fill a mesh, given each rank's host id. The tensor coordinate varies
+/// fastest and the pipeline coordinate slowest, so the ranks that communicate most share a host if they can.
 std::vector<int64_t> order_by_host(const std::vector<int64_t>& hosts);
 
 }  // namespace stoker

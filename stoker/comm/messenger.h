@@ -8,50 +8,55 @@
 
 namespace stoker {
 
-/// Carries tagged messages between the ranks of a job. Messages with the same two ranks and tag arrive in order. One
-/// thread uses it at a time, and a failure throws.
+/// Sends and receives tagged messages between the ranks of a job. Messages with the same sender, receiver and tag
+/// arrive in order. Only one thread may use it at a time. A failure throws.
 ///
 /// Ranks that Stoker starts on one machine use shared memory, and those of `mpirun` or `srun` use MPI.
 class Messenger {
  public:
-  /// The most that a failure report may hold. That is short enough for MPI to send it without the receiver's help.
-  static constexpr size_t kMostReportBytes = 3200;
+  /// The maximum size of a failure report. It is small enough for MPI to send eagerly, before the receiver asks for it.
+  static constexpr size_t kMaxReportBytes = 3200;
 
+  /// This process's rank in the job and on its host. `first_on_host` is the job rank of the host's first process.
   struct Membership {
     int rank;
     int size;
     int rank_on_host;
     int size_on_host;
     int first_on_host;
-    int64_t ranks_on_our_cores;  ///< All of the host's, unless the launcher has bound each to its own.
+    /// The number of ranks that share this rank's cores: all on the host, unless the launcher has bound each to its
+    /// own.
+    int64_t ranks_on_our_cores;
   };
 
-  /// The handle of a message that is under way.
+  /// The handle of a message that is in flight.
   struct alignas(void*) Request : std::array<std::byte, sizeof(void*)> {};
 
   virtual ~Messenger() = default;
 
-  /// Joins the other ranks.
+  /// Connects to the other ranks.
   virtual Membership start() = 0;
-  /// Returns when all ranks have called it.
+  /// Shuts down, and returns when all ranks have called it.
   virtual void finish() noexcept = 0;
   /// Ends the whole job with an exit status.
   virtual void abort(int status) noexcept = 0;
 
-  /// A message has at most 2 GB. Its memory must stay until the request is done or cancelled.
+  /// Starts a non-blocking send or receive of at most 2 GB. The memory must stay valid until the request is done or
+  /// cancelled.
   virtual Request send(int peer, int tag, std::span<const char> bytes) = 0;
   virtual Request receive(int peer, int tag, std::span<char> bytes) = 0;
-  /// Unless the request is done, this moves all messages on. It may be asked again about a request that is done.
+  /// Returns whether the request is done, and makes progress on all messages if it is not. It may be called again for a
+  /// request that is already done.
   virtual bool is_done(Request& request) = 0;
   virtual void cancel(Request request) noexcept = 0;
 
   /// Sends rank 0 a report of why this rank has failed, ahead of any other messages.
   virtual Request send_report(std::span<const char> bytes) = 0;
-  /// Takes a report if one is waiting, and returns the rank that sent it.
+  /// Receives a failure report if one is waiting, and returns the rank that sent it.
   virtual std::optional<int> receive_report(std::span<char> bytes) = 0;
 };
 
-/// The messenger of this process, which must be one of several ranks.
+/// Returns this process's messenger. The process must be one of several ranks.
 Messenger& messenger();
 
 }  // namespace stoker

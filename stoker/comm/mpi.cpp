@@ -7,8 +7,8 @@
 namespace stoker {
 namespace {
 
-Mpi* load() {
-  // UCX, which Open MPI links, would take SIGHUP for a request to print debugging output.
+Mpi* load_mpi_plugin() {
+  // UCX, which Open MPI links, would treat SIGHUP as a request to print debugging output.
   ::setenv("UCX_DEBUG_SIGNO", "0", /*replace=*/0);
   // Open MPI's own plug-ins look for its symbols among the global ones.
   return reinterpret_cast<decltype(&stoker_mpi)>(load_plugin("libstoker_mpi.so", "stoker_mpi", /*is_global=*/true))();
@@ -17,7 +17,7 @@ Mpi* load() {
 }  // namespace
 
 Mpi& mpi() {
-  static Mpi* const kLoaded = load();
+  static Mpi* const kLoaded = load_mpi_plugin();
   return *kLoaded;
 }
 

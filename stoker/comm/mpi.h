@@ -6,17 +6,17 @@
 
 namespace stoker {
 
-/// Messages over MPI, for ranks that `mpirun` or `srun` started.
+/// A `Messenger` that uses MPI, for ranks that `mpirun` or `srun` started.
 ///
-/// It lives in a plug-in, because merely loading Open MPI's network libraries takes up to half a second and rewrites
-/// the C library's `mmap`. A job on one machine is spared both.
+/// It is implemented in a plug-in, because merely loading Open MPI's network libraries takes up to half a second and
+/// patches the C library's `mmap`. A job on one machine avoids both.
 class Mpi : public Messenger {
  public:
   virtual std::string version() const = 0;
   virtual std::string library_file() const = 0;
 };
 
-/// Loads the plug-in on first use.
+/// Returns the MPI messenger, and loads its plug-in on first use.
 Mpi& mpi();
 
 }  // namespace stoker

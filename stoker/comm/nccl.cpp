@@ -67,7 +67,7 @@ class Watchdog {
     while (!std::condition_variable_any().wait_for(lock, stop, std::chrono::seconds(1),
                                                    [&] { return stop.stop_requested(); })) {
       forget_finished();
-      // A little later than the ranks that wait on the host, which can say who is missing.
+      // Wait a little longer than the ranks that wait on the host, because their error names the missing rank.
       if (pending_.empty() || pending_.front().second.seconds() < Job::timeout_seconds() + 10) continue;
       log::set_muted(false);
       log::info("error on rank {}: a collective on the GPU has not ended in {}; another rank hangs", rank_,
@@ -85,19 +85,19 @@ class Watchdog {
 /// Holds its tensors until the caller's stream has waited, so that their memory is not reused too early.
 class StreamWork final : public Work {
  public:
-  StreamWork(Event done, at::Tensor tensor, at::Tensor travelling)
-      : done_(std::move(done)), tensor_(std::move(tensor)), travelling_(std::move(travelling)) {}
+  StreamWork(Event done, at::Tensor tensor, at::Tensor wire_tensor)
+      : done_(std::move(done)), tensor_(std::move(tensor)), wire_tensor_(std::move(wire_tensor)) {}
 
   bool poll() override { return done_->query(); }
   void wait() override { done_->block(c10::cuda::getCurrentCUDAStream(tensor_.device().index())); }
   int64_t scratch_bytes() const override {
-    return travelling_.is_same(tensor_) ? 0 : static_cast<int64_t>(travelling_.nbytes());
+    return wire_tensor_.is_same(tensor_) ? 0 : static_cast<int64_t>(wire_tensor_.nbytes());
   }
 
  private:
   Event done_;
   at::Tensor tensor_;
-  at::Tensor travelling_;
+  at::Tensor wire_tensor_;
 };
 
 class NcclTransport final : public Transport {
@@ -122,7 +122,7 @@ class NcclTransport final : public Transport {
     std::uncaught_exceptions() > 0 ? ncclCommAbort(communicator_) : ncclCommDestroy(communicator_);
   }
 
-  std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, Wire wire) override {
+  std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, WireDtype wire) override {
     return enqueue(tensor, wire, [&](const at::Tensor& data) {
       const at::Tensor own = owned(data);
       return ncclReduceScatter(data.data_ptr(), own.data_ptr(), own.numel(), type_of(data), ncclSum, communicator_,
@@ -131,13 +131,13 @@ class NcclTransport final : public Transport {
   }
 
   std::unique_ptr<Work> all_gather(const at::Tensor& tensor) override {
-    return enqueue(tensor, Wire::kExact, [&](const at::Tensor& data) {
+    return enqueue(tensor, WireDtype::kExact, [&](const at::Tensor& data) {
       const at::Tensor own = owned(data);
       return ncclAllGather(own.data_ptr(), data.data_ptr(), own.nbytes(), ncclChar, communicator_, stream_);
     });
   }
 
-  std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, Wire wire) override {
+  std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, WireDtype wire) override {
     return enqueue(tensor, wire, [&](const at::Tensor& data) {
       return ncclAllReduce(data.data_ptr(), data.data_ptr(), data.numel(), type_of(data), ncclSum, communicator_,
                            stream_);
@@ -145,7 +145,7 @@ class NcclTransport final : public Transport {
   }
 
   std::unique_ptr<Work> broadcast(const at::Tensor& tensor) override {
-    return enqueue(tensor, Wire::kExact, [&](const at::Tensor& data) {
+    return enqueue(tensor, WireDtype::kExact, [&](const at::Tensor& data) {
       return ncclBroadcast(data.data_ptr(), data.data_ptr(), data.nbytes(), ncclChar, 0, communicator_, stream_);
     });
   }
@@ -153,22 +153,22 @@ class NcclTransport final : public Transport {
  private:
   at::Tensor owned(const at::Tensor& whole) const { return slice(whole, Range{0, whole.numel()}.part(rank_, size_)); }
 
-  /// Runs `collective` on our stream, after whatever the caller's stream has been given so far.
+  /// Runs `collective` on our stream, after the work that is already queued on the caller's stream.
   template <class Collective>
-  std::unique_ptr<Work> enqueue(const at::Tensor& tracked, Wire wire, const Collective& collective) {
+  std::unique_ptr<Work> enqueue(const at::Tensor& tracked, WireDtype wire, const Collective& collective) {
     const at::Tensor tensor = tracked.detach();
-    const at::Tensor travelling = wire == Wire::kBf16 ? tensor.to(at::kBFloat16) : tensor;
+    const at::Tensor wire_tensor = wire == WireDtype::kBf16 ? tensor.to(at::kBFloat16) : tensor;
     at::cuda::CUDAEvent ready;
     ready.record(c10::cuda::getCurrentCUDAStream(stream_.device_index()));
     ready.block(stream_);
 
     const c10::cuda::CUDAStreamGuard on_stream(stream_);
-    check(collective(travelling));
-    if (!travelling.is_same(tensor)) tensor.copy_(travelling);
+    check(collective(wire_tensor));
+    if (!wire_tensor.is_same(tensor)) tensor.copy_(wire_tensor);
     const Event done = std::make_shared<at::cuda::CUDAEvent>();
     done->record(stream_);
     watchdog_.expect(done);
-    return std::make_unique<StreamWork>(done, tensor, travelling);
+    return std::make_unique<StreamWork>(done, tensor, wire_tensor);
   }
 
   int64_t rank_;

@@ -72,7 +72,7 @@ bool RingMessenger::is_done(Request& request) {
 }
 
 void RingMessenger::push(Peer& peer) {
-  for (; !peer.outgoing.empty() && !peer.is_cut_off; peer.outgoing.pop_front()) {
+  for (; !peer.outgoing.empty() && !peer.is_broken; peer.outgoing.pop_front()) {
     auto& [id, header, bytes, written] = peer.outgoing.front();
     const std::span<const char> header_bytes(reinterpret_cast<const char*>(&header), sizeof header);
     if (written < sizeof header) written += peer.to.write(header_bytes.subspan(written));
@@ -84,7 +84,7 @@ void RingMessenger::push(Peer& peer) {
 
 void RingMessenger::pull(Peer& peer) {
   const auto is_wanted = [](const Incoming& message) { return message.id != 0; };
-  while (!peer.is_cut_off && std::ranges::any_of(peer.incoming, is_wanted)) {
+  while (!peer.is_broken && std::ranges::any_of(peer.incoming, is_wanted)) {
     if (peer.arriving == nullptr && !begin_message(peer)) return;
     Incoming& message = *peer.arriving;
     const std::span<char> target = message.early.empty() ? message.bytes : message.early;
@@ -126,9 +126,9 @@ void RingMessenger::cancel(Request request) noexcept {
   const auto id = std::bit_cast<uint64_t>(request);
   if (pending_.erase(id) == 0) return;
   for (Peer& peer : peers_) {
-    peer.is_cut_off |= std::ranges::count(peer.outgoing, id, &Outgoing::id) > 0 ||
-                       std::ranges::count(peer.incoming, id, &Incoming::id) > 0;
-    if (!peer.is_cut_off) continue;
+    peer.is_broken |= std::ranges::count(peer.outgoing, id, &Outgoing::id) > 0 ||
+                      std::ranges::count(peer.incoming, id, &Incoming::id) > 0;
+    if (!peer.is_broken) continue;
     peer.outgoing.clear();
     peer.incoming.clear();
   }

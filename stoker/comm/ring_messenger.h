@@ -11,10 +11,10 @@
 
 namespace stoker {
 
-/// Messages through the rings of a `SharedMemory`. Each travels as a header and then its bytes.
+/// A `Messenger` that uses the ring buffers of a `SharedMemory`. Each message is written as a header and its bytes.
 ///
 /// A rank reads a peer's ring only while it expects a message from that peer. So a sender that is far ahead waits for
-/// room, and a message is copied to the heap only when it stands in front of one that is wanted.
+/// space, and a message is copied to the heap only when it is queued in front of one that has been requested.
 class RingMessenger final : public Messenger {
  public:
   /// `memory` must outlive the messenger.
@@ -22,7 +22,7 @@ class RingMessenger final : public Messenger {
 
   Membership start() override;
   void finish() noexcept override;
-  /// The launcher ends the other ranks when it sees this one exit.
+  /// Exits this process. The launcher terminates the other ranks when it sees that.
   void abort(int status) noexcept override { std::_Exit(status); }
 
   Request send(int peer, int tag, std::span<const char> bytes) override;
@@ -43,16 +43,16 @@ class RingMessenger final : public Messenger {
     uint64_t id;
     Header header;
     std::span<const char> bytes;
-    size_t written = 0;  ///< Of the header and the bytes together.
+    size_t written = 0;  ///< The bytes written so far, including the header.
   };
 
   /// A message that is expected, or that has begun to arrive, or both.
   struct Incoming {
     int tag;
-    uint64_t id = 0;        ///< 0 until `receive` asks for the message.
+    uint64_t id = 0;        ///< This is 0 until `receive` asks for the message.
     std::span<char> bytes;  ///< The caller's memory.
     bool has_begun = false;
-    std::vector<char> early;  ///< Holds the message instead, if it began to arrive before it was asked for.
+    std::vector<char> early;  ///< This buffers the message if it began to arrive before `receive` asked for it.
     size_t arrived = 0;
   };
 
@@ -61,18 +61,18 @@ class RingMessenger final : public Messenger {
     SharedMemory::Ring from;
     std::deque<Outgoing> outgoing;
     std::list<Incoming> incoming;
-    Incoming* arriving = nullptr;  ///< Null between messages.
+    Incoming* arriving = nullptr;  ///< The message that is being read, or null between messages.
     Header header{};
     size_t header_bytes = 0;
-    bool is_cut_off = false;  ///< A message was cancelled halfway, so the streams mean nothing any more.
+    bool is_broken = false;  ///< Whether a message was cancelled halfway, which leaves the streams unusable.
   };
 
   uint64_t new_request();
   void push(Peer& peer);
   void pull(Peer& peer);
-  /// Reads the next header, and finds the message's place. False if it has not arrived.
+  /// Reads the next header and finds where its message goes. Returns false if the header has not fully arrived.
   static bool begin_message(Peer& peer);
-  /// Hands over the messages that have both arrived and been asked for.
+  /// Completes the requests whose messages have fully arrived.
   void deliver(Peer& peer);
 
   const SharedMemory& memory_;

@@ -21,7 +21,7 @@ constexpr auto kRanksVariable = "STOKER_RANKS";
 constexpr auto kDescriptorVariable = "STOKER_SHARED_MEMORY";
 constexpr size_t kPage = 4096;
 
-[[noreturn]] void fail(int ranks) {
+[[noreturn]] void fail_to_share_memory(int ranks) {
   throw Error("cannot set up shared memory for {} ranks: {}", ranks, std::generic_category().message(errno));
 }
 
@@ -51,9 +51,9 @@ SharedMemory::SharedMemory(int ranks) : SharedMemory(ranks, ::memfd_create("stok
 
 SharedMemory::SharedMemory(int ranks, int descriptor) : ranks_(ranks), descriptor_(descriptor) {
   const size_t size = ring_offset(ranks * ranks);
-  if (descriptor < 0 || ::ftruncate(descriptor, static_cast<off_t>(size)) != 0) fail(ranks);
+  if (descriptor < 0 || ::ftruncate(descriptor, static_cast<off_t>(size)) != 0) fail_to_share_memory(ranks);
   void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  if (memory == MAP_FAILED) fail(ranks);
+  if (memory == MAP_FAILED) fail_to_share_memory(ranks);
   memory_ = static_cast<char*>(memory);
 }
 
@@ -72,8 +72,8 @@ bool SharedMemory::is_inherited() {
   return kIsInherited;
 }
 
-/// A message that fits its ring leaves while the sender goes on computing, so rings are as large as a usual message,
-/// unless there are many.
+/// A message that fits in its ring is sent without making the sender wait. So a ring is as large as a typical message,
+/// unless there are many rings.
 size_t SharedMemory::ring_bytes() const {
   constexpr size_t kAllRings = size_t{128} << 20;
   const auto rings = static_cast<size_t>(ranks_) * static_cast<size_t>(ranks_);
@@ -101,7 +101,7 @@ Messenger& shared_memory_messenger() {
   const auto number_in = [](const char* variable) { return std::stoi(environment_variable(variable)); };
   static const SharedMemory kMemory(number_in(kRanksVariable), number_in(kDescriptorVariable));
   static RingMessenger messenger(kMemory, number_in(kRankVariable));
-  // A process that this rank starts is no rank itself.
+  // A child of this rank must not treat itself as a rank.
   ::unsetenv(kDescriptorVariable);
   ::fcntl(kMemory.descriptor_, F_SETFD, FD_CLOEXEC);
   return messenger;

@@ -8,11 +8,11 @@
 
 namespace stoker {
 
-/// The memory through which the ranks on one machine talk. It has no name in any file system and needs no socket: the
-/// launcher creates it, and its children inherit the descriptor.
+/// The shared memory through which the ranks on one machine communicate. It has no name in any file system and needs no
+/// socket: the launcher creates it, and its children inherit the descriptor.
 class SharedMemory {
  public:
-  /// A stream of bytes from one rank to another.
+  /// A ring buffer that carries a stream of bytes from one rank to another.
   class Ring {
    public:
     /// Copies as many of the bytes as there is room for, and returns their number. Only the sender calls it.
@@ -22,7 +22,7 @@ class SharedMemory {
 
    private:
     friend class SharedMemory;
-    /// Totals since the start, each in its own cache line.
+    /// The total bytes written and read so far, each in its own cache line.
     struct Counters {
       alignas(64) std::atomic<size_t> written;
       alignas(64) std::atomic<size_t> read;
@@ -32,10 +32,10 @@ class SharedMemory {
     std::span<char> data_;
   };
 
-  /// Where one rank leaves its failure report.
+  /// The slot in which one rank leaves its failure report.
   struct Mailbox {
     std::atomic<size_t> size;
-    std::array<char, Messenger::kMostReportBytes> bytes;
+    std::array<char, Messenger::kMaxReportBytes> bytes;
   };
 
   /// Creates the memory for a job.
@@ -44,16 +44,16 @@ class SharedMemory {
   SharedMemory& operator=(const SharedMemory&) = delete;
   ~SharedMemory();
 
-  /// The variables that make a child process one of the job's ranks, each as NAME=value.
+  /// Returns the NAME=value pairs that make a child process that rank of the job.
   std::vector<std::string> environment_for(int rank) const;
-  /// Whether this process was started with such variables.
+  /// Whether this process was started with the variables from `environment_for`.
   static bool is_inherited();
 
   int ranks() const { return ranks_; }
   Ring ring(int from, int to) const;
   Mailbox& mailbox(int rank) const;
   void note_finished() const { ++header().finished; }
-  /// Whether every rank has come to its end in good order. If a rank exits before that, the others would wait for it.
+  /// Whether every rank has finished normally. If a rank exits before that, the others would wait for it.
   bool have_all_finished() const { return header().finished == ranks_; }
 
  private:
@@ -66,7 +66,7 @@ class SharedMemory {
   SharedMemory(int ranks, int descriptor);
   Header& header() const { return *reinterpret_cast<Header*>(memory_); }
   size_t ring_bytes() const;
-  /// Where the ring of that number starts. The header and the mailboxes come first.
+  /// Returns the offset of ring `number`. The header and the mailboxes come before the rings.
   size_t ring_offset(int number) const;
 
   int ranks_;
@@ -74,7 +74,7 @@ class SharedMemory {
   char* memory_ = nullptr;
 };
 
-/// The messenger of a rank that inherited a `SharedMemory`.
+/// Returns the messenger of a rank that inherited a `SharedMemory`.
 Messenger& shared_memory_messenger();
 
 }  // namespace stoker

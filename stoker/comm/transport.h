@@ -8,35 +8,35 @@
 
 namespace stoker {
 
-/// The type in which sums travel between ranks.
-enum class Wire : uint8_t { kExact, kBf16 };
+/// The data type in which a reduction sends its values: the tensor's own type, or bf16.
+enum class WireDtype : uint8_t { kExact, kBf16 };
 
-inline std::vector<std::string> names_of(Wire /*unused*/) { return {"fp32", "bf16"}; }
+inline std::vector<std::string> names_of(WireDtype /*unused*/) { return {"fp32", "bf16"}; }
 
-/// A collective under way. Leave its tensor alone until it is done.
+/// The handle of a collective that is in flight. Do not read or modify its tensor until it is done.
 class Work {
  public:
   virtual ~Work() = default;
-  /// Moves it along without blocking, and says whether it is done.
+  /// Makes progress without blocking, and returns whether the collective is done.
   virtual bool poll() = 0;
-  /// After this, the tensor may be used. On a GPU it is the caller's stream that waits, not the host.
+  /// Waits for the collective, after which the tensor may be used. On a GPU the caller's stream waits, not the host.
   virtual void wait() = 0;
-  /// Memory that it holds for the time being.
+  /// Returns the size of the temporary buffers that the collective holds now.
   virtual int64_t scratch_bytes() const = 0;
 };
 
-/// The collectives of one kind of device. Each works in place on a flat, contiguous tensor, of which rank r owns
-/// part r of as many as there are ranks. For `reduce_scatter` and `all_gather`, the parts must be equal.
+/// The collectives for one kind of device. Each works in place on a flat, contiguous tensor. The tensor is divided into
+/// one part for each rank, and rank r owns part r. For `reduce_scatter` and `all_gather`, the parts must be equal.
 class Transport {
  public:
   virtual ~Transport() = default;
-  /// Leaves the sum over the ranks in the owned part.
-  virtual std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, Wire wire) = 0;
-  /// Fills every part from its owner.
+  /// Sums the tensor over all ranks. Each rank gets the sum only in the part that it owns.
+  virtual std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, WireDtype wire) = 0;
+  /// Copies each part from the rank that owns it to all other ranks.
   virtual std::unique_ptr<Work> all_gather(const at::Tensor& tensor) = 0;
-  /// Leaves the sum on every rank, with the same bits.
-  virtual std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, Wire wire) = 0;
-  /// From rank 0.
+  /// Sums the tensor over all ranks. Every rank gets the whole sum, bit for bit the same.
+  virtual std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, WireDtype wire) = 0;
+  /// Copies rank 0's tensor to all other ranks.
   virtual std::unique_ptr<Work> broadcast(const at::Tensor& tensor) = 0;
 };
 

@@ -26,9 +26,9 @@ int64_t BatchPlan::steps_per_epoch() const {
 
 Range BatchPlan::places(int64_t step) const {
   const int64_t steps = steps_per_epoch();
-  const int64_t turn = step % steps;
-  if (!groups) return {turn * batch_size, std::min((turn + 1) * batch_size, samples_per_epoch())};
-  const int64_t batch = shuffle ? Random(seed).fork("batches").fork(step / steps).permute(turn, steps) : turn;
+  const int64_t offset = step % steps;
+  if (!groups) return {offset * batch_size, std::min((offset + 1) * batch_size, samples_per_epoch())};
+  const int64_t batch = shuffle ? Random(seed).fork("batches").fork(step / steps).permute(offset, steps) : offset;
   return groups->batches()[static_cast<size_t>(batch)];
 }
 
@@ -38,24 +38,24 @@ std::vector<Slot> BatchPlan::slots(int64_t step, const Partition& partition) con
   const auto slot_at = [&, epoch = step / steps_per_epoch()](int64_t place) {
     const auto [members, places] =
         groups ? groups->stratum_at(place) : LengthGroups::Stratum{{0, samples}, {0, samples_per_epoch()}};
-    // Each stratum is an endless series of passes over its members.
-    const int64_t turn = epoch * (epoch_size ? places : members).size() + place - places.begin;
-    const int64_t pass = turn / members.size();
+    // Each stratum repeats its members indefinitely, one pass after another.
+    const int64_t offset = epoch * (epoch_size ? places : members).size() + place - places.begin;
+    const int64_t pass = offset / members.size();
     const Random order = groups ? orders.fork(pass).fork(members.begin) : orders.fork(pass);
-    const int64_t rank = shuffle ? order.permute(turn % members.size(), members.size()) : turn % members.size();
+    const int64_t rank = shuffle ? order.permute(offset % members.size(), members.size()) : offset % members.size();
     const int64_t index = groups ? groups->member(members.begin + rank) : rank;
     return Slot{index, draws.fork(pass).fork(index)};
   };
 
   const Range all = places(step);
   std::vector<Slot> slots;
-  for (const Partition::Round& round : partition.rounds(all.size())) {
-    for (int64_t i = round.own.begin; i < round.own.end; ++i) slots.push_back(slot_at(all.begin + i));
+  for (const Partition::MicroBatch& part : partition.micro_batches(all.size())) {
+    for (int64_t i = part.own.begin; i < part.own.end; ++i) slots.push_back(slot_at(all.begin + i));
   }
   return slots;
 }
 
-int64_t BatchPlan::heaviest_step() const {
+int64_t BatchPlan::longest_batch_step() const {
   int64_t step = 0;
   while (places(step).begin > 0) ++step;
   return step;
@@ -81,8 +81,8 @@ int64_t BatchPlan::epoch(int64_t steps) const { return std::max<int64_t>(1, ceil
 
 int64_t BatchPlan::steps_in(const Duration& duration) const {
   const int64_t most = (int64_t{1} << 60) / std::min(batch_size, samples_per_epoch());
-  const auto short_of_it = [&](int64_t steps) { return !duration.reached(position(steps)); };
-  return *std::ranges::partition_point(std::views::iota(int64_t{0}, most), short_of_it);
+  const auto is_before_end = [&](int64_t steps) { return !duration.reached(position(steps)); };
+  return *std::ranges::partition_point(std::views::iota(int64_t{0}, most), is_before_end);
 }
 
 }  // namespace stoker

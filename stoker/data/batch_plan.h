@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "stoker/base/duration.h"
 #include "stoker/base/range.h"
+#include "stoker/config/duration.h"
 #include "stoker/data/batch_size.h"
 #include "stoker/data/dataset.h"
 #include "stoker/data/partition.h"
@@ -14,44 +14,45 @@ namespace stoker {
 
 class LengthGroups;
 
-/// Which samples form each step. It is a pure function of the seed and the step, so a run can be continued, or
-/// cut into any parts, with no state but the step's number. Steps count from 0.
+/// Decides which samples are in the batch of each step. The batch is a pure function of the seed and the step, so the
+/// step number is the only state needed to resume a run, and a batch can be divided in any way. Steps count from 0.
 struct BatchPlan {
   int64_t samples = 0;
-  int64_t batch_size = 1;  ///< With `groups`, that of the largest batch.
+  int64_t batch_size = 1;  ///< With `groups`, this is the size of the largest batch.
   bool shuffle = false;
   bool drop_last = false;
   uint64_t seed = 0;
-  /// With this, each epoch goes on through the samples from where the one before it stopped.
+  /// The number of samples in an epoch, if that is not the whole set. Each epoch then continues through the samples
+  /// from where the previous one stopped.
   std::optional<int64_t> epoch_size;
   std::shared_ptr<const LengthGroups> groups;
 
-  /// Makes batches of samples that are about equally long.
+  /// Switches the plan to batches whose samples have similar lengths.
   void group_by_length(const Dataset& dataset, BatchSize size);
 
   int64_t samples_per_epoch() const;
   int64_t steps_per_epoch() const;
 
-  /// Those of one rank, round after round.
+  /// Returns one rank's samples for `step`, ordered by micro-batch.
   std::vector<Slot> slots(int64_t step, const Partition& partition = {}) const;
 
-  /// The first step with the longest samples.
-  int64_t heaviest_step() const;
+  /// Returns the first step whose batch holds the longest samples.
+  int64_t longest_batch_step() const;
   int64_t samples_in(int64_t step) const { return places(step).size(); }
 
-  /// Where a run stands after `steps` steps, time aside.
+  /// Returns the position of a run after `steps` steps. The elapsed time is not filled in.
   Position position(int64_t steps) const;
-  /// The same, one step on from `before`. It is quicker where batches differ in size.
+  /// Returns the position one step after `before`. This is faster than `position` when batches differ in size.
   Position after(const Position& before) const;
 
-  /// The epoch, from 1, that the last of `steps` steps belongs to.
+  /// Returns the epoch, counted from 1, that the last of `steps` steps belongs to.
   int64_t epoch(int64_t steps) const;
 
-  /// The fewest steps that reach `duration`, which must not be a time.
+  /// Returns the smallest number of steps that reaches `duration`, which must not be a wall-clock time.
   int64_t steps_in(const Duration& duration) const;
 
  private:
-  /// The step's stretch of its epoch.
+  /// Returns the range of positions within the epoch that the batch of `step` covers.
   Range places(int64_t step) const;
   Position at(int64_t steps, int64_t samples_done) const;
 };

@@ -1,15 +1,16 @@
 #pragma once
 
-#include "stoker/base/codec.h"
+#include "stoker/config/codec.h"
 
 namespace stoker {
 
-/// `128` samples, or `4096 tokens`: as many samples as would hold that many if all were as long as the longest.
+/// A batch size in samples (`128`) or in tokens (`4096 tokens`). A size in tokens includes padding: every sample counts
+/// as being as long as the longest one in its batch.
 struct BatchSize {
   int64_t count = 0;
   bool in_tokens = false;
 
-  /// At least one.
+  /// Returns how many samples of `length` tokens fit in a batch, which is at least one.
   int64_t samples_of_length(int64_t length) const { return in_tokens ? std::max<int64_t>(1, count / length) : count; }
   std::string str() const { return fmt::format("{}{}", count, in_tokens ? " tokens" : ""); }
 };

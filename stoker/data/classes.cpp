@@ -10,39 +10,41 @@
 namespace stoker {
 namespace {
 
-constexpr size_t kMostClasses = 100'000;
+constexpr size_t kMaxClasses = 100'000;
 
-/// Returns the value of a label that is a plain decimal number, and short enough to be exact.
+/// Returns the value of a label that is a plain decimal number and is short enough to be represented exactly.
 std::optional<double> number_in(const std::string& label) {
   if (label.size() > 24 || label.find_first_not_of("+-.e0123456789") != std::string::npos) return std::nullopt;
   const std::optional<double> number = parse_number(label);
   return number && std::abs(*number) < 1e15 ? number : std::nullopt;
 }
 
-/// One spelling for what spreadsheets and data frames write in several: 1.0 and 1, TRUE and true.
-std::string usual_spelling(std::string_view cell) {
+/// Normalises values that spreadsheets and data frames write in several ways: 1.0 becomes 1, and TRUE becomes true.
+std::string canonical_spelling(std::string_view cell) {
   std::string label = visible_form(cell);
   if (std::string lower = lowercase(label); lower == "true" || lower == "false") return lower;
   const size_t point = label.find_first_not_of("-0123456789");
   const bool ends_in_zeros = point > 0 && point < label.size() - 1 && (label[point] == '.' || label[point] == ',') &&
                              label.find_first_not_of('0', point + 1) == std::string::npos;
-  if (ends_in_zeros && label.size() - point != 4) label.erase(point);  // Three zeros may be thousands.
+  if (ends_in_zeros && label.size() - point != 4) label.erase(point);  // In 1,000 or 1.000 the zeros may be thousands.
   return label;
 }
 
-/// Labels with the same loose spelling may or may not be meant as one class.
+/// Also ignores case, a trailing full stop and the format of numbers. Labels with the same loose spelling may or may
+/// not be meant as one class.
 std::string loose_spelling(std::string_view cell) {
-  std::string label = fold_case(usual_spelling(cell));
+  std::string label = fold_case(canonical_spelling(cell));
   if (label.size() > 1 && label.ends_with('.')) label.pop_back();
   const std::optional<double> number = number_in(label);
   return number ? fmt::format("{}", *number) : label;
 }
 
 std::array<std::string, 3> spellings_of(std::string_view label) {
-  return {std::string(trim(label)), usual_spelling(label), loose_spelling(label)};
+  return {std::string(trim(label)), canonical_spelling(label), loose_spelling(label)};
 }
 
-/// Joiners and variation selectors cannot be seen by themselves, but they shape Persian words and emoji.
+/// Returns whether `spelling` equals `visible` apart from joiners and variation selectors. Those characters are
+/// invisible by themselves, but they change how Persian words and emoji are drawn.
 bool differs_only_in_joiners(std::string spelling, const std::string& visible) {
   for (const std::string_view joiner : {"\u200c", "\u200d", "\ufe0f"}) {
     for (size_t at = 0; (at = spelling.find(joiner, at)) != std::string::npos;) spelling.erase(at, joiner.size());
@@ -50,8 +52,8 @@ bool differs_only_in_joiners(std::string spelling, const std::string& visible) {
   return spelling == visible;
 }
 
-/// Adds up the labels that `spelling` makes equal.
-LabelCounts merged(const LabelCounts& labels, std::string (*spelling)(std::string_view)) {
+/// Merges the labels that `spelling` maps to the same string, and adds up their counts.
+LabelCounts merge_labels(const LabelCounts& labels, std::string (*spelling)(std::string_view)) {
   std::map<std::string, std::vector<LabelCounts::const_pointer>> groups;
   for (const auto& label : labels) groups[spelling(label.first)].push_back(&label);
   LabelCounts classes;
@@ -66,7 +68,7 @@ LabelCounts merged(const LabelCounts& labels, std::string (*spelling)(std::strin
   return classes;
 }
 
-std::vector<std::string> names_in(const LabelCounts& classes) {
+std::vector<std::string> class_names(const LabelCounts& classes) {
   std::vector<std::string> names;
   names.reserve(classes.size());
   for (const auto& [name, count] : classes) names.push_back(name);
@@ -87,8 +89,8 @@ void refuse_lookalikes(const LabelCounts& classes) {
   }
 }
 
-/// Returns why a label is probably not meant as a class, if it is not.
-std::optional<std::string> doubt_about(const std::string& label, const LabelCounts& classes, int64_t rows) {
+/// Returns the reason why a label is probably not meant as a class, or nothing if it looks fine.
+std::optional<std::string> suspicious_label_reason(const std::string& label, const LabelCounts& classes, int64_t rows) {
   static const std::set<std::string> kMissing{"nan", "n/a", "#n/a", "na", "<na>", "null", "\\n", "?"};
   static const std::set<std::string> kHeadings{"label", "labels", "class", "category", "target", "sentiment"};
   const std::string folded = fold_case(label);
@@ -139,9 +141,9 @@ std::optional<int64_t> ClassList::find(std::string_view label) const {
 }
 
 void describe_classes(Fields& fields, std::vector<std::string>& classes) {
-  fields.add(
-      "classes", classes,
-      "The classes, in order; labels match them exactly or else ignoring case. By default, those in the training data");
+  fields.add("classes", classes,
+             "The class names, in the order of the model's outputs. Labels match them exactly, or else ignoring case. "
+             "By default, the classes found in the training data");
 }
 
 std::optional<ClassList> known_classes(const std::vector<std::string>& given, const DataSource::Context& context) {
@@ -157,16 +159,16 @@ std::optional<ClassList> known_classes(const std::vector<std::string>& given, co
 
 ClassList classes_of_column(const LabelCounts& labels, const std::string& column) {
   constexpr auto kRemedy = "or if it is a class, list the classes in data.classes";
-  const LabelCounts classes = merged(labels, usual_spelling);
-  if (classes.size() < 2 || classes.size() > kMostClasses)
-    throw OptionError("label", "must be a column with 2 to {} different values; {} has {}", format_count(kMostClasses),
+  const LabelCounts classes = merge_labels(labels, canonical_spelling);
+  if (classes.size() < 2 || classes.size() > kMaxClasses)
+    throw OptionError("label", "must be a column with 2 to {} different values; {} has {}", format_count(kMaxClasses),
                       column, classes.size());
   refuse_lookalikes(classes);
   int64_t rows = 0;
   for (const auto& [name, count] : classes) rows += count.samples;
   for (const auto& [name, count] : classes) {
-    if (const auto doubt = doubt_about(name, classes, rows))
-      throw InputError("{}: the label {} {}; {}", count.first_place, name, *doubt, kRemedy);
+    if (const auto reason = suspicious_label_reason(name, classes, rows))
+      throw InputError("{}: the label {} {}; {}", count.first_place, name, *reason, kRemedy);
   }
   if (rows >= 10 && 4 * std::ssize(classes) > 3 * rows) {
     throw OptionError("label",
@@ -174,15 +176,15 @@ ClassList classes_of_column(const LabelCounts& labels, const std::string& column
                       "or list the classes in data.classes",
                       column, format_count(std::ssize(classes)), format_count(rows));
   }
-  std::vector<std::string> names = names_in(classes);
+  std::vector<std::string> names = class_names(classes);
   std::ranges::stable_sort(names, {}, [](const std::string& name) { return parse_number(name).value_or(HUGE_VAL); });
   return ClassList(names);
 }
 
 ClassList classes_of_folders(const LabelCounts& labels) {
-  const LabelCounts classes = merged(labels, visible_form);
+  const LabelCounts classes = merge_labels(labels, visible_form);
   refuse_lookalikes(classes);
-  return ClassList(names_in(classes));
+  return ClassList(class_names(classes));
 }
 
 }  // namespace stoker

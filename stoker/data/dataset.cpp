@@ -5,7 +5,7 @@
 namespace stoker {
 namespace {
 
-const at::Tensor& find(const NamedTensors& tensors, std::string_view name) {
+const at::Tensor& find_tensor(const NamedTensors& tensors, std::string_view name) {
   for (const auto& [key, tensor] : tensors) {
     if (key == name) return tensor;
   }
@@ -20,10 +20,10 @@ int64_t Batch::bytes() const {
   return total;
 }
 
-const at::Tensor& Batch::operator[](std::string_view name) const { return find(tensors, name); }
+const at::Tensor& Batch::operator[](std::string_view name) const { return find_tensor(tensors, name); }
 
 const at::Tensor& Batch::on_host(std::string_view name) const {
-  return find(originals.empty() ? tensors : originals, name);
+  return find_tensor(originals.empty() ? tensors : originals, name);
 }
 
 Batch Batch::slice(int64_t begin, int64_t end) const {

@@ -19,40 +19,42 @@
 
 namespace stoker {
 
-/// Named tensors whose first dimension runs over the same samples.
+/// Named tensors whose first dimension indexes the same samples.
 struct Batch {
   NamedTensors tensors;
-  std::shared_ptr<const Upload> upload;  ///< A copy of them that a loader has sent ahead to a GPU.
-  NamedTensors originals;                ///< Once the batch has moved, what it was loaded as.
+  std::shared_ptr<const Upload> upload;  ///< A copy of `tensors` that a loader has prefetched to a GPU.
+  NamedTensors originals;                ///< After `to`, the tensors as they were loaded on the CPU.
 
   int64_t size() const { return tensors.front().second.size(0); }
   int64_t bytes() const;
   const at::Tensor& operator[](std::string_view name) const;
-  /// The same values on the CPU, for deciding shapes without waiting for a device.
+  /// Returns the CPU copy of a tensor, so that shapes can be computed from it without waiting for the device.
   const at::Tensor& on_host(std::string_view name) const;
-  /// Views of samples [begin, end).
+  /// Returns a batch of views of the samples [begin, end).
   Batch slice(int64_t begin, int64_t end) const;
-  /// On the device of `options`, with floating-point tensors in its type.
+  /// Returns the batch on the device of `options`, with its floating-point tensors cast to the type of `options`.
   Batch to(const at::TensorOptions& options) const;
 };
 
-/// A place in a batch: which sample, and the source of every random choice made for it.
+/// One entry of a batch: the index of a sample, and the generator for every random choice that is made for it.
 struct Slot {
   int64_t index;
   Random random;
 };
 
+/// One split of a data set, with random access to its samples.
 class Dataset {
  public:
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
-  /// A pure function of the slots, of which there may be none. Several threads may call it at once.
+  /// Loads a batch with one sample for each slot. `slots` may be empty. The result must be a pure function of the
+  /// slots, and several threads may call this at once.
   virtual Batch load(std::span<const Slot> slots) const = 0;
-  /// In tokens, for a set that is to be batched by length; else 0.
+  /// Returns a sample's length in tokens if the set is to be batched by length, and otherwise 0.
   virtual int64_t length(int64_t /*index*/) const { return 0; }
 
-  /// A sample as people would look at it: `{text}`, `{source, reference}`, or `{height, width, planes}` with a plane of
-  /// bytes for each channel, in base64. May be null.
+  /// Returns a sample in a form for display, or null. The forms are `{text}`, `{source, reference}` and
+  /// `{height, width, planes}`, where `planes` holds one plane of bytes for each channel, in base64.
   virtual Json preview(int64_t /*index*/) const { return nullptr; }
 };
 
@@ -60,11 +62,11 @@ enum class Split : uint8_t { kTrain, kEval, kTest };
 
 inline std::vector<std::string> names_of(Split /*unused*/) { return {"train", "eval", "test"}; }
 
-/// Whether a checkpoint's schema is of a run that began in format 1. Such a run keeps the rules by which that format
-/// chose and read its samples, because other rules would move samples between its splits.
+/// Returns whether a checkpoint's schema belongs to a run that began in checkpoint format 1. Such a run keeps that
+/// format's rules for choosing and reading samples, because other rules would move samples between its splits.
 inline bool began_in_format_1(const Json& schema) { return schema.is_object() && schema.value("first_format", 0) == 1; }
 
-/// A sample's own file is damaged, which shows only when its turn comes.
+/// Thrown when the file of a single sample is damaged. This is detected only when the sample is loaded.
 class UnreadableSample : public InputError {
  public:
   UnreadableSample(const std::filesystem::path& file, std::string_view message)
@@ -76,33 +78,39 @@ class UnreadableSample : public InputError {
   std::shared_ptr<const std::filesystem::path> file_;  // Copying an exception must not throw.
 };
 
-/// What a recipe's `data` builds: the splits of one set.
+/// The splits of one data set. A recipe's `data` section builds it.
 class DataSource {
  public:
   static constexpr std::string_view kKind = "data";
   struct Context {
-    /// The schema of the data that the run's initial weights were trained on, as far as it is known. May be empty.
+    /// Returns what is known of the schema of the data that the run's initial weights were trained on. The function may
+    /// be empty.
     std::function<Json()> origin;
-    /// The schema in the checkpoint that is being resumed or evaluated, whose classes and splits must stay. Else null.
+    /// The schema in the checkpoint that is being resumed or evaluated, or null for a new run. Its classes and splits
+    /// must be kept.
     Json saved;
-    /// Whether evaluations will select something, such as the best checkpoint, and so must not use the test split.
+    /// Whether evaluations will select something, such as the best checkpoint, and therefore must not use the test
+    /// split.
     bool needs_validation = false;
-    /// Whether only the evaluation split is wanted, so that the training data need not be there.
+    /// Whether only the evaluation split is needed, so that the training data may be absent.
     bool skips_training = false;
   };
 
   virtual ~DataSource() = default;
-  /// What models and tasks need to know of the samples. Checkpoints keep it, so they work without the data.
+  /// Returns what models and tasks need to know about the samples. Checkpoints store the schema, so they can be used
+  /// without the data.
   virtual Json schema() const = 0;
-  /// Tells whether a resumed run has the same samples, wherever they now lie.
+  /// Returns a checksum that tells whether a resumed run has the same samples, even if their files have moved.
   virtual std::string fingerprint() const = 0;
-  /// The same, but blind to the contents of one file, so that a run can go on once an `UnreadableSample` is replaced.
+  /// Returns a fingerprint that ignores the contents of one file, so that a run can resume after the file of an
+  /// `UnreadableSample` is replaced.
   virtual std::string fingerprint_without(const std::filesystem::path& /*file*/) const { return fingerprint(); }
-  /// See `BatchPlan::epoch_size`.
+  /// Returns the number of samples in an epoch, if that is not the whole training split. See `BatchPlan::epoch_size`.
   virtual std::optional<int64_t> epoch_size() const { return std::nullopt; }
 
-  /// The training split, augmented.
+  /// Returns the training split, with augmentation.
   virtual std::shared_ptr<const Dataset> for_training() const = 0;
+  /// Returns any split, prepared for evaluation.
   virtual std::shared_ptr<const Dataset> for_evaluation(Split split) const = 0;
 };
 

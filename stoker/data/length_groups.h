@@ -8,25 +8,27 @@
 
 namespace stoker {
 
-/// Batches of samples that are about equally long.
+/// Groups samples of similar length into batches.
 ///
-/// An epoch is a row of places, from the longest samples to the shortest, and each length gets its share of them.
-/// The batches are fixed stretches of that row. What changes between epochs is which sample of a length takes which
-/// of its places, and the order of the batches. So all epochs have equally many steps and samples.
+/// An epoch is a sequence of positions ("places") that runs from the longest samples to the shortest, and each length
+/// gets a proportional number of them. The batches are fixed ranges of these positions. Between epochs, only two things
+/// change: which sample of a given length fills which of that length's positions, and the order of the batches. All
+/// epochs therefore have the same number of steps and samples.
 class LengthGroups {
  public:
-  /// The samples of one length, or of several if there are too few for a place of their own.
+  /// The samples of one length. Lengths with too few samples to get a position of their own are merged with the next.
   struct Stratum {
-    Range members;  ///< See `member`.
-    Range places;
+    Range members;  ///< The samples, as arguments for `member`.
+    Range places;   ///< The positions in an epoch that those samples fill.
   };
 
+  /// Plans the batches for an epoch of `places` samples.
   LengthGroups(const Dataset& dataset, int64_t places, BatchSize size);
 
-  /// The one with the longest samples first.
+  /// Returns the range of positions of each batch, starting with the batch that has the longest samples.
   const std::vector<Range>& batches() const { return batches_; }
   const Stratum& stratum_at(int64_t place) const;
-  /// The index of the sample that is this far along, by falling length.
+  /// Returns the index of the sample at position `rank` when all samples are sorted by decreasing length.
   int64_t member(int64_t rank) const { return order_[static_cast<size_t>(rank)]; }
 
  private:

@@ -8,15 +8,20 @@
 namespace stoker {
 
 void LoaderOptions::describe(Fields& fields) {
-  fields.add("shuffle", shuffle, "Take the training samples in a new order each epoch");
-  fields.add("drop_last", drop_last, "Leave out an epoch's last training batch if it is short");
+  fields.add("shuffle", shuffle, "Shuffle the training samples again for each epoch");
+  fields.add("drop_last", drop_last, "Drop the last training batch of an epoch if it is smaller than the batch size");
   fields
-      .add("workers", workers, "Threads that prepare batches; auto takes the cores that train.threads leaves, up to 8")
+      .add("workers", workers,
+           "The number of threads that prefetch batches; 0 loads each batch on demand. auto uses the cores that "
+           "train.threads leaves free, up to 8")
       .or_word("auto")
       .at_least(0)
       .at_most(256)
       .may_change();
-  fields.add("prefetch", prefetch, "Batches that each worker prepares ahead").at_least(1).at_most(256).may_change();
+  fields.add("prefetch", prefetch, "The number of batches that each worker loads in advance")
+      .at_least(1)
+      .at_most(256)
+      .may_change();
 }
 
 int64_t LoaderOptions::threads(at::Device device) const {
@@ -61,7 +66,7 @@ void Loader::request_more() {
 }
 
 void Loader::work(const std::stop_token& stop) {
-  work_alone();
+  use_single_thread();
   while (true) {
     std::unique_lock lock(mutex_);
     has_jobs_.wait(lock, stop, [&] { return !jobs_.empty(); });

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "stoker/base/options.h"
+#include "stoker/config/options.h"
 #include "stoker/data/batch_plan.h"
 
 namespace stoker {
@@ -22,26 +22,27 @@ struct LoaderOptions {
 
   void describe(Fields& fields);
 
-  /// `workers`, or what `auto` comes to beside LibTorch's threads.
+  /// Returns the number of worker threads: `workers`, or for `auto`, the cores that LibTorch's threads leave free.
   int64_t threads(at::Device device) const;
-  /// How many batches are held ready.
+  /// Returns the number of batches that are prefetched.
   int64_t depth(at::Device device) const { return threads(device) * prefetch; }
 };
 
-/// Whom a loader serves.
+/// The rank and the device that a loader prepares batches for.
 struct Destination {
   Partition partition;
   at::Device device = at::kCPU;
 };
 
-/// Gives one rank's share of the batches of a plan in order, while threads prepare the next ones. Without workers, each
-/// batch is made on demand by LibTorch's own threads, which is faster when those already occupy every core.
+/// Returns one rank's part of each batch of a plan, in order, while worker threads prefetch the following ones. Without
+/// workers, each batch is loaded on demand by LibTorch's own threads, which is faster when those already occupy every
+/// core.
 class Loader {
  public:
   Loader(std::shared_ptr<const Dataset> dataset, BatchPlan plan, const LoaderOptions& options, Range steps,
          const Destination& destination = {});
 
-  /// An error in loading a batch is thrown here, when its turn comes.
+  /// Returns the next batch. If a worker failed to load this batch, its exception is thrown here.
   Batch next();
 
  private:
@@ -60,7 +61,7 @@ class Loader {
   std::mutex mutex_;
   std::condition_variable_any has_jobs_;
   std::deque<std::packaged_task<Batch()>> jobs_;
-  std::vector<std::jthread> workers_;  // Last, so that they stop before the rest goes.
+  std::vector<std::jthread> workers_;  // Declared last, so the threads stop before the other members are destroyed.
 };
 
 }  // namespace stoker

@@ -7,7 +7,7 @@
 namespace stoker {
 namespace {
 
-Batch named(const Tensors& tensors) {
+Batch to_batch(const Tensors& tensors) {
   Batch batch;
   for (size_t i = 0; i < tensors.size(); ++i)
     batch.tensors.emplace_back(i + 1 < tensors.size() ? fmt::format("input{}", i) : "target", tensors[i]);
@@ -18,13 +18,13 @@ void expect_input_and_target(const Tensors& tensors) {
   if (tensors.size() < 2) throw InputError("samples need an input and a target; got {} tensors", tensors.size());
 }
 
-void add_to(Crc32c& checksum, const at::Tensor& dense) {
+void add_to_checksum(Crc32c& checksum, const at::Tensor& dense) {
   checksum.add({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
 }
 
-class Rows final : public SplitPart {
+class TensorSamples final : public SplitPart {
  public:
-  explicit Rows(Tensors tensors) : tensors_(std::move(tensors)) {
+  explicit TensorSamples(Tensors tensors) : tensors_(std::move(tensors)) {
     expect_input_and_target(tensors_);
     for (at::Tensor& tensor : tensors_) {
       if (tensor.dim() == 0 || tensor.size(0) != size()) {
@@ -42,12 +42,12 @@ class Rows final : public SplitPart {
     std::ranges::transform(slots, indices.data_ptr<int64_t>(), &Slot::index);
     Tensors rows;
     for (const at::Tensor& tensor : tensors_) rows.push_back(tensor.index_select(0, indices));
-    return named(rows);
+    return to_batch(rows);
   }
 
   std::string fingerprint() const override {
     Crc32c checksum;
-    for (const at::Tensor& tensor : tensors_) add_to(checksum, tensor);
+    for (const at::Tensor& tensor : tensors_) add_to_checksum(checksum, tensor);
     return checksum.hex();
   }
 
@@ -55,19 +55,20 @@ class Rows final : public SplitPart {
   Tensors tensors_;
 };
 
-class Gotten final : public SplitPart {
+class GetterSamples final : public SplitPart {
  public:
-  Gotten(int64_t size, Samples::Getter get) : size_(size), get_(std::move(get)) {}
+  GetterSamples(int64_t size, Samples::Getter get) : size_(size), get_(std::move(get)) {}
 
   int64_t size() const override { return size_; }
-  /// Covers some samples from all over the set. Those of a set that augments at random have no fixed contents.
+  /// Covers the size and a few evenly spaced samples. If reading those twice gives different values, as with random
+  /// augmentation, it covers only the size.
   std::string fingerprint() const override {
     constexpr int64_t kProbes = 64;
     const auto probe = [&] {
       Crc32c checksum;
       for (int64_t i = 0; i < std::min(kProbes, size_); ++i) {
         for (const at::Tensor& tensor : get_(i * size_ / std::min(kProbes, size_), Random(0)))
-          add_to(checksum, tensor.detach().cpu().contiguous());
+          add_to_checksum(checksum, tensor.detach().cpu().contiguous());
       }
       return checksum.hex();
     };
@@ -75,9 +76,9 @@ class Gotten final : public SplitPart {
     return std::to_string(size_) + (probes_contents_ && contents == probe() ? contents : "");
   }
 
-  /// The same samples, with the fingerprint that they had in format 1.
-  std::shared_ptr<Gotten> counted_only() const {
-    auto copy = std::make_shared<Gotten>(*this);
+  /// Returns a copy whose fingerprint covers only the size, as it did in format 1.
+  std::shared_ptr<GetterSamples> with_size_fingerprint() const {
+    auto copy = std::make_shared<GetterSamples>(*this);
     copy->probes_contents_ = false;
     return copy;
   }
@@ -101,7 +102,7 @@ class Gotten final : public SplitPart {
       }
       columns.push_back(at::stack(cells));
     }
-    return named(columns);
+    return to_batch(columns);
   }
 
  private:
@@ -112,15 +113,15 @@ class Gotten final : public SplitPart {
 
 }  // namespace
 
-Samples::Samples(std::initializer_list<at::Tensor> tensors) : dataset_(std::make_shared<Rows>(tensors)) {}
+Samples::Samples(std::initializer_list<at::Tensor> tensors) : dataset_(std::make_shared<TensorSamples>(tensors)) {}
 
-Samples::Samples(int64_t size, const Getter& get) : dataset_(std::make_shared<Gotten>(size, get)) {}
+Samples::Samples(int64_t size, const Getter& get) : dataset_(std::make_shared<GetterSamples>(size, get)) {}
 
 std::unique_ptr<DataSource> OwnData::build(const DataSource::Context& context) const {
   if (!train.dataset() || train.dataset()->size() <= 0) throw OptionError("train", "must have samples");
   const auto part = [&](const Samples& split) -> std::shared_ptr<const SplitPart> {
-    const auto* gotten = dynamic_cast<const Gotten*>(split.dataset().get());
-    if (gotten != nullptr && began_in_format_1(context.saved)) return gotten->counted_only();
+    const auto* getter_samples = dynamic_cast<const GetterSamples*>(split.dataset().get());
+    if (getter_samples != nullptr && began_in_format_1(context.saved)) return getter_samples->with_size_fingerprint();
     return std::static_pointer_cast<const SplitPart>(split.dataset());
   };
   SplitParts parts{part(train), part(eval)};

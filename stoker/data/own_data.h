@@ -5,21 +5,23 @@
 
 #include "stoker/data/splits.h"
 
-/// A program's own samples, as a recipe's `data`. A batch has `input0`, `input1` and so on, and then `target`.
+/// Lets a program use its own samples as a recipe's `data`. A batch has the tensors `input0`, `input1` and so on,
+/// followed by `target`.
 namespace stoker {
 
-/// One split: a number of samples, and a way to get them. Each is some inputs and then a target.
+/// One split, given as a number of samples and a way to get each of them. A sample is one or more input tensors
+/// followed by a target tensor.
 class Samples {
  public:
-  /// A pure function of its arguments, which several threads may call at once.
+  /// Returns one sample. It must be a pure function of its arguments, and several threads may call it at once.
   using Getter = std::function<Tensors(int64_t index, Random random)>;
 
   Samples() = default;
-  /// The rows of tensors, as in `{x, y}`.
+  /// Takes sample i from row i of each tensor. For example, `{x, y}` has inputs `x` [N, ...] and targets `y` [N, ...].
   Samples(std::initializer_list<at::Tensor> tensors);
   Samples(int64_t size, const Getter& get);
 
-  /// Those of a `torch::data` set whose examples have `data` and `target`. One thread uses it at a time.
+  /// Wraps a `torch::data` dataset whose examples have `data` and `target`. Only one thread uses the dataset at a time.
   template <class Set>
   static Samples of(const Set& set) {
     const auto size = static_cast<int64_t>(set.size().value_or(0));
@@ -36,19 +38,20 @@ class Samples {
     });
   }
 
-  /// For a `Loader`. Null if there are no samples.
+  /// Returns the samples as a `Dataset` for a `Loader`, or null if there are none.
   std::shared_ptr<const Dataset> dataset() const { return dataset_; }
 
  private:
   std::shared_ptr<const Dataset> dataset_;
 };
 
-/// A resumed run checks that tensors have the same contents, and that other samples are equally many and, in a few
-/// places, the same.
+/// The data type for a program's own samples. A resumed run checks that the data is unchanged. For samples given as
+/// tensors, it compares a checksum of all their contents. For other samples, it compares their number and a checksum of
+/// a few of them.
 struct OwnData {
   using Kind = DataSource;
   static constexpr auto kName = "own_data";
-  static constexpr auto kHelp = "The program's own samples";
+  static constexpr auto kHelp = "Samples that the program supplies through the C++ library";
 
   Samples train;
   Samples eval;

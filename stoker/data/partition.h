@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -8,26 +9,29 @@
 
 namespace stoker {
 
-/// How a batch is shared out. It is cut into consecutive rounds of `ranks` × `micro_batch_size` samples, and each
-/// round is divided evenly among the ranks. So a rank's part of a round may be empty.
+/// How a global batch is divided among data-parallel ranks. The batch is cut into consecutive micro-batches of
+/// `ranks` × `micro_batch_size` samples, and each of those is divided evenly among the ranks. A rank's part of the last
+/// micro-batch may be empty.
 struct Partition {
-  struct Round {
-    Range all;  ///< Positions in the batch.
-    Range own;
+  /// One micro-batch, as positions in the global batch.
+  struct MicroBatch {
+    Range all;  ///< The samples of all ranks.
+    Range own;  ///< The samples of this rank.
   };
 
   int64_t rank = 0;
   int64_t ranks = 1;
-  std::optional<int64_t> micro_batch_size;  ///< Without one, the batch is a single round.
+  std::optional<int64_t> micro_batch_size;  ///< Samples on each rank. If it is empty, the batch is one micro-batch.
 
-  std::vector<Round> rounds(int64_t batch_size) const {
+  /// Returns the micro-batches of a global batch of `batch_size` samples, in order.
+  std::vector<MicroBatch> micro_batches(int64_t batch_size) const {
     const int64_t size = ranks * std::min(batch_size, micro_batch_size.value_or(batch_size));
-    std::vector<Round> rounds;
+    std::vector<MicroBatch> result;
     for (int64_t begin = 0; begin < batch_size; begin += size) {
       const Range all{begin, std::min(begin + size, batch_size)};
-      rounds.push_back({all, all.part(rank, ranks)});
+      result.push_back({all, all.part(rank, ranks)});
     }
-    return rounds;
+    return result;
   }
 };
 

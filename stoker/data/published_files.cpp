@@ -15,8 +15,8 @@ namespace {
 
 constexpr int kSearchDepth = 3;
 
-/// The file under any of the names that unpacking tools give it.
-std::optional<fs::path> find_file(const fs::path& folder, std::string name) {
+/// Finds a file under any of the names that unpacking tools give it.
+std::optional<fs::path> find_unpacked_file(const fs::path& folder, std::string name) {
   if (name.ends_with(".gz")) name.resize(name.size() - 3);
   std::string dotted = name;
   if (const size_t dash = dotted.find("-idx"); dash != std::string::npos) dotted[dash] = '.';
@@ -30,16 +30,16 @@ std::optional<fs::path> find_file(const fs::path& folder, std::string name) {
 bool is_archived(const Publication& set) { return set.downloads.size() == 1; }
 
 std::optional<fs::path> find_archive(const Publication& set, const fs::path& folder) {
-  return is_archived(set) ? find_file(folder, set.downloads.front().name) : std::nullopt;
+  return is_archived(set) ? find_unpacked_file(folder, set.downloads.front().name) : std::nullopt;
 }
 
 std::vector<std::string> missing_files(const Publication& set, const fs::path& folder) {
   std::vector<std::string> missing = set.files;
-  std::erase_if(missing, [&](const std::string& name) { return find_file(folder, name).has_value(); });
+  std::erase_if(missing, [&](const std::string& name) { return find_unpacked_file(folder, name).has_value(); });
   return missing;
 }
 
-/// `root` and the folders below it that may hold the set, nearest first.
+/// Returns `root` and the folders below it that may hold the set, shallowest first.
 std::vector<fs::path> folders_to_search(const Publication& set, const fs::path& root) {
   std::vector<fs::path> folders{root};
   for (size_t depth = 0, begin = 0; depth < kSearchDepth; ++depth) {
@@ -59,8 +59,8 @@ std::vector<fs::path> folders_to_search(const Publication& set, const fs::path& 
   return folders;
 }
 
-/// The folder of the set's files, or else its archive.
-std::optional<fs::path> locate(const Publication& set, const fs::path& root) {
+/// Returns the folder that holds the set's files, or else the set's archive.
+std::optional<fs::path> locate_set(const Publication& set, const fs::path& root) {
   const std::vector<fs::path> folders = folders_to_search(set, root);
   for (const fs::path& folder : folders) {
     if (missing_files(set, folder).empty()) return folder;
@@ -70,7 +70,7 @@ std::optional<fs::path> locate(const Publication& set, const fs::path& root) {
   }
   for (const fs::path& folder : folders) {
     const std::vector<std::string> missing = missing_files(set, folder);
-    // In our own folder, that is a download which was interrupted and can go on.
+    // In Stoker's own download folder, an incomplete set is an interrupted download, which can be resumed.
     if (missing.size() < set.files.size() && folder != root / set.folder) {
       throw InputError("{} has only a part of {}: it lacks {}; add what is missing, or choose another data.root",
                        folder.string(), set.title, fmt::join(missing, ", "));
@@ -88,12 +88,12 @@ std::map<std::string, DataFile> read_located(const Publication& set, const fs::p
   };
   if (fs::is_directory(place)) {
     for (const std::string& name : names) {
-      if (const auto path = find_file(place, name)) keep(name, *path, read_unpacked(*path));
+      if (const auto path = find_unpacked_file(place, name)) keep(name, *path, read_decompressed(*path));
     }
     return files;
   }
   const auto wanted = [&](const std::string& name) { return std::ranges::find(names, name) != names.end(); };
-  for (auto& [name, bytes] : read_archive(read_unpacked(place), place, wanted)) {
+  for (auto& [name, bytes] : read_archive(read_decompressed(place), place, wanted)) {
     keep(name, fmt::format("{} in {}", name, place.string()), std::move(bytes));
   }
   for (const std::string& name : set.files) {
@@ -102,19 +102,19 @@ std::map<std::string, DataFile> read_located(const Publication& set, const fs::p
   return files;
 }
 
-/// Locks a file that stands for `folder`. It is in the cache, since the data's own folder may be read-only.
-std::optional<File> wait_for_turn(const fs::path& folder) {
+/// Waits for an exclusive lock on `folder`. The lock file is in the cache, because the data folder may be read-only.
+std::optional<File> lock_folder(const fs::path& folder) {
   try {
     make_folder(cache_folder() / "locks");
     File file = File::append(cache_folder() / "locks" / Crc32c().add(folder.string()).hex(), 0);
     file.lock(std::numeric_limits<double>::infinity());
     return file;
   } catch (const Error&) {
-    return std::nullopt;  // Without a cache, the worst is a second download.
+    return std::nullopt;  // Without a lock, the worst outcome is a second download.
   }
 }
 
-void fetch(const Publication& set, const fs::path& folder, const std::optional<std::string>& mirror) {
+void download_set(const Publication& set, const fs::path& folder, const std::optional<std::string>& mirror) {
   std::vector<std::string> names;
   names.reserve(set.downloads.size());
   for (const Publication::Download& file : set.downloads) names.push_back(file.name);
@@ -124,13 +124,13 @@ void fetch(const Publication& set, const fs::path& folder, const std::optional<s
   std::string url = mirror.value_or(set.url);
   if (!url.ends_with('/')) url += '/';
   for (const Publication::Download& file : set.downloads) {
-    if (!find_file(folder, file.name)) download(url + file.name, file.sha256, folder / file.name);
+    if (!find_unpacked_file(folder, file.name)) download(url + file.name, file.sha256, folder / file.name);
   }
-  // Unpack an archive once, rather than at every start. It stays until its files are all there.
+  // Unpack an archive once instead of at every start. It is deleted only after all its files have been written.
   if (const auto archive = find_archive(set, folder)) {
     const auto files = read_located(set, *archive);
-    for (const auto& names_in_turn : {set.optional_files, set.files}) {
-      for (const std::string& name : names_in_turn) {
+    for (const auto& name_list : {set.optional_files, set.files}) {
+      for (const std::string& name : name_list) {
         if (files.contains(name) && !fs::exists(folder / name))
           write_file_atomically(folder / name, *files.at(name).bytes);
       }
@@ -149,16 +149,17 @@ std::map<std::string, DataFile> read_published(const Publication& set, const std
     throw OptionError("root", "must be the folder that holds {}; {} is a file", set.title, root.string());
   }
   const fs::path folder = root / set.folder;
-  // Ranks and runs that start together fetch once, and none reads what another is still unpacking.
-  std::optional<File> turn = wait_for_turn(folder);
-  if (const auto place = locate(set, root)) {
-    turn.reset();
+  // With the lock, ranks and runs that start together download once, and none reads files that are still being
+  // unpacked.
+  std::optional<File> lock = lock_folder(folder);
+  if (const auto place = locate_set(set, root)) {
+    lock.reset();
     return read_located(set, *place);
   }
 
   const fs::path existing = nearest_existing(folder);
   try {
-    fetch(set, folder, mirror);
+    download_set(set, folder, mirror);
   } catch (const InputError& error) {
     remove_empty_folders(folder, existing);
     throw InputError(

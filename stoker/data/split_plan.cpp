@@ -8,9 +8,9 @@
 namespace stoker {
 namespace {
 
-constexpr double kUsualHoldout = 0.1;
+constexpr double kDefaultHoldout = 0.1;
 
-std::vector<std::vector<int64_t>> by_class(const std::vector<int64_t>& indices, const Labels& labels) {
+std::vector<std::vector<int64_t>> group_by_class(const std::vector<int64_t>& indices, const Labels& labels) {
   std::vector<std::vector<int64_t>> members(labels.classes.size());
   for (const int64_t index : indices)
     members.at(static_cast<size_t>(labels.of_samples[static_cast<size_t>(index)])).push_back(index);
@@ -52,7 +52,7 @@ Subset Subset::first(int64_t count) const {
 
 std::vector<int64_t> interleave_classes(const std::vector<int64_t>& indices, const Labels& labels) {
   std::vector<std::pair<double, int64_t>> placed;
-  for (const std::vector<int64_t>& members : by_class(indices, labels)) {
+  for (const std::vector<int64_t>& members : group_by_class(indices, labels)) {
     for (size_t i = 0; i < members.size(); ++i)
       placed.emplace_back((static_cast<double>(i) + 0.5) / static_cast<double>(members.size()), members[i]);
   }
@@ -70,9 +70,9 @@ EvalSource eval_source_of(const Json& schema) {
 }
 
 double SplitPlan::usual_holdout(int64_t samples) {
-  constexpr double kEnoughToScore = 10'000;
+  constexpr double kMaxHoldoutSamples = 10'000;
   const auto size = static_cast<double>(std::max<int64_t>(2, samples));
-  return std::clamp(kUsualHoldout, 1 / size, kEnoughToScore / size);
+  return std::clamp(kDefaultHoldout, 1 / size, kMaxHoldoutSamples / size);
 }
 
 SplitPlan::SplitPlan(const SplitOptions& options, const DataSource::Context& context, int64_t train_size,
@@ -93,7 +93,7 @@ SplitPlan::SplitPlan(const SplitOptions& options, const DataSource::Context& con
     source_ = EvalSource::kTest;
   } else if (must_hold_out || parts.always_evaluates) {
     source_ = EvalSource::kHoldout;
-    holdout_ = parts.always_evaluates ? kUsualHoldout : usual_holdout(train_size);
+    holdout_ = parts.always_evaluates ? kDefaultHoldout : usual_holdout(train_size);
   }
 }
 
@@ -111,7 +111,7 @@ std::pair<Subset, Subset> SplitPlan::divide(const Labels& labels) const {
 
   std::vector<int64_t> kept;
   std::vector<int64_t> held;
-  for (size_t label = 0; const std::vector<int64_t>& members : by_class(all.numbers(), labels)) {
+  for (size_t label = 0; const std::vector<int64_t>& members : group_by_class(all.numbers(), labels)) {
     const int64_t size = std::ssize(members);
     const int64_t count = std::min(size - 1, std::max<int64_t>(1, share_of(size)));
     const Random order = Random(0).fork("holdout").fork(labels.classes[label++]);

@@ -9,7 +9,8 @@
 #include "stoker/base/range.h"
 #include "stoker/data/splits.h"
 
-/// Which samples each split gets. No seed plays a part, so that runs are compared on the same ones.
+/// Decides which samples each split gets. The run's seed has no effect, so different runs are compared on the same
+/// samples.
 namespace stoker {
 
 /// The class of each sample in one part of a set. Both members are empty if the samples have no classes.
@@ -18,19 +19,22 @@ struct Labels {
   std::vector<int64_t> of_samples;
 };
 
-/// Some samples of one part, as a list of their indices or, so that a large corpus costs no memory, as a range.
+/// A selection of the samples of one part. It is stored as a list of indices, or as a range so that a large corpus
+/// needs no memory.
 class Subset {
  public:
   Subset() = default;
   explicit Subset(std::vector<int64_t> indices);
-  /// With `scattered_over`, `range` counts through that many samples in a fixed random order.
+  /// Selects the samples in `range`. With `scattered_over`, `range` instead selects positions in a fixed random
+  /// permutation of that many samples.
   explicit Subset(Range range, std::optional<int64_t> scattered_over = std::nullopt)
       : range_(range), scattered_over_(scattered_over) {}
 
   int64_t size() const { return range_.size(); }
+  /// Returns the index, within the part, of the sample at `position` in this subset.
   int64_t operator[](int64_t position) const;
   std::vector<int64_t> indices() const;
-  /// The first `count` samples, or all if there are fewer.
+  /// Returns the first `count` samples, or all of them if there are fewer.
   Subset first(int64_t count) const;
 
  private:
@@ -39,55 +43,60 @@ class Subset {
   std::optional<int64_t> scattered_over_;
 };
 
-/// Orders samples so that any first part of them has the classes in the shares that all have.
+/// Reorders `indices` so that every prefix has about the same class proportions as the whole list.
 std::vector<int64_t> interleave_classes(const std::vector<int64_t>& indices, const Labels& labels);
 
-/// What a run's evaluations are made on.
+/// The data that a run's evaluations use.
 enum class EvalSource : uint8_t { kNone, kValidation, kHoldout, kTest };
 
 inline std::vector<std::string> names_of(EvalSource /*unused*/) { return {"none", "validation", "holdout", "test"}; }
 
-/// "the validation split", for the log.
+/// Returns a phrase for the log, such as "the validation split".
 inline std::string_view describe(EvalSource source) {
   return std::array{"no split", "the validation split", "a holdout of the training data", "the test split"}.at(
       static_cast<size_t>(source));
 }
 
-/// The source that a schema records. A user's own data type may record none, and is taken to have validation data.
+/// Returns the evaluation source that a schema records. A custom data type may record none, and is then assumed to have
+/// validation data.
 EvalSource eval_source_of(const Json& schema);
 
-/// A test set has no labels, as a competition's does not. That is an error only if someone asks for its score.
+/// Thrown when a test set has no labels, as is usual in competitions. This is reported as an error only if the user
+/// asks for a score on that set.
 class Unlabelled : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// Applies `SplitOptions` to a set, in the same way for every kind of data.
+/// Applies `SplitOptions` to a data set, in the same way for every kind of data.
 class SplitPlan {
  public:
-  /// What a set has besides its training part.
+  /// The parts that a data set has in addition to its training part.
   struct Parts {
     bool has_validation = false;
-    /// Reads the test part, and may throw `Unlabelled`. It is called only if evaluations could use that part, and is
-    /// empty if there is none.
+    /// Reads the test part, and may throw `Unlabelled`. It is called only if evaluations could use that part. It is
+    /// empty if the set has no test part.
     std::function<void()> read_test;
-    bool always_evaluates = false;  ///< Whether to hold samples out rather than go without evaluations.
+    /// Whether to hold out training samples when there is nothing else to evaluate on.
+    bool always_evaluates = false;
   };
 
-  /// The usual share to hold out of that many samples: a tenth, but at least one sample and at most 10,000.
+  /// Returns the default fraction of `samples` to hold out: a tenth, but at least one sample and at most 10,000.
   static double usual_holdout(int64_t samples);
 
   SplitPlan(const SplitOptions& options, const DataSource::Context& context, int64_t train_size, const Parts& parts);
 
   EvalSource eval_source() const { return source_; }
-  /// The share of the training part that is not trained on.
+  /// Returns the fraction of the training part that is held out, if any.
   std::optional<double> holdout() const { return holdout_; }
-  /// Returns the samples of the training part that are trained on, and those that are held out, before any limit. Each
-  /// class gives its share to the holdout, and at least one sample, but never its last.
+  /// Returns the samples of the training part that are trained on and those that are held out, before any limit is
+  /// applied. The holdout is stratified: each class contributes its fraction, and at least one sample, but never its
+  /// last one.
   std::pair<Subset, Subset> divide(const Labels& labels) const;
-  /// Applies a split's limit. Each class keeps its share, and at least one sample if there is room. The order stays.
+  /// Applies the limit of `split` to `subset`. Each class keeps its proportion, and at least one sample if the limit
+  /// allows. The order of the samples is preserved.
   Subset limit(Split split, const Subset& subset, const Labels& labels) const;
-  /// The entries `evaluation` and `holdout` for the schema, from which a resumed run makes the same plan.
+  /// Returns the schema entries `evaluation` and `holdout`, from which a resumed run rebuilds the same plan.
   Json schema() const;
 
  private:

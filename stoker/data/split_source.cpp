@@ -24,14 +24,15 @@ void add_files(const fs::path& path, std::vector<fs::path>& files) {
   }
 }
 
-bool lies_in_own_output(const fs::path& path) {
-  return path.has_relative_path() && (is_own_output(path) || lies_in_own_output(path.parent_path()));
+bool is_inside_own_output(const fs::path& path) {
+  return path.has_relative_path() && (is_own_output(path) || is_inside_own_output(path.parent_path()));
 }
 
-/// Some of a part's samples.
-class Portion final : public Dataset {
+/// A view of some of a part's samples.
+class SubsetDataset final : public Dataset {
  public:
-  Portion(std::shared_ptr<const SplitPart> part, Subset subset) : part_(std::move(part)), subset_(std::move(subset)) {}
+  SubsetDataset(std::shared_ptr<const SplitPart> part, Subset subset)
+      : part_(std::move(part)), subset_(std::move(subset)) {}
 
   int64_t size() const override { return subset_.size(); }
 
@@ -59,16 +60,16 @@ class SplitSource final : public DataSource {
               {parts_.eval != nullptr, parts_.read_test ? [this] { test(); } : std::function<void()>()}) {
     if (options.holdout && parts_.eval && !context.skips_training)
       throw OptionError("holdout", "would replace data.eval; keep one of them");
-    // Format 1 took no notice of classes, and had the test part in the fingerprint of a run with a holdout.
+    // Format 1 ignored classes when splitting, and included the test part in the fingerprint of a run with a holdout.
     const bool is_format_1 = began_in_format_1(context.saved);
     const Labels labels = parts_.train && !is_format_1 ? parts_.train->labels() : Labels();
     const auto [kept, held] = plan_.divide(labels);
     const Subset trained = plan_.limit(Split::kTrain, kept, labels);
-    train_ = std::make_shared<Portion>(parts_.train, trained);
+    train_ = std::make_shared<SubsetDataset>(parts_.train, trained);
     const bool uses_test = plan_.eval_source() == EvalSource::kTest || (is_format_1 && !parts_.eval);
     const std::shared_ptr<const SplitPart> other = uses_test ? test() : parts_.eval;
     eval_ = plan_.eval_source() == EvalSource::kHoldout
-                ? std::make_shared<Portion>(parts_.train, plan_.limit(Split::kEval, held, labels))
+                ? std::make_shared<SubsetDataset>(parts_.train, plan_.limit(Split::kEval, held, labels))
                 : whole(other, Split::kEval);
 
     if (!labels.classes.empty()) schema_["class_counts"] = count_classes(trained, labels);
@@ -93,8 +94,8 @@ class SplitSource final : public DataSource {
     return test_;
   }
 
-  std::shared_ptr<Portion> whole(const std::shared_ptr<const SplitPart>& part, Split split) const {
-    return std::make_shared<Portion>(
+  std::shared_ptr<SubsetDataset> whole(const std::shared_ptr<const SplitPart>& part, Split split) const {
+    return std::make_shared<SubsetDataset>(
         part, part ? plan_.limit(split, Subset(Range{0, part->size()}), part->labels()) : Subset());
   }
 
@@ -122,7 +123,7 @@ std::vector<fs::path> find_files(const std::vector<fs::path>& places, const std:
       const std::vector<fs::path> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
       ::globfree(&found);
       for (const fs::path& match : matches) {
-        if (!lies_in_own_output(match)) add_files(match, files);
+        if (!is_inside_own_output(match)) add_files(match, files);
       }
     }
     if (files.size() == before)

@@ -8,37 +8,39 @@
 #include "stoker/base/files.h"
 #include "stoker/data/split_plan.h"
 
-/// For sets whose splits are files that the user names.
+/// Helpers for data sets whose splits are files that the user names.
 namespace stoker {
 
-/// Returns the files that are named, those below the folders and those that the patterns match, each in the order of
-/// their names. Folders and patterns pass over hidden files and Stoker's own runs. `key` is the option that an error
-/// blames.
+/// Expands files, folders (recursively) and glob patterns into a list of files. The files of each folder or pattern are
+/// sorted by name, and exclude hidden files and Stoker's own run folders. `key` is the option that errors name.
 std::vector<fs::path> find_files(const std::vector<fs::path>& places, const std::string& key);
 
-/// Returns the training files without those that are evaluated on, as when `data.train` is the folder that holds all
-/// three splits. If that would leave none, the user means to score the training data, and all stay. It also refuses a
-/// run that would select by a test file.
+/// Returns the training files without those that are evaluated on, for example when `data.train` is a folder that holds
+/// all three splits. If no file would remain, the user means to score the training data, and all are kept. It also
+/// throws if the run would use a test file to select something, such as the best checkpoint.
 std::vector<fs::path> without_other_splits(std::vector<fs::path> train, const std::vector<fs::path>& eval,
                                            const std::vector<fs::path>& test, const DataSource::Context& context);
 
 /// The samples in the files of one split.
 class SplitPart : public Dataset {
  public:
-  /// See `DataSource::fingerprint`.
+  /// Returns a checksum of the samples. See `DataSource::fingerprint`.
   virtual std::string fingerprint() const = 0;
+  /// Returns the class of each sample. The result is empty if the samples have no classes.
   virtual Labels labels() const { return {}; }
 };
 
-/// Each is empty where there are no files.
+/// The parts of a data set. A member is empty if that split has no files.
 struct SplitParts {
   std::shared_ptr<const SplitPart> train;
   std::shared_ptr<const SplitPart> eval;
-  /// Called at most once, and only if the test part is used, so that one without labels blocks nothing.
+  /// Reads the test part. It is called at most once, and only if that part is used, so an unlabelled test set does not
+  /// prevent training.
   std::function<std::shared_ptr<const SplitPart>()> read_test;
 };
 
-/// Divides the parts by a `SplitPlan`, whose entries join the schema. Its `vocabulary` joins the fingerprint.
+/// Returns a data source that splits `parts` according to a `SplitPlan`. The plan's entries are added to `schema`, and
+/// the schema's `vocabulary` is included in the fingerprint.
 std::unique_ptr<DataSource> make_split_source(Json schema, SplitParts parts, const SplitOptions& options,
                                               const DataSource::Context& context);
 

@@ -4,12 +4,12 @@
 #include <optional>
 #include <vector>
 
-#include "stoker/base/options.h"
+#include "stoker/config/options.h"
 #include "stoker/data/dataset.h"
 
 namespace stoker {
 
-/// How the splits are made from a set's training and test parts.
+/// Options for making the splits from a data set's training and test parts.
 struct SplitOptions {
   struct Limit {
     std::optional<int64_t> train;

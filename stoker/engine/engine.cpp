@@ -1,13 +1,11 @@
 #include "stoker/engine/engine.h"
 
-#include <algorithm>
-
 #include "stoker/base/trace.h"
-#include "stoker/engine/executor.h"
-#include "stoker/engine/memory_budget.h"
-#include "stoker/engine/running_statistics.h"
-#include "stoker/engine/weight_average.h"
-#include "stoker/kernels/updates.h"
+#include "stoker/engine/memory_policy.h"
+#include "stoker/engine/model_state.h"
+#include "stoker/engine/pipeline_evaluator.h"
+#include "stoker/engine/pipeline_trainer.h"
+#include "stoker/engine/weight_updater.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/threads.h"
 
@@ -24,7 +22,7 @@ auto within(const std::string& section, const Function& function) {
   }
 }
 
-/// Readies the process, and says how tensors are to be made.
+/// Sets up the process for training, and returns the device and the type of the master weights.
 at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh) {
   const Group::Place on_host = mesh.world.host().place;
   const at::Device device =
@@ -35,42 +33,11 @@ at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh
   }
   install_caching_allocator();
   kernels::follow_instruction_limit();
-  // Beside a GPU, the cores are better spent on loading.
+  // Next to a GPU, the cores are better spent on loading.
   use_threads(options.threads.value_or(device.is_cpu() ? available_cores() : 1));
   use_device(device);
   for (const Group& group : {mesh.data, mesh.tensor, mesh.pipeline}) group.connect(device);
   return at::device(device).dtype(options.full_type());
-}
-
-/// Gives every rank the leader's values of the tensors that came with their own, which may differ between processes.
-void agree_on_given_values(const Model& model, const Group& group) {
-  if (group.size() == 1) return;
-  NamedTensors given = model.buffers();
-  for (const nn::Parameter& parameter : model.parameters()) {
-    if (!parameter.initializer) given.emplace_back(parameter.name, parameter.tensor.detach());
-  }
-  for (const auto& [name, tensor] : given) {
-    const at::Tensor dense = tensor.cpu().contiguous();
-    group.broadcast(dense.view(-1))->wait();
-    tensor.copy_(dense);
-  }
-}
-
-/// Returns those of this rank's blocks.
-NamedTensors settle_buffers(const Model& model, const Stages& stages, const Mesh& mesh,
-                            const at::TensorOptions& options) {
-  agree_on_given_values(model, mesh.world);
-  NamedTensors buffers;
-  for (const int64_t block : stages.blocks_of_rank(mesh.pipeline.rank()))
-    std::ranges::copy(model.blocks()[static_cast<size_t>(block)].buffers(), std::back_inserter(buffers));
-  for (const auto& [name, buffer] : buffers) buffer.set_data(move_to(buffer, options).contiguous());
-  return buffers;
-}
-
-/// An average of equal statistics would round them.
-NamedTensors without_frozen(NamedTensors buffers, const Model& model) {
-  std::erase_if(buffers, [&](const auto& named) { return model.is_frozen_statistic(named.second); });
-  return buffers;
 }
 
 }  // namespace
@@ -81,120 +48,112 @@ Layout Layout::over(const Group& ranks, const ParallelOptions& parallel) {
 
 Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& optimizer, const EngineOptions& options,
                uint64_t seed, const Layout& layout)
-    : model_(model),
-      task_(task),
-      options_(options),
+    : task_(task),
       seed_(seed),
       mesh_(layout.mesh),
-      stages_(within("parallel", [&] { return std::make_unique<Stages>(model, layout.parallel, layout.block_costs); })),
       tensor_options_(prepare_runtime(options, mesh_)),
-      budget_(std::make_unique<MemoryBudget>(options, device(), group().host().place.size)),
-      buffers_(settle_buffers(model, *stages_, mesh_, tensor_options_)),
-      parameters_(within("parallel",
-                         [&] {
-                           return ParameterStore(model.parameters(), seed, tensor_options_,
-                                                 shard(model, *stages_, mesh_, layout.parallel));
-                         })),
-      optimizer_(optimizer.build({parameters_})),
-      executor_(std::make_unique<Executor>(model, task, *stages_, parameters_, options, layout.parallel)),
-      post_(std::make_unique<Post>(group())),
-      statistics_(std::make_unique<RunningStatistics>(without_frozen(buffers_, model))),
-      loss_scale_(options.scaling()),
-      micro_batch_size_(options.micro_batch_size.samples) {
-  if (options.ema) average_ = std::make_unique<WeightAverage>(parameters_, buffers_, *options.ema);
-}
+      memory_(std::make_unique<MemoryPolicy>(model, options, device(), group())),
+      state_(within("parallel",
+                    [&] { return std::make_unique<ModelState>(model, options, layout, seed, tensor_options_); })),
+      runner_(std::make_unique<StageRunner>(model, task, options, device())),
+      updater_(std::make_unique<WeightUpdater>(state_->parameters(), optimizer, options)),
+      trainer_(std::make_unique<PipelineTrainer>(*state_, *runner_, layout.parallel.schedule)),
+      evaluator_(std::make_unique<PipelineEvaluator>(*state_, *runner_, task)) {}
 
 Engine::~Engine() = default;
 
-Tally Engine::train(const Batch& batch, int64_t step, double lr) {
-  refresh_weights();
-  model_.set_training(true);
-  Tally blank{batch.size(), task_.denominators(batch)};
-  const Totals whole = count_over_ranks(blank);
-  Tally tally = accumulate_within_budget(batch, step, whole, blank);
+BatchScores Engine::train(const Batch& batch, int64_t step, double lr) {
+  const BatchScores counts{batch.size(), task_.denominators(batch)};
+  Times times;
+  trace::timed("forward", times.forward, [&] { state_->prepare_for_forward(/*training=*/true); });
+
+  // Every loss sum is divided by the global batch's denominator, so the ranks' gradients simply add up.
+  Totals global;
+  trace::timed("communication", times.communication, [&] {
+    for (const Json& theirs : mesh_.data.gather(counts.read())) global += theirs;
+  });
+
+  BatchScores scores;
+  memory_->run_step(step, batch.size(), [&] {
+    scores = counts;
+    trace::timed("optimizer", times.optimizer, [&] { updater_->begin_step(global.samples); });
+    trainer_->run({batch.to(tensor_options_), partition().micro_batches(global.samples), global.denominators,
+                   updater_->loss_scale().value(), Random(seed_).fork("forward").fork(step)},
+                  scores);
+  });
 
   is_updating_ = true;
   const auto averaging =
-      statistics_->average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(whole.samples));
-  update(lr, tally.times);
-  trace::timed("communication", tally.times.communication, [&] {
-    if (!has_skipped_) share_updated_values();
+      state_->statistics().average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(global.samples));
+  const bool has_updated = trace::timed("optimizer", times.optimizer, [&] { return updater_->update(lr); });
+  trace::timed("communication", times.communication, [&] {
+    if (has_updated) state_->sync_weights();
     averaging->wait();
   });
-  if (average_ && !has_skipped_) trace::timed("optimizer", tally.times.optimizer, [&] { average_->take_in(updates_); });
+  if (has_updated) trace::timed("optimizer", times.optimizer, [&] { state_->update_average(updates()); });
   is_updating_ = false;
-  return as_reported(std::move(tally));
+
+  scores.times.add(times);
+  return as_reported(std::move(scores));
 }
 
-Totals Engine::total(const Tally& tally) const {
+BatchScores Engine::evaluate(const Batch& batch) {
+  const at::NoGradGuard no_gradients;
+  BatchScores scores{batch.size(), task_.denominators(batch)};
+  trace::timed("forward", scores.times.forward, [&] {
+    state_->prepare_for_forward(/*training=*/false);
+    const Batch on_device = batch.to(tensor_options_);
+    // The other ranks of a split model would be in the middle of a part that failed here.
+    memory_->run_evaluation(batch.size(), /*can_retry=*/!splits_model(), [&](Range part) {
+      for (const Scores& some : evaluator_->run(on_device.slice(part.begin, part.end))) scores.add(some);
+    });
+  });
+  trace::timed("communication", scores.times.communication, [&] { evaluator_->finish(); });
+  return as_reported(std::move(scores));
+}
+
+void Engine::probe_micro_batch_size(const Batch& batch, int64_t reserve) {
+  state_->prepare_for_forward(/*training=*/true);
+  memory_->choose_micro_batch_size(batch.size(), [&](int64_t size) {
+    const at::Tensor reserved =
+        at::empty({reserve + state_->data_parallel().final_buffer_bytes()}, tensor_options_.dtype(at::kByte));
+    const Batch part = batch.to(tensor_options_).slice(0, size);
+    auto [activations, context] = runner_->prepare(part);
+    const Scores scores =
+        runner_->score(runner_->forward(state_->model().all_blocks(), std::move(activations), context), part);
+    runner_->backward(scores.losses, loss_gradients(scores, task_.denominators(batch)));
+  });
+}
+
+Totals Engine::total(const BatchScores& scores) const {
   Totals sum;
-  for (const Json& theirs : group().gather(tally.read())) sum += theirs;
+  for (const Json& theirs : group().gather(scores.read())) sum += theirs;
   return sum;
 }
 
-void Engine::note_new_weights() { executor_->passes().note_new_weights(); }
-
-int64_t Engine::take_bucket_bytes() { return executor_->reducer().take_peak_bytes(); }
-
-std::optional<double> Engine::gradient_norm() {
-  return has_skipped_ ? std::nullopt : std::optional(measure_gradient().item<double>());
-}
-
-Totals Engine::count_over_ranks(Tally& own) const {
-  const trace::Span span("communication", own.times.communication);
-  Totals whole;
-  for (const Json& counts : mesh_.data.gather(own.read())) whole += counts;
-  return whole;
-}
-
-/// Leaves the whole batch's gradient, times the loss scale, in the store.
-Tally Engine::accumulate(const Batch& batch, int64_t step, const Totals& whole, Tally tally) {
-  trace::timed("optimizer", tally.times.optimizer, [&] { parameters_.gradients().zero_(); });
-  executor_->passes().set_tap(optimizer_->begin_step({updates_ + 1, whole.samples, loss_scale_.value()}));
-  executor_->train({batch.to(tensor_options_), partition().rounds(whole.samples), whole.denominators,
-                    loss_scale_.value(), Random(seed_).fork("forward").fork(step)},
-                   tally);
-  return tally;
-}
-
-void Engine::update(double lr, Times& times) {
-  const trace::Span span("optimizer", times.optimizer);
-  const Scoped policy(executor_->passes().policy());
-  gradient_norm_.reset();
-  if (loss_scale_.is_on()) parameters_.gradients().div_(loss_scale_.value());
-  // The norm is that of the reduced gradient, so an overflow on one rank shows on all.
-  has_skipped_ = loss_scale_.skips_overflow() && !std::isfinite(measure_gradient().item<double>());
-  loss_scale_.observe(has_skipped_);
-  if (has_skipped_) return;
-  if (options_.clip_norm)
-    parameters_.gradients().mul_((*options_.clip_norm / (measure_gradient() + 1e-6)).clamp_max(1));
-  optimizer_->update(lr, ++updates_);
-}
-
-const at::Tensor& Engine::measure_gradient() {
-  if (gradient_norm_.defined()) return gradient_norm_;
-  const Scoped policy(executor_->passes().policy());
-  const at::Tensor squares = at::zeros({1}, tensor_options_.dtype(at::kDouble));
-  for (const at::Tensor& part : parameters_.distinct_gradients()) squares.add_(kernels::sum_of_squares(part));
-  if (parameters_.shards_updates()) mesh_.data.all_reduce(squares)->wait();
-  mesh_.tensor.all_reduce(squares)->wait();
-  mesh_.pipeline.all_reduce(squares)->wait();
-  return gradient_norm_ = squares.sqrt().squeeze();
-}
-
-/// Under ZeRO 1 and 2, each rank has changed only what it owns of the weights that all keep.
-void Engine::share_updated_values() {
-  note_new_weights();
-  if (!parameters_.shards_updates() || parameters_.shards_values()) return;
-  std::vector<std::unique_ptr<Work>> gathers;
-  for (const ParameterStore::Bucket& bucket : parameters_.buckets())
-    gathers.push_back(mesh_.data.all_gather(slice(parameters_.values(), bucket.range)));
-  for (const auto& gather : gathers) gather->wait();
-}
-
-Tally Engine::as_reported(Tally tally) const {
+BatchScores Engine::as_reported(BatchScores scores) const {
   const bool reports = mesh_.tensor.is_leader() && mesh_.pipeline.rank() + 1 == mesh_.pipeline.size();
-  return reports ? std::move(tally) : Tally{.times = tally.times};
+  return reports ? std::move(scores) : BatchScores{.times = scores.times};
 }
+
+void Engine::with_final_weights(const std::function<void()>& work) { state_->with_average(work); }
+void Engine::note_new_weights() { state_->note_new_weights(); }
+
+void Engine::resume(int64_t updates) {
+  updater_->set_updates(updates);
+  state_->resume(updates);
+}
+
+std::optional<double> Engine::gradient_norm() { return updater_->gradient_norm(); }
+int64_t Engine::updates() const { return updater_->updates(); }
+LossScale& Engine::loss_scale() { return updater_->loss_scale(); }
+Optimizer& Engine::optimizer() const { return updater_->optimizer(); }
+const ParameterStore& Engine::parameters() const { return state_->parameters(); }
+
+bool Engine::splits_model() const {
+  return mesh_.data.size() < group().size() || state_->data_parallel().shards_weights();
+}
+
+Partition Engine::partition() const { return {mesh_.data.rank(), mesh_.data.size(), memory_->micro_batch_size()}; }
 
 }  // namespace stoker

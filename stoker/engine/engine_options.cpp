@@ -43,28 +43,53 @@ Value Codec<Recomputation>::write(const Recomputation& recomputation, Selection 
 void EngineOptions::describe(Fields& fields) {
   fields
       .add("micro_batch_size", micro_batch_size,
-           "Samples in one forward pass on one rank; by default its whole share, and with auto the most that fit")
+           "The number of samples in one forward pass on one rank. By default it is the rank's whole share of the "
+           "batch, and auto takes the most that fit in memory")
       .at_least(1)
       .may_change();
-  fields.add("clip_norm", clip_norm, "Scale the gradient down to at most this L2 norm").or_word("none").above(0);
-  fields.add("ema", ema, "Evaluate and save a moving average of the weights, which keeps this share at each update")
+  fields.add("clip_norm", clip_norm, "Scale the gradient down to at most this L2 norm. none turns clipping off")
+      .or_word("none")
+      .above(0);
+  fields
+      .add("ema", ema,
+           "Evaluate and save an exponential moving average of the weights, with this decay, such as 0.999. none turns "
+           "it off")
       .or_word("none")
       .above(0)
       .below(1);
-  fields.add("precision", precision, "bf16 and fp16 keep fp32 master weights; fp64 is for checking results");
+  fields.add("precision", precision,
+             "The type of activations and matrix products. bf16 and fp16 keep fp32 master weights, and fp64 is for "
+             "checking results");
   fields.add("fp32_norms", fp32_norms, "Under bf16 or fp16, keep the norms' gains and biases in fp32");
-  fields.add("loss_scale", loss_scale, "auto is dynamic for fp16, and none otherwise").or_word("auto");
-  fields.add("recompute", recompute, "Run blocks again in the backward pass, instead of keeping their activations")
+  fields
+      .add("loss_scale", loss_scale,
+           "Multiplies the loss so that small fp16 gradients do not underflow. auto is dynamic for fp16, and none "
+           "otherwise")
+      .or_word("auto");
+  fields
+      .add("recompute", recompute,
+           "Save memory by running blocks again in the backward pass instead of keeping their activations")
       .at_least(0)
       .may_change();
-  fields.add("memory_limit", memory_limit, "For tensors, on each rank; auto is what the device or container has")
+  fields
+      .add("memory_limit", memory_limit,
+           "The memory that tensors may take on each rank. auto is what the device or the container has")
       .or_word("auto")
       .may_change();
-  fields.add("kernels", kernels, "Stoker's CPU kernels, or LibTorch's own").may_change();
-  fields.add("winograd", winograd, "Faster 3×3 convolutions on a CPU, with a few times the rounding error")
+  fields.add("kernels", kernels, "tuned uses Stoker's own kernels on a CPU, and aten uses only LibTorch's")
       .may_change();
-  fields.add("device", device, "auto takes a GPU for each rank if there is any").may_change();
-  fields.add("threads", threads, "For computing, on each rank; auto divides the cores among a host's ranks")
+  fields
+      .add(
+          "winograd", winograd,
+          "Use Winograd's method for 3×3 convolutions on a CPU, which is faster but has a few times the rounding error")
+      .may_change();
+  fields
+      .add("device", device,
+           "The device to train on. auto takes a GPU for each rank if there is one, and the CPU otherwise")
+      .may_change();
+  fields
+      .add("threads", threads,
+           "The number of compute threads on each rank. auto divides a machine's cores among its ranks")
       .or_word("auto")
       .at_least(1)
       .at_most(1024)

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "stoker/base/byte_size.h"
-#include "stoker/base/options.h"
+#include "stoker/config/byte_size.h"
+#include "stoker/config/options.h"
 #include "stoker/kernels/policy.h"
 #include "stoker/optim/loss_scale.h"
 #include "stoker/runtime/device.h"
@@ -15,7 +15,8 @@ namespace stoker {
 enum class Precision : uint8_t { kFp32, kBf16, kFp16, kFp64 };
 inline std::vector<std::string> names_of(Precision /*unused*/) { return {"fp32", "bf16", "fp16", "fp64"}; }
 
-/// A number of samples, or `auto`. With neither, a rank's whole share of the batch.
+/// The value of `train.micro_batch_size`: a number of samples, or `auto`. With neither, a rank runs its whole share at
+/// once.
 struct MicroBatchSize {
   std::optional<int64_t> samples;
   bool is_auto = false;
@@ -25,7 +26,7 @@ struct MicroBatchSize {
 struct Recomputation {
   int64_t every = 0;
 
-  /// Never the last block, whose backward pass follows at once.
+  /// Whether a block is recomputed. The last one never is, because its backward pass follows at once.
   bool covers(size_t block, size_t blocks) const {
     return every > 0 && block + 1 < blocks && static_cast<int64_t>(block) % every == 0;
   }
@@ -45,6 +46,7 @@ struct Codec<Recomputation> {
   static Value write(const Recomputation& recomputation, Selection selection);
 };
 
+/// The keys of a recipe's `train` section that the engine reads.  `stoker list key train` explains each.
 struct EngineOptions {
   MicroBatchSize micro_batch_size;
   std::optional<double> clip_norm;
@@ -61,11 +63,13 @@ struct EngineOptions {
 
   void describe(Fields& fields);
 
-  /// Of the master weights, their gradients and the optimizer's state.
+  /// Returns the type of the master weights, their gradients and the optimizer's state.
   at::ScalarType full_type() const { return precision == Precision::kFp64 ? at::kDouble : at::kFloat; }
-  /// Of activations, under mixed precision.
+  /// Returns the type of activations under mixed precision, and nothing otherwise.
   std::optional<at::ScalarType> half_type() const;
-  /// `loss_scale`, or the precision's own.
+  /// Returns the policy that the kernels run under.
+  kernels::Policy policy() const { return {kernels, half_type(), fp32_norms, winograd}; }
+  /// Returns `loss_scale`, or if that is `auto`, the default for the precision.
   LossScaleOptions scaling() const;
 };
 

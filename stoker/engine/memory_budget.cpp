@@ -19,7 +19,7 @@ int64_t MemoryBudget::usual_cpu_bytes(int64_t ranks_on_host) {
   return std::max<int64_t>(1, host_memory_bytes() / ranks_on_host - resident_bytes()) / 8 * 7;
 }
 
-std::optional<std::string> MemoryBudget::shortage_in(const std::function<void()>& work) const {
+std::optional<std::string> MemoryBudget::catch_out_of_memory(const std::function<void()>& work) const {
   try {
     const Scoped accounting(bytes_ && device_.is_cpu() ? Accounting{*bytes_} : Accounting());
     work();
@@ -31,9 +31,9 @@ std::optional<std::string> MemoryBudget::shortage_in(const std::function<void()>
   }
 }
 
-std::optional<std::string> MemoryBudget::excess_in(const std::function<void()>& work) const {
+std::optional<std::string> MemoryBudget::check_peak_memory(const std::function<void()>& work) const {
   reset_peak_memory(device_);
-  if (auto shortage = shortage_in(work)) return shortage;
+  if (auto problem = catch_out_of_memory(work)) return problem;
   const int64_t peak = memory_use(device_).peak;
   if (peak <= bytes_.value_or(peak)) return std::nullopt;
   return "tensors took " + format_bytes(static_cast<double>(peak));

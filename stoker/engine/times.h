@@ -4,11 +4,11 @@
 
 namespace stoker {
 
-/// Where the seconds went, by the host's clock.
+/// The seconds that each part of a step took, by the host's clock.
 struct Times {
-  double data = 0;  ///< Waiting for the loader, or being it.
+  double data = 0;  ///< Waiting for the loader, or loading if it has no workers.
   double forward = 0;
-  double backward = 0;       ///< With recomputation, and the communication that hides behind it.
+  double backward = 0;       ///< This includes recomputation, and the communication that overlaps it.
   double communication = 0;  ///< Waiting for other ranks.
   double optimizer = 0;
 

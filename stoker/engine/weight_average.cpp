@@ -15,11 +15,11 @@ WeightAverage::WeightAverage(const ParameterStore& parameters, const NamedTensor
   }
 }
 
-void WeightAverage::take_in(int64_t number) const {
+void WeightAverage::update(int64_t number) const {
   const double share = std::max(1 - decay_, 9 / static_cast<double>(8 + number));
   const size_t buckets = pairs_.size() - buffers_.size();
   for (const auto& [current, kept] : std::span(pairs_).first(buckets)) kept.lerp_(current, share);
-  for (const auto& [current, kept] : std::span(pairs_).subspan(buckets)) move_mean(kept, current, share);
+  for (const auto& [current, kept] : std::span(pairs_).subspan(buckets)) update_running_mean(kept, current, share);
 }
 
 void WeightAverage::swap() const {

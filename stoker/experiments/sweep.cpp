@@ -5,16 +5,19 @@
 
 #include "stoker/base/embedded.h"
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/pretrained.h"
 #include "stoker/data/split_plan.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/formats/yaml.h"
+#include "stoker/recipe/initial_weights.h"
+#include "stoker/recipe/recipe_files.h"
+#include "stoker/recipe/resolve.h"
 #include "stoker/report/run_log.h"
-#include "stoker/trainer/pretrained.h"
-#include "stoker/trainer/recipe_files.h"
+#include "stoker/tasks/evaluator.h"
 
 namespace stoker {
 
-/// A part of a sweep file that is checked only once it is in a recipe.
+/// Passes a part of a sweep file through unparsed. It is checked later, as part of a trial's recipe.
 template <>
 struct Codec<Value> {
   static std::string expected() { return "part of a recipe"; }
@@ -24,7 +27,7 @@ struct Codec<Value> {
 
 namespace {
 
-/// Values for some keys, in the order in which they are laid over the base.
+/// Values for some recipe keys, in the order in which they override the base recipe.
 using Assignments = std::vector<Value>;
 
 struct SweepFile {
@@ -35,10 +38,11 @@ struct SweepFile {
   WatchOptions rank_by;
 
   void describe(Fields& fields) {
-    fields.add("base", base, "a recipe's file or name, or a recipe").required();
-    fields.add("grid", grid, "");
-    fields.add("cases", cases, "");
-    fields.add("seeds", seeds, "").at_least(0);
+    fields.add("base", base, "The recipe to vary: a file, the name of a built-in recipe, or a recipe written inline")
+        .required();
+    fields.add("grid", grid, "A map from recipe keys to lists of values. Every combination is tried");
+    fields.add("cases", cases, "A list of maps of recipe keys that change together. Each is combined with the grid");
+    fields.add("seeds", seeds, "The seeds to repeat each trial with. [] uses the base recipe's seed").at_least(0);
     fields.add("rank_by", rank_by, "");
   }
 };
@@ -54,7 +58,7 @@ Value open_sweep(const std::string& reference) {
   throw InputError("{} is not a sweep file or a built-in sweep; {}", reference, suggest(reference, names));
 }
 
-/// The choices along each axis. A grid may be written with dotted keys or nested.
+/// Appends an axis, which is a list of choices, for each key of the grid. Keys may be dotted or nested.
 void add_grid_axes(const Source& grid, const std::string& prefix, std::vector<std::vector<Assignments>>& axes) {
   for (const Value& entry : grid.value.items) {
     const Source axis{entry, join_keys(grid.key, entry.key)};
@@ -108,14 +112,14 @@ Sweep::Trial make_trial(Value value, const Assignments& assignments, const Regis
   Crc32c hash;
   try {
     for (const Value& assignment : assignments) merge(value, nest(assignment.key, assignment));
-    trial.recipe = Recipe::read(value, registry);
+    trial.recipe = resolve_recipe(value, registry);
     hash.add(trial.recipe->write(Selection::kIdentity).str());
   } catch (const InputError& error) {
     trial.error = error.what();
   }
   const Source written{trial.recipe ? trial.recipe->write() : Value(), ""};
   for (const Value& assignment : assignments) {
-    // As the recipe understood it, so that 1e-3 and 0.001 are one trial.
+    // Use the value as the recipe parsed it, so that 1e-3 and 0.001 give the same trial.
     const Value understood = written.at(assignment.key).value;
     trial.settings[assignment.key] = (understood.is_scalar() ? understood : assignment).str();
     hash.add(assignment.key).add((trial.recipe ? understood : assignment).str());
@@ -124,14 +128,15 @@ Sweep::Trial make_trial(Value value, const Assignments& assignments, const Regis
   return trial;
 }
 
-/// What the trials read, looked at once for all that share it. This is also where a set is downloaded.
+/// Caches facts about the trials' data and initial weights, so that an input that several trials share is read only
+/// once. Reading a data set here also downloads it.
 class Inputs {
  public:
   struct Data {
     Json schema;
     Json fingerprint;
     int64_t samples = 0;
-    std::string error;  ///< Why it cannot be read.
+    std::string error;  ///< Why the data cannot be read, or empty if it can.
   };
 
   const Data& data_of(const Recipe& recipe) {
@@ -140,7 +145,7 @@ class Inputs {
                     recipe.init.from.value_or(Location()).text, recipe.needs_validation());
     const auto [entry, is_new] = data_.try_emplace(key);
     try {
-      if (const auto data = is_new ? recipe.build_data() : nullptr)
+      if (const auto data = is_new ? build_data(recipe) : nullptr)
         entry->second = {data->schema(), data->fingerprint(), data->for_training()->size()};
     } catch (const InputError& error) {
       entry->second.error = error.what();
@@ -153,7 +158,7 @@ class Inputs {
     try {
       if (is_new) entry->second = Pretrained(from).fingerprint();
     } catch (const InputError&) {
-      entry->second = nullptr;  // The trial will say what is wrong.
+      entry->second = nullptr;  // The trial reports the error when it runs.
     }
     return entry->second;
   }
@@ -163,7 +168,8 @@ class Inputs {
   std::map<std::string, Json> weights_;
 };
 
-/// Gives a trial validation data if it is ranked by evaluation and has none, and notes what it reads.
+/// Adds a holdout to a trial that is ranked by an evaluation metric but has no validation data. Also records the
+/// fingerprints of the trial's data and initial weights.
 void complete_trial(Sweep::Trial& trial, const WatchOptions& rank_by, Inputs& inputs, const Registry& registry) {
   if (!trial.recipe) return;
   Recipe& recipe = *trial.recipe;
@@ -174,13 +180,13 @@ void complete_trial(Sweep::Trial& trial, const WatchOptions& rank_by, Inputs& in
   if (ranks_by_evaluation && (source == EvalSource::kTest || source == EvalSource::kNone)) {
     Value value = recipe.write();
     merge(value, nest("data.holdout", detail::write_scalar(SplitPlan::usual_holdout(data.samples))));
-    recipe = Recipe::read_saved(value, registry);
+    recipe = Recipe::read(value, registry);
   }
   trial.data = inputs.data_of(recipe).fingerprint;
   if (recipe.init.from) trial.initial_weights = inputs.weights_of(*recipe.init.from);
 }
 
-/// The default ranking is by the loss, which some options redefine.
+/// Refuses the default ranking, which is by loss, if the trials differ in an option that changes what the loss means.
 void check_comparable_losses(const Sweep& sweep, const Source& rank_by) {
   if (!rank_by.value.is_null()) return;
   for (const char* key : {"task.class_weights", "task.label_smoothing", "data.vocab", "data.vocab_size"}) {
@@ -204,7 +210,7 @@ void check_rank_by(const Sweep& sweep, Inputs& inputs, const Source& source) {
       if (!trial.recipe) throw InputError("{}", trial.error);
       const Inputs::Data& data = inputs.data_of(*trial.recipe);
       if (!data.error.empty()) throw InputError("{}", data.error);
-      known = trial.recipe->task.build({data.schema})->metric_names();
+      known = evaluation_metric_names(*trial.recipe->task.build({data.schema}));
     } catch (const InputError& error) {
       if (first_error.empty()) first_error = error.what();
       continue;
@@ -227,7 +233,7 @@ Sweep load_sweep(const std::string& reference, const std::vector<std::string>& o
     throw InputError("{}: a sweep has keys such as base and grid; see `stoker list sweep`", source.value.origin.place);
   SweepFile file;
   read_options(source, registry, file, "a sweep");
-  Value base = resolve_recipe(file.base, registry);
+  Value base = expand_recipe(file.base, registry);
   for (const std::string& assignment : overrides) merge(base, parse_override(assignment));
 
   Sweep sweep{resolve_path(reference).stem(), Crc32c().add(base.str()).hex(), file.rank_by};

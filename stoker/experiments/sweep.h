@@ -5,36 +5,37 @@
 #include <string>
 #include <vector>
 
-#include "stoker/trainer/recipe.h"
+#include "stoker/recipe/recipe.h"
 
 namespace stoker {
 
-/// A base recipe, varied: each of the `cases` × each point of the `grid` × each of the `seeds`.
+/// A set of variations of a base recipe. There is a trial for each combination of an entry of `cases`, a point of the
+/// `grid` and one of the `seeds`.
 struct Sweep {
   static constexpr int64_t kMostTrials = 10'000;
 
   struct Trial {
-    std::string name;  ///< Follows from what it trains, so it outlasts changes to the rest of the sweep.
-    Json settings;     ///< The text of each varied key.
+    std::string name;  ///< A hash of what the trial trains, so it stays the same when the rest of the sweep changes.
+    Json settings;     ///< The value of each varied key, as text.
     std::optional<Recipe> recipe;
-    std::string error;     ///< Why there is no recipe.
-    Json data;             ///< The fingerprint of its data as that is now; null if it cannot be read.
-    Json initial_weights;  ///< The same for `init.from`.
+    std::string error;     ///< Why the recipe was refused, if `recipe` is empty.
+    Json data;             ///< The current fingerprint of the trial's data, or null if it cannot be read.
+    Json initial_weights;  ///< The fingerprint of the `init.from` weights, or null if none can be read.
   };
 
   std::string name;
-  std::string base_hash;  ///< Of what may not change in a run of the base.
+  std::string base_hash;  ///< A hash of the base recipe, with the overrides applied.
   WatchOptions rank_by;
-  std::vector<std::string> keys;
+  std::vector<std::string> keys;  ///< The recipe keys that the sweep varies.
   std::vector<Trial> trials;
 };
 
-/// The texts of the sweeps inside the library, by name.
+/// Returns the YAML text of each built-in sweep, by name.
 std::map<std::string, std::string_view> builtin_sweeps();
 
-/// Reads a file or a built-in's name. `overrides` change the base. A trial whose recipe is refused stays in the
-/// sweep, with the reason; if all are, this throws. A trial without validation data gets a `data.holdout`, because the
-/// ranking selects by evaluation.
+/// Loads a sweep from a file, or a built-in sweep by its name. `overrides` change the base recipe. A trial whose recipe
+/// is refused stays in the sweep with its `error` set; if all are refused, this throws. When trials are ranked by an
+/// evaluation metric, one without validation data gets a `data.holdout`.
 Sweep load_sweep(const std::string& reference, const std::vector<std::string>& overrides, const Registry& registry);
 
 }  // namespace stoker

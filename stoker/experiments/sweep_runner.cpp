@@ -10,10 +10,10 @@
 #include "stoker/base/process.h"
 #include "stoker/base/progress_bar.h"
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/run_folder.h"
 #include "stoker/comm/job.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/report/page.h"
-#include "stoker/trainer/run_folder.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker {
@@ -21,7 +21,7 @@ namespace {
 
 using report::SweepLog;
 
-/// What a failed command said last, from the word "error" on.
+/// Returns the last error message in a trial's log, without its "error:" prefix.
 std::string last_error(const fs::path& log) {
   const File file = File::open(log);
   std::string tail(static_cast<size_t>(std::min<int64_t>(file.size(), 8192)), ' ');
@@ -30,7 +30,8 @@ std::string last_error(const fs::path& log) {
   return start == std::string::npos ? "" : std::string(trim(tail.substr(tail.find(':', start) + 1)));
 }
 
-void judge(SweepLog::Trial& trial, int status, const fs::path& log) {
+/// Sets the status and the error of a trial from the exit status of its process.
+void record_exit(SweepLog::Trial& trial, int status, const fs::path& log) {
   trial.error = status == 0 ? "" : last_error(log);
   if (status == 0) {
     trial.status = "finished";
@@ -40,16 +41,22 @@ void judge(SweepLog::Trial& trial, int status, const fs::path& log) {
     trial.status = "killed";
     trial.error = "if nobody killed it, the host ran out of memory";
   } else {
-    const bool is_short = trial.error.find("out of memory") != std::string::npos;
-    trial.status = is_short ? "out of memory" : "failed";
-    if (trial.error.empty()) trial.error = fmt::format("exit status {}; see {}", status, log.string());
+    trial.status = is_memory_status(status) ? "out of memory" : "failed";
+    if (trial.error.empty()) trial.error = fmt::format("exit status {}; see {}", public_status(status), log.string());
   }
 }
 
-class Runner {
+std::vector<std::string> trial_environment() {
+  std::vector<std::string> variables = Job::standalone_environment();
+  variables.push_back(fmt::format("{}=1", kDetailedStatusVariable));
+  variables.push_back(fmt::format("{}=0", log::kColumnsVariable));  // The trial writes to a file.
+  return variables;
+}
+
+class SweepRunner {
  public:
-  Runner(const Sweep& sweep, fs::path folder, fs::path program)
-      : sweep_(sweep), folder_(std::move(folder)), program_(std::move(program)), lock_(claim(folder_)) {
+  SweepRunner(const Sweep& sweep, fs::path folder, fs::path program)
+      : sweep_(sweep), folder_(std::move(folder)), program_(std::move(program)), lock_(lock_folder(folder_)) {
     log_ = {.name = sweep.name,
             .rank_by = sweep.rank_by.metric,
             .lower_is_better = sweep.rank_by.mode == Mode::kMin,
@@ -62,8 +69,8 @@ class Runner {
         entry.status = "failed";
         entry.error = trial.error;
         log::warn("trial {} cannot run: {}", trial.name, trial.error);
-      } else if (before != earlier.trials.end() && before->status == "finished" && was_run_as(entry, *trial.recipe) &&
-                 has_read_inputs_of(entry, trial)) {
+      } else if (before != earlier.trials.end() && before->status == "finished" &&
+                 has_same_recipe(entry, *trial.recipe) && has_same_inputs(entry, trial)) {
         entry.status = "finished";
       }
     }
@@ -86,14 +93,14 @@ class Runner {
       log::info("{}  {}  {}  in {}", label, describe_settings(log_.trials[i]), describe_result(log_.trials[i]),
                 format_seconds(watch.seconds()));
       log_.write(folder_);
-      if (since_published_.seconds() > 10) publish();
+      if (since_results_written_.seconds() > 10) write_results();
     }
-    publish();
+    write_results();
     return log_;
   }
 
  private:
-  static File claim(const fs::path& folder) {
+  static File lock_folder(const fs::path& folder) {
     for (const char* entry : kSweepEntries) {
       if (fs::exists(fs::symlink_status(folder / entry)) && !SweepLog::is_in(folder)) {
         throw InputError("{} is not a sweep's folder, and a sweep would overwrite its {}; choose another --out",
@@ -111,29 +118,29 @@ class Runner {
     return SweepLog::run_of(folder_, trial) += extension;
   }
 
-  bool was_run_as(const SweepLog::Trial& trial, const Recipe& recipe) const {
+  bool has_same_recipe(const SweepLog::Trial& trial, const Recipe& recipe) const {
     const fs::path file = file_of(trial, ".yaml");
     return fs::exists(file_of(trial, "")) && fs::exists(file) &&
            read_file(file, kMaxYamlBytes) == to_yaml(recipe.write());
   }
 
-  /// Whether the trial's run recorded the data and the initial weights that the trial has now.
-  bool has_read_inputs_of(const SweepLog::Trial& entry, const Sweep::Trial& trial) const {
+  /// Returns whether the trial's run recorded the data and the initial weights that the trial has now.
+  bool has_same_inputs(const SweepLog::Trial& entry, const Sweep::Trial& trial) const {
     const Json notes = RunFolder::notes_in(file_of(entry, ""));
     return notes.value("data", Json(false)) == trial.data &&
            notes.value("initial_weights", Json()) == trial.initial_weights;
   }
 
-  /// Whether the trial's folder holds a run that cannot be ranked with the others, and must be moved aside.
+  /// Returns whether the trial's folder holds a run that cannot be ranked with the others, and must be moved aside.
   bool is_outdated(const SweepLog::Trial& entry, const Sweep::Trial& trial, const Recipe& recipe) const {
     const fs::path run = file_of(entry, "");
     if (!is_run_folder(run) || trial.data.is_null()) return false;
     const auto holdout_in = [](const Value& value) { return Source{value, ""}.at("data.holdout").value.str(); };
     const fs::path saved = run / RunFolder::kRecipeFile;
     if (fs::exists(saved) && holdout_in(read_yaml(saved)) != holdout_in(recipe.write())) return true;
-    // Format 1 has the fingerprint only in checkpoints, which `train` itself compares.
+    // A run in format 1 has the data's fingerprint only in its checkpoints, and `train` itself compares that.
     const Json notes = RunFolder::notes_in(run);
-    return notes.contains("data") ? !has_read_inputs_of(entry, trial) : !recipe.checkpoint.every;
+    return notes.contains("data") ? !has_same_inputs(entry, trial) : !recipe.checkpoint.every;
   }
 
   void train(SweepLog::Trial& trial, const Sweep::Trial& planned, const Recipe& recipe) const {
@@ -146,12 +153,12 @@ class Runner {
     write_file_atomically(file_of(trial, ".yaml"), to_yaml(recipe.write()));
     const fs::path log = file_of(trial, ".log");
     fs::remove(log);
-    Process process(command, {.output = log, .environment = Job::standalone_environment()});
+    Process process(command, {.output = log, .environment = trial_environment()});
     while (!process.poll() && SignalCatcher::caught() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
     process.signal(SIGTERM);
-    judge(trial, process.wait(), log);
+    record_exit(trial, process.wait(), log);
     if (trial.status == "finished" && RunFolder::notes_in(file_of(trial, "")).contains("data") &&
-        !has_read_inputs_of(trial, planned)) {
+        !has_same_inputs(trial, planned)) {
       trial.status = "outdated";
       trial.error = "its data or init.from changed during the sweep; run the same command again";
     }
@@ -169,10 +176,10 @@ class Runner {
         {{log_.rank_by, report::RunLog(file_of(trial, ""), 1).outcome.value(log_.rank_by, std::nan(""))}});
   }
 
-  void publish() {
+  void write_results() {
     write_file_atomically(folder_ / SweepLog::kResultsFile, log_.results_csv(folder_));
     if (report::may_replace(folder_ / report::kPageFile)) report::write_page({folder_}, folder_ / report::kPageFile);
-    since_published_.restart();
+    since_results_written_.restart();
   }
 
   const Sweep& sweep_;
@@ -180,13 +187,13 @@ class Runner {
   fs::path program_;
   File lock_;
   SweepLog log_;
-  Stopwatch since_published_;
+  Stopwatch since_results_written_;
 };
 
 }  // namespace
 
 SweepLog run_sweep(const Sweep& sweep, const fs::path& folder, const fs::path& program) {
-  return Runner(sweep, folder, program).run();
+  return SweepRunner(sweep, folder, program).run();
 }
 
 }  // namespace stoker

@@ -5,9 +5,9 @@
 
 namespace stoker {
 
-/// Trains a sweep's trials one after another, each as `program train RECIPE --out RUN`, and keeps the results and
-/// the page in `folder` up to date. Trials that finished there earlier are left alone, and others continue. It
-/// returns early, once the trial under way has saved, if a `SignalCatcher` catches something.
+/// Trains a sweep's trials one after another, each as `program train RECIPE --out RUN`, and keeps the results and the
+/// HTML report in `folder` up to date. Trials that have already finished there are skipped, and unfinished ones resume.
+/// If a `SignalCatcher` catches a signal, this function returns as soon as the current trial has saved a checkpoint.
 report::SweepLog run_sweep(const Sweep& sweep, const fs::path& folder, const fs::path& program);
 
 }  // namespace stoker

@@ -26,16 +26,16 @@ bool is_gzip(const fs::path& path) {
   return magic == "\x1f\x8b";
 }
 
-// zlib and not libarchive, which does not verify gzip's checksum.
+// This uses zlib, because libarchive does not verify gzip's checksum.
 std::string gunzip(const fs::path& path) {
-  constexpr unsigned kPiece = 1 << 20;
+  constexpr unsigned kChunkBytes = 1 << 20;
   const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) throw InputError("cannot read {}", path.string());
   std::string bytes;
-  std::string piece(kPiece, '\0');
+  std::string chunk(kChunkBytes, '\0');
   int count = 0;
-  while ((count = gzread(file.get(), piece.data(), kPiece)) > 0) {
-    bytes.append(piece, 0, static_cast<size_t>(count));
+  while ((count = gzread(file.get(), chunk.data(), kChunkBytes)) > 0) {
+    bytes.append(chunk, 0, static_cast<size_t>(count));
     if (std::ssize(bytes) > kMaxDataFileBytes) fail_too_large(path.string());
   }
   int status = Z_OK;
@@ -49,7 +49,7 @@ std::string gunzip(const fs::path& path) {
 
 }  // namespace
 
-std::string read_unpacked(const fs::path& path) {
+std::string read_decompressed(const fs::path& path) {
   return is_gzip(path) ? gunzip(path) : read_file(path, kMaxDataFileBytes);
 }
 
@@ -71,22 +71,22 @@ std::map<std::string, std::string> read_archive(std::string_view bytes, const st
   check(archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) == ARCHIVE_OK);
 
   std::map<std::string, std::string> files;
-  int64_t room = kMaxDataFileBytes;
-  std::vector<char> piece(1 << 16);
+  int64_t bytes_left = kMaxDataFileBytes;
+  std::vector<char> chunk(1 << 16);
   archive_entry* entry = nullptr;
   for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
     check(status >= ARCHIVE_WARN);
     const char* path = archive_entry_pathname(entry);
     const std::string file_name = fs::path(path == nullptr ? "" : path).filename();
     if (archive_entry_filetype(entry) != AE_IFREG || !wanted(file_name)) continue;
-    if (archive_entry_size(entry) > room) fail_too_large(name);
-    // The stated size may be false, so memory is taken only for what arrives.
+    if (archive_entry_size(entry) > bytes_left) fail_too_large(name);
+    // The size in the header may be wrong, so memory is allocated only for the bytes that are actually read.
     std::string& contents = files[file_name] = "";
-    for (la_ssize_t count = 0; (count = archive_read_data(reader.get(), piece.data(), piece.size())) != 0;) {
+    for (la_ssize_t count = 0; (count = archive_read_data(reader.get(), chunk.data(), chunk.size())) != 0;) {
       check(count > 0);
-      room -= count;
-      if (room < 0) fail_too_large(name);
-      contents.append(piece.data(), static_cast<size_t>(count));
+      bytes_left -= count;
+      if (bytes_left < 0) fail_too_large(name);
+      contents.append(chunk.data(), static_cast<size_t>(count));
     }
   }
   return files;

@@ -9,15 +9,14 @@
 
 namespace stoker {
 
-/// The most that one data file may hold, packed or unpacked.
+/// The maximum size of one data file, both compressed and decompressed.
 inline constexpr int64_t kMaxDataFileBytes = 4'000'000'000;
 
-/// The contents of a file, unpacked and verified if it is gzip. The name plays no part.
-std::string read_unpacked(const std::filesystem::path& path);
+/// Returns the contents of a file. A gzip file, recognised by content and not by name, is decompressed and verified.
+std::string read_decompressed(const std::filesystem::path& path);
 
-/// The files in a tar, zip or ar archive that `wanted` accepts, by their names without folders. Together they may
-/// hold as much as one data file.
-/// `name` stands for the archive in errors.
+/// Returns the files in a tar, zip or ar archive that `wanted` accepts, keyed by their names without folders. Their
+/// total size is limited to `kMaxDataFileBytes`. `name` identifies the archive in error messages.
 std::map<std::string, std::string> read_archive(std::string_view bytes, const std::string& name,
                                                 const std::function<bool(const std::string&)>& wanted);
 

@@ -6,7 +6,7 @@
 namespace stoker {
 
 std::string to_base64(std::string_view bytes);
-/// Throws an `InputError` unless `text` is what `to_base64` gives.
+/// Decodes the output of `to_base64`. It throws an `InputError` if `text` is not base64.
 std::string from_base64(std::string_view text);
 
 }  // namespace stoker

@@ -9,15 +9,15 @@ struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
 namespace stoker {
 
-/// A file of any size from start to end, unpacked and verified on the way if it is gzip.
+/// Reads a file of any size sequentially. A gzip file is decompressed and verified as it is read.
 class ByteStream {
  public:
   explicit ByteStream(fs::path path);
 
   const fs::path& path() const { return path_; }
-  /// In the unpacked bytes.
+  /// Returns the number of bytes read so far, counted after decompression.
   int64_t offset() const { return offset_; }
-  /// Fewer bytes only at the end.
+  /// Returns the next `count` bytes, or fewer at the end of the file.
   std::string read(size_t count);
 
  private:

@@ -9,7 +9,7 @@
 
 namespace stoker {
 
-/// A running CRC-32C: fast, and good against accidents.
+/// An incremental CRC-32C checksum. It is fast, and detects accidental damage but not tampering.
 class Crc32c {
  public:
   Crc32c& add(std::string_view bytes);
@@ -23,7 +23,7 @@ class Crc32c {
 Crc32c crc32c_of(const File& file);
 inline Crc32c crc32c_of(const fs::path& path) { return crc32c_of(File::open(path)); }
 
-/// In hexadecimal. For downloads, where the bytes may not be an accident.
+/// Returns a file's SHA-256 in hexadecimal. Downloads use it, because they may have been tampered with.
 std::string sha256_of(const std::filesystem::path& path);
 std::string sha256_of_text(std::string_view bytes);
 

@@ -10,7 +10,7 @@
 namespace stoker {
 namespace {
 
-/// Leaves the package in `scratch`. Without a fresh system index, builds one of its own there.
+/// Downloads the package into `scratch`. If the system's package index is missing or stale, it builds its own there.
 bool apt_download(const std::string& package, const fs::path& scratch) {
   std::vector<std::string> options;
   const auto apt = [&](std::vector<std::string> command) {
@@ -21,7 +21,7 @@ bool apt_download(const std::string& package, const fs::path& scratch) {
   if (apt({"download", package})) return true;
   make_folder(scratch / "lists" / "partial");
   options = {"-o", "Dir::State::Lists=" + (scratch / "lists").string(), "-o", "Dir::Cache=" + scratch.string()};
-  apt({"update"});  // Fails if any one source does, so let the download decide.
+  apt({"update"});  // This fails if any one source does, so only the download's status counts.
   return apt({"download", package});
 }
 

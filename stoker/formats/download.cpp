@@ -23,23 +23,23 @@
 namespace stoker {
 namespace {
 
-constexpr long kPatienceSeconds = 30;
-constexpr int kMostIdleAttempts = 4;
-constexpr long kOk = 200;
-constexpr long kPartialContent = 206;
-constexpr long kNothingLeft = 416;
+constexpr long kTimeoutSeconds = 30;
+constexpr int kMaxAttemptsWithoutProgress = 4;
+constexpr long kHttpOk = 200;
+constexpr long kHttpPartialContent = 206;
+constexpr long kHttpRangeNotSatisfiable = 416;
 
-constexpr long kTooManyRequests = 429;
-/// A server that asks for a longer pause than this is given up on.
-constexpr double kLongestPauseSeconds = 600;
+constexpr long kHttpTooManyRequests = 429;
+/// The download fails if a server asks for a longer pause than this.
+constexpr double kMaxPauseSeconds = 600;
 
-struct Request {
+struct HttpRequest {
   std::string url;
   std::string token;
   int64_t most_bytes = kMaxDataFileBytes;
 };
 
-/// The seconds for which a busy server asks to be left alone, if it says. The hub's header is like
+/// Returns the seconds that a busy server asks us to wait, if it says. The Hugging Face hub's header looks like
 /// `RateLimit: "resolvers";r=0;t=55`.
 std::optional<double> requested_pause(const Response& response) {
   if (const auto after = response.headers.find("retry-after"); after != response.headers.end()) {
@@ -48,18 +48,18 @@ std::optional<double> requested_pause(const Response& response) {
       return std::difftime(date, std::time(nullptr));
   }
   const auto limit = response.headers.find("ratelimit");
-  if (limit == response.headers.end() || response.status != kTooManyRequests) return std::nullopt;
+  if (limit == response.headers.end() || response.status != kHttpTooManyRequests) return std::nullopt;
   for (const std::string& part : split(limit->second, ';')) {
     if (trim(part).starts_with("t=")) return parse_number(trim(part).substr(2));
   }
   return std::nullopt;
 }
 
-/// One request.
-class Attempt {
+/// One HTTP request, which the constructor performs.
+class HttpAttempt {
  public:
-  /// Asks for what `file` lacks, or without one, only for the headers.
-  Attempt(const Request& request, File* file)
+  /// Requests the bytes that `file` does not have yet. If `file` is null, it requests only the headers.
+  HttpAttempt(const HttpRequest& request, File* file)
       : file_(file),
         start_(file == nullptr ? 0 : file->size()),
         label_(request.url.substr(request.url.rfind('/') + 1)) {
@@ -70,24 +70,24 @@ class Attempt {
   }
 
   const Response& response() const { return response_; }
-  bool is_answered() const { return code_ == CURLE_OK; }
+  bool has_response() const { return code_ == CURLE_OK; }
 
-  /// Not for an unknown host or a refused connection, so that a machine without a network fails at once.
-  bool is_worth_repeating() const {
-    constexpr std::array kPassing{CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT, CURLE_RECV_ERROR,
-                                  CURLE_SEND_ERROR,   CURLE_GOT_NOTHING,        CURLE_HTTP2,
-                                  CURLE_HTTP2_STREAM, CURLE_SSL_CONNECT_ERROR};
-    if (!is_answered()) return std::ranges::count(kPassing, code_) > 0;
-    return response_.status == 408 || response_.status == kTooManyRequests || response_.status >= 500;
+  /// An unknown host or a refused connection is not retried, so that a machine without a network fails at once.
+  bool is_retryable() const {
+    constexpr std::array kTransientErrors{CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT, CURLE_RECV_ERROR,
+                                          CURLE_SEND_ERROR,   CURLE_GOT_NOTHING,        CURLE_HTTP2,
+                                          CURLE_HTTP2_STREAM, CURLE_SSL_CONNECT_ERROR};
+    if (!has_response()) return std::ranges::count(kTransientErrors, code_) > 0;
+    return response_.status == 408 || response_.status == kHttpTooManyRequests || response_.status >= 500;
   }
 
   std::string problem() const {
-    if (is_answered()) return fmt::format("the server answers with status {}", response_.status);
+    if (has_response()) return fmt::format("the server answers with status {}", response_.status);
     return reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(code_);
   }
 
  private:
-  void configure(const Request& request) {
+  void configure(const HttpRequest& request) {
     const auto& [url, token, most_bytes] = request;
     CURL* curl = curl_.get();
     curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
@@ -95,9 +95,9 @@ class Attempt {
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "stoker");
     curl_easy_setopt(curl, CURLOPT_NOBODY, file_ == nullptr ? 1L : 0L);
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kTimeoutSeconds);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kTimeoutSeconds);
     curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, curl_off_t{std::max<int64_t>(1, most_bytes - start_)});
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason_.data());
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
@@ -124,16 +124,16 @@ class Attempt {
     return code;
   }
 
-  void keep(std::string_view bytes) {
-    if (file_ == nullptr || (status() != kOk && status() != kPartialContent)) return;
+  void write_body(std::string_view bytes) {
+    if (file_ == nullptr || (status() != kHttpOk && status() != kHttpPartialContent)) return;
     // A server may ignore the range.
-    if (status() == kOk && std::exchange(start_, 0) > 0) fs::resize_file(file_->path(), 0);
+    if (status() == kHttpOk && std::exchange(start_, 0) > 0) fs::resize_file(file_->path(), 0);
     file_->write(bytes);
   }
 
-  static size_t on_data(char* data, size_t /*one*/, size_t size, Attempt* self) noexcept {
+  static size_t on_data(char* data, size_t /*one*/, size_t size, HttpAttempt* self) noexcept {
     try {
-      self->keep({data, size});
+      self->write_body({data, size});
       return size;
     } catch (...) {
       self->failure_ = std::current_exception();
@@ -141,14 +141,14 @@ class Attempt {
     }
   }
 
-  static size_t on_header(char* data, size_t /*one*/, size_t size, Attempt* self) {
+  static size_t on_header(char* data, size_t /*one*/, size_t size, HttpAttempt* self) {
     const std::string_view line(data, size);
     if (const size_t colon = line.find(':'); colon != std::string_view::npos)
       self->response_.headers[lowercase(line.substr(0, colon))] = trim(line.substr(colon + 1));
     return size;
   }
 
-  static int on_progress(Attempt* self, curl_off_t total, curl_off_t done, curl_off_t /*upload_total*/,
+  static int on_progress(HttpAttempt* self, curl_off_t total, curl_off_t done, curl_off_t /*upload_total*/,
                          curl_off_t /*uploaded*/) {
     if (total > 0 && self->bar_.is_due()) {
       const auto bytes = static_cast<double>(self->start_ + total);
@@ -168,20 +168,20 @@ class Attempt {
   std::exception_ptr failure_;  // Exceptions must not cross libcurl's frames.
 };
 
-/// Goes on for as long as attempts get further.
-Response persist(const Request& request, File* file) {
+/// Repeats the request after transient failures. An attempt that makes progress resets the count of retries.
+Response request_with_retries(const HttpRequest& request, File* file) {
   const std::string& url = request.url;
   int64_t furthest = 0;
   for (int idle = 1;; ++idle) {
-    const Attempt attempt(request, file);
+    const HttpAttempt attempt(request, file);
     if (file != nullptr && file->size() > furthest) {
       furthest = file->size();
       idle = 0;
     }
     const double pause = std::max(requested_pause(attempt.response()).value_or(0), 0.25 * (1 << idle));
-    if (!attempt.is_worth_repeating() || idle == kMostIdleAttempts || pause > kLongestPauseSeconds) {
-      if (!attempt.is_answered()) throw InputError("cannot download {}: {}", url, attempt.problem());
-      if (attempt.response().status == kTooManyRequests)
+    if (!attempt.is_retryable() || idle == kMaxAttemptsWithoutProgress || pause > kMaxPauseSeconds) {
+      if (!attempt.has_response()) throw InputError("cannot download {}: {}", url, attempt.problem());
+      if (attempt.response().status == kHttpTooManyRequests)
         throw InputError("cannot download {}: the server limits the rate of requests (status 429); try again later",
                          url);
       return attempt.response();
@@ -191,31 +191,33 @@ Response persist(const Request& request, File* file) {
   }
 }
 
-/// Leaves the file empty if it turns out wrong.
-void complete(File& file, const Request& request, const std::string& sha256) {
+/// Downloads the rest of `file` and verifies it. The file is truncated to 0 bytes if its checksum is wrong.
+void download_and_verify(File& file, const HttpRequest& request, const std::string& sha256) {
   const std::string& url = request.url;
-  const bool has_leftover = file.size() > 0;
-  const long status = persist(request, &file).status;
-  if (status != kOk && status != kPartialContent && (status != kNothingLeft || file.size() == 0))
+  const bool is_resumed = file.size() > 0;
+  const long status = request_with_retries(request, &file).status;
+  if (status != kHttpOk && status != kHttpPartialContent && (status != kHttpRangeNotSatisfiable || file.size() == 0))
     throw InputError("cannot download {}: the server answers with status {}", url, status);
   const std::string found = sha256.empty() ? "" : sha256_of(file.path());
   if (found == sha256) return;
   fs::resize_file(file.path(), 0);
-  if (!has_leftover)
+  if (!is_resumed)
     throw InputError("{} is not the published file: its SHA-256 checksum is {}, not {}", url, found, sha256);
-  complete(file, request, sha256);
+  download_and_verify(file, request, sha256);
 }
 
 }  // namespace
 
-Response fetch_headers(const std::string& url, const std::string& token) { return persist({url, token}, nullptr); }
+Response fetch_headers(const std::string& url, const std::string& token) {
+  return request_with_retries({url, token}, nullptr);
+}
 
 void download(const std::string& url, const std::string& sha256, const fs::path& target, const std::string& token,
               int64_t most_bytes) {
   const fs::path hidden = target.parent_path() / fmt::format(".{}.download", target.filename().string());
   File file = File::append(hidden, most_bytes);
   file.lock(std::numeric_limits<double>::infinity());
-  if (fs::exists(target)) {  // Another process was first.
+  if (fs::exists(target)) {  // Another process downloaded it while we waited for the lock.
     fs::remove(hidden);
     return;
   }
@@ -223,7 +225,7 @@ void download(const std::string& url, const std::string& sha256, const fs::path&
   log::info("downloading {}{}", url, file.size() > 0 ? ", going on after " + size() : "");
   const Stopwatch watch;
   try {
-    complete(file, {url, token, most_bytes}, sha256);
+    download_and_verify(file, {url, token, most_bytes}, sha256);
   } catch (const InputError&) {
     if (file.size() == 0) fs::remove(hidden);
     throw;

@@ -6,20 +6,21 @@
 
 #include "stoker/formats/archive.h"
 
-/// HTTP and HTTPS. A broken connection or a busy server is tried again a few times. A token goes to the address's own
-/// host alone. A failure is an `InputError`.
+/// These functions fetch over HTTP and HTTPS. They retry a few times if the connection breaks or the server is busy. A
+/// token is sent only to the URL's own host, not to one that it redirects to. A failure throws an `InputError`.
 namespace stoker {
 
 struct Response {
   long status = 0;
-  std::map<std::string, std::string> headers;  ///< Of all redirects too, by lowercase name; the last one counts.
+  /// The headers by lowercase name, including those of redirects. The last value of a name wins.
+  std::map<std::string, std::string> headers;
 };
 
-/// Whatever its status.
+/// Sends a HEAD request and returns the response, even if its status is an error such as 404.
 Response fetch_headers(const std::string& url, const std::string& token = "");
 
-/// Fetches an address whose contents never change into `target`, showing progress. The file appears only once it is
-/// whole and has the given SHA-256, if any. Until then it is hidden, and the next call goes on from where it ends.
+/// Downloads a URL whose contents never change to `target`, and shows progress. The file appears only when it is
+/// complete and matches `sha256`, if that is not empty. Until then it has a hidden name, and the next call resumes it.
 void download(const std::string& url, const std::string& sha256, const std::filesystem::path& target,
               const std::string& token = "", int64_t most_bytes = kMaxDataFileBytes);
 

@@ -6,12 +6,12 @@
 namespace stoker {
 namespace {
 
-using Converter = std::unique_ptr<UConverter, void (*)(UConverter*)>;
+using IcuConverter = std::unique_ptr<UConverter, void (*)(UConverter*)>;
 
 /// Returns null for an unknown name.
-Converter open_converter(const std::string& name) {
+IcuConverter open_converter(const std::string& name) {
   UErrorCode status = U_ZERO_ERROR;
-  Converter converter(name.empty() ? nullptr : ucnv_open(name.c_str(), &status), ucnv_close);
+  IcuConverter converter(name.empty() ? nullptr : ucnv_open(name.c_str(), &status), ucnv_close);
   if (converter) ucnv_setToUCallBack(converter.get(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
   return converter;
 }
@@ -19,7 +19,7 @@ Converter open_converter(const std::string& name) {
 std::string name_in_use(const Encoding& encoding, std::string_view start) {
   UErrorCode status = U_ZERO_ERROR;
   const char* marked = ucnv_detectUnicodeSignature(start.data(), static_cast<int32_t>(start.size()), nullptr, &status);
-  // ICU also knows the marks of rare encodings such as UTF-7, whose "+/v8" could start any text.
+  // ICU also detects the byte-order marks of rare encodings such as UTF-7, whose "+/v8" could start any text.
   const std::string_view name = marked == nullptr ? "" : marked;
   const bool is_usual = name == "UTF-8" || name.starts_with("UTF-16") || name.starts_with("UTF-32");
   return is_usual ? std::string(name) : encoding.name;
@@ -28,7 +28,8 @@ std::string name_in_use(const Encoding& encoding, std::string_view start) {
 }  // namespace
 
 void Codec<Encoding>::read(const Source& source, const Registry& /*registry*/, Encoding& target) {
-  target.name = source.value.text == "utf-8-sig" ? "utf-8" : source.value.text;  // Python's name for it with a mark.
+  // "utf-8-sig" is Python's name for UTF-8 with a byte-order mark.
+  target.name = source.value.text == "utf-8-sig" ? "utf-8" : source.value.text;
   if (!open_converter(target.name)) detail::fail_expected(source, expected());
 }
 
@@ -38,7 +39,7 @@ TextDecoder::TextDecoder(const Encoding& encoding, std::string_view start)
 }
 
 bool TextDecoder::decode(std::string_view bytes, std::string& text) {
-  std::u16string wide(2 * bytes.size() + 16, 0);  // No encoding makes more than a surrogate pair of one byte.
+  std::u16string wide(2 * bytes.size() + 16, 0);  // No encoding turns one byte into more than a surrogate pair.
   char16_t* end = wide.data();
   const char* next = bytes.data();  // NOLINT(bugprone-suspicious-stringview-data-usage): the end is passed too.
   UErrorCode status = U_ZERO_ERROR;

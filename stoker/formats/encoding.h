@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "stoker/base/codec.h"
+#include "stoker/config/codec.h"
 
 struct UConverter;
 
@@ -13,10 +13,11 @@ namespace stoker {
 /// A character encoding, by any name that ICU knows, such as `windows-1252` or `shift_jis`.
 struct Encoding {
   std::string name = "utf-8";
-  /// The option that sets it, which errors give as a remedy. It is empty for files that must be Unicode.
+  /// The key of the option that sets this encoding, which error messages suggest as a remedy. It is empty for files
+  /// that must be Unicode.
   std::string option;
 
-  /// The default of `data.encoding`.
+  /// Returns the default value of `data.encoding`.
   static Encoding of_data() { return {.option = "data.encoding"}; }
 };
 
@@ -27,16 +28,16 @@ struct Codec<Encoding> {
   static Value write(const Encoding& encoding, Selection /*selection*/) { return Value::scalar(encoding.name); }
 };
 
-/// Turns a file's bytes into UTF-8, a piece at a time. It never guesses an encoding and never replaces a character.
+/// Converts a file's bytes to UTF-8, one chunk at a time. It never guesses an encoding or replaces a character.
 class TextDecoder {
  public:
-  /// If `start`, the file's first bytes, has a byte-order mark, that decides instead of `encoding`.
+  /// `start` holds the file's first bytes. A byte-order mark there overrides `encoding`.
   TextDecoder(const Encoding& encoding, std::string_view start);
 
-  /// The name of the encoding in use.
+  /// Returns the name of the encoding in use.
   const std::string& name() const { return name_; }
-  /// Appends the text of the next bytes to `text`; empty `bytes` mean the end of the file. At an invalid byte it
-  /// returns false, having appended the text before that byte.
+  /// Decodes the next chunk and appends it to `text`. Empty `bytes` mean the end of the file. At an invalid byte it
+  /// returns false, after appending the text before that byte.
   bool decode(std::string_view bytes, std::string& text);
 
  private:

@@ -9,7 +9,7 @@
 namespace stoker::events {
 namespace {
 
-/// Stamps the event and frames it as a TFRecord.
+/// Sets the event's time and step, and wraps it in a TFRecord.
 std::string to_record(Event event, int64_t step) {
   event.set_wall_time(std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
   event.set_step(step);

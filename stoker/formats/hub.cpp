@@ -12,8 +12,8 @@
 namespace stoker {
 namespace {
 
-/// The first of some variables that is set.
-std::string setting(std::initializer_list<const char*> names, const std::string& fallback) {
+/// Returns the value of the first of these environment variables that is set, or else `fallback`.
+std::string first_variable_of(std::initializer_list<const char*> names, const std::string& fallback) {
   for (const char* name : names) {
     if (std::string value = environment_variable(name); !value.empty()) return value;
   }
@@ -21,25 +21,26 @@ std::string setting(std::initializer_list<const char*> names, const std::string&
 }
 
 bool is_switched_on(std::initializer_list<const char*> names) {
-  const std::string value = lowercase(setting(names, ""));
+  const std::string value = lowercase(first_variable_of(names, ""));
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
 fs::path hub_home() {
-  return expand_home(setting({"HF_HOME"}, setting({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface"));
+  return expand_home(
+      first_variable_of({"HF_HOME"}, first_variable_of({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface"));
 }
 
-std::string first_word_in(const fs::path& file) {
+std::string read_trimmed(const fs::path& file) {
   return fs::exists(file) ? std::string(trim(read_file(file, 10'000))) : "";
 }
 
-std::string token() {
+std::string hub_token() {
   if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
-  const fs::path file = expand_home(setting({"HF_TOKEN_PATH"}, hub_home() / "token"));
-  return std::string(trim(setting({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}, first_word_in(file))));
+  const fs::path file = expand_home(first_variable_of({"HF_TOKEN_PATH"}, hub_home() / "token"));
+  return std::string(trim(first_variable_of({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}, read_trimmed(file))));
 }
 
-/// A hash from a header, which goes into a file's name. Empty if it is anything else.
+/// Returns the hash in a response header. It becomes part of a file name, so anything but a hash gives "".
 std::string hash_in(const Response& response, const std::string& header) {
   const auto found = response.headers.find(header);
   std::string value = found == response.headers.end() ? "" : found->second;
@@ -54,20 +55,20 @@ class CachedModel {
   CachedModel(const std::string& model, const std::string& revision)
       : model_(model),
         revision_(revision),
-        folder_(expand_home(setting({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home() / "hub")) /
+        folder_(expand_home(first_variable_of({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home() / "hub")) /
                 fmt::format("models--{}", fmt::join(split(model, '/'), "--"))),
-        commit_(revision.size() == 40 ? revision : first_word_in(folder_ / "refs" / revision)) {}
+        commit_(revision.size() == 40 ? revision : read_trimmed(folder_ / "refs" / revision)) {}
 
   std::optional<fs::path> first_of(const std::vector<std::string>& names) {
     const bool is_offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
     const auto is_known = [&](const std::string& name) {
-      return !commit_.empty() && (fs::exists(snapshot(name)) || fs::exists(absence(name)));
+      return !commit_.empty() && (fs::exists(snapshot(name)) || fs::exists(no_exist_marker(name)));
     };
     for (const std::string& name : names) {
       if (!is_known(name) && !is_offline) fetch(name);
       if (!commit_.empty() && fs::exists(snapshot(name))) return snapshot(name);
     }
-    if (is_offline && !is_known(names.front()) && !fs::exists(unexplained_absence(names.front()))) {
+    if (is_offline && !is_known(names.front()) && !fs::exists(unconfirmed_no_exist_marker(names.front()))) {
       throw NotCached("{} of hf://{} is not in {}, and HF_HUB_OFFLINE is set; unset it once", names.front(), model_,
                       folder_.parent_path().string());
     }
@@ -76,10 +77,12 @@ class CachedModel {
 
  private:
   fs::path snapshot(const std::string& name) const { return folder_ / "snapshots" / commit_ / name; }
-  fs::path absence(const std::string& name) const { return folder_ / ".no_exist" / commit_ / name; }
+  fs::path no_exist_marker(const std::string& name) const { return folder_ / ".no_exist" / commit_ / name; }
 
-  /// A mirror may not say why it has no such file. Only Stoker trusts this record of that, and only offline.
-  fs::path unexplained_absence(const std::string& name) const { return folder_ / ".stoker-absent" / revision_ / name; }
+  /// Returns the marker for a 404 without an error code, as a mirror may send. Only Stoker reads it, and only offline.
+  fs::path unconfirmed_no_exist_marker(const std::string& name) const {
+    return folder_ / ".stoker-absent" / revision_ / name;
+  }
 
   static void write(const fs::path& path, const std::string& text) {
     make_folder(path.parent_path());
@@ -87,7 +90,7 @@ class CachedModel {
   }
 
   void fetch(const std::string& name) {
-    std::string endpoint = setting({"HF_ENDPOINT"}, "https://huggingface.co");
+    std::string endpoint = first_variable_of({"HF_ENDPOINT"}, "https://huggingface.co");
     while (endpoint.ends_with('/')) endpoint.pop_back();
     const auto url = [&] {
       const std::string revision = fmt::format("{}", fmt::join(split(revision_, '/'), "%2F"));  // As in refs/pr/1.
@@ -99,18 +102,18 @@ class CachedModel {
           "HF_TOKEN",
           model_, url(), status);
     };
-    const Response about = fetch_headers(url(), token());
+    const Response about = fetch_headers(url(), hub_token());
     const auto code = about.headers.find("x-error-code");
     const std::string error = code == about.headers.end() ? "" : code->second;
     if (about.status == 404 && error.empty()) {
-      if (!commit_.empty()) write(unexplained_absence(name), "");
+      if (!commit_.empty()) write(unconfirmed_no_exist_marker(name), "");
       return;
     }
     const std::string commit = commit_.empty() ? hash_in(about, "x-repo-commit") : commit_;
     if (commit.empty() || (about.status != 200 && error != "EntryNotFound")) throw refusal(about.status);
     if (commit_.empty()) write(folder_ / "refs" / revision_, commit_ = commit);
     if (about.status != 200) {
-      write(absence(name), "");
+      write(no_exist_marker(name), "");
       return;
     }
 
@@ -119,7 +122,7 @@ class CachedModel {
     const fs::path blob = folder_ / "blobs" / (tag.empty() ? sha256_of_text(url()) : tag);
     make_folder(blob.parent_path());
     if (!fs::exists(blob))
-      download(url(), tag.size() == 64 ? tag : "", blob, token(), std::numeric_limits<int64_t>::max());
+      download(url(), tag.size() == 64 ? tag : "", blob, hub_token(), std::numeric_limits<int64_t>::max());
     make_folder(snapshot(name).parent_path());
     std::error_code unlinkable;
     fs::create_symlink("../../blobs" / blob.filename(), snapshot(name), unlinkable);

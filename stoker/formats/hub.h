@@ -9,7 +9,7 @@
 
 namespace stoker {
 
-/// The hub is not to be asked, and the cache does not say whether a file exists.
+/// Thrown in offline mode when the cache does not say whether a file exists on the hub.
 class NotCached : public InputError {
  public:
   using InputError::InputError;
@@ -17,9 +17,9 @@ class NotCached : public InputError {
 
 /// Returns the first of `names` that a model on the Hugging Face hub has, or nothing if it has none of them.
 ///
-/// The file lies in the cache that Python's `huggingface_hub` uses, and is downloaded only if it is not there, so a
-/// revision stays what it first was. Offline, any of the files that is cached will do. If none is, and the cache does
-/// not record that the model lacks them, it throws `NotCached`.
+/// The file is kept in the cache that Python's `huggingface_hub` uses, and is downloaded only if it is not there. So a
+/// revision stays pinned to the commit that it first resolved to. In offline mode, the first cached one of `names` is
+/// returned. If none is cached, and the cache does not record that the model lacks them, this throws `NotCached`.
 std::optional<fs::path> hub_file(const std::string& model, const std::string& revision,
                                  const std::vector<std::string>& names);
 

@@ -29,16 +29,16 @@ IdxArray parse_idx(std::string_view bytes, int rank, const std::string& name) {
   }
 
   IdxArray array{{}, bytes.substr(header_size)};
-  double promised = 1;  // A damaged header can overflow any integer.
+  double expected_bytes = 1;  // This is a double, because a damaged header could overflow any integer.
   for (size_t i = 1; 4 * i < header_size; ++i) {
     array.shape.push_back(big_endian_word(bytes, i));
-    promised *= static_cast<double>(array.shape.back());
+    expected_bytes *= static_cast<double>(array.shape.back());
   }
   const auto found = static_cast<double>(array.data.size());
-  if (promised == 0) throw InputError("{} is empty: its shape is {}", name, fmt::join(array.shape, " × "));
-  if (promised != found) {
+  if (expected_bytes == 0) throw InputError("{} is empty: its shape is {}", name, fmt::join(array.shape, " × "));
+  if (expected_bytes != found) {
     throw InputError("{} is {}: its header promises {} bytes of data, and {} follow; get a whole copy", name,
-                     found < promised ? "cut short" : "too long", fmt::join(array.shape, " × "),
+                     found < expected_bytes ? "cut short" : "too long", fmt::join(array.shape, " × "),
                      format_count(std::ssize(array.data)));
   }
   return array;

@@ -3,20 +3,20 @@
 #include <optional>
 #include <string>
 
-#include "stoker/base/codec.h"
 #include "stoker/base/files.h"
 #include "stoker/base/json.h"
+#include "stoker/config/codec.h"
 
 namespace stoker {
 
-/// A path, or a model on the Hugging Face hub: `hf://ORG/NAME`, with `@REVISION` after it if not `main`.
+/// A local path, or a model on the Hugging Face hub: `hf://ORG/NAME`, or `hf://ORG/NAME@REVISION` if not `main`.
 struct Location {
   std::string text;
 
   bool is_on_hub() const { return text.starts_with("hf://"); }
-  /// A file of the folder or the hub's model; empty if it has none of that name.
+  /// Returns the local path of a file in the folder or hub model, or nothing if there is no file of that name.
   std::optional<fs::path> file(const std::string& name) const { return first_file({name}); }
-  /// The first of several files that it has.
+  /// Returns the local path of the first of `names` that exists, or nothing if none does.
   std::optional<fs::path> first_file(const std::vector<std::string>& names) const;
 };
 
@@ -27,7 +27,7 @@ struct Codec<Location> {
   static Value write(const Location& location, Selection /*selection*/) { return Value::scalar(location.text); }
 };
 
-/// A file that holds one JSON object, such as a `config.json`.
+/// Reads a file that must hold one JSON object, such as a `config.json`.
 Json read_json_object(const fs::path& path);
 
 }  // namespace stoker

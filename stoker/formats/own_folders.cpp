@@ -9,30 +9,30 @@ namespace stoker {
 namespace {
 
 /// Returns the file's JSON object if that has a format version, and else an empty object.
-Json read_mark(const fs::path& file) {
-  constexpr int64_t kMostBytes = 100'000'000;
+Json read_marker(const fs::path& file) {
+  constexpr int64_t kMaxBytes = 100'000'000;
   std::error_code absent;
-  if (!fs::is_regular_file(file, absent) || fs::file_size(file) > kMostBytes) return Json::object();
-  const Json mark = parse_json(read_file(file, kMostBytes));
-  return mark.is_object() && mark.value("format_version", Json()).is_number_integer() ? mark : Json::object();
+  if (!fs::is_regular_file(file, absent) || fs::file_size(file) > kMaxBytes) return Json::object();
+  const Json marker = parse_json(read_file(file, kMaxBytes));
+  return marker.is_object() && marker.value("format_version", Json()).is_number_integer() ? marker : Json::object();
 }
 
 }  // namespace
 
 bool is_run_folder(const fs::path& folder) {
-  const Json mark = read_mark(folder / kRunFile);
-  if (mark.contains("stoker_version")) return true;
-  // Format 1 did not name Stoker, so its runs are known by having only these keys, and a recipe.
+  const Json marker = read_marker(folder / kRunFile);
+  if (marker.contains("stoker_version")) return true;
+  // Format 1 had no `stoker_version`, so its runs are recognised by having a recipe and only these keys.
   static const std::set<std::string> kKeys{"format_version", "finished", "fresh_launch", "from", "shortage"};
 
-  return !mark.empty() && fs::exists(folder / "recipe.yaml") &&
-         std::ranges::all_of(mark.get_ref<const Json::object_t&>(),
+  return !marker.empty() && fs::exists(folder / "recipe.yaml") &&
+         std::ranges::all_of(marker.get_ref<const Json::object_t&>(),
                              [](const auto& entry) { return kKeys.contains(entry.first); });
 }
 
 bool is_sweep_folder(const fs::path& folder) {
-  const Json mark = read_mark(folder / kSweepFile);
-  return mark.contains("trials") && mark.contains("rank_by");
+  const Json marker = read_marker(folder / kSweepFile);
+  return marker.contains("trials") && marker.contains("rank_by");
 }
 
 bool is_own_output(const fs::path& path) {

@@ -4,15 +4,16 @@
 
 #include "stoker/base/files.h"
 
-/// The marks by which Stoker knows the folders that it wrote. It replaces files only in a folder that has its mark, and
-/// never takes those files for data.
+/// These marker files identify the folders that Stoker wrote. It replaces files only in a folder that has its marker,
+/// and never treats those files as data.
 namespace stoker {
 
 inline constexpr auto kRunFile = "run.json";
 inline constexpr auto kSweepFile = "sweep.json";
 inline constexpr auto kExportFile = ".stoker-export.json";
-/// What a run writes into its folder, in the order of moving it aside. With the checkpoints first and the mark last, a
-/// kill halfway leaves a folder that is still known for a run, and starts over.
+/// The entries that a run writes into its folder, in the order in which they are moved aside. The checkpoints come
+/// first and the marker last, so a process that is killed halfway leaves a folder that is still recognised as a run,
+/// and that starts from scratch.
 inline constexpr std::array kRunEntries{"checkpoints", "metrics.jsonl", "tensorboard", "review.json", "report.html",
                                         "trace.json",  "train.log",     "recipe.yaml", kRunFile};
 inline constexpr std::array kSweepEntries{"results.csv", "report.html", kSweepFile, "trials"};
@@ -23,9 +24,9 @@ inline constexpr auto kLockFile = ".stoker-lock";
 bool is_run_folder(const fs::path& folder);
 /// Whether the folder has a `sweep.json` with Stoker's keys.
 bool is_sweep_folder(const fs::path& folder);
-/// Whether the path is one of the entries of a run or a sweep. `--out` may lie among the data, or hold it.
+/// Whether the path is an entry that a run or a sweep wrote. `--out` may be inside the data folder, or contain it.
 bool is_own_output(const fs::path& path);
-/// Whether the folder is a run or a sweep, with nothing else in it that is visible.
+/// Whether the folder is a run or a sweep, and contains nothing else except hidden files.
 bool holds_only_own_output(const fs::path& folder);
 
 }  // namespace stoker

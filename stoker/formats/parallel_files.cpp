@@ -12,8 +12,8 @@
 namespace stoker {
 namespace {
 
-/// A target keeps its no-break spaces, because French, for one, is written with them.
-void pass_on(SentencePair pair, const PairHandler& handle) {
+/// Calls `handle` unless the pair is blank. The target keeps its no-break spaces, which languages such as French use.
+void handle_unless_blank(SentencePair pair, const PairHandler& handle) {
   pair.source = with_plain_spaces(std::move(pair.source));
   if (!trim(pair.source).empty() || !trim(pair.target).empty()) handle(pair);
 }
@@ -32,7 +32,7 @@ void read_aligned_files(const fs::path& source, const fs::path& target, const En
     counts[0] += first ? 1 : 0;
     counts[1] += second ? 1 : 0;
     if (first && second) {
-      pass_on({std::move(*first), std::move(*second), counts[0]}, handle);
+      handle_unless_blank({std::move(*first), std::move(*second), counts[0]}, handle);
     } else if (!trim(first.value_or(second.value_or(""))).empty()) {
       has_unpaired_text = true;
     }
@@ -52,7 +52,7 @@ void read_pair_table(const fs::path& path, const TableRequest& request, const Pa
     ++rows;
     numbered +=
         has_default_columns && row.width > 2 && (parse_number(row.cells[0]) || parse_number(row.cells[1])) ? 1 : 0;
-    pass_on({std::move(row.cells.at(0)), std::move(row.cells.at(1)), row.line}, handle);
+    handle_unless_blank({std::move(row.cells.at(0)), std::move(row.cells.at(1)), row.line}, handle);
   });
   if (2 * numbered > rows) {
     throw InputError(

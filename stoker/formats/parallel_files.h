@@ -5,7 +5,8 @@
 
 #include "stoker/formats/tables/table.h"
 
-/// Sentences and their translations, from files of any size. Pairs with two blank sides are left out.
+/// These functions read sentences and their translations from files of any size. They skip pairs in which both sides
+/// are blank.
 namespace stoker {
 
 struct SentencePair {
@@ -16,7 +17,8 @@ struct SentencePair {
 
 using PairHandler = std::function<void(const SentencePair&)>;
 
-/// Pairs line n of one file with line n of the other. Blank lines at the end aside, they must have equally many.
+/// Pairs line n of `source` with line n of `target`. The files must have equally many lines, not counting blank lines
+/// at the end.
 void read_aligned_files(const fs::path& source, const fs::path& target, const Encoding& encoding,
                         const PairHandler& handle);
 

@@ -1,4 +1,4 @@
-// The opcodes that Python writes for protocols 2 to 5; its module `pickletools` describes them.
+// Parses the opcodes that Python writes for protocols 2 to 5. Python's module `pickletools` describes them.
 #include "stoker/formats/pickle.h"
 
 #include <map>
@@ -8,19 +8,19 @@
 namespace stoker {
 namespace {
 
-using Object = Pickle::Object;
-using Kind = Object::Kind;
-
 class Unpickler {
  public:
+  using Object = Pickle::Object;
+  using Kind = Object::Kind;
+
   Unpickler(std::string_view& bytes, std::deque<Object>& objects) : bytes_(bytes), objects_(objects) {}
 
   const Object* run() {
     for (uint8_t opcode = byte(); opcode != '.'; opcode = byte()) {
       if (!push_value(opcode) && !change_stack(opcode)) throw InputError("its pickle has the opcode {:#04x}", opcode);
-      if (objects_.size() + stack_.size() + marks_.size() + memo_.size() + inserted_ > 4 * Pickle::kMostObjects ||
-          objects_.size() > Pickle::kMostObjects)
-        throw InputError("its pickle has more than {} objects", Pickle::kMostObjects);
+      if (objects_.size() + stack_.size() + marks_.size() + memo_.size() + inserted_ > 4 * Pickle::kMaxObjects ||
+          objects_.size() > Pickle::kMaxObjects)
+        throw InputError("its pickle has more than {} objects", Pickle::kMaxObjects);
     }
     return pop();
   }
@@ -58,12 +58,12 @@ class Unpickler {
       case 'q':  memo_[number(1)] = top(); break;
       case 'r':  memo_[number(4)] = top(); break;
       case 0x94: memo_.emplace(std::ssize(memo_), top()); break;
-      case 'h':  recall(number(1)); break;
-      case 'j':  recall(number(4)); break;
+      case 'h':  push_from_memo(number(1)); break;
+      case 'j':  push_from_memo(number(4)); break;
       case 'a':  insert(pop_many(1)); break;
       case 's':  insert(pop_many(2)); break;
       case 'e': case 'u': case 0x90: insert(pop_to_mark()); break;
-      case 'b': case '0': pop(); break;  // An object's attributes, and anything unwanted.
+      case 'b': case '0': pop(); break;  // BUILD (an object's attributes) and POP both discard the top.
       default:   return false;
     }
     // clang-format on
@@ -79,7 +79,7 @@ class Unpickler {
 
   uint8_t byte() { return static_cast<uint8_t>(take(1).front()); }
 
-  /// Unsigned and little-endian, of fewer than 8 bytes.
+  /// Reads an unsigned little-endian integer of fewer than 8 bytes.
   int64_t number(int64_t size) {
     int64_t value = 0;
     for (int64_t i = 0; i < size; ++i) value |= int64_t{byte()} << (8 * i);
@@ -138,7 +138,7 @@ class Unpickler {
     ++inserted_;
   }
 
-  void recall(int64_t key) {
+  void push_from_memo(int64_t key) {
     if (!memo_.contains(key)) fail();
     stack_.push_back(memo_[key]);
   }

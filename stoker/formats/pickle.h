@@ -8,31 +8,31 @@
 
 namespace stoker {
 
-/// A Python pickle as plain data. Where Python would import and call something, this only notes that the pickle asks
-/// for it, so nothing in a file is ever run. A failure is an `InputError` that just says what is wrong.
+/// A Python pickle, parsed as plain data. Where Python would import and call something, this only records the request,
+/// so no code from a file is ever run. A failure throws an `InputError` that gives the problem but no file name.
 class Pickle {
  public:
-  static constexpr size_t kMostObjects = 2'000'000;
+  static constexpr size_t kMaxObjects = 2'000'000;
 
   struct Object {
     enum class Kind : uint8_t {
-      kOther,  ///< None, a truth value, a fraction or a huge number.
+      kOther,  ///< None, a bool, a float or a very large integer.
       kInteger,
       kText,
-      kCollection,  ///< A tuple, list or set of `items`, or a dict, whose `items` are keys and values in turn.
-      kGlobal,      ///< `text` is the name of a class or function, without its module.
-      kCall,        ///< Of the global `text`, with `arguments`. What was then put into the result is in `items`.
-      kPersistent,  ///< Something that is stored elsewhere, and that `arguments` identify.
+      kCollection,  ///< A tuple, list or set of `items`, or a dict, whose `items` are alternating keys and values.
+      kGlobal,      ///< A class or function. `text` is its name, without the module.
+      kCall,        ///< A call of the global `text` with `arguments`. `items` holds what was then added to the result.
+      kPersistent,  ///< A reference to something stored outside the pickle, which `arguments` identify.
     };
 
     Kind kind = Kind::kOther;
     int64_t number = 0;
     std::string_view text;
     const Object* arguments = nullptr;
-    std::vector<const Object*> items;  ///< They may lead in a circle.
+    std::vector<const Object*> items;  ///< The contained objects. These references may form a cycle.
   };
 
-  /// Takes one pickle off the front of `bytes`, whose contents must outlive this.
+  /// Parses one pickle from the front of `bytes` and advances `bytes` past it. The bytes must outlive this object.
   explicit Pickle(std::string_view& bytes);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;

@@ -4,10 +4,10 @@
 
 namespace stoker {
 
-/// The start of a safetensors file. The tensors' bytes must follow it in the same order, with no gaps.
+/// Returns the header of a safetensors file. The tensors' bytes must follow it in the same order, with no gaps.
 std::string safetensors_header(const std::vector<TensorEntry>& entries);
 
-/// No tensor that it lists is larger than the file.
+/// Reads a safetensors file. The constructor checks that every tensor in the header lies within the file.
 class SafetensorsReader final : public TensorReader {
  public:
   explicit SafetensorsReader(const fs::path& path) : SafetensorsReader(std::make_shared<File>(File::open(path))) {}

@@ -34,17 +34,17 @@ class ShardedReader final : public TensorReader {
                          shard->path().string(), tensor, index.filename().string());
       }
       add(*entry);
-      holders_.push_back(shard.get());
+      shard_of_entry_.push_back(shard.get());
     }
   }
 
  private:
   void read_at(size_t number, std::span<char> buffer) const override {
-    holders_[number]->read(entries()[number], buffer);
+    shard_of_entry_[number]->read(entries()[number], buffer);
   }
 
   std::map<std::string, std::unique_ptr<TensorReader>> shards_;
-  std::vector<const TensorReader*> holders_;  // One for each entry.
+  std::vector<const TensorReader*> shard_of_entry_;  // The shard that holds each entry.
 };
 
 }  // namespace

@@ -11,32 +11,33 @@
 
 namespace stoker {
 
-/// What a file says of one tensor.
+/// The metadata of one tensor in a file.
 struct TensorEntry {
   std::string name;
-  std::string dtype;  ///< As safetensors names it: "F32", "I64", "BF16", ...
+  std::string dtype;  ///< The type as safetensors names it, such as "F32", "I64" or "BF16".
   std::vector<int64_t> shape;
 
-  /// 0 for a type that safetensors does not have.
+  /// Returns the bytes per element, or 0 for a type that safetensors does not have.
   int64_t element_size() const;
   /// Whether the type is known, and no extent is negative or so large that a product of them could overflow.
   bool is_plausible() const;
-  /// Of a plausible one.
+  /// Returns the size of the tensor's data. It requires `is_plausible()`.
   int64_t byte_size() const;
 };
 
-/// A file of named tensors. It is checked on opening, and they are then read one at a time.
+/// Reads a file of named tensors. The file is validated when it is opened, and tensors are then read one at a time.
 class TensorReader {
  public:
   virtual ~TensorReader() = default;
 
-  /// Opens a safetensors file or a PyTorch state dict, told apart by their content, or the index of a sharded model.
+  /// Opens a safetensors file or a PyTorch state dict, detected from the content, or the index of a sharded model.
   static std::unique_ptr<TensorReader> open(const fs::path& path);
 
   const fs::path& path() const { return path_; }
   const std::vector<TensorEntry>& entries() const { return entries_; }
+  /// Returns the entry of the tensor `name`, or null if the file has none.
   const TensorEntry* find(const std::string& name) const;
-  /// Fills `buffer`, which has `entry.byte_size()` bytes, little-endian and row-major.
+  /// Reads a tensor's data, little-endian and row-major, into `buffer`, which must have `entry.byte_size()` bytes.
   void read(const TensorEntry& entry, std::span<char> buffer) const { read_at(numbers_.at(entry.name), buffer); }
 
  protected:
@@ -45,7 +46,7 @@ class TensorReader {
   void add(TensorEntry entry);
 
  private:
-  /// `number` counts the calls of `add`.
+  /// Reads the data of `entries()[number]`. Entries are in the order of the calls to `add`.
   virtual void read_at(size_t number, std::span<char> buffer) const = 0;
 
   fs::path path_;

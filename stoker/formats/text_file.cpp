@@ -14,11 +14,11 @@ namespace {
 constexpr std::string_view kByteOrderMark = "\ufeff";
 
 LineReader::ReadBytes bytes_of_file(const fs::path& path) {
-  constexpr size_t kPieceBytes = 1 << 16;
-  return [stream = std::make_shared<ByteStream>(path)] { return stream->read(kPieceBytes); };
+  constexpr size_t kChunkBytes = 1 << 16;
+  return [stream = std::make_shared<ByteStream>(path)] { return stream->read(kChunkBytes); };
 }
 
-/// Whether lone carriage returns outnumber line feeds. Empty if the text has no line end yet.
+/// Returns whether lone carriage returns outnumber line feeds, or nothing if the text has no line ending yet.
 std::optional<bool> mostly_ends_at_returns(std::string_view text) {
   const int64_t feeds = std::ranges::count(text, '\n');
   int64_t returns = 0;
@@ -74,7 +74,7 @@ std::optional<std::string> LineReader::next() {
   if (std::exchange(follows_return_, buffer_[end] == '\r') && line.empty() && buffer_[end] == '\n') return next();
 
   line.erase(line.find_last_not_of('\r') + 1);
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());  // Joined files have several.
+  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());  // Concatenated files have several marks.
   if (line.find('\0') != std::string::npos)
     refuse_line("has a zero byte, as UTF-16 without a byte-order mark does, so it is not");
   ++number_;

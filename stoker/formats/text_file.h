@@ -9,36 +9,36 @@
 
 namespace stoker {
 
-/// The most that a line may hold, and a file that is read whole.
+/// The maximum size of a line, and of a text file that is read whole.
 inline constexpr int64_t kMaxTextBytes = 1'000'000'000;
 
 /// Reads text of any size, a line at a time, as UTF-8 without byte-order marks. All text that Stoker reads comes
-/// through this class. A line that is invalid in its encoding is refused with its number.
+/// through this class. A line that is invalid in its encoding causes an error that gives the line number.
 ///
-/// A line feed ends a line, with or without carriage returns before it. A lone carriage return is part of its line, so
-/// that a stray one cannot split a sentence, unless most lines in the first 64 kB end that way.
+/// A line ends with LF, with or without CRs before it. A lone CR is part of its line, so that a stray one cannot split
+/// a sentence, unless most lines in the first 64 kB end with a lone CR.
 class LineReader {
  public:
-  /// Returns the next bytes, or none at the end.
+  /// A function that returns the next chunk of bytes, or an empty string at the end.
   using ReadBytes = std::function<std::string()>;
 
-  /// Reads a file, which is unpacked on the way if it is gzip.
+  /// Reads a file, and decompresses it on the fly if it is gzip.
   explicit LineReader(const fs::path& path, const Encoding& encoding = {});
-  /// Reads a stream, which errors call `name`. It asks for more bytes only when it has no whole line left.
+  /// Reads a stream, which is called `name` in error messages. `read` is called only when no complete line is buffered.
   LineReader(std::string name, ReadBytes read, Encoding encoding);
 
-  /// Returns the next line without its end.
+  /// Returns the next line without its line ending, or nothing at the end of the text.
   std::optional<std::string> next();
   /// Whether `next` can return a line without reading more.
   bool has_line_ready() const { return find_end(start_) != std::string::npos; }
 
   const std::string& name() const { return name_; }
-  /// The number, from 1, of the line that `next` returned last.
+  /// Returns the number, counting from 1, of the line that `next` returned last.
   int64_t number() const { return number_; }
 
  private:
   size_t find_end(size_t from) const;
-  /// Appends a piece to the buffer, and returns false at the end.
+  /// Appends a chunk to the buffer, and returns false at the end of the input.
   bool fill();
   [[noreturn]] void refuse_line(std::string_view problem) const;
 
@@ -49,7 +49,7 @@ class LineReader {
   std::string buffer_;
   size_t start_ = 0;
   int64_t number_ = 0;
-  std::optional<bool> ends_at_returns_;  // Decided by the first piece that has a line end.
+  std::optional<bool> ends_at_returns_;  // The first chunk that has a line ending decides this.
   bool follows_return_ = false;
   bool is_at_end_ = false;
   bool is_invalid_ = false;  // An invalid byte follows the buffer.

@@ -7,14 +7,15 @@
 
 #include "stoker/formats/byte_stream.h"
 
-/// TensorFlow's container of records, and the examples in it.
+/// This namespace reads and writes TFRecord, TensorFlow's container format, and reads the examples in it.
 namespace stoker::tfrecord {
 
 inline constexpr uint64_t kMaxRecordBytes = 256'000'000;
 
-/// The payload with its length and checksums, ready to append to a file.
+/// Returns the payload framed with its length and checksums, ready to append to a file.
 std::string frame(const std::string& payload);
 
+/// One feature of a `tf.train.Example`. For a bytes feature, only the number of values is kept, in `size`.
 struct Feature {
   enum class Type : uint8_t { kBytes, kFloat, kInteger };
 
@@ -34,7 +35,7 @@ class Reader {
   explicit Reader(const fs::path& path) : stream_(path) {}
 
   std::optional<Example> next();
-  /// "FILE: record 3 at offset 2210", of the one that was read last.
+  /// Returns the position of the record that was read last, such as "FILE: record 3 at offset 2210".
   std::string place() const;
 
  private:

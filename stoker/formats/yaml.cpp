@@ -19,9 +19,9 @@ constexpr std::string_view kCommandLine = "command line";
 constexpr std::string_view kNoBreakSpace = "\u00a0";
 
 /// Turns yaml-cpp's nodes into `Value`s.
-class Converter {
+class YamlConverter {
  public:
-  Converter(std::string name, fs::path folder) : name_(std::move(name)), folder_(std::move(folder)) {}
+  YamlConverter(std::string name, fs::path folder) : name_(std::move(name)), folder_(std::move(folder)) {}
 
   std::string place(const YAML::Mark& mark) const {
     return name_ == kCommandLine || mark.is_null() ? name_ : fmt::format("{}:{}", name_, mark.line + 1);
@@ -70,7 +70,7 @@ class Converter {
       if (const Value* earlier = map.find(key)) {
         throw InputError("{}: {} is already set at {}; keep one of them", place(mark), key, earlier->origin.place);
       }
-      // A dotted key stands for as many levels.
+      // Each dot in a key adds a level of nesting.
       map.set(key, convert(entry.second, mark, depth + 1 + static_cast<int>(std::ranges::count(key, '.'))));
     }
     return map;
@@ -82,13 +82,13 @@ class Converter {
   int64_t bytes_ = 0;
 };
 
-/// At a comma outside any brackets, yaml-cpp starts one empty document after another for ever.
-class StallWatch final : public YAML::EventHandler {
+/// Detects an endless loop in yaml-cpp, which keeps starting empty documents at a comma outside any brackets.
+class EndlessLoopDetector final : public YAML::EventHandler {
  public:
   static void check(const std::string& text) {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
-    for (StallWatch watch; parser.HandleNextDocument(watch);) {
+    for (EndlessLoopDetector detector; parser.HandleNextDocument(detector);) {
     }
   }
 
@@ -114,8 +114,8 @@ class StallWatch final : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
-/// Replaces the no-break spaces of text from a web page, which yaml-cpp would take for part of a key.
-std::string mended(std::string text) {
+/// Replaces the no-break spaces in text copied from a web page, which yaml-cpp would treat as part of a key.
+std::string replace_no_break_spaces(std::string text) {
   for (size_t at = 0; (at = text.find(kNoBreakSpace, at)) != std::string::npos;)
     text.replace(at, kNoBreakSpace.size(), " ");
   return text;
@@ -127,20 +127,21 @@ std::string_view remedy_for(const std::string& text) {
   return "check the brackets, quotes and indentation";
 }
 
-void emit(YAML::Emitter& out, const Value& value) {
+void emit_yaml(YAML::Emitter& out, const Value& value) {
   if (value.is_null()) {
     out << YAML::Null;
   } else if (value.is_scalar()) {
-    if (value.text.find(kNoBreakSpace) != std::string::npos) out << YAML::DoubleQuoted;  // Escaped, it is not mended.
+    // Quoting escapes the no-break space, so that it is not replaced when the text is parsed again.
+    if (value.text.find(kNoBreakSpace) != std::string::npos) out << YAML::DoubleQuoted;
     out << value.text;
   } else if (value.is_list()) {
     if (std::ranges::none_of(value.items, &Value::is_map)) out << YAML::Flow;
     out << YAML::BeginSeq;
-    for (const Value& item : value.items) emit(item.is_map() ? out << YAML::Flow : out, item);
+    for (const Value& item : value.items) emit_yaml(item.is_map() ? out << YAML::Flow : out, item);
     out << YAML::EndSeq;
   } else {
     out << YAML::BeginMap;
-    for (const Value& entry : value.items) emit(out << YAML::Key << entry.key << YAML::Value, entry);
+    for (const Value& entry : value.items) emit_yaml(out << YAML::Key << entry.key << YAML::Value, entry);
     out << YAML::EndMap;
   }
 }
@@ -148,11 +149,11 @@ void emit(YAML::Emitter& out, const Value& value) {
 }  // namespace
 
 Value parse_yaml(const std::string& text, const std::string& name, const fs::path& folder) {
-  Converter converter(name, folder);
+  YamlConverter converter(name, folder);
   std::vector<YAML::Node> documents;
   try {
-    const std::string clean = name == kCommandLine ? text : mended(text);
-    StallWatch::check(clean);
+    const std::string clean = name == kCommandLine ? text : replace_no_break_spaces(text);
+    EndlessLoopDetector::check(clean);
     documents = YAML::LoadAll(clean);
   } catch (const YAML::Exception& error) {
     throw InputError("{}: not valid YAML ({}); {}", converter.place(error.mark), error.msg, remedy_for(text));
@@ -192,7 +193,7 @@ Value parse_override(std::string_view assignment) {
 std::string to_yaml(const Value& value) {
   YAML::Emitter out;
   out.SetNullFormat(YAML::LowerNull);
-  emit(out, value);
+  emit_yaml(out, value);
   return std::string(out.c_str()) + "\n";
 }
 

@@ -5,17 +5,17 @@
 #include <string>
 #include <string_view>
 
-#include "stoker/base/value.h"
+#include "stoker/config/value.h"
 
 namespace stoker {
 
-/// Limits on a YAML text. Values are counted with aliases expanded.
+/// These are the limits on a YAML text. Values are counted with aliases expanded.
 inline constexpr int64_t kMaxYamlBytes = 1'000'000;
 inline constexpr int64_t kMaxExpandedYamlBytes = 10'000'000;
 inline constexpr int kMaxYamlDepth = 32;
 inline constexpr int kMaxYamlValues = 100'000;
 
-/// Parses one document. Its values are placed at "name:line", with paths relative to `folder`.
+/// Parses one YAML document. Each value gets the origin "name:line", and its paths are relative to `folder`.
 Value parse_yaml(const std::string& text, const std::string& name, const std::filesystem::path& folder = {});
 
 Value read_yaml(const std::filesystem::path& path);

@@ -17,14 +17,14 @@ void expect(std::string_view op, std::string_view name, const at::Tensor& tensor
 
 at::TensorOptions parameters_for(const at::Tensor& x) { return x.options().dtype(full_type(x)); }
 
-void prepare_tail(std::string_view op, const at::Tensor& x, NormTail& tail) {
-  if (tail.residual.defined()) tail.residual = tail.residual.to(x.dtype());
-  expect(op, "the weight", tail.weight, {x.size(1)}, parameters_for(x));
-  expect(op, "the bias", tail.bias, {x.size(1)}, parameters_for(x));
-  expect(op, "the residual", tail.residual, x.sizes(), x.options());
+void prepare_epilogue(std::string_view op, const at::Tensor& x, NormEpilogue& epilogue) {
+  if (epilogue.residual.defined()) epilogue.residual = epilogue.residual.to(x.dtype());
+  expect(op, "the weight", epilogue.weight, {x.size(1)}, parameters_for(x));
+  expect(op, "the bias", epilogue.bias, {x.size(1)}, parameters_for(x));
+  expect(op, "the residual", epilogue.residual, x.sizes(), x.options());
   if (Scoped<Policy>::current().fp32_norms) return;
-  tail.weight = widened(cast_parameter(tail.weight, x));
-  tail.bias = widened(cast_parameter(tail.bias, x));
+  epilogue.weight = to_fp32(cast_parameter(epilogue.weight, x));
+  epilogue.bias = to_fp32(cast_parameter(epilogue.bias, x));
 }
 
 }  // namespace stoker::kernels

@@ -1,17 +1,14 @@
-// As in ops.cpp: checks, the hand-over to the tuned form, and the definition in plain ATen.
 #include "stoker/kernels/matrices.h"
 
 #include "stoker/base/error.h"
 #include "stoker/kernels/checks.h"
-#include "stoker/kernels/cpu/matrices.h"
-#include "stoker/kernels/cpu/products.h"
-#include "stoker/kernels/policy.h"
+#include "stoker/kernels/dispatch.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::kernels {
 namespace {
 
-/// `blocks` must cover axis `axis` of `x`, which is [G, ·, ·].
+/// Checks that `blocks` cover axis `axis` of `x`, which is [G, ·, ·].
 void expect_blocks(std::string_view op, const at::Tensor& blocks, const at::Tensor& x, int64_t axis) {
   if (!blocks.defined()) return;
   if (x.dim() != 3 || !blocks.is_contiguous())
@@ -20,33 +17,13 @@ void expect_blocks(std::string_view op, const at::Tensor& blocks, const at::Tens
   expect(op, "the blocks", blocks, {x.size(0), ceil_div(x.size(axis), size), size, size}, x.options());
 }
 
-/// [G, R, K] to [G, blocks, R, size].
-at::Tensor split_columns(const at::Tensor& x, const at::Tensor& blocks) {
-  const int64_t size = blocks.size(2);
-  return at::constant_pad_nd(x, {0, blocks.size(1) * size - x.size(2)}).unflatten(2, {-1, size}).transpose(1, 2);
-}
-
-at::Tensor times_blocks(const at::Tensor& x, const at::Tensor& blocks) {
-  return at::matmul(split_columns(x, blocks), blocks).transpose(1, 2).flatten(2).slice(2, 0, x.size(2));
-}
-
-at::Tensor product(const at::Tensor& a, const at::Tensor& b) {
-  if (!runs_tuned(a)) return at::mm(a, b);
-  const at::Tensor result = a.new_empty({a.size(0), b.size(1)});
-  cpu::multiply(result, a, b);
-  return result;
-}
+at::Tensor product(const at::Tensor& a, const at::Tensor& b) { return kernels_for(a).matmul(a, b); }
 
 }  // namespace
 
 void add_gram_blocks(const at::Tensor& blocks, const at::Tensor& rows) {
   expect_blocks("add_gram_blocks", blocks, rows, 2);
-  if (runs_tuned(rows)) {
-    cpu::add_gram_blocks(blocks, rows.stride(1) == 1 || rows.stride(2) == 1 ? rows : rows.contiguous());
-    return;
-  }
-  const at::Tensor parts = split_columns(rows, blocks);
-  blocks.add_(at::matmul(parts.transpose(2, 3), parts));
+  kernels_for(rows).add_gram_blocks(blocks, rows);
 }
 
 void add_patch_gram_blocks(const at::Tensor& blocks, const at::Tensor& images, Window window) {
@@ -69,12 +46,7 @@ void add_patch_gram_blocks(const at::Tensor& blocks, const at::Tensor& images, W
 void multiply_by_blocks(const at::Tensor& left, const at::Tensor& matrix, const at::Tensor& right) {
   expect_blocks("multiply_by_blocks", left, matrix, 1);
   expect_blocks("multiply_by_blocks", right, matrix, 2);
-  if (runs_tuned(matrix) && matrix.is_contiguous()) {
-    cpu::multiply_by_blocks(left, matrix, right);
-    return;
-  }
-  const at::Tensor half = times_blocks(matrix, right);
-  matrix.copy_(left.defined() ? times_blocks(half.transpose(1, 2), left.transpose(2, 3)).transpose(1, 2) : half);
+  kernels_for(matrix).multiply_by_blocks(left, matrix, right);
 }
 
 at::Tensor orthogonalize(const at::Tensor& matrix) {

@@ -54,7 +54,7 @@ at::Tensor apply(const c10::intrusive_ptr<Op>& op, const Tensors& inputs) {
   Tensors unused;
   const at::Tensor output = tracked.empty() ? op->forward(inputs, unused)
                                             : TunedOp::apply(at::TensorList(tracked), TunedOp::Call{&op, &inputs});
-  if (const auto& see = Scoped<Observer>::current().see) see(*op, inputs, output);
+  if (const auto& on_forward = Scoped<OpObserver>::current().on_forward) on_forward(*op, inputs, output);
   return output;
 }
 

@@ -10,23 +10,23 @@
 
 namespace stoker::kernels {
 
-/// One call of an operation that has its own backward pass. Its members carry what is not a tensor from one
-/// pass to the other.
+/// One call of an operation that has its own backward pass, like an instance of `torch.autograd.Function`. A subclass
+/// keeps in its members whatever the backward pass needs besides tensors.
 class Op : public torch::CustomClassHolder {
  public:
-  /// `name` is a literal, for traces and summaries.
+  /// `name` must be a string literal. Traces and `stoker summary` show it.
   explicit Op(std::string_view name) : name_(name) {}
 
-  /// Runs outside autograd. Tensors that `backward` needs go into `saved`, which is freed once it has run.
+  /// Computes the output, outside autograd. Tensors that `backward` needs go into `saved`.
   virtual at::Tensor forward(const Tensors& inputs, Tensors& saved) = 0;
-  /// One gradient for each input; undefined where there is none.
+  /// Returns one gradient for each input, given that of the output. An input without a gradient gets an undefined one.
   virtual Tensors backward(const at::Tensor& gradient, const Tensors& saved) = 0;
 
-  /// Twice the multiply-adds of the forward pass's products, as the formula has them: padding counts.
+  /// Returns twice the number of multiply-adds in the forward pass's matrix products, including those on padding.
   virtual int64_t flops(const Tensors& /*inputs*/) const { return 0; }
 
   std::string_view name() const { return name_; }
-  /// Whether a backward pass may ask for this input's gradient.
+  /// Whether a backward pass may ask for the gradient of this input.
   bool wants_gradient(size_t input) const { return input < wanted_.size() && wanted_[input]; }
 
  private:
@@ -36,12 +36,13 @@ class Op : public torch::CustomClassHolder {
   std::vector<bool> wanted_;
 };
 
-/// Runs `op` and enters it into the autograd graph. Inputs may be undefined.
+/// Runs `op` and adds it to the autograd graph. Inputs may be undefined.
 at::Tensor apply(const c10::intrusive_ptr<Op>& op, const Tensors& inputs);
 
-/// Set with `Scoped<Observer>`, it sees each forward pass of an `Op`.
-struct Observer {
-  std::function<void(const Op& op, const Tensors& inputs, const at::Tensor& output)> see;
+/// A profiler's callback, which is called after each forward pass of an `Op` and cannot change its result. Set it with
+/// `Scoped<OpObserver>`.
+struct OpObserver {
+  std::function<void(const Op& op, const Tensors& inputs, const at::Tensor& output)> on_forward;
 };
 
 }  // namespace stoker::kernels

@@ -4,89 +4,103 @@
 
 #include "stoker/comm/group.h"
 #include "stoker/kernels/policy.h"
+#include "stoker/kernels/weight.h"
 #include "stoker/kernels/window.h"
 
-/// The differentiable operations that layers are made of. Images have the shape [N, C, H, W] and are fastest
-/// when channels-last. A bias or residual may be undefined. Under mixed precision (see `Policy`), parameters
-/// are float32 and a result has its input's type, which products first lower.
+/// The differentiable operations that layers are made of. Each one checks its arguments, and then calls the
+/// implementation for the input's device; see `kernels/dispatch.h`.
+///
+/// Images have the shape [N, C, H, W], and are fastest in channels-last order. A bias or a residual may be undefined.
+/// Under mixed precision (see `Policy`), parameters are float32, a matrix product first casts its input to half
+/// precision, and an output has the type of that input.
 namespace stoker::kernels {
 
-/// `weight` is [K, C / groups, window.size, window.size]. Groups and dilation have no tuned form.
-at::Tensor conv2d(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window,
+/// Convolves `images` [N, C, H, W] with `weight` [K, C / groups, window.size, window.size] and adds `bias` [K]. Grouped
+/// and dilated convolutions have no tuned kernel.
+at::Tensor conv2d(const at::Tensor& images, const Weight& weight, const at::Tensor& bias, Window window,
                   int64_t groups = 1);
 
-/// A convolution, then ReLU, then a 2×2 max-pool.
-at::Tensor conv2d_relu_pool(const at::Tensor& images, const at::Tensor& weight, const at::Tensor& bias, Window window);
+/// Applies a convolution, ReLU and a 2×2 max-pool.
+at::Tensor conv2d_relu_pool(const at::Tensor& images, const Weight& weight, const at::Tensor& bias, Window window);
 
-/// `rows` is [..., in] and `weight` is [out, in].
-at::Tensor linear(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& bias,
+/// Returns `activation(rows · weightᵀ + bias)` [..., out], for `rows` [..., in], `weight` [out, in] and `bias` [out].
+at::Tensor linear(const at::Tensor& rows, const Weight& weight, const at::Tensor& bias,
                   Activation activation = Activation::kNone);
 
+/// The parameters of a linear layer.
 struct Affine {
-  at::Tensor weight;
-  at::Tensor bias;
+  Weight weight;    ///< [out, in]
+  at::Tensor bias;  ///< [out], or undefined.
 };
 
-/// The results of several layers side by side, from one product.
+/// Applies several linear layers to the same rows in one matrix product, and concatenates their outputs along the last
+/// dimension. Either all of the layers have a bias, or none has.
 at::Tensor linear(const at::Tensor& rows, const std::vector<Affine>& layers, Activation activation = Activation::kNone);
 
+/// Takes the maximum of each window of `x` [N, C, H, W].
 at::Tensor max_pool2d(const at::Tensor& x, Window window);
 
-/// [N, C, H, W] to [N, C].
+/// Averages `x` [N, C, H, W] over its pixels, and returns [N, C].
 at::Tensor global_average_pool(const at::Tensor& x);
 
-/// What follows a normalisation: `activation(normalised * weight + bias + residual)`.
-struct NormTail {
-  at::Tensor weight;
-  at::Tensor bias;
-  at::Tensor residual;
+/// The operations that are fused into a norm: `activation(normalised × weight + bias + residual)`.
+struct NormEpilogue {
+  at::Tensor weight;    ///< [C]
+  at::Tensor bias;      ///< [C]
+  at::Tensor residual;  ///< Of the input's shape, or undefined.
   Activation activation = Activation::kNone;
 };
 
+/// A batch norm's moving averages, each of the shape [C].
 struct RunningStatistics {
   at::Tensor mean;
   at::Tensor variance;
-  double momentum = 0.1;
+  double momentum = 0.1;  ///< The share of a new batch in each average.
 };
 
+/// What batch norm and group norm add to the variance.
 inline constexpr double kNormEpsilon = 1e-5;
 
-/// With `from_batch`, normalises by the batch's statistics and updates the running ones; else by those.
-at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, NormTail tail);
+/// Normalises each channel of `x` [N, C, H, W]. With `from_batch`, it uses the batch's statistics and updates the
+/// running ones. Otherwise it uses the running ones.
+at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, NormEpilogue epilogue);
 
-/// A batch whose samples lie on several ranks.
+/// A batch whose samples are spread over several ranks.
 struct SharedBatch {
   Group group;
-  int64_t samples = 0;  ///< On all of them together.
+  int64_t samples = 0;  ///< The number of samples on all of the ranks together.
 };
 
-/// `batch_norm` by the statistics of the whole shared batch. Collective, in the backward pass too; `x` may be empty.
+/// Applies `batch_norm` with the statistics of the whole shared batch. It is a collective, in the backward pass too, so
+/// a rank without samples calls it with an empty `x`.
 at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
-                           NormTail tail);
+                           NormEpilogue epilogue);
 
-at::Tensor group_norm(const at::Tensor& x, int64_t groups, NormTail tail);
+/// Normalises each of `groups` groups of channels in each sample of `x` [N, C, H, W].
+at::Tensor group_norm(const at::Tensor& x, int64_t groups, NormEpilogue epilogue);
 
-/// Marks a row that counts for nothing.
+/// The label of a row that the loss ignores, like PyTorch's `ignore_index`.
 inline constexpr int64_t kNoLabel = -100;
 
+/// The result of a cross-entropy over N rows.
 struct Classification {
-  at::Tensor loss_sum;
-  /// For each row, how many classes beat the labelled one: 0 is a hit. Ties go to the lower class, and a row
-  /// without a label gets the number of classes.
+  at::Tensor loss_sum;  ///< A scalar.
+  /// [N]. How many classes score above the labelled one, so that 0 is a correct prediction. A tie goes to the lower
+  /// class, and a row without a label gets the number of classes.
   at::Tensor ranks;
-  /// For each row, the loss without smoothing or a gradient. Only `projected_cross_entropy` gives these.
+  /// [N]. The loss without label smoothing, and without a gradient. Only `projected_cross_entropy` returns it.
   at::Tensor plain_losses;
 };
 
-/// Softmax cross-entropy of `logits` [N, K] with `labels` [N]. Smoothing is spread over all K classes.
+/// Computes the softmax cross-entropy of `logits` [N, K] with `labels` [N]. Smoothing is spread over all K classes.
 Classification cross_entropy(at::Tensor logits, const at::Tensor& labels, double smoothing);
 
-/// Its sum, where labels may also be soft: [N, K], with each class's share, or zeros for a row that counts for nothing.
-/// `class_weights` [K] may be undefined. It has no tuned form.
+/// Returns the sum of a cross-entropy with `class_weights` [K], which may be undefined. `labels` are classes [N] or
+/// soft labels [N, K], where a row of zeros is ignored. This operation has no tuned kernel.
 at::Tensor weighted_cross_entropy(at::Tensor logits, const at::Tensor& labels, double smoothing,
                                   const at::Tensor& class_weights);
 
-/// Of soft labels, the class with the largest share. Others stay as they are.
+/// Turns soft labels [N, K] into the classes [N] with the largest shares. Class numbers are returned as they are.
 at::Tensor hard_labels(const at::Tensor& labels);
 
 }  // namespace stoker::kernels

@@ -15,12 +15,6 @@ bool onednn_may_use(dnnl::cpu_isa instructions) {
 
 }  // namespace
 
-bool is_tuned_for(const at::TensorOptions& options) {
-  if (options.device().is_meta()) return true;  // A rehearsal; ATen has no shape rules for the rest.
-  return Scoped<Policy>::current().backend == Backend::kTuned && options.device().is_cpu() &&
-         (options.dtype() == at::kFloat || options.dtype() == at::kBFloat16);
-}
-
 std::string instruction_set() {
   const int64_t best = hwy::SupportedAndGeneratedTargets().front();
   return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);

@@ -10,47 +10,47 @@
 
 namespace stoker::kernels {
 
-/// Each kernel exists twice: in plain ATen, for any device and type, and tuned for float32 and bfloat16 on a CPU.
+/// Which implementation of the kernels runs. `kTuned` is the one for the input's device, where there is one, and
+/// `kAten` is the reference in plain ATen.
 enum class Backend : uint8_t { kTuned, kAten };
+
 inline std::vector<std::string> names_of(Backend /*unused*/) { return {"tuned", "aten"}; }
 
-class Tap;
-
-/// How the kernels compute. Set it with `Scoped<Policy>`.
+/// The precision and the back end of the kernels. Like PyTorch's autocast, it is set for a thread, with
+/// `Scoped<Policy>`. Everything else that a layer needs is an argument.
 struct Policy {
   Backend backend = Backend::kTuned;
-  /// Mixed precision: products take and give this type, and so activations have it. Parameters stay float32.
+  /// The type of activations and matrix products under mixed precision. Parameters stay float32.
   std::optional<at::ScalarType> half;
-  /// If false, a norm's gain and bias are rounded to `half` too. Its statistics never are.
+  /// Whether a norm's gain and bias stay float32 under mixed precision. Its statistics always do.
   bool fp32_norms = true;
-  /// A flat buffer that parameters view, and an up-to-date copy of it in `half`. Other weights are cast at each use.
-  at::Tensor masters;
-  at::Tensor rounded_masters;
-
-  /// Tuned 3×3 convolutions may use Winograd's method, which is faster and rounds a few times more.
+  /// Whether tuned 3×3 convolutions may use Winograd's method, which is faster and has a few times the rounding error.
   bool winograd = true;
-
-  Tap* tap = nullptr;
+  /// Whether tuned kernels add a parameter's gradient straight into its `.grad`, which saves a temporary tensor and a
+  /// pass over memory. Set it only around `backward()`, because `autograd::grad` would not see those gradients.
+  bool fuses_gradient_accumulation = false;
 };
 
-/// Whether a kernel takes its tuned path for an input of this type and device.
+/// Whether inputs of this type and device get a tuned implementation under the current policy.
 bool is_tuned_for(const at::TensorOptions& options);
-/// Whether it does for this very input.
-inline bool runs_tuned(const at::Tensor& input) { return input.numel() > 0 && is_tuned_for(input.options()); }
 
-/// The widest instruction set that the tuned kernels use on this machine.
+/// Returns the widest instruction set that the tuned CPU kernels use on this machine, such as "AVX2".
 std::string instruction_set();
-/// Those that the tuned kernels are built on, with their versions.
+/// Returns the names and versions of the libraries that the tuned CPU kernels are built on.
 std::string libraries();
-/// Without these, products in bfloat16 are computed in float32 and then rounded.
+
+/// Whether this CPU has bfloat16 instructions. Without them, bfloat16 products are computed in float32 and rounded.
 bool has_bf16_instructions();
-/// Intel's AMX, with which products in bfloat16 are many times faster than in float32, and not just twice.
+/// Whether this CPU has Intel's AMX, which makes bfloat16 products many times faster than float32 ones.
 bool has_matrix_instructions();
-/// Holds our own loops to AVX2 if `ONEDNN_MAX_CPU_ISA` holds oneDNN to it, so that one variable governs both.
+
+/// Limits Stoker's own loops to AVX2 if `ONEDNN_MAX_CPU_ISA` limits oneDNN to it, so that one variable governs both.
 void follow_instruction_limit();
 
+/// An activation function that a kernel can apply to its output. GELU is the exact one, with `erf`.
 enum class Activation : uint8_t { kNone, kRelu, kGelu };
 
+/// Applies an activation function as an operation of its own.
 inline at::Tensor activate(const at::Tensor& x, Activation activation) {
   if (activation == Activation::kGelu) return at::gelu(x);
   return activation == Activation::kRelu ? at::relu(x) : x;

@@ -11,7 +11,7 @@ class Cast final : public Op {
   explicit Cast(at::Tensor result) : Op("cast"), result_(std::move(result)) {}
 
   at::Tensor forward(const Tensors& /*inputs*/, Tensors& /*saved*/) override { return std::move(result_); }
-  Tensors backward(const at::Tensor& gradient, const Tensors& /*saved*/) override { return {widened(gradient)}; }
+  Tensors backward(const at::Tensor& gradient, const Tensors& /*saved*/) override { return {to_fp32(gradient)}; }
 
  private:
   at::Tensor result_;
@@ -19,23 +19,14 @@ class Cast final : public Op {
 
 }  // namespace
 
-at::Tensor lowered(const at::Tensor& x) {
+at::Tensor to_half(const at::Tensor& x) {
   const auto& half = Scoped<Policy>::current().half;
   return half && x.defined() ? x.to(*half) : x;
 }
 
-at::Tensor rounded(const at::Tensor& parameter, const at::Tensor& x) {
-  if (!parameter.defined() || parameter.dtype() == x.dtype()) return parameter;
-  const Policy& policy = Scoped<Policy>::current();
-  const at::Tensor& copy = policy.rounded_masters;
-  if (copy.defined() && copy.dtype() == x.dtype() && parameter.is_alias_of(policy.masters))
-    return copy.as_strided(parameter.sizes(), parameter.strides(), parameter.storage_offset()).detach();
-  return parameter.detach().to(x.dtype());
-}
-
-at::Tensor cast_parameter(const at::Tensor& parameter, const at::Tensor& x) {
-  if (!parameter.defined() || parameter.dtype() == x.dtype()) return parameter;
-  return apply(c10::make_intrusive<Cast>(rounded(parameter, x)), {parameter});
+at::Tensor cast_parameter(const Weight& parameter, const at::Tensor& x) {
+  if (!parameter.defined() || parameter.tensor().dtype() == x.dtype()) return parameter.tensor();
+  return apply(c10::make_intrusive<Cast>(parameter.as(x.scalar_type())), {parameter.tensor()});
 }
 
 }  // namespace stoker::kernels

@@ -2,19 +2,20 @@
 
 #include <ATen/ATen.h>
 
-/// The casts of mixed precision. Each passes an undefined tensor through.
+#include "stoker/kernels/weight.h"
+
+/// The casts of mixed precision. Each one returns an undefined tensor unchanged.
 namespace stoker::kernels {
 
-/// An activation in the policy's half type, if it has one.
-at::Tensor lowered(const at::Tensor& x);
+/// Casts an activation to the policy's half-precision type, if the policy has one.
+at::Tensor to_half(const at::Tensor& x);
 
-/// float32 for a half type; any other stays.
+/// Returns float32 if `x` has a half-precision type, and the type of `x` otherwise.
 inline at::ScalarType full_type(const at::Tensor& x) { return at::promote_types(x.scalar_type(), at::kFloat); }
-inline at::Tensor widened(const at::Tensor& x) { return x.defined() ? x.to(full_type(x)) : x; }
+/// Casts a half-precision tensor to float32. A float64 tensor stays as it is.
+inline at::Tensor to_fp32(const at::Tensor& x) { return x.defined() ? x.to(full_type(x)) : x; }
 
-/// A parameter's values in the type of `x`, outside autograd. It costs nothing if the policy holds a copy.
-at::Tensor rounded(const at::Tensor& parameter, const at::Tensor& x);
-/// The same inside autograd: the gradient returns to the parameter's own type.
-at::Tensor cast_parameter(const at::Tensor& parameter, const at::Tensor& x);
+/// Casts a parameter to the type of `x` inside autograd, so that its gradient comes back in the parameter's own type.
+at::Tensor cast_parameter(const Weight& parameter, const at::Tensor& x);
 
 }  // namespace stoker::kernels

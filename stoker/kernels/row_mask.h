@@ -5,7 +5,7 @@
 
 namespace stoker::kernels {
 
-/// Dropout's mask for one row, as a function of the row's key and the column, so that none is ever stored.
+/// The dropout mask of one row. It is a function of the row's key and the column, so a mask is never stored.
 ///
 /// With h = key + column · kStride, mixed by `h ^= h >> 16; h *= kMixers[0]; h ^= h >> 15; h *= kMixers[1]` in 32 bits,
 /// an element is kept if the top 24 bits of h are at least `threshold`.
@@ -17,7 +17,7 @@ struct RowMask {
 
   uint32_t key = 0;
   int32_t threshold = 0;
-  float scale = 1;  ///< Of what is kept.
+  float scale = 1;  ///< The factor for the elements that are kept.
 
   static constexpr RowMask at_rate(double rate, uint32_t key = 0) {
     return {key, static_cast<int32_t>(rate * (1 << 24)), static_cast<float>(1 / (1 - rate))};

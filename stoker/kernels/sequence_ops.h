@@ -3,47 +3,53 @@
 #include <ATen/ATen.h>
 
 #include "stoker/kernels/ops.h"
-#include "stoker/kernels/split.h"
+#include "stoker/kernels/tensor_parallel.h"
 
-/// The operations of a transformer. Sequences are packed without padding, as a matrix with a row for each token.
-/// `offsets`, int64 [N + 1] and always on the CPU, says where each of N sequences starts, and where the last one ends.
+/// The operations of a transformer. Sequences are packed without padding into a matrix [T, H], with a row for each
+/// token. Their `offsets` say where each of the N sequences starts and where the last one ends, like FlashAttention's
+/// `cu_seqlens`. Offsets are int64 [N + 1], and always on the CPU.
 namespace stoker::kernels {
 
-/// Which elements to zero. On a CPU that follows from `keys` alone; see `RowMask`. A GPU uses LibTorch's generator.
+/// A dropout mask. On a CPU, the mask is a function of `keys` alone; see `RowMask`. On a GPU, LibTorch's generator
+/// draws it.
 struct Dropout {
   double rate = 0;
-  at::Tensor keys;  ///< int64 on the CPU, with 32 bits for each row. Not needed if the rate is 0.
+  at::Tensor keys;  ///< int64 [T] on the CPU, with 32 random bits for each row. It is not needed if the rate is 0.
 
-  /// For attention whose first head is to have the mask of head number `first`.
+  /// Returns the dropout for a rank whose first attention head is head number `first` of the whole layer.
   Dropout from_head(int64_t first) const;
 };
 
+/// Zeroes elements of `x` [T, H], and scales the others by 1 / (1 - rate).
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
 
-/// `table[rows]`, for a table of embeddings or of activations. `rows` is int64 on the CPU.
-at::Tensor take_rows(const at::Tensor& table, const at::Tensor& rows);
+/// Returns `table[rows]` [T, H], for a table [V, H] of embeddings or of activations. `rows` is int64 [T] on the CPU.
+at::Tensor embedding(const Weight& table, const at::Tensor& rows);
 
-/// `norm(dropout(x) + residual) · weight + bias` over each row. The tail has no activation.
-at::Tensor layer_norm(const at::Tensor& x, NormTail tail, double epsilon, const Dropout& dropout = {});
+/// Returns `norm(dropout(x) + residual) × weight + bias` over each row of `x` [T, H]. The epilogue has no activation.
+at::Tensor layer_norm(const at::Tensor& x, NormEpilogue epilogue, double epsilon, const Dropout& dropout = {});
 
+/// The settings of one attention call.
 struct Attention {
-  at::Tensor offsets;
+  at::Tensor offsets;  ///< The offsets of the queries' sequences.
   int64_t heads = 1;
-  Dropout dropout;      ///< Of the probabilities, with a key for each query.
-  bool causal = false;  ///< A query sees no key that stands later in its sequence.
+  Dropout dropout;      ///< Applies to the probabilities, and has a key for each query.
+  bool causal = false;  ///< Whether a query is kept from the keys that come later in its sequence.
 };
 
-/// Each token attends to those of its own sequence. `qkv` is [T, 3·H], with queries, keys and values side by side.
-/// `relative` may be undefined, or [2k + 1, H / heads]: row clip(j - i, -k, k) + k joins key and value j for query i.
+/// Lets each token attend to the tokens of its own sequence, and returns [T, H]. `qkv` [T, 3H] has the queries, keys
+/// and values side by side. `relative` is undefined, or a table [2k + 1, H / heads] of relative positions, whose row
+/// clip(j - i, -k, k) + k is added to key j and value j for query i.
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention);
 
-/// The queries [T, H] of each sequence, of which there may be none, attend to the same sequence of another packing.
-/// `keys_and_values` is [S, 2·H].
+/// Lets the `queries` [T, H] of each sequence attend to the same sequence of `keys_and_values` [S, 2H], and returns
+/// [T, H]. A sequence may have no queries.
 at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
                            const Attention& attention);
 
-/// The cross-entropy of `x · weightᵀ + bias`, with each row's loss times its entry in `shares`. If `classes` is
-/// divided, the projection has only this rank's, and the ranks exchange a few numbers for each row instead of logits.
+/// Computes the cross-entropy of the logits `x · weightᵀ + bias`, for `x` [T, H] and `labels` [T]. Each row's loss is
+/// multiplied by its entry of `shares` [T]. If `classes` is divided among ranks, the projection has only this rank's
+/// classes, and the ranks exchange a few numbers for each row instead of the logits.
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                        const at::Tensor& shares, double smoothing = 0, const Division& classes = {});
 

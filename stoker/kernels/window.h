@@ -11,7 +11,7 @@ struct Window {
   int64_t padding = 0;
   int64_t dilation = 1;
 
-  /// The number of positions along an axis of `extent` pixels; 0 if the window does not fit.
+  /// Returns the number of positions along an axis of `extent` pixels, which is 0 if the window does not fit.
   constexpr int64_t positions(int64_t extent) const {
     const int64_t room = extent + 2 * padding - (size - 1) * dilation - 1;
     return room < 0 ? 0 : room / stride + 1;

@@ -12,16 +12,16 @@ namespace {
 
 TensorSources renamed(const TensorReader& reader, const Model& model, size_t prefix_size) {
   TensorSources sources;
-  for (const TensorEntry& entry : reader.entries()) {
-    const std::string own = entry.name.substr(prefix_size);
+  for (const auto& [full_name, source] : sources_in(reader)) {
+    const std::string own = full_name.substr(prefix_size);
     const std::string name = model.import_rules.rename(own);
-    if (!name.empty() && (name == own || !sources.contains(name))) sources[name] = &entry;
+    if (!name.empty() && (name == own || !sources.contains(name))) sources[name] = source;
   }
   return sources;
 }
 
-/// Wrappers such as DistributedDataParallel, torch.compile and Lightning put their own names before every tensor's.
-/// This drops as much of a shared prefix as makes the most names fit.
+/// Returns the file's tensors under the model's names. Wrappers such as DistributedDataParallel, torch.compile and
+/// Lightning add a prefix to every name, so this drops the shared prefix whose removal makes the most names match.
 TensorSources find_sources(const TensorReader& reader, const Model& model, const NamedTensors& targets) {
   const auto count_fitting = [&](const TensorSources& sources) {
     return std::ranges::count_if(targets, [&](const auto& target) { return sources.contains(target.first); });
@@ -43,10 +43,10 @@ void leave_out(const Patterns& patterns, NamedTensors& targets, TensorSources& s
   std::erase_if(sources, is_selected);
 }
 
-/// Takes the class head out of `targets` and `sources` and returns its feed, unless it can be copied row for row.
-TensorFeed match_class_head(const Model& model, const TensorReader& reader, const ImportOptions& options,
-                            NamedTensors& targets, TensorSources& sources) {
-  const Model::ImportRules& rules = model.import_rules;
+/// Takes the class head out of `targets` and `sources` and returns its tensors, unless it can be copied row for row.
+LazyStateDict match_class_head(const Model& model, const ImportOptions& options, NamedTensors& targets,
+                               TensorSources& sources) {
+  const ImportRules& rules = model.import_rules;
   if (rules.heads.empty() || options.classes.empty()) return {};
   const std::string& head = rules.class_head.empty() ? rules.heads.back() : rules.class_head;
   std::vector<nn::Parameter> parameters = model.parameters();
@@ -56,7 +56,7 @@ TensorFeed match_class_head(const Model& model, const TensorReader& reader, cons
     if (shape.empty() || shape.front() != std::ssize(options.classes) || !sources.contains(parameter.name))
       return false;
     shape.front() = std::ssize(options.file_classes);
-    return shape == sources.at(parameter.name)->shape;
+    return shape == sources.at(parameter.name).shape;
   };
   if (options.has_foreign_head) {
     log::info("{} starts with new weights, because the file's head was trained for another kind of task", head);
@@ -67,17 +67,17 @@ TensorFeed match_class_head(const Model& model, const TensorReader& reader, cons
   const std::optional<std::vector<int64_t>> rows = match_classes(head, options.classes, options.file_classes);
   if (!rows) return {};
 
-  TensorFeed feed;
+  LazyStateDict state;
   for (const nn::Parameter& parameter : parameters) {
     if (std::ranges::max(*rows) < 0) break;
-    feed[parameter.name] = [&reader, parameter, rows = *rows, entry = sources.at(parameter.name), seed = options.seed] {
+    state[parameter.name] = [parameter, rows = *rows, load = sources.at(parameter.name).load, seed = options.seed] {
       at::Tensor ours = at::empty(parameter.whole_shape, at::kFloat);
       if (parameter.initializer) {
         parameter.initializer->fill(ours, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape, {});
       } else {
         ours.copy_(parameter.tensor.detach()).nan_to_num_();  // Under ZeRO 3 the module holds no values.
       }
-      const at::Tensor theirs = load_tensor(reader, *entry);
+      const at::Tensor theirs = load();
       for (int64_t i = 0; const int64_t row : rows) {
         if (row >= 0) ours[i].copy_(theirs[row]);
         ++i;
@@ -86,17 +86,17 @@ TensorFeed match_class_head(const Model& model, const TensorReader& reader, cons
     };
   }
   leave_out({head}, targets, sources);
-  return feed;
+  return state;
 }
 
-/// Any other head carries over whole, or not at all.
-void settle_heads(const std::vector<std::string>& heads, NamedTensors& targets, TensorSources& sources) {
+/// Removes each remaining head from `targets` and `sources` unless all its tensors can be copied, and logs why.
+void match_other_heads(const std::vector<std::string>& heads, NamedTensors& targets, TensorSources& sources) {
   std::map<std::string, std::vector<std::string>> notes;
   for (const std::string& head : heads) {
     const auto belongs = [&](const auto& named) { return selects({head}, named.first); };
     const auto differs = [&](const auto& target) {
       return belongs(target) &&
-             (!sources.contains(target.first) || target.second.sizes() != sources.at(target.first)->shape);
+             (!sources.contains(target.first) || target.second.sizes() != sources.at(target.first).shape);
     };
     const bool is_ours = std::ranges::any_of(targets, belongs);
     const bool is_theirs = std::ranges::any_of(sources, belongs);
@@ -110,23 +110,25 @@ void settle_heads(const std::vector<std::string>& heads, NamedTensors& targets, 
 
 }  // namespace
 
-TensorFeed import_weights(const Model& model, const TensorReader& reader, const ImportOptions& options) {
-  NamedTensors targets = model.outline();
+LazyStateDict import_weights(const Model& model, const TensorReader& reader, const ImportOptions& options) {
+  NamedTensors targets = model.metadata();
   TensorSources sources = find_sources(reader, model, targets);
+  if (model.import_rules.convert) model.import_rules.convert(sources, options.trained_on);
 
   std::vector<std::string> names;
   for (const auto& [name, tensor] : targets) names.push_back(name);
   for (const auto& [name, entry] : sources) names.push_back(name);
-  refuse_idle_patterns(options.ignored, "ignore", names);
+  check_patterns_match(options.ignored, "ignore", names);
   leave_out(options.ignored, targets, sources);
-  TensorFeed feed = match_class_head(model, reader, options, targets, sources);
-  settle_heads(model.import_rules.heads, targets, sources);
+  LazyStateDict state = match_class_head(model, options, targets, sources);
+  match_other_heads(model.import_rules.heads, targets, sources);
   // Older files lack this counter, which nothing depends on.
   std::erase_if(targets, [&](const auto& target) {
     return target.first.ends_with("num_batches_tracked") && !sources.contains(target.first);
   });
-  feed.merge(feed_for(targets, reader, sources, "name the model that wrote it, or leave these out with init.ignore"));
-  return feed;
+  state.merge(
+      state_dict_for(targets, reader, sources, "name the model that wrote it, or leave these out with init.ignore"));
+  return state;
 }
 
 }  // namespace stoker

@@ -9,17 +9,19 @@
 namespace stoker {
 
 struct ImportOptions {
-  Patterns ignored;                       ///< Selects tensors to leave out, on either side.
-  std::vector<std::string> classes;       ///< The model's, if it is a classifier.
-  std::vector<std::string> file_classes;  ///< What the rows of the file's head stand for, if that is known.
-  bool has_foreign_head = false;          ///< The file's head does not choose one class, but scores or tags.
-  uint64_t seed = 0;                      ///< For the rows of classes that the file does not know.
+  Patterns ignored;                       ///< Selects tensors to leave out, in the file and in the model.
+  std::vector<std::string> classes;       ///< The model's classes, if it is a classifier.
+  std::vector<std::string> file_classes;  ///< The classes of the file's head, if they are known.
+  bool has_foreign_head = false;          ///< Whether the file's head is for regression, tagging or several labels.
+  std::vector<int64_t> trained_on;        ///< The [height, width] of the images that the file was trained on, or empty.
+  uint64_t seed = 0;                      ///< The seed of the initial weights for classes that the file lacks.
 };
 
-/// Feeds weights that were trained elsewhere, by the model's `ImportRules`. A prefix that all of the file's names
-/// share, such as `module.`, is dropped. The rows of a classifier's head are matched by class name. Heads that do not
-/// carry over are logged, and any other difference is an `InputError` that lists the names. The file must outlive the
-/// feed.
-TensorFeed import_weights(const Model& model, const TensorReader& reader, const ImportOptions& options = {});
+/// Returns a file's weights under the model's names, by the model's `ImportRules`. The file must outlive the result.
+///
+/// A prefix that all of the file's names share, such as `module.`, is dropped. The rows of a classifier's head are
+/// matched by class name. A head that cannot be copied is left out and logged. Any other difference is an `InputError`
+/// that lists the names.
+LazyStateDict import_weights(const Model& model, const TensorReader& reader, const ImportOptions& options = {});
 
 }  // namespace stoker

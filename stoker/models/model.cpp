@@ -1,11 +1,33 @@
 #include "stoker/models/model.h"
 
 #include <algorithm>
+#include <set>
 
 #include "stoker/base/error.h"
-#include "stoker/base/value.h"
+#include "stoker/config/value.h"
 
 namespace stoker {
+namespace {
+
+void mark_output_layer(std::vector<nn::Parameter>& parameters, const std::string& name) {
+  bool is_marked = false;
+  for (nn::Parameter& parameter : parameters) {
+    parameter.purpose.is_output_layer =
+        !name.empty() && parameter.tensor.requires_grad() && selects({name}, parameter.name);
+    is_marked |= parameter.purpose.is_output_layer;
+  }
+  if (is_marked) return;
+  std::set<const void*> seen;
+  std::vector<nn::Parameter*> trainable;
+  for (nn::Parameter& parameter : parameters) {
+    if (parameter.tensor.requires_grad() && seen.insert(parameter.tensor.unsafeGetTensorImpl()).second)
+      trainable.push_back(&parameter);
+  }
+  if (trainable.size() > 1 && trainable.back()->name.ends_with("bias")) trainable.pop_back();
+  if (!trainable.empty()) trainable.back()->purpose.is_output_layer = true;
+}
+
+}  // namespace
 
 Tensors Model::Block::uses() const {
   Tensors all = module->parameters();
@@ -19,9 +41,17 @@ NamedTensors Model::Block::buffers() const {
   return all;
 }
 
-Tensors Model::forward(Tensors inputs) const {
-  for (const Block& block : blocks_) inputs = block.forward(inputs);
-  return inputs;
+Tensors Model::forward(const Tensors& inputs) const {
+  nn::ForwardContext context;
+  Tensors activations = prepare(inputs, context);
+  return local_runner()(all_blocks(), std::move(activations), context);
+}
+
+BlockRunner Model::local_runner() const {
+  return [this](Range range, Tensors activations, const nn::ForwardContext& context) {
+    for (const int64_t index : range.numbers()) activations = block(index).forward(activations, context);
+    return activations;
+  };
 }
 
 void Model::set_training(bool training) const {
@@ -36,7 +66,7 @@ void Model::freeze(const Patterns& patterns) {
   const std::vector<nn::Parameter> all = parameters();
   std::vector<std::string> names;
   for (const auto& [name, tensor] : state()) names.push_back(name);
-  refuse_idle_patterns(patterns, "freeze", names);
+  check_patterns_match(patterns, "freeze", names);
   for (const nn::Parameter& parameter : all) {
     if (selects(patterns, parameter.name)) parameter.tensor.set_requires_grad(false);
   }
@@ -47,35 +77,42 @@ void Model::freeze(const Patterns& patterns) {
     for (const auto& module : block.module->named_modules(block.prefix)) {
       const auto is_selected = [&](const std::string& own) { return selects(patterns, join_keys(module.key(), own)); };
       const std::vector<std::string> own = module.value()->named_parameters(/*recurse=*/false).keys();
-      if (module.value()->named_buffers(/*recurse=*/false).contains("running_mean") &&
-          (own.empty() ? is_selected("running_mean") : std::ranges::all_of(own, is_selected)))
+      if (nn::running_statistics_of(*module.value()).empty()) continue;
+      if (own.empty() ? std::ranges::any_of(module.value()->named_buffers(/*recurse=*/false).keys(), is_selected)
+                      : std::ranges::all_of(own, is_selected))
         frozen_norms_.push_back(module.value());
     }
   }
 }
 
-bool Model::is_frozen_statistic(const at::Tensor& buffer) const {
-  return std::ranges::any_of(frozen_norms_, [&](const auto& norm) {
-    return std::ranges::any_of(norm->buffers(), [&](const at::Tensor& own) { return own.is_same(buffer); });
-  });
+Tensors Model::running_statistics(int64_t block) const {
+  const std::shared_ptr<torch::nn::Module>& root = this->block(block).module;
+  std::vector<std::shared_ptr<torch::nn::Module>> modules = root->modules(/*include_self=*/false);
+  modules.insert(modules.begin(), root);
+  Tensors statistics;
+  for (const auto& module : modules) {
+    if (std::ranges::count(frozen_norms_, module) == 0)
+      std::ranges::copy(nn::running_statistics_of(*module), std::back_inserter(statistics));
+  }
+  return statistics;
 }
 
-void Model::assign(const TensorFeed& feed) const {
+void Model::assign(const LazyStateDict& state) const {
   const at::NoGradGuard no_gradients;
   for (const auto& [name, buffer] : buffers()) {
-    if (feed.contains(name)) buffer.copy_(feed.at(name)());
+    if (state.contains(name)) buffer.copy_(state.at(name)());
   }
   for (const nn::Parameter& parameter : parameters()) {
-    if (!feed.contains(parameter.name)) continue;
+    if (!state.contains(parameter.name)) continue;
     const at::Tensor& tensor = parameter.tensor;
     if (nn::is_placeholder(tensor)) tensor.set_data(at::empty(tensor.sizes(), tensor.options()));
-    tensor.copy_(parameter.slice.of(feed.at(parameter.name)()));
+    tensor.copy_(parameter.slice.of(state.at(parameter.name)()));
   }
   for (const Block& block : blocks_) {
     for (const auto& module : block.module->named_modules(block.prefix)) {
       auto* layer = dynamic_cast<nn::Layer*>(module.value().get());
       for (const std::string& own : module.value()->named_parameters(/*recurse=*/false).keys()) {
-        if (layer != nullptr && feed.contains(join_keys(module.key(), own))) layer->note_loaded(own);
+        if (layer != nullptr && state.contains(join_keys(module.key(), own))) layer->note_loaded(own);
       }
     }
   }
@@ -86,6 +123,7 @@ std::vector<nn::Parameter> Model::parameters() const {
   for (const Block& block : blocks_) {
     for (nn::Parameter& parameter : nn::parameters_of(*block.module, block.prefix)) all.push_back(std::move(parameter));
   }
+  mark_output_layer(all, output_layer);
   return all;
 }
 
@@ -101,7 +139,7 @@ NamedTensors Model::state() const {
   return all;
 }
 
-NamedTensors Model::outline() const {
+NamedTensors Model::metadata() const {
   NamedTensors all = buffers();
   for (const nn::Parameter& parameter : parameters())
     all.emplace_back(parameter.name, nn::placeholder(parameter.whole_shape, parameter.tensor.options()));

@@ -2,89 +2,154 @@
 
 #include <torch/nn/module.h>
 
+#include <concepts>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "stoker/base/json.h"
-#include "stoker/base/patterns.h"
-#include "stoker/kernels/split.h"
-#include "stoker/models/decoding.h"
+#include "stoker/config/patterns.h"
+#include "stoker/nn/forward_context.h"
 #include "stoker/nn/layer.h"
+#include "stoker/runtime/tensor_source.h"
 #include "stoker/runtime/tensors.h"
 
 namespace stoker {
 
-/// A network as an ordered list of blocks, each taking what the one before it gave. Blocks are where an engine
-/// may cut a model. Any LibTorch module with a callable for its forward pass is a model of one block.
+/// The forward pass of one block. It maps the previous block's activations to this block's, and may take the
+/// `nn::ForwardContext` as a second argument.
+class BlockFunction {
+ public:
+  BlockFunction() = default;
+
+  template <std::invocable<const Tensors&, const nn::ForwardContext&> Function>
+    requires(!std::same_as<Function, BlockFunction>)
+  BlockFunction(Function function)  // NOLINT(google-explicit-constructor): a block is written with a plain lambda.
+      : function_(std::move(function)) {}
+
+  template <std::invocable<const Tensors&> Function>
+  BlockFunction(Function function)  // NOLINT(google-explicit-constructor): the same.
+      : function_([own = std::move(function)](const Tensors& inputs, const nn::ForwardContext& /*context*/) mutable {
+          return own(inputs);
+        }) {}
+
+  Tensors operator()(const Tensors& inputs, const nn::ForwardContext& context) const {
+    return function_(inputs, context);
+  }
+
+ private:
+  std::function<Tensors(const Tensors&, const nn::ForwardContext&)> function_;
+};
+
+/// Runs some consecutive blocks of a model without gradients, wherever their weights are, and returns the last one's
+/// outputs on every rank. Generation takes one of these, so that it works on a model that is split over ranks.
+using BlockRunner = std::function<Tensors(Range blocks, Tensors activations, const nn::ForwardContext& context)>;
+
+/// How `init.from` maps weights that were trained elsewhere onto a model.
+struct ImportRules {
+  /// Maps a tensor's name in a file to the model's name for it, or to "" if the tensor is to be ignored.
+  std::function<std::string(std::string)> rename = [](std::string name) { return name; };
+  /// Changes the renamed tensors where renaming is not enough, for example to split or resize one. `trained_on` is the
+  /// [height, width] of the images that the weights were trained on, or empty.
+  std::function<void(TensorSources& tensors, const std::vector<int64_t>& trained_on)> convert;
+  /// The modules that serve one task. A head that only the file has is dropped, and one that only the model has, or
+  /// that has another size, starts with new weights.
+  std::vector<std::string> heads;
+  /// The head whose tensors have a row for each class. By default it is the last of `heads`.
+  std::string class_head;
+  /// The parameter that has a row for each token of the vocabulary, if there is one.
+  std::string token_table;
+};
+
+/// A network as an ordered list of blocks, each of which takes the activations of the one before it. The engine cuts a
+/// model between blocks, for pipeline stages, ZeRO 3 and recomputation. Any LibTorch module can be a model of one
+/// block.
+///
+/// The last block is the head. A classifier's head returns logits [N, classes], so that any task can score them. A head
+/// that projects onto a vocabulary takes its labels from the context and returns loss sums; see `nn::lm_head`.
 class Model {
  public:
   static constexpr std::string_view kKind = "model";
+
+  /// What a model's `build` function gets.
   struct Context {
-    const Json& schema;  ///< See `DataSource::schema`.
-    Group tensor;        ///< The ranks to divide layers among; see `nn/split_layers.h`.
+    const Json& schema;  ///< Describes the data; see `DataSource::schema`.
+    Group tensor;        ///< The ranks to divide layers among; see `nn::Linear`.
   };
 
   struct Block {
-    std::string prefix;  ///< Goes before the names of the module's tensors; may be empty.
+    std::string prefix;  ///< Goes before the names of the module's tensors. It may be empty.
     std::shared_ptr<torch::nn::Module> module;
-    std::function<Tensors(const Tensors&)> forward;
-    Tensors borrowed;  ///< Parameters of other blocks that `forward` uses, such as a tied table.
+    BlockFunction forward;
+    Tensors borrowed;  ///< The parameters of other blocks that `forward` uses, such as a tied embedding table.
 
-    /// Its own parameters, and those.
+    /// Returns the block's own parameters and the borrowed ones.
     Tensors uses() const;
+    /// Returns the block's buffers under their full names.
     NamedTensors buffers() const;
   };
 
-  /// How weights that were trained elsewhere map onto this model.
-  struct ImportRules {
-    /// From a name in a file to ours, or to nothing for a tensor that means nothing here.
-    std::function<std::string(std::string)> rename = [](std::string name) { return name; };
-    /// Modules that serve one task. Those that the file has and we do not are dropped, and ours may start afresh.
-    std::vector<std::string> heads;
-    /// The one of `heads` whose tensors have a row for each class. By default, the last.
-    std::string class_head;
-    /// The parameter that has a row for each token of the vocabulary, if there is one.
-    std::string token_table;
-  };
+  /// Splits the task's inputs into the first block's activations, which it returns, and what all blocks may read, such
+  /// as the sequence layout and the labels, which it puts into `context`. Every pipeline stage calls it for each of its
+  /// micro-batches.
+  std::function<Tensors(const Tensors& inputs, nn::ForwardContext& context)> prepare =
+      [](const Tensors& inputs, nn::ForwardContext& /*context*/) { return inputs; };
 
   ImportRules import_rules;
+  /// The module that produces the model's output, which Muon leaves to AdamW. If a model does not name one, or it is
+  /// frozen, the last trainable parameter takes its place, or the one before that if the last is a bias.
+  std::string output_layer;
+  /// Set by a model that can generate text: the first block that runs for each new token. See `CachedDecoder`.
+  std::optional<int64_t> first_decoder_block;
 
-  /// Set by a model whose outputs have a projection onto only this rank's part of a vocabulary.
-  kernels::Division vocabulary;
-
-  /// Set by a model that writes sentences. It takes the packed sources; see `kernels/sequence_ops.h`.
-  std::function<std::unique_ptr<Decoding>(const at::Tensor& ids, const at::Tensor& offsets)> start_decoding;
-
+  /// Appends a block.
   void add(Block block) { blocks_.push_back(std::move(block)); }
 
-  /// Adds a module whose `forward` maps one tensor to another.
+  /// Appends a module whose `forward` maps one tensor to another, and may take the context as a second argument.
   template <class Module>
   void add(std::string prefix, const std::shared_ptr<Module>& module) {
     add({std::move(prefix), module,
-         [module](const Tensors& inputs) { return Tensors{module->forward(inputs.at(0))}; }});
+         [module](const Tensors& inputs, [[maybe_unused]] const nn::ForwardContext& context) {
+           if constexpr (std::derived_from<Module, nn::Layer> && requires { module->forward(inputs.at(0), context); }) {
+             return Tensors{module->forward(inputs.at(0), context)};
+           } else {
+             return Tensors{module->forward(inputs.at(0))};
+           }
+         }});
   }
 
   const std::vector<Block>& blocks() const { return blocks_; }
-  Tensors forward(Tensors inputs) const;
+  /// Returns the indices of all blocks.
+  Range all_blocks() const { return {0, std::ssize(blocks_)}; }
+  const Block& block(int64_t index) const { return blocks_.at(static_cast<size_t>(index)); }
+
+  /// Runs the whole model in this process on a task's inputs.
+  Tensors forward(const Tensors& inputs) const;
+  /// Returns a runner for a model whose weights are all in this process. The model must outlive it.
+  BlockRunner local_runner() const;
+
+  /// Switches all blocks between training and evaluation mode. Frozen batch norms stay in evaluation mode.
   void set_training(bool training) const;
 
-  /// Keeps the selected parameters as they are, and the statistics of the batch norms that it selects whole. Call it
-  /// before making an engine. An `OptionError` is for the key `freeze`.
+  /// Excludes the selected parameters from training. A batch norm that is selected whole also keeps its running
+  /// statistics. Call this before making an engine. An `OptionError` from it is for the key `freeze`.
   void freeze(const Patterns& patterns);
-  bool is_frozen_statistic(const at::Tensor& buffer) const;
-  /// Gives the tensors that the feed has its values, and memory if they have none yet. An engine keeps those values,
-  /// whether it is made before or after this call.
-  void assign(const TensorFeed& feed) const;
+
+  /// Copies the tensors of `state` into the model, and gives them memory if they have none yet. An engine keeps those
+  /// values, whether it is made before or after this call.
+  void assign(const LazyStateDict& state) const;
 
   std::vector<nn::Parameter> parameters() const;
   NamedTensors buffers() const;
-  /// Parameters and buffers, as in a PyTorch state dict.
+  /// Returns the running statistics of the batch norms in one block, except those of frozen ones.
+  Tensors running_statistics(int64_t block) const;
+  /// Returns the parameters and the buffers, as in a PyTorch state dict.
   NamedTensors state() const;
-  /// The same names, with tensors that have nothing but the shapes of the whole.
-  NamedTensors outline() const;
+  /// Returns the names of `state`, with placeholders that have the shapes of the whole, unsplit tensors.
+  NamedTensors metadata() const;
 
  private:
   std::vector<Block> blocks_;

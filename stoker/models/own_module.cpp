@@ -1,6 +1,6 @@
 #include "stoker/models/own_module.h"
 
-#include "stoker/runtime/rehearsal.h"
+#include "stoker/runtime/dry_run.h"
 
 namespace stoker {
 
@@ -8,9 +8,9 @@ std::unique_ptr<Model> OwnModule::build() const {
   if (!module_) throw OptionError("", "has no module; give it one");
   if (!built_->expired())
     throw OptionError("", "is one module, and this layout needs a second to try out; set train.micro_batch_size");
-  TORCH_CHECK(!Rehearsal::device().is_meta(), "a rehearsal would empty the module's weights");
+  TORCH_CHECK(!DryRun::device().is_meta(), "a dry run would empty the module's weights");
 
-  // What `Model::freeze` does to the module lasts only as long as the model.
+  // The deleter below undoes what `Model::freeze` did to the module, once the model is destroyed.
   Tensors trainable = module_->parameters();
   std::erase_if(trainable, [](const at::Tensor& parameter) { return !parameter.requires_grad(); });
   const std::shared_ptr<Forward> forward(new Forward(forward_), [module = module_, trainable](const Forward* own) {
@@ -21,7 +21,7 @@ std::unique_ptr<Model> OwnModule::build() const {
   *built_ = forward;
   auto model = std::make_unique<Model>();
   model->add({"", module_, [forward](Tensors inputs) {
-                // Image sets give channels-last, on which the `view` in many a stock module would fail.
+                // Image data is channels-last, on which the `view` calls in many stock modules would fail.
                 for (at::Tensor& input : inputs) input = input.contiguous();
                 return (*forward)(inputs);
               }});

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "stoker/base/options.h"
+#include "stoker/config/options.h"
 #include "stoker/models/model.h"
 
 namespace stoker {
 
-/// Any `torch::nn::Module` that exists already, as a recipe's `model`. It is trained in place, as one block.
+/// Makes an existing `torch::nn::Module` a recipe's `model`. The module is trained in place, as one block.
 class OwnModule {
  public:
   using Kind = Model;
@@ -16,7 +16,8 @@ class OwnModule {
 
   OwnModule() = default;
 
-  /// `module` is a `std::shared_ptr`, or a holder such as `torch::nn::Sequential`.
+  /// Takes a module and a function that runs it. `module` is a `std::shared_ptr`, or a holder such as
+  /// `torch::nn::Sequential`.
   template <class Pointer>
   OwnModule(const Pointer& module, Forward forward) : forward_(std::move(forward)) {
     if constexpr (requires { module.ptr(); }) {
@@ -26,7 +27,7 @@ class OwnModule {
     }
   }
 
-  /// For a module whose `forward` maps one tensor to another.
+  /// Takes a module whose `forward` maps one tensor to another.
   template <class Pointer>
     requires requires(Pointer module, at::Tensor x) { module->forward(x); }
   explicit OwnModule(const Pointer& module)
@@ -35,7 +36,7 @@ class OwnModule {
 
   void describe(Fields& /*fields*/) {}
   std::unique_ptr<Model> build(const Model::Context& /*context*/) const { return build(); }
-  /// Only one of the results may live at a time, since they would share their weights.
+  /// Returns a model of the module. Only one such model may exist at a time, since they would share their weights.
   std::unique_ptr<Model> build() const;
 
  private:

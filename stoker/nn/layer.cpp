@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "stoker/base/value.h"
-#include "stoker/runtime/rehearsal.h"
+#include <cmath>
+#include "stoker/base/text.h"
+#include "stoker/config/value.h"
+#include "stoker/runtime/dry_run.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::nn {
@@ -20,6 +22,8 @@ bool is_placeholder(const at::Tensor& tensor) {
   return tensor.dim() > 0 && std::ranges::count(tensor.strides(), 0) == tensor.dim();
 }
 
+Initializer Initializer::by_fan_in(int64_t fan_in) { return uniform(1 / std::sqrt(static_cast<double>(fan_in))); }
+
 void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef whole_shape, const Slice& slice) const {
   if (kind == Kind::kConstant || target.is_meta()) {
     target.fill_(scale);
@@ -27,7 +31,7 @@ void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef 
   }
   const at::Tensor values = at::empty(target.sizes(), at::kFloat);
   auto* data = values.data_ptr<float>();
-  // A slice is runs of consecutive elements, which stand `period` apart in the whole.
+  // A slice consists of runs of consecutive elements, which are `period` apart in the whole tensor.
   const auto dimension = static_cast<size_t>(slice.dimension);
   const int64_t run = c10::multiply_integers(target.sizes().slice(dimension));
   const int64_t period = c10::multiply_integers(whole_shape.slice(dimension));
@@ -40,17 +44,32 @@ void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef 
 }
 
 void Layer::describe(const std::string& name, Parameter& parameter) const {
-  if (const auto found = declared_.find(name); found != declared_.end())
-    std::tie(parameter.initializer, parameter.purpose, parameter.whole_shape, parameter.slice) = found->second;
+  if (const auto found = declared_.find(name); found != declared_.end()) {
+    std::string full_name = std::move(parameter.name);
+    parameter = found->second;
+    parameter.name = std::move(full_name);
+  }
   parameter.is_loaded = loaded_.contains(name) && !is_placeholder(parameter.tensor);
 }
 
-at::Tensor Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose,
-                          const Slice& slice) {
-  declared_[name] = {initializer, purpose, shape.vec(), slice};
+Weight Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose,
+                      const Slice& slice) {
   std::vector<int64_t> own = shape.vec();
   if (slice.range) own.at(static_cast<size_t>(slice.dimension)) = slice.range->size();
-  return register_parameter(name, placeholder(own, Rehearsal::device()));
+  Weight weight = Weight::shared(register_parameter(name, placeholder(own, DryRun::device())));
+  declared_.insert_or_assign(
+      name, Parameter{name, weight.tensor(), initializer, purpose, shape.vec(), slice, /*is_loaded=*/false, weight});
+  return weight;
+}
+
+void Layer::register_at(const std::string& path, std::shared_ptr<Module> child) {
+  const std::vector<std::string> names = split(path, '.');
+  Module* parent = this;
+  for (const std::string& name : std::span(names).first(names.size() - 1)) {
+    if (!parent->named_children().contains(name)) parent->register_module(name, std::make_shared<Module>());
+    parent = parent->named_children()[name].get();
+  }
+  parent->register_module(names.back(), std::move(child));
 }
 
 std::vector<Parameter> parameters_of(const torch::nn::Module& module, const std::string& prefix) {
@@ -69,10 +88,21 @@ std::vector<Parameter> parameters_of(const torch::nn::Module& module, const std:
   return parameters;
 }
 
-bool joins_ranks(const torch::nn::Module& module) {
+bool has_collective_layer(const torch::nn::Module& module) {
   const auto* layer = dynamic_cast<const Layer*>(&module);
-  return (layer != nullptr && layer->joins_ranks()) ||
-         std::ranges::any_of(module.children(), [](const auto& child) { return joins_ranks(*child); });
+  return (layer != nullptr && layer->is_collective()) ||
+         std::ranges::any_of(module.children(), [](const auto& child) { return has_collective_layer(*child); });
+}
+
+Tensors running_statistics_of(const torch::nn::Module& module) {
+  const auto* layer = dynamic_cast<const Layer*>(&module);
+  Tensors statistics = layer != nullptr ? layer->running_statistics() : Tensors();
+  if (!statistics.empty()) return statistics;
+  for (const auto& buffer : module.named_buffers(/*recurse=*/false)) {
+    if (buffer.value().dim() == 1 && (buffer.key().ends_with("running_mean") || buffer.key().ends_with("running_var")))
+      statistics.push_back(buffer.value());
+  }
+  return statistics;
 }
 
 }  // namespace stoker::nn

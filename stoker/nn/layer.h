@@ -10,26 +10,32 @@
 
 #include "stoker/base/random.h"
 #include "stoker/base/range.h"
-#include "stoker/kernels/tap.h"
+#include "stoker/kernels/weight.h"
+#include "stoker/runtime/tensors.h"
 
 namespace stoker::nn {
 
-/// The part of a whole tensor that a rank holds: a range of one dimension.
+using kernels::Role;
+using kernels::StorageFormat;
+using kernels::Weight;
+
+/// The part of a whole tensor that a rank holds under tensor parallelism: a range of one dimension.
 struct Slice {
   int64_t dimension = 0;
-  std::optional<Range> range;  ///< Empty for all of it.
+  std::optional<Range> range;  ///< Empty if the rank holds the whole tensor.
 
-  /// A view.
+  /// Returns this part of `whole`, as a view.
   at::Tensor of(const at::Tensor& whole) const {
     return range ? whole.narrow(dimension, range->begin, range->size()) : whole;
   }
 };
 
-/// A tensor with that shape and one element of memory, which is NaN.
+/// Returns a tensor of this shape that takes one element of memory, and reads as NaN everywhere.
 at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options);
+/// Whether a tensor was made by `placeholder`.
 bool is_placeholder(const at::Tensor& tensor);
 
-/// How a parameter starts out.
+/// The distribution of a parameter's initial values.
 struct Initializer {
   enum class Kind : uint8_t { kConstant, kUniform, kNormal };
 
@@ -37,64 +43,86 @@ struct Initializer {
   double scale = 0;
 
   static Initializer constant(double value) { return {Kind::kConstant, value}; }
+  /// Draws from -bound to bound.
   static Initializer uniform(double bound) { return {Kind::kUniform, bound}; }
   static Initializer normal(double deviation) { return {Kind::kNormal, deviation}; }
+  /// Draws uniformly within ±1 / √fan_in, as the linear and convolutional layers of `torch.nn` do by default.
+  static Initializer by_fan_in(int64_t fan_in);
 
-  /// `target` is that slice of a tensor of `whole_shape`. Each element is a function of `random` and its row-major
-  /// index in the whole, whatever the target's strides or type.
+  /// Fills `target`, which is `slice` of a tensor of `whole_shape`. Each element is a function of `random` and of its
+  /// row-major index in the whole tensor, so the values do not depend on the layout, the strides or the type.
   void fill(const at::Tensor& target, Random random, at::IntArrayRef whole_shape, const Slice& slice) const;
 };
 
-using kernels::Role;
-
-/// What optimizers may know of a parameter besides its shape.
+/// What optimizers may know about a parameter besides its shape.
 struct Purpose {
   Role role = Role::kOther;
-  int64_t groups = 1;  ///< Of a convolution.
+  int64_t groups = 1;            ///< The groups of a convolution.
+  bool is_output_layer = false;  ///< Whether the parameter belongs to `Model::output_layer`.
 };
 
+/// A named parameter, with all that its layer declared about it.
 struct Parameter {
   std::string name;
   at::Tensor tensor;
-  std::optional<Initializer> initializer;  ///< Empty if the tensor already has its values.
+  std::optional<Initializer> initializer;  ///< Empty if the tensor has its own values, as a stock module's does.
   Purpose purpose;
-  std::vector<int64_t> whole_shape = tensor.sizes().vec();
-  Slice slice;             ///< What `tensor` is of the whole.
-  bool is_loaded = false;  ///< Whether the tensor has been given values that take the place of the initializer's.
+  std::vector<int64_t> whole_shape = tensor.sizes().vec();  ///< The shape before any tensor-parallel split.
+  Slice slice;                                              ///< The part of the whole that `tensor` is.
+  bool is_loaded = false;  ///< Whether the tensor has been given values, which replace the initializer's.
+  Weight weight = tensor;  ///< The same tensor as the layer's kernels see it.
 
   bool is_split() const { return tensor.sizes() != whole_shape; }
-  /// Our convolutions' weights are, as oneDNN and cuDNN both read that fastest. A stock module's keep their order, on
-  /// which that of its outputs depends.
+  /// Whether the tensor is stored in channels-last order, which oneDNN and cuDNN read fastest. A stock module's weight
+  /// keeps its order, because the order of the module's outputs depends on it.
   bool is_channels_last() const { return tensor.dim() == 4 && initializer; }
 };
 
-/// A module that declares its parameters without allocating them. They read as NaN until a `ParameterStore`
-/// gives them memory and values, so a model of any size is cheap to construct.
+/// A module that declares its parameters without allocating them, so a model of any size is cheap to construct. The
+/// parameters read as NaN until an engine or `load_weights` gives them memory and values.
 class Layer : public torch::nn::Module {
  public:
-  /// Fills in what was declared of the layer's own parameter of that name.
+  /// Constructs a child module and registers it under a dotted path, such as "output.dense". Empty modules are made for
+  /// the levels between, so that parameters get the names that other libraries use.
+  template <class Child, class... Args>
+  std::shared_ptr<Child> add(const std::string& path, Args&&... args) {
+    auto child = std::make_shared<Child>(std::forward<Args>(args)...);
+    register_at(path, child);
+    return child;
+  }
+
+  /// Fills in `parameter` with what this layer declared for its own parameter `name`.
   void describe(const std::string& name, Parameter& parameter) const;
 
-  /// Notes that the layer's own parameter of that name has been given values, which an engine must keep.
+  /// Records that this layer's own parameter `name` has been given values, which an engine must then keep.
   void note_loaded(const std::string& name) { loaded_.insert(name); }
 
-  /// Whether the layer talks to other ranks, so that all must run it, with samples or without.
-  virtual bool joins_ranks() const { return false; }
+  /// Whether the layer communicates with other data-parallel ranks, so that a rank must run it even without samples.
+  virtual bool is_collective() const { return false; }
+
+  /// Returns the layer's own buffers that are moving averages over batches. The engine keeps them equal on all ranks.
+  virtual Tensors running_statistics() const { return {}; }
 
  protected:
-  /// Returns `slice` of a parameter of that shape.
-  at::Tensor declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose = {},
-                     const Slice& slice = {});
+  /// Registers a parameter of this shape, of which this rank holds `slice`.
+  Weight declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose = {},
+                 const Slice& slice = {});
 
  private:
-  std::map<std::string, std::tuple<Initializer, Purpose, std::vector<int64_t>, Slice>> declared_;
+  void register_at(const std::string& path, std::shared_ptr<Module> child);
+
+  std::map<std::string, Parameter> declared_;
   std::set<std::string> loaded_;
 };
 
-/// The parameters of any module and those inside it, with `prefix` before their names.
+/// Returns the parameters of any module and of the modules inside it, with `prefix` before their names.
 std::vector<Parameter> parameters_of(const torch::nn::Module& module, const std::string& prefix = "");
 
-/// Whether any layer in the module does.
-bool joins_ranks(const torch::nn::Module& module);
+/// Whether `module` or any layer inside it communicates with other data-parallel ranks; see `Layer::is_collective`.
+bool has_collective_layer(const torch::nn::Module& module);
+
+/// Returns a module's own running statistics, without those of its children. A `Layer` can list them itself. Otherwise
+/// they are found by LibTorch's convention: vectors whose names end in `running_mean` or `running_var`.
+Tensors running_statistics_of(const torch::nn::Module& module);
 
 }  // namespace stoker::nn

@@ -9,8 +9,8 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/trace.h"
-#include "stoker/nn/round.h"
-#include "stoker/nn/second_pass.h"
+#include "stoker/kernels/policy.h"
+#include "stoker/nn/subgraph.h"
 
 namespace stoker::nn {
 namespace {
@@ -18,7 +18,8 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::Node;
 
-/// The leaves that `outputs` depend on, other than `inputs`. Nodes from before `first_node` belong to the caller.
+/// Returns the leaves that `outputs` depend on, other than `inputs`. Nodes from before `first_node` belong to the
+/// caller.
 Tensors parameters_behind(const Tensors& outputs, const Tensors& inputs, uint64_t first_node) {
   Tensors parameters;
   std::set<const Node*> seen{nullptr};
@@ -38,7 +39,8 @@ Tensors parameters_behind(const Tensors& outputs, const Tensors& inputs, uint64_
   return parameters;
 }
 
-/// A call, and all that it depends on besides its inputs. A GPU's backward pass runs on another thread.
+/// A function call that can be repeated, with the generator's state and the thread-local settings that it ran under. It
+/// keeps those settings because a GPU's backward pass runs on another thread.
 class Replay : public torch::CustomClassHolder {
  public:
   Replay(const torch::nn::Module& module, std::function<Tensors(const Tensors&)> function, at::Device device)
@@ -47,7 +49,7 @@ class Replay : public torch::CustomClassHolder {
         generator_(at::globalContext().defaultGenerator(device.is_meta() ? at::Device(at::kCPU) : device)),
         generator_state_(generator_.get_state()) {}
 
-  /// The gradients of the tensors among `inputs` that need one, and then of `parameters`.
+  /// Returns the gradients of the tensors among `inputs` that need one, and then of `parameters`.
   Tensors differentiate(const Tensors& inputs, const Tensors& parameters, const Tensors& output_gradients) {
     const Backup buffers(buffers_);
     Tensors leaves = as_leaves(inputs);
@@ -72,7 +74,7 @@ class Replay : public torch::CustomClassHolder {
     const trace::Span span("recompute");
     const at::ThreadLocalStateGuard state(state_);
     const Scoped policy(policy_);
-    const Scoped round(round_);
+
     const at::Tensor later_state = generator_.get_state();
     generator_.set_state(generator_state_);
     Tensors outputs = function_(inputs);
@@ -86,7 +88,6 @@ class Replay : public torch::CustomClassHolder {
   at::Tensor generator_state_;
   at::ThreadLocalState state_;
   kernels::Policy policy_ = Scoped<kernels::Policy>::current();
-  Round round_ = Scoped<Round>::current();
 };
 
 /// Parameters are inputs of this node, so each still gets its gradient once, however many calls share it.
@@ -130,7 +131,7 @@ Tensors recompute(const torch::nn::Module& module, const std::function<Tensors(c
   const Tensors own = module.parameters();  // The inputs may be indices on the CPU.
   const at::Device device = (own.empty() ? inputs : own).front().device();
   Recomputed::Call call{c10::make_intrusive<Replay>(module, function, device), inputs};
-  // The first call builds a graph too, which shows what parameters it uses, and goes when we return.
+  // The first call builds a graph too. That graph shows which parameters the function uses, and is freed on return.
   const Tensors leaves = as_leaves(inputs);
   const uint64_t first_node = at::sequence_number::peek();
   call.outputs = function(leaves);

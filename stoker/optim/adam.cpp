@@ -32,10 +32,12 @@ class Adam final : public Optimizer {
 
 void AdamOptions::describe(Fields& fields) {
   OptimizerOptions::describe(fields);
-  fields.add("betas", betas, "How slowly the means of the gradient and of its square forget").at_least(0).below(1);
-  fields.add("eps", eps, "Added to the divisor").at_least(1e-30);
+  fields.add("betas", betas, "The decay rates of the moving averages of the gradient and of its square")
+      .at_least(0)
+      .below(1);
+  fields.add("eps", eps, "A small number added to the denominator for numerical stability").at_least(1e-30);
   fields.add("bias_correction", bias_correction,
-             "Make up for the means' start at zero; BERT's original optimizer does not");
+             "Correct the moving averages for having started at zero. BERT's original optimizer does not do this");
 }
 
 void AdamOptions::complete() const {

@@ -10,19 +10,17 @@
 namespace stoker {
 namespace {
 
-using kernels::Role;
-
 std::vector<int64_t> blocks_for(int64_t extent, int64_t groups, int64_t block_size) {
   const int64_t size = std::min(extent, block_size);
   return {groups, ceil_div(extent, size), size, size};
 }
 
-/// Of blocks, or of a diagonal.
+/// Returns the trace of a factor that is stored as diagonal blocks or as a diagonal.
 double trace_of(const at::Tensor& factor) {
   return (factor.dim() == 1 ? factor : factor.diagonal(0, 2, 3)).sum(at::kDouble).item<double>();
 }
 
-/// `result = (factor + shift · I)⁻¹`. False if that is not positive definite.
+/// Computes `result = (factor + shift · I)⁻¹`. Returns false if the shifted factor is not positive definite.
 bool invert_shifted(const at::Tensor& factor, double shift, const at::Tensor& result) {
   if (factor.dim() == 1) {
     result.copy_((factor + shift).reciprocal());
@@ -39,7 +37,7 @@ bool invert_shifted(const at::Tensor& factor, double shift, const at::Tensor& re
 }  // namespace
 
 Curvature::Curvature(const ParameterStore::Entry& entry, int64_t block_size)
-    : name_(entry.name), is_embedding_(entry.purpose.role == Role::kEmbedding), groups_(entry.purpose.groups) {
+    : name_(entry.name), is_embedding_(entry.purpose.role == kernels::Role::kEmbedding), groups_(entry.purpose.groups) {
   const at::Tensor& weight = entry.tensor;
   input_shape_ =
       is_embedding_ ? std::vector{weight.size(0)} : blocks_for(weight.numel() / weight.size(0), groups_, block_size);
@@ -63,10 +61,10 @@ Curvature::Sums Curvature::make_sums() const {
   return {at::zeros_like(inverses_), inverses_.new_zeros({2}, at::kDouble)};
 }
 
-void Curvature::add(const kernels::Use& use, const at::Tensor& gradient, double scale, const Sums& sums) const {
+void Curvature::add(const kernels::WeightUse& use, const at::Tensor& gradient, double scale, const Sums& sums) const {
   if (gradient.numel() == 0) return;
   const at::Tensor a = input_part(sums.factors);
-  const bool is_convolution = use.role == Role::kConvolution;
+  const bool is_convolution = use.role == kernels::Role::kConvolution;
   const at::Tensor g = (is_convolution ? gradient.permute({0, 2, 3, 1}) : gradient).to(a.dtype()).mul(scale);
   const at::Tensor rows = g.reshape({-1, g.size(-1)});
   kernels::add_gram_blocks(output_part(sums.factors), rows.unflatten(1, {groups_, -1}).transpose(0, 1));
@@ -110,7 +108,8 @@ void Curvature::precondition(const at::Tensor& gradient) const {
     gradient.mul_(input_part(inverses_).unsqueeze(1));
     return;
   }
-  // A convolution's is channels-last. In PyTorch's order a block has a channel's neighbouring pixels, which are alike.
+  // A convolution's gradient is channels-last. It is reordered because in PyTorch's order a diagonal block covers the
+  // neighbouring pixels of a channel, which are strongly correlated.
   const at::Tensor ordered = gradient.contiguous();
   kernels::multiply_by_blocks(output_part(inverses_), ordered.view({groups_, gradient.size(0) / groups_, -1}),
                               input_part(inverses_));

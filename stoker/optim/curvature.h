@@ -2,37 +2,45 @@
 
 #include <optional>
 
-#include "stoker/kernels/tap.h"
+#include "stoker/kernels/weight.h"
 #include "stoker/optim/parameter_store.h"
 
 namespace stoker {
 
-/// One weight's curvature, as the Kronecker product of two factors: A, the mean of x xᵀ over its input's rows, and G,
-/// that of g gᵀ over its result's gradients. Only their diagonal blocks exist, or for an embedding's A, the diagonal.
+/// The curvature of one weight, approximated as the Kronecker product of two factors. A is the mean of x xᵀ over the
+/// rows x of the layer's input, and G is the mean of g gᵀ over the rows g of the gradient of its output. Only the
+/// diagonal blocks of each factor are stored. For an embedding, only the diagonal of A is stored.
 class Curvature {
  public:
-  /// What one step has brought, before it is divided.
+  /// The statistics that one step accumulates, before they are averaged.
   struct Sums {
-    at::Tensor factors;  ///< Flat, and laid out like the inverses.
-    at::Tensor counts;   ///< The rows, and how many of them a convolution counts as one; float64.
+    at::Tensor factors;  ///< The sums for A and G, flat and laid out like `inverses()`.
+    /// float64 [2]: the number of rows, and that number again but counting all rows of a convolution's image as one.
+    /// Their ratio is T, the number of positions in an image.
+    at::Tensor counts;
   };
 
   Curvature(const ParameterStore::Entry& entry, int64_t block_size);
 
-  /// Zeros.
+  /// Returns sums that are all zero.
   Sums make_sums() const;
-  /// `scale` turns `gradient` into g. Rows of a sequence whose gradient is all zero, as padding's is, do not count.
-  void add(const kernels::Use& use, const at::Tensor& gradient, double scale, const Sums& sums) const;
-  /// Turns the sums of a whole batch of `samples` into A and G. Returns tr A · tr G, or nothing if there were no rows.
+  /// Adds one use of the weight to `sums`. `gradient` is the gradient of the layer's output, and g = `scale` ·
+  /// `gradient`. Rows of a sequence whose gradient is all zero, such as padding, are not counted.
+  void add(const kernels::WeightUse& use, const at::Tensor& gradient, double scale, const Sums& sums) const;
+  /// Divides the sums of a whole batch of `samples` in place, which gives A and G. Returns tr A · tr G, or nothing if
+  /// there were no rows.
   std::optional<double> average(const Sums& sums, int64_t samples) const;
 
-  /// What `inverses` would be at this damping. Undefined if a factor is then not positive definite.
+  /// Returns new values for `inverses()`, computed from the averaged factors with `damping`. Returns an undefined
+  /// tensor if a damped factor is not positive definite.
   at::Tensor invert(const Sums& averaged, double damping) const;
+  /// Returns the damped inverses of A and G, in one flat tensor.
   const at::Tensor& inverses() const { return inverses_; }
-  /// The two parts of those, for checkpoints.
+  /// Returns named views of the two inverses, for checkpoints.
   NamedTensors state() const;
 
-  /// Turns the weight's gradient into (1 / T) · (G + √(λ / T) I)⁻¹ · gradient · (A + √(λ / T) I)⁻¹.
+  /// Replaces the weight's gradient with (1 / T) · (G + √(λ / T) I)⁻¹ · gradient · (A + √(λ / T) I)⁻¹. λ is the
+  /// damping, and T is the number of output positions of a convolution, or 1 for other layers.
   void precondition(const at::Tensor& gradient) const;
 
  private:
@@ -44,7 +52,7 @@ class Curvature {
   int64_t groups_;
   std::vector<int64_t> input_shape_;
   std::vector<int64_t> output_shape_;
-  at::Tensor inverses_;  // G's has the 1 / T in it.
+  at::Tensor inverses_;  // The inverse of G includes the factor 1 / T.
 };
 
 }  // namespace stoker

@@ -20,7 +20,7 @@ std::unique_ptr<Schedule> Damping::build(Schedule::Context run) const {
 }
 
 void Codec<Damping>::read(const Source& source, const Registry& registry, Damping& target) {
-  // A number that is laid over a schedule arrives as its type.
+  // When a number overrides a schedule, it arrives here as the schedule's `type`.
   if (const Source type = source.at("type"); parse_number(type.value.text)) {
     read({type.value, source.key}, registry, target);
     return;

@@ -2,17 +2,18 @@
 
 #include <optional>
 
-#include "stoker/base/registry.h"
+#include "stoker/config/registry.h"
 #include "stoker/optim/schedule.h"
 
 namespace stoker {
 
-/// A number, or a schedule with its `start`, and `end` for `end_lr`: `{type: polynomial, start: 0.05, end: 1e-6}`.
+/// THOR's damping: either a number, or a schedule. A schedule takes its initial value from `start`, and uses `end` in
+/// place of `end_lr`. For example: `{type: polynomial, start: 0.05, end: 1e-6}`.
 struct Damping {
   double start = 0;
   std::optional<Choice<Schedule>> schedule;
 
-  /// Null for a number.
+  /// Returns the schedule, or null if the damping is a constant.
   std::unique_ptr<Schedule> build(Schedule::Context run) const;
 };
 

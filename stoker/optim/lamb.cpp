@@ -5,7 +5,7 @@
 namespace stoker {
 namespace {
 
-constexpr double kMostTrust = 10;
+constexpr double kMaxTrustRatio = 10;
 
 class Lamb final : public Optimizer {
  public:
@@ -28,9 +28,10 @@ class Lamb final : public Optimizer {
       squares[1][update.tensor] = kernels::sum_of_squares(direction);
     }
     if (parameters().shards_updates()) mesh().data.all_reduce(squares.view(-1))->wait();
-    mesh().tensor.all_reduce(squares.view(-1))->wait();  // A tensor that is not split keeps its ratio.
+    // For a tensor that is replicated instead of split, this multiplies both sums equally, so their ratio is unchanged.
+    mesh().tensor.all_reduce(squares.view(-1))->wait();
 
-    const at::Tensor ratios = (squares[0] / squares[1]).sqrt().clamp_max(kMostTrust);
+    const at::Tensor ratios = (squares[0] / squares[1]).sqrt().clamp_max(kMaxTrustRatio);
     const at::Tensor trust = ratios.masked_fill(squares.eq(0).any(0), 1).to(mean_.dtype());
     for (const Update& update : updates)
       update.values.addcmul_(slice(directions, update.range), trust[update.tensor], -update.lr);

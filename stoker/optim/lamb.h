@@ -7,7 +7,7 @@ namespace stoker {
 struct LambOptions : AdamWOptions {
   static constexpr auto kName = "lamb";
   static constexpr auto kHelp =
-      "LAMB: AdamW's step, scaled for each tensor by the norm of its weights; for large batches";
+      "LAMB, for large batches: AdamW's update, scaled for each tensor by the norm of its weights";
 
   LambOptions() { eps = 1e-6; }
 

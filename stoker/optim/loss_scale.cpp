@@ -7,11 +7,20 @@
 namespace stoker {
 
 void LossScaleOptions::describe(Fields& fields) {
-  fields.add("type", type, "dynamic lowers the scale on an overflow, and raises it after a window without one");
-  fields.add("scale", scale, "The factor on the loss; for dynamic, the first one").at_least(1).at_most(1e38);
-  fields.add("factor", factor, "By how much dynamic changes the scale").above(1);
-  fields.add("window", window, "Steps without an overflow, after which dynamic raises the scale").at_least(1);
-  fields.add("skip_overflow", skip_overflow, "Leave out an update whose gradient is not finite");
+  fields.add("type", type,
+             "How the loss is scaled. dynamic lowers the scale after an overflow and raises it after a window of steps "
+             "without one; fixed keeps it constant; none turns scaling off");
+  fields.add("scale", scale, "The factor by which the loss is multiplied; for a dynamic scale, its initial value")
+      .at_least(1)
+      .at_most(1e38);
+  fields
+      .add("factor", factor,
+           "A dynamic scale is divided by this after an overflow, and multiplied by it after a window without one")
+      .above(1);
+  fields.add("window", window, "A dynamic scale is raised after this many consecutive steps without an overflow")
+      .at_least(1);
+  fields.add("skip_overflow", skip_overflow,
+             "Skip the update if the gradient is not finite. This must be true for a dynamic scale");
 }
 
 void LossScaleOptions::complete() const {
@@ -45,7 +54,7 @@ Json LossScale::state() const {
 void LossScale::restore(const Json& state) {
   const double own = state_.scale;
   state_ = state;
-  // A branch may have another kind of scale than its origin.
+  // A run that branches from another may use a different type of scale. Only a dynamic scale is carried over.
   if (options_.type != Scaling::kDynamic || !state.value("is_dynamic", false)) state_.scale = own;
 }
 

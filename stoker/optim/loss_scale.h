@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "stoker/base/json.h"
-#include "stoker/base/options.h"
+#include "stoker/config/options.h"
 
 namespace stoker {
 
@@ -25,7 +25,7 @@ struct LossScaleOptions {
   void complete() const;
 };
 
-/// The factor that lifts the loss, and with it small gradients, into fp16's range.
+/// The factor by which the loss is multiplied, so that small gradients do not underflow in fp16.
 class LossScale {
  public:
   static constexpr int64_t kMostSkipsInARow = 50;
@@ -36,10 +36,11 @@ class LossScale {
   bool is_on() const { return options_.type != Scaling::kNone; }
   bool skips_overflow() const { return is_on() && options_.skip_overflow; }
   double value() const { return state_.scale; }
-  /// In the whole run.
+  /// Returns the number of steps that were skipped in the whole run.
   int64_t skipped_steps() const { return state_.skipped; }
 
-  /// Call this after each step, with what all ranks agree on. Throws `Diverged` after `kMostSkipsInARow`.
+  /// Updates the scale. Call it after each step, with the same value on all ranks. Throws `Diverged` after
+  /// `kMostSkipsInARow` consecutive overflows.
   void observe(bool overflowed);
 
   Json state() const;

@@ -9,15 +9,13 @@
 namespace stoker {
 namespace {
 
-/// Every matrix but embeddings and the head, which is one that only its bias follows.
+/// Returns whether each entry is a hidden matrix: a matrix that is neither an embedding nor part of the output layer.
 std::vector<bool> find_hidden_matrices(const ParameterStore& parameters, const std::vector<std::string>& excepted) {
-  const std::vector<std::string>& names = parameters.names();
   std::vector<bool> hidden;
   for (const ParameterStore::Entry& entry : parameters.entries()) {
-    const auto later = names.end() - std::ranges::find(names, entry.name) - 1;
-    const bool is_head = later == 0 || (later == 1 && names.back().ends_with("bias"));
-    hidden.push_back(entry.tensor.dim() > 1 && entry.purpose.role != kernels::Role::kEmbedding && !is_head &&
-                     !selects(excepted, entry.name));
+    const kernels::Role role = entry.purpose.role;
+    hidden.push_back(entry.tensor.dim() > 1 && role != kernels::Role::kEmbedding && role != kernels::Role::kAdditive &&
+                     !entry.purpose.is_output_layer && !selects(excepted, entry.name));
   }
   return hidden;
 }
@@ -47,7 +45,7 @@ class Muon final : public Optimizer {
     }
     change_whole_tensors(directions, [&](const ParameterStore::Entry& entry, const at::Tensor& direction) {
       if (!is_hidden(&entry - parameters().entries().data())) return;
-      // As it lies in memory, since the order of the columns makes no difference.
+      // The matrix is taken as it lies in memory, since the order of the columns makes no difference.
       const int64_t out = direction.size(0);
       const int64_t in = direction.numel() / out;
       const at::Tensor matrix = direction.as_strided({out, in}, {in, 1});
@@ -70,13 +68,17 @@ class Muon final : public Optimizer {
 
 void MuonOptions::describe(Fields& fields) {
   AdamWOptions::describe(fields);
-  fields.add("momentum", momentum, "Nesterov's, for the hidden matrices").at_least(0).below(1);
-  fields.add("adamw_lr_scale", adamw_lr_scale, "AdamW's learning rate, as a share of lr").at_least(0);
-  fields.add("adamw", adamw, "Patterns for more matrices that AdamW is to update, such as a second head");
+  fields.add("momentum", momentum, "The Nesterov momentum of the hidden matrices. 0 turns it off").at_least(0).below(1);
+  fields
+      .add("adamw_lr_scale", adamw_lr_scale,
+           "The learning rate of the parameters that AdamW updates, as a fraction of lr")
+      .at_least(0);
+  fields.add("adamw", adamw,
+             "Name patterns for more matrices that AdamW updates instead of Muon, such as a second head");
 }
 
 std::unique_ptr<Optimizer> MuonOptions::build(const Optimizer::Context& context) const {
-  refuse_idle_patterns(adamw, "adamw", context.parameters.names());
+  check_patterns_match(adamw, "adamw", context.parameters.names());
   return std::make_unique<Muon>(*this, context);
 }
 

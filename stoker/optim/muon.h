@@ -4,7 +4,7 @@
 
 namespace stoker {
 
-/// Its `betas`, `eps` and `bias_correction` are for the parameters that AdamW updates.
+/// The options of Muon. The inherited `betas`, `eps` and `bias_correction` apply to the parameters that AdamW updates.
 struct MuonOptions : AdamWOptions {
   static constexpr auto kName = "muon";
   static constexpr auto kHelp = "Orthogonalised momentum for hidden matrices, and AdamW for all other parameters";

@@ -15,15 +15,19 @@ ParameterGroup group_of(const std::string& name, const std::vector<ParameterGrou
 }  // namespace
 
 void ParameterGroup::describe(Fields& fields) {
-  fields.add("match", match, "Patterns for names of parameters or modules, such as \"*.bias\" or layer4").required();
-  fields.add("lr_scale", lr_scale, "Multiplies the learning rate").at_least(0);
-  fields.add("weight_decay", weight_decay, "Replaces the optimizer's").at_least(0);
+  fields.add("match", match, "The parameters or modules in this group, as name patterns such as \"*.bias\" or layer4")
+      .required();
+  fields.add("lr_scale", lr_scale, "The factor by which this group's learning rate differs from the optimizer's")
+      .at_least(0);
+  fields.add("weight_decay", weight_decay, "This group's weight decay. By default it is the optimizer's").at_least(0);
 }
 
 void OptimizerOptions::describe(Fields& fields) {
-  fields.add("lr", lr, "The learning rate, before the schedule").at_least(0);
-  fields.add("weight_decay", weight_decay, "Pulls the weights towards zero").at_least(0);
-  fields.add("groups", groups, "Other settings for some parameters; the first group that matches applies");
+  fields.add("lr", lr, "The learning rate, which the schedule then varies").at_least(0);
+  fields.add("weight_decay", weight_decay, "How strongly the weights are pulled towards zero. 0 turns this off")
+      .at_least(0);
+  fields.add("groups", groups,
+             "Groups of parameters with their own settings. A parameter belongs to the first group that matches it");
 }
 
 Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Needs needs)
@@ -34,7 +38,7 @@ Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Ne
                       "instead, or adamw or lamb");
   }
   for (size_t i = 0; i < options.groups.size(); ++i)
-    refuse_idle_patterns(options.groups[i].match, fmt::format("groups.{}.match", i), parameters_.names());
+    check_patterns_match(options.groups[i].match, fmt::format("groups.{}.match", i), parameters_.names());
   for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
     for (const ParameterStore::Entry& entry : bucket.entries) {
       const ParameterGroup group = group_of(entry.name, options.groups);

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/base/options.h"
-#include "stoker/base/patterns.h"
+#include "stoker/config/options.h"
+#include "stoker/config/patterns.h"
 #include "stoker/optim/parameter_store.h"
 #include "stoker/optim/schedule.h"
 #include "stoker/runtime/tensors.h"
@@ -16,6 +16,7 @@ namespace stoker {
 
 class Optimizer;
 
+/// Settings that differ from the optimizer's own for some parameters.
 struct ParameterGroup {
   Patterns match;
   double lr_scale = 1;
@@ -24,7 +25,7 @@ struct ParameterGroup {
   void describe(Fields& fields);
 };
 
-/// What every optimizer takes.
+/// The options that every optimizer has.
 struct OptimizerOptions {
   using Kind = Optimizer;
 
@@ -35,71 +36,74 @@ struct OptimizerOptions {
   void describe(Fields& fields);
 };
 
-/// Updates the values that this rank owns from their gradients. The base class resolves the parameter groups; a
-/// subclass says how runs of elements with the same settings move.
+/// Updates the values that this rank owns from their gradients. The base class resolves the parameter groups and the
+/// sharding. A subclass implements `apply`, for flat runs of elements that have the same settings.
 class Optimizer {
  public:
   static constexpr std::string_view kKind = "optimizer";
+
   struct Context {
     const ParameterStore& parameters;
   };
 
-  /// What an element's update depends on. Beyond `kElements`, no `Update` spans two parameters, though under ZeRO or a
-  /// tensor split it may be only a part of one. With `kMatrices`, a tensor split is refused.
+  /// What the update of an element depends on. With `kNorms` or `kMatrices`, no `Update` spans two parameters, though
+  /// under ZeRO or tensor parallelism it may be only part of one. With `kMatrices`, tensor parallelism is refused.
   enum class Needs : uint8_t { kElements, kNorms, kMatrices };
 
   virtual ~Optimizer() = default;
 
   Needs needs() const { return needs_; }
-
-  /// The rate that schedules start from.
+  /// Returns the learning rate that schedules start from.
   double base_lr() const { return base_lr_; }
-  /// For options that are schedules. Without this call, they stay at their start.
+  /// Tells the optimizer how long the run is, for options that are schedules. Without this call they keep their first
+  /// value.
   virtual void fit_to(const Schedule::Context& /*run*/) {}
 
   struct Step {
-    int64_t number;   ///< Of the update that it is to bring.
-    int64_t samples;  ///< On all ranks.
+    int64_t number;   ///< The number of the update that the step will make, counted from 1.
+    int64_t samples;  ///< The size of the global batch.
     double loss_scale;
   };
 
-  /// Called before a step's passes, and again if they are repeated. Returns what is to listen in on them, if anything.
-  virtual kernels::Tap* begin_step(const Step& /*step*/) { return nullptr; }
+  /// Is called before a step's forward and backward passes, and again if they are repeated. An optimizer that needs
+  /// more than gradients sets its hooks here; see `kernels::Weight::set_hook`.
+  virtual void begin_step(const Step& /*step*/) {}
 
   /// Applies update `number`, counted from 1.
   void update(double lr, int64_t number);
 
   const ParameterStore& parameters() const { return parameters_; }
-  /// A buffer for each kind of state, such as "exp_avg", laid out by `ParameterStore::Bucket::local`.
+  /// Returns a flat buffer for each kind of state, such as "exp_avg". They are indexed by
+  /// `ParameterStore::Bucket::local`.
   const NamedTensors& state() const { return state_; }
-  /// Any other state, which is contiguous and the same on all data ranks. Checkpoints are restored into these very
-  /// tensors.
+  /// Returns any other state, which must be contiguous and the same on all data ranks. A checkpoint is restored into
+  /// these same tensors.
   virtual NamedTensors whole_state() const { return {}; }
-  /// Numbers for the log, as they stand after so many updates. Collective.
+  /// Returns numbers for the log, as they are after this many updates. It is a collective.
   virtual Json readings(int64_t /*updates*/) const { return Json::object(); }
 
  protected:
+  /// A flat run of elements to update.
   struct Update {
     at::Tensor values;
     at::Tensor gradients;
-    Range range;  ///< Selects the matching part of a state buffer.
+    Range range;  ///< The matching part of a state buffer.
     double lr;
     double weight_decay;
-    int64_t tensor;  ///< The index of the store's entry at which it starts.
+    int64_t tensor;  ///< The index of the store's entry in which the run starts.
   };
 
   Optimizer(const OptimizerOptions& options, const Context& context, Needs needs = Needs::kElements);
 
-  /// A buffer of zeros with an element for each value that this rank owns. It is checkpointed under `name`.
+  /// Returns a new buffer of zeros, with an element for each value that this rank owns. Checkpoints keep it under
+  /// `name`.
   at::Tensor add_state(const std::string& name);
-
   const Mesh& mesh() const { return parameters_.mesh(); }
 
-  /// Those that this rank owns, laid out like a state buffer.
+  /// Returns a copy of the gradients that this rank owns, laid out like a state buffer.
   at::Tensor copy_gradients() const;
-
-  /// Lets `change` work in place on each parameter's part of such a buffer, whole and in its shape. Under ZeRO, a
-  /// bucket at a time is gathered for that, and a rank skips the parameters that it owns nothing of. Collective.
+  /// Calls `change` with each parameter's part of a state buffer, whole and in the parameter's shape, to be changed in
+  /// place. Under ZeRO this all-gathers one bucket at a time, and a rank skips the parameters of which it owns nothing.
   void change_whole_tensors(const at::Tensor& buffer,
                             const std::function<void(const ParameterStore::Entry&, const at::Tensor&)>& change) const;
 
@@ -112,7 +116,7 @@ class Optimizer {
     int64_t tensor;
   };
 
-  /// Called on every rank, also one that owns nothing.
+  /// Makes update `number`. It is called on every rank, even one that owns nothing.
   virtual void apply(const std::vector<Update>& updates, int64_t number) = 0;
   void append(const Segment& next);
 

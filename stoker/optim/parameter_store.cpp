@@ -15,8 +15,8 @@ constexpr int64_t kAlignment = 16;
 
 int64_t round_up(int64_t size, int64_t multiple) { return ceil_div(size, multiple) * multiple; }
 
-/// Gives a parameter the memory `place`, and its first values.
-void settle(const nn::Parameter& parameter, const at::Tensor& place, uint64_t seed) {
+/// Makes `place` the parameter's storage, and fills it with the initial or loaded values.
+void materialize(const nn::Parameter& parameter, const at::Tensor& place, uint64_t seed) {
   if (parameter.initializer && !parameter.is_loaded) {
     parameter.initializer->fill(place, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape,
                                 parameter.slice);
@@ -26,7 +26,16 @@ void settle(const nn::Parameter& parameter, const at::Tensor& place, uint64_t se
   parameter.tensor.set_data(place);
 }
 
-/// The indices of the parameters that end a bucket.
+/// Allocates memory for a frozen parameter, in its storage format.
+at::Tensor frozen_storage(const nn::Parameter& parameter, const at::TensorOptions& options) {
+  const at::Tensor& tensor = parameter.tensor;
+  const auto order = parameter.is_channels_last() ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
+  at::ScalarType type = tensor.is_floating_point() ? options.dtype().toScalarType() : tensor.scalar_type();
+  if (parameter.weight.storage() == nn::StorageFormat::kBf16) type = at::kBFloat16;
+  return at::empty(tensor.sizes(), options.dtype(type), order);
+}
+
+/// Returns the indices of the parameters that end a bucket.
 std::set<int64_t> bucket_ends(const std::vector<ParameterStore::Entry>& entries, const Sharding& sharding,
                               int64_t element_size) {
   const int64_t last = std::ssize(entries) - 1;
@@ -35,11 +44,11 @@ std::set<int64_t> bucket_ends(const std::vector<ParameterStore::Entry>& entries,
     throw OptionError("bucket_splits", "must be below {}, the number of trainable tensors; got {}", entries.size(),
                       *ends.rbegin());
   }
-  // From the back, as the backward pass goes, so that the bucket which is left over is the one that overlaps nothing.
+  // Buckets are filled from the last parameter, in backward-pass order, so the small leftover bucket is reduced last.
   for (int64_t i = last, bytes = 0; i > 0 && sharding.bucket_splits.empty(); --i) {
     const ParameterStore::Entry& entry = entries[static_cast<size_t>(i)];
     bytes += entry.tensor.numel() * element_size;
-    if (bytes < sharding.bucket_bytes && entry.custody.unit == entries[static_cast<size_t>(i) - 1].custody.unit)
+    if (bytes < sharding.bucket_bytes && entry.placement.unit == entries[static_cast<size_t>(i) - 1].placement.unit)
       continue;
     ends.insert(i - 1);
     bytes = 0;
@@ -64,20 +73,19 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
   for (const nn::Parameter& parameter : parameters) {
     const at::Tensor& tensor = parameter.tensor;
     if (!seen.insert(tensor.unsafeGetTensorImpl()).second) continue;
-    if (tensor.requires_grad()) {
-      names_.push_back(parameter.name);
-      count_ += c10::multiply_integers(parameter.whole_shape);
-    }
-    const Custody custody = sharding.custody.contains(parameter.name) ? sharding.custody.at(parameter.name) : Custody();
-    if (!custody.is_held) {
+    names_.push_back(parameter.name);
+    if (tensor.requires_grad()) count_ += c10::multiply_integers(parameter.whole_shape);
+    const Placement placement =
+        sharding.placement.contains(parameter.name) ? sharding.placement.at(parameter.name) : Placement();
+    if (!placement.is_held) {
       tensor.set_data(nn::placeholder(tensor.sizes(), options));
     } else if (tensor.requires_grad()) {
+      if (parameter.weight.storage() != nn::StorageFormat::kFull)
+        throw Error("{} is stored in bf16, so it cannot be trained; freeze it", parameter.name);
       places_[tensor.unsafeGetTensorImpl()] = entries_.size();
-      entries_.push_back({parameter, custody});
+      entries_.push_back({parameter, placement});
     } else {
-      const auto order = parameter.is_channels_last() ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
-      const auto type = tensor.is_floating_point() ? options.dtype() : tensor.dtype();
-      settle(parameter, at::empty(tensor.sizes(), options.dtype(type), order), seed);
+      materialize(frozen_.emplace_back(parameter), frozen_storage(parameter, options), seed);
     }
   }
 
@@ -85,7 +93,7 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
   const int64_t size = entries_.empty() ? 0 : entries_.back().range.end;
   values_ = at::zeros({shards_values() ? owned_size() : size}, options);
   gradients_ = at::zeros({shards_gradients() ? owned_size() : size}, options);
-  for (const Bucket& bucket : buckets_) settle_bucket(bucket, seed);
+  for (const Bucket& bucket : buckets_) materialize_bucket(bucket, seed);
 }
 
 void ParameterStore::lay_out(const Sharding& sharding, int64_t element_size) {
@@ -107,10 +115,10 @@ void ParameterStore::lay_out(const Sharding& sharding, int64_t element_size) {
   }
 }
 
-void ParameterStore::settle_bucket(const Bucket& bucket, uint64_t seed) const {
+void ParameterStore::materialize_bucket(const Bucket& bucket, uint64_t seed) const {
   const at::Tensor whole = shards_values() ? values_.new_zeros({bucket.range.size()}) : slice(values_, bucket.range);
   for (const Entry& entry : bucket.entries) {
-    settle(entry, entry.view(whole, bucket.range.begin), seed);
+    materialize(entry, entry.view(whole, bucket.range.begin), seed);
     if (shards_values()) entry.tensor.set_data(nn::placeholder(entry.tensor.sizes(), whole.options()));
     entry.tensor.mutable_grad() = shards_gradients() ? at::Tensor() : entry.view(gradients_);
   }

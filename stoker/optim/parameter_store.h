@@ -14,80 +14,88 @@
 
 namespace stoker {
 
-/// Where a parameter is kept.
-struct Custody {
-  bool is_held = true;  ///< By this rank's stages.
-  int64_t unit = 0;     ///< Parameters of different units never share a bucket.
+/// Which ranks of a pipeline keep a parameter, and with which others it may share a bucket.
+struct Placement {
+  bool is_held = true;  ///< Whether this rank's stages use the parameter.
+  int64_t unit = 0;     ///< Parameters of different units never share a bucket, as with FSDP's units.
   Group holders;        ///< The ranks of the pipeline that use it. If there are several, it is a unit by itself.
 };
 
-/// How the parameters are divided among the ranks.
+/// How a model's parameters are divided among the ranks.
 struct Sharding {
   Mesh mesh;
-  /// With 1, a data rank updates only its own part of each bucket. With 2, it also keeps only that part's gradient,
-  /// and with 3, only that part's values.
+  /// The ZeRO stage. With 1, a data rank updates only its own shard of each bucket. With 2, it also keeps only that
+  /// shard's gradient. With 3, it also keeps only that shard's values.
   int64_t zero = 0;
   int64_t bucket_bytes = std::numeric_limits<int64_t>::max();
-  /// If given, these decide the buckets instead: the index of the last parameter in each.
+  /// The index of the last parameter in each bucket. If this is not empty, it replaces `bucket_bytes`.
   std::vector<int64_t> bucket_splits;
-  /// By name, for those that differ from the default.
-  std::map<std::string, Custody> custody;
+  /// The placement of each parameter, by name. A parameter that is missing has the default one.
+  std::map<std::string, Placement> placement;
 };
 
 /// Owns this rank's trainable parameters as one flat buffer, and their gradients as another. The modules' tensors
-/// become views of them, so that updating, clipping, reducing and sharding are all operations on ranges. What the
-/// rank does not hold, or holds only a shard of, is left a placeholder.
+/// become views of those buffers, so updating, clipping, reducing and sharding are all operations on ranges. A
+/// parameter that the rank does not hold, or holds only a shard of, stays a placeholder. A frozen parameter gets memory
+/// of its own, in its weight's storage format.
 class ParameterStore {
  public:
+  /// A trainable parameter and its place in the flat buffers.
   struct Entry : nn::Parameter {
-    Custody custody;
+    Placement placement;
     size_t bucket = 0;
-    Range range;  ///< Among all buckets' elements. Includes the zeros that pad it, so that ranges adjoin.
+    Range range;  ///< Its elements among those of all buckets, with the zeros that pad it up to the next entry.
 
-    /// This parameter, in its shape, within a piece of a flat buffer that starts at element `origin`.
+    /// Returns this parameter, in its shape, as a view of a flat `piece` that starts at element `origin` of the buffer.
     at::Tensor view(const at::Tensor& piece, int64_t origin = 0) const;
   };
 
-  /// Consecutive parameters whose gradients travel together. Its size divides evenly among the data ranks.
+  /// Consecutive parameters whose gradients are reduced together. Its size divides evenly among the data ranks.
   struct Bucket {
     std::span<const Entry> entries;
     Range range;
-    Range owned;  ///< What this rank updates: all of `range`, unless it is sharded.
-    Range local;  ///< Where that lies in a buffer of all that this rank owns.
+    Range owned;  ///< The part that this rank updates, which is all of `range` without ZeRO.
+    Range local;  ///< Where that part lies in a buffer that has only what this rank owns.
 
-    const Group& holders() const { return entries.front().custody.holders; }
-    /// The owned part of a flat tensor that is the whole bucket.
+    /// Returns the ranks of the pipeline that have a copy of this bucket.
+    const Group& holders() const { return entries.front().placement.holders; }
+    /// Returns the owned part of a flat tensor that holds the whole bucket.
     at::Tensor owned_part(const at::Tensor& whole) const { return slice(whole, owned.shifted(-range.begin)); }
   };
 
-  /// Declared parameters get initial values keyed by `seed` and their names; others keep theirs.
-  /// A tensor listed under several names is stored once, under the first.
+  /// Gives the parameters memory. Declared ones get initial values that depend on `seed` and their names, and others
+  /// keep their values. A tensor that is listed under several names is stored once, under the first.
   ParameterStore(const std::vector<nn::Parameter>& parameters, uint64_t seed, const at::TensorOptions& options,
                  const Sharding& sharding = {});
   ParameterStore(const ParameterStore&) = delete;
   ParameterStore& operator=(const ParameterStore&) = delete;
   ~ParameterStore() = default;
 
-  /// The whole model's trainable tensors, and their elements.
+  /// Returns the names of all of the model's parameters, including the frozen ones and those of other ranks.
   const std::vector<std::string>& names() const { return names_; }
+  /// Returns the number of elements in the whole model's trainable tensors.
   int64_t count() const { return count_; }
 
-  /// This rank's, in the order given. Frozen parameters are not among them.
+  /// Returns this rank's trainable parameters, in the order in which they were given.
   const std::vector<Entry>& entries() const { return entries_; }
+  /// Returns the frozen parameters that this rank holds.
+  const std::vector<nn::Parameter>& frozen() const { return frozen_; }
   const std::vector<Bucket>& buckets() const { return buckets_; }
-  /// Null for a tensor that has no entry.
+  /// Returns a tensor's entry, or null if it has none.
   const Entry* find(const at::Tensor& tensor) const;
-  /// The indices of the buckets that have any of these.
+  /// Returns the indices of the buckets that hold any of these tensors.
   std::vector<size_t> buckets_of(const Tensors& tensors) const;
 
   const Mesh& mesh() const { return mesh_; }
+  /// Returns the number of elements that this rank updates.
   int64_t owned_size() const { return buckets_.empty() ? 0 : buckets_.back().local.end; }
   bool shards_updates() const { return zero_ >= 1; }
   bool shards_gradients() const { return zero_ >= 2; }
   bool shards_values() const { return zero_ >= 3; }
 
-  /// Each is laid out by `Bucket::range`, or if it is sharded, by `Bucket::local`.
+  /// Returns the flat buffer of values. It is indexed by `Bucket::range`, or by `Bucket::local` if it is sharded.
   const at::Tensor& values() const { return values_; }
+  /// Returns the flat buffer of gradients. It is indexed by `Bucket::range`, or by `Bucket::local` if it is sharded.
   const at::Tensor& gradients() const { return gradients_; }
   at::Tensor owned_values(const Bucket& bucket) const {
     return slice(values_, shards_values() ? bucket.local : bucket.owned);
@@ -95,18 +103,20 @@ class ParameterStore {
   at::Tensor owned_gradients(const Bucket& bucket) const {
     return slice(gradients_, shards_gradients() ? bucket.local : bucket.owned);
   }
-  /// The owned gradients, less those that another rank of the pipeline or the tensor group answers for.
+  /// Returns the owned gradients without the copies that other ranks of the pipeline or the tensor group also have, so
+  /// that a sum over those ranks counts each gradient once.
   Tensors distinct_gradients() const;
 
  private:
   void lay_out(const Sharding& sharding, int64_t element_size);
-  void settle_bucket(const Bucket& bucket, uint64_t seed) const;
+  void materialize_bucket(const Bucket& bucket, uint64_t seed) const;
 
   Mesh mesh_;
   int64_t zero_;
   std::vector<std::string> names_;
   int64_t count_ = 0;
   std::vector<Entry> entries_;
+  std::vector<nn::Parameter> frozen_;
   std::map<const void*, size_t> places_;
   std::vector<Bucket> buckets_;
   at::Tensor values_;

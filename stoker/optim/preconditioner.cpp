@@ -11,7 +11,7 @@ namespace {
 
 using kernels::Role;
 
-/// A Cholesky factorisation that fails is tried again with this many times the damping.
+/// The factor by which the damping is raised before a failed Cholesky factorisation is retried.
 constexpr double kRaise = 100;
 constexpr int kMostAttempts = 16;
 
@@ -21,7 +21,8 @@ void add_over_ranks(const Group& group, const Tensors& tensors) {
   for (const auto& sum : sums) sum->wait();
 }
 
-/// Replaces the averaged factors by their inverses. Returns which attempt succeeded, from 1, or 0 if none did.
+/// Replaces the averaged factors with their inverses. Returns the number of the attempt that succeeded, counting from
+/// 1, or 0 if all failed.
 int invert_in_place(const Curvature& curvature, const Curvature::Sums& sums, double damping) {
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt, damping *= kRaise) {
     const at::Tensor inverses = curvature.invert(sums, damping);
@@ -36,7 +37,8 @@ int invert_in_place(const Curvature& curvature, const Curvature::Sums& sums, dou
 
 Preconditioner::Preconditioner(const ParameterStore& parameters, int64_t block_size) : mesh_(parameters.mesh()) {
   for (const ParameterStore::Entry& entry : parameters.entries()) {
-    if (entry.purpose.role == Role::kOther || entry.purpose.role == Role::kLayerNorm) continue;
+    const Role role = entry.purpose.role;
+    if (role != Role::kDense && role != Role::kConvolution && role != Role::kEmbedding) continue;
     places_[entry.tensor.unsafeGetTensorImpl()] = layers_.size();
     layers_.push_back({&entry, Curvature(entry, block_size)});
   }
@@ -47,31 +49,31 @@ const Preconditioner::Layer* Preconditioner::find(const at::Tensor& weight) cons
   return place == places_.end() ? nullptr : &layers_[place->second];
 }
 
-void Preconditioner::listen(int64_t samples, double loss_scale) {
+void Preconditioner::collect_factors(int64_t samples, double loss_scale) {
   samples_ = samples;
-  scale_ = static_cast<double>(samples) / loss_scale;
-  is_listening_ = true;
+  is_collecting_ = true;
+  const double scale = static_cast<double>(samples) / loss_scale;
   for (Layer& layer : layers_) {
     layer.sums = {};
-    if (layer.fate() != Fate::kFrozen) layer.sums = layer.curvature.make_sums();
+    if (layer.status() == Status::kFrozen) continue;
+    layer.sums = layer.curvature.make_sums();
+    // A tied weight is hooked only in the layer that declared it, such as an embedding whose table the head shares.
+    layer.entry->weight.set_hook(layer.entry->purpose.role,
+                                 [&layer, scale](const kernels::WeightUse& use, const at::Tensor& gradient) {
+                                   const trace::Span span("factors", "backward");
+                                   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+                                   layer.curvature.add(use, gradient, scale, layer.sums);
+                                 });
   }
 }
 
-/// A tied weight follows the layer that owns it, such as the embedding whose table the decoder shares.
-bool Preconditioner::wants(const at::Tensor& weight, Role role) const {
-  const Layer* layer = find(weight);
-  return layer != nullptr && layer->sums.factors.defined() && layer->entry->purpose.role == role;
-}
-
-void Preconditioner::hear(const kernels::Use& use, const at::Tensor& gradient) {
-  const trace::Span span("factors", "backward");
-  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  const Layer& layer = *find(use.weight);
-  layer.curvature.add(use, gradient, scale_, layer.sums);
+void Preconditioner::remove_hooks() const {
+  for (const Layer& layer : layers_) layer.entry->weight.set_hook(Role::kOther, nullptr);
 }
 
 void Preconditioner::refresh(const Rule& rule) {
-  if (!std::exchange(is_listening_, false)) return;
+  if (!std::exchange(is_collecting_, false)) return;
+  remove_hooks();
   const trace::Span span("refresh");
   Tensors sums;
   for (const Layer& layer : layers_) {
@@ -80,31 +82,33 @@ void Preconditioner::refresh(const Rule& rule) {
   add_over_ranks(mesh_.data, sums);
   for (const Layer& layer : layers_) {
     if (layer.sums.factors.defined())
-      add_over_ranks(layer.entry->custody.holders, {layer.sums.factors, layer.sums.counts});
+      add_over_ranks(layer.entry->placement.holders, {layer.sums.factors, layer.sums.counts});
   }
-  for (const std::string& warning : mesh_.pipeline.concatenate(rebuild(judge(rule), rule.damping)))
+  for (const std::string& warning : mesh_.pipeline.concatenate(rebuild(choose_layers(rule), rule.damping)))
     log::warn("thor: {}", warning);
   for (Layer& layer : layers_) layer.sums = {};
 }
 
-std::vector<Preconditioner::Rebuild> Preconditioner::judge(const Rule& rule) {
+std::vector<Preconditioner::Rebuild> Preconditioner::choose_layers(const Rule& rule) {
   std::vector<Rebuild> chosen;
   for (Layer& layer : layers_) {
-    if (layer.fate() == Fate::kFrozen) continue;
+    if (layer.status() == Status::kFrozen) continue;
     const std::optional<double> trace = layer.curvature.average(layer.sums, samples_);
-    if (layer.fate() != Fate::kUnseen) layer.set_fate(Fate::kKept);
+    if (layer.status() != Status::kUnseen) layer.set_status(Status::kKept);
     if (!trace) continue;
-    const double change = layer.fate() == Fate::kUnseen ? HUGE_VAL : std::abs(*trace - layer.trace()) / layer.trace();
+    const double change =
+        layer.status() == Status::kUnseen ? HUGE_VAL : std::abs(*trace - layer.trace()) / layer.trace();
     if (change > rule.refresh_threshold || std::isnan(change)) {
       chosen.emplace_back(&layer, *trace);
     } else if (change < rule.freeze_threshold) {
-      layer.set_fate(Fate::kFrozen);
+      layer.set_status(Status::kFrozen);
     }
   }
   return chosen;
 }
 
-/// Each layer goes to the rank with the least work so far. The others contribute zeros, so a sum hands it to all.
+/// Recomputes the inverses of the chosen layers, and returns warnings. Each layer is inverted by the data-parallel rank
+/// with the least work so far. The other ranks contribute zeros, so an all-reduce distributes the result.
 std::vector<std::string> Preconditioner::rebuild(const std::vector<Rebuild>& chosen, double damping) const {
   std::vector<std::string> warnings;
   if (chosen.empty()) return warnings;
@@ -131,7 +135,7 @@ std::vector<std::string> Preconditioner::rebuild(const std::vector<Rebuild>& cho
       continue;
     }
     layer->curvature.inverses().copy_(layer->sums.factors);
-    layer->set_fate(Fate::kRefreshed);
+    layer->set_status(Status::kRefreshed);
     layer->trace() = trace;
     layer->raises() += raises;
     if (raises == 0) continue;
@@ -144,24 +148,25 @@ std::vector<std::string> Preconditioner::rebuild(const std::vector<Rebuild>& cho
 
 bool Preconditioner::knows(const at::Tensor& weight) const {
   const Layer* layer = find(weight);
-  return layer != nullptr && layer->fate() != Fate::kUnseen;
+  return layer != nullptr && layer->status() != Status::kUnseen;
 }
 
 void Preconditioner::apply(const at::Tensor& weight, const at::Tensor& gradient) const {
   if (knows(weight)) find(weight)->curvature.precondition(gradient);
 }
 
-Json Preconditioner::census() const {
-  const auto count = [&](Fate fate) {
-    const auto own = std::ranges::count_if(
-        layers_, [&](const Layer& layer) { return layer.fate() == fate && layer.entry->custody.holders.is_leader(); });
+Json Preconditioner::status_counts() const {
+  const auto count = [&](Status status) {
+    const auto own = std::ranges::count_if(layers_, [&](const Layer& layer) {
+      return layer.status() == status && layer.entry->placement.holders.is_leader();
+    });
     int64_t total = 0;
     for (const Json& theirs : mesh_.pipeline.gather(own)) total += theirs.get<int64_t>();
     return total;
   };
-  return {{"layers_refreshed", count(Fate::kRefreshed)},
-          {"layers_kept", count(Fate::kKept)},
-          {"layers_frozen", count(Fate::kFrozen)}};
+  return {{"layers_refreshed", count(Status::kRefreshed)},
+          {"layers_kept", count(Status::kKept)},
+          {"layers_frozen", count(Status::kFrozen)}};
 }
 
 NamedTensors Preconditioner::state() const {

@@ -8,9 +8,9 @@
 
 namespace stoker {
 
-/// The curvature of all weights that can be observed, and THOR's rule for which to rebuild. All data ranks hold the
-/// same.
-class Preconditioner final : public kernels::Tap {
+/// THOR's preconditioner: the curvature of every weight that has a backward hook, and the rule for when to invert it
+/// again. All data ranks hold the same state.
+class Preconditioner {
  public:
   struct Rule {
     double damping;
@@ -19,44 +19,52 @@ class Preconditioner final : public kernels::Tap {
   };
 
   Preconditioner(const ParameterStore& parameters, int64_t block_size);
+  Preconditioner(const Preconditioner&) = delete;
+  Preconditioner& operator=(const Preconditioner&) = delete;
+  ~Preconditioner() { remove_hooks(); }
 
-  /// Starts a step's sums afresh, for all layers but the frozen ones.
-  void listen(int64_t samples, double loss_scale);
-  bool wants(const at::Tensor& weight, kernels::Role role) const override;
-  void hear(const kernels::Use& use, const at::Tensor& gradient) override;
-
-  /// If it was listening: adds up the ranks' sums, shares the inversions out, and exchanges them. Collective.
+  /// Sets a backward hook on every layer that is not frozen, which sums that layer's Kronecker factors over the next
+  /// step.
+  void collect_factors(int64_t samples, double loss_scale);
+  /// If factors were collected, this all-reduces them, divides their inversions among the ranks, and removes the hooks.
+  /// It is a collective.
   void refresh(const Rule& rule);
 
-  /// Whether the weight has inverses yet. If not, `apply` leaves its gradient as it is.
+  /// Whether a weight has inverse factors yet.
   bool knows(const at::Tensor& weight) const;
+  /// Preconditions a weight's gradient in place. If the weight has no inverse factors, the gradient stays as it is.
   void apply(const at::Tensor& weight, const at::Tensor& gradient) const;
 
-  /// What became of the layers at the last refresh: `layers_refreshed`, `layers_kept` and `layers_frozen`. Collective.
-  Json census() const;
+  /// Counts what the last refresh did with the layers: `layers_refreshed`, `layers_kept` and `layers_frozen`. It is a
+  /// collective.
+  Json status_counts() const;
+  /// Returns the tensors that a checkpoint must keep.
   NamedTensors state() const;
 
  private:
-  enum class Fate : uint8_t { kUnseen, kRefreshed, kKept, kFrozen };
+  enum class Status : uint8_t { kUnseen, kRefreshed, kKept, kFrozen };
 
   struct Layer {
     const ParameterStore::Entry* entry;
     Curvature curvature;
-    Curvature::Sums sums;  ///< Only while it is listened to.
-    /// Three float64 on the CPU, so that checkpoints keep them.
+    Curvature::Sums sums;  ///< Defined only while the layer has its hook.
+    /// The next three values, as a tensor on the CPU so that checkpoints keep them.
     at::Tensor notes = at::zeros({3}, at::kDouble);
 
-    Fate fate() const { return static_cast<Fate>(notes.data_ptr<double>()[0]); }
-    void set_fate(Fate fate) const { notes.data_ptr<double>()[0] = static_cast<double>(fate); }
-    double& trace() const { return notes.data_ptr<double>()[1]; }   ///< Of the factors behind the inverses.
+    Status status() const { return static_cast<Status>(notes.data_ptr<double>()[0]); }
+    void set_status(Status status) const { notes.data_ptr<double>()[0] = static_cast<double>(status); }
+    double& trace() const {
+      return notes.data_ptr<double>()[1];
+    }  ///< The trace of the factors that were last inverted.
     double& raises() const { return notes.data_ptr<double>()[2]; }  ///< How often its damping was raised.
   };
 
   /// A layer whose inverses are to be replaced, with its new trace.
   using Rebuild = std::pair<Layer*, double>;
 
-  std::vector<Rebuild> judge(const Rule& rule);
-  /// Returns warnings.
+  void remove_hooks() const;
+  std::vector<Rebuild> choose_layers(const Rule& rule);
+  /// Inverts the factors of the chosen layers, and returns warnings for the log.
   std::vector<std::string> rebuild(const std::vector<Rebuild>& chosen, double damping) const;
   const Layer* find(const at::Tensor& weight) const;
 
@@ -64,8 +72,7 @@ class Preconditioner final : public kernels::Tap {
   std::vector<Layer> layers_;
   std::map<const void*, size_t> places_;
   int64_t samples_ = 0;
-  double scale_ = 1;
-  bool is_listening_ = false;
+  bool is_collecting_ = false;
 };
 
 }  // namespace stoker

@@ -29,7 +29,7 @@ double Schedule::rate(int64_t updates) const {
 }
 
 void ScheduleOptions::describe(Fields& fields) {
-  fields.add("warmup", warmup, "The rate rises linearly over this time");
+  fields.add("warmup", warmup, "Raise the learning rate linearly from zero over this duration; 0 steps turns this off");
 }
 
 std::unique_ptr<Schedule> ScheduleOptions::following(const Schedule::Context& context,

@@ -6,33 +6,35 @@
 #include <string_view>
 #include <vector>
 
-#include "stoker/base/duration.h"
-#include "stoker/base/watch.h"
+#include "stoker/config/duration.h"
+#include "stoker/config/watch.h"
 #include "stoker/data/batch_plan.h"
 
 namespace stoker {
 
-/// The learning rate of each update: a linear warm-up, then a curve that subclasses give.
+/// Gives the learning rate of each update: a curve that subclasses define, with a linear warm-up.
 class Schedule {
  public:
   static constexpr std::string_view kKind = "schedule";
 
   struct Context {
-    double lr = 0;
+    double lr = 0;  ///< The optimizer's learning rate.
     BatchPlan plan;
-    Duration duration;                 ///< Of the run.
-    std::vector<std::string> metrics;  ///< What evaluations will report.
+    Duration duration;                 ///< The length of the run.
+    std::vector<std::string> metrics;  ///< The metrics that evaluations will report.
 
-    /// The option `key` in steps. A time is refused, since it would make the result depend on the machine.
+    /// Converts `length`, the value of the option `key`, to steps. Throws for a wall-clock time, which would make the
+    /// result depend on the machine.
     int64_t steps(const std::string& key, const Duration& length) const;
   };
 
   virtual ~Schedule() = default;
 
-  /// For the update that follows `updates` earlier ones. Update i of a warm-up of n gets i/n of the curve.
+  /// Returns the learning rate for the update that follows `updates` earlier ones. During a warm-up of n steps, update
+  /// i (counted from 1) gets i/n of the curve's value.
   double rate(int64_t updates) const;
 
-  /// Called after each evaluation. A schedule that reacts has state to save.
+  /// Called after each evaluation. A schedule that reacts to metrics must also implement `state` and `restore`.
   virtual void observe(const Metrics& /*metrics*/, int64_t /*step*/) {}
   virtual Json state() const { return nullptr; }
   virtual void restore(const Json& /*state*/) {}
@@ -46,14 +48,14 @@ class Schedule {
   int64_t warmup_steps_;
 };
 
-/// What every schedule takes.
+/// The options that every schedule has.
 struct ScheduleOptions {
   using Kind = Schedule;
 
   Duration warmup;
 
   void describe(Fields& fields);
-  /// A schedule without state, from its curve.
+  /// Returns a stateless schedule that follows `curve(updates)`, with this warm-up applied.
   std::unique_ptr<Schedule> following(const Schedule::Context& context, std::function<double(int64_t)> curve) const;
 };
 

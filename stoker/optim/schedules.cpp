@@ -14,7 +14,11 @@ namespace {
 double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
 void add_factor(Fields& fields, double& factor) {
-  fields.add("factor", factor, "What the rate is multiplied by").above(0).at_most(1);
+  fields
+      .add("factor", factor,
+           "The factor by which each reduction multiplies the learning rate; 1 keeps the rate constant")
+      .above(0)
+      .at_most(1);
 }
 
 class Plateau final : public Schedule {
@@ -29,7 +33,7 @@ class Plateau final : public Schedule {
   void observe(const Metrics& metrics, int64_t step) override {
     watch_.observe(metrics, step);
     if (watch_.stale() <= options_.patience) return;
-    watch_.forgive();
+    watch_.reset_stale_count();
     ++cuts_;
     log::info("no gain on {}: the learning rate is now {:.3g}", watch_.best(), curve(step));
   }
@@ -58,7 +62,7 @@ std::unique_ptr<Schedule> ConstantScheduleOptions::build(const Schedule::Context
 
 void FallingScheduleOptions::describe(Fields& fields) {
   ScheduleOptions::describe(fields);
-  fields.add("end_lr", end_lr, "The lowest rate").at_least(0);
+  fields.add("end_lr", end_lr, "The lowest learning rate that the schedule decays to").at_least(0);
 }
 
 double FallingScheduleOptions::floor(const Schedule::Context& context) const {
@@ -68,13 +72,15 @@ double FallingScheduleOptions::floor(const Schedule::Context& context) const {
 
 void DecayOptions::describe(Fields& fields) {
   FallingScheduleOptions::describe(fields);
-  fields.add("over", over, "Where the decay ends, counted from the run's start; auto is the run's end")
+  fields
+      .add("over", over,
+           "The point at which the decay ends, counted from the start of the run; auto is the end of the run")
       .or_word("auto")
       .above(0);
 }
 
-std::unique_ptr<Schedule> DecayOptions::spanning(const Schedule::Context& context,
-                                                 std::function<double(double)> remaining) const {
+std::unique_ptr<Schedule> DecayOptions::decay_to_end(const Schedule::Context& context,
+                                                     std::function<double(double)> remaining) const {
   if (!over && context.duration.is_time()) {
     throw OptionError("over",
                       "is needed, since train.duration is a time ({}) and this schedule depends on the end; "
@@ -98,21 +104,24 @@ std::unique_ptr<Schedule> DecayOptions::open_ended(const Schedule::Context& cont
 }
 
 std::unique_ptr<Schedule> CosineScheduleOptions::build(const Schedule::Context& context) const {
-  return spanning(context, [](double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; });
+  return decay_to_end(context, [](double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; });
 }
 
 void PolynomialScheduleOptions::describe(Fields& fields) {
   DecayOptions::describe(fields);
-  fields.add("power", power, "The exponent").above(0);
+  fields.add("power", power, "The exponent in (1 - progress)^power; 1 gives a linear decay").above(0);
 }
 
 std::unique_ptr<Schedule> PolynomialScheduleOptions::build(const Schedule::Context& context) const {
-  return spanning(context, [exponent = power](double progress) { return std::pow(1 - progress, exponent); });
+  return decay_to_end(context, [exponent = power](double progress) { return std::pow(1 - progress, exponent); });
 }
 
 void StepScheduleOptions::describe(Fields& fields) {
   DecayOptions::describe(fields);
-  fields.add("milestones", milestones, "Counted from the run's start").required();
+  fields
+      .add("milestones", milestones,
+           "The points at which the learning rate is reduced, counted from the start of the run")
+      .required();
   add_factor(fields, factor);
 }
 
@@ -128,8 +137,9 @@ std::unique_ptr<Schedule> StepScheduleOptions::build(const Schedule::Context& co
 void ExponentialScheduleOptions::describe(Fields& fields) {
   DecayOptions::describe(fields);
   add_factor(fields, factor);
-  fields.add("every", every, "The interval, counted from the run's start").above(0);
-  fields.add("smooth", smooth, "Spread each fall over the steps of its interval");
+  fields.add("every", every, "The interval between reductions of the learning rate, counted from the start of the run")
+      .above(0);
+  fields.add("smooth", smooth, "Decay a little at every step, instead of once at the end of each interval");
 }
 
 std::unique_ptr<Schedule> ExponentialScheduleOptions::build(const Schedule::Context& context) const {
@@ -148,7 +158,10 @@ std::unique_ptr<Schedule> InverseSqrtScheduleOptions::build(const Schedule::Cont
 void PlateauScheduleOptions::describe(Fields& fields) {
   FallingScheduleOptions::describe(fields);
   watch.describe(fields);
-  fields.add("patience", patience, "Evaluations without a gain to bear; the next one cuts the rate, as in PyTorch")
+  fields
+      .add("patience", patience,
+           "The number of evaluations without an improvement that are tolerated. The next one reduces the learning "
+           "rate, as in PyTorch")
       .at_least(0);
   add_factor(fields, factor);
 }

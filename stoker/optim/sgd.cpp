@@ -28,8 +28,10 @@ class Sgd final : public Optimizer {
 
 void SgdOptions::describe(Fields& fields) {
   OptimizerOptions::describe(fields);
-  fields.add("momentum", momentum, "How much of the last step's velocity is kept").at_least(0).below(1);
-  fields.add("nesterov", nesterov, "Look ahead along the velocity");
+  fields.add("momentum", momentum, "The fraction of the previous step's velocity that is kept; 0 turns momentum off")
+      .at_least(0)
+      .below(1);
+  fields.add("nesterov", nesterov, "Use Nesterov momentum, which needs a momentum above 0");
 }
 
 std::unique_ptr<Optimizer> SgdOptions::build(const Optimizer::Context& context) const {

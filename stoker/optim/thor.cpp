@@ -20,16 +20,14 @@ class Thor final : public Optimizer {
   void fit_to(const Schedule::Context& run) override { damping_ = options_.damping.build(run); }
   NamedTensors whole_state() const override { return preconditioner_.state(); }
 
-  kernels::Tap* begin_step(const Step& step) override {
+  void begin_step(const Step& step) override {
     samples_ = step.samples;
-    if (!options_.refreshes_after(step.number - 1)) return nullptr;
-    preconditioner_.listen(step.samples, step.loss_scale);
-    return &preconditioner_;
+    if (options_.refreshes_after(step.number - 1)) preconditioner_.collect_factors(step.samples, step.loss_scale);
   }
 
   Json readings(int64_t updates) const override {
     Json readings = {{"damping", damping_after(std::max<int64_t>(0, updates - 1))}};
-    readings.update(preconditioner_.census());
+    readings.update(preconditioner_.status_counts());
     return readings;
   }
 
@@ -61,7 +59,7 @@ class Thor final : public Optimizer {
   void announce_unobserved() const {
     std::vector<std::string> names;
     for (const ParameterStore::Entry& entry : parameters().entries()) {
-      if (entry.tensor.dim() > 1 && entry.custody.holders.is_leader() && !preconditioner_.knows(entry.tensor))
+      if (entry.tensor.dim() > 1 && entry.placement.holders.is_leader() && !preconditioner_.knows(entry.tensor))
         names.push_back(entry.name);
     }
     names = mesh().pipeline.concatenate(names);
@@ -79,19 +77,32 @@ class Thor final : public Optimizer {
 
 void ThorOptions::describe(Fields& fields) {
   OptimizerOptions::describe(fields);
-  fields.add("momentum", momentum, "How much of the last step's velocity is kept").at_least(0).below(1);
-  fields.add("damping", damping, "Where the curvature is flat, a step is the gradient times lr / damping");
-  fields.add("frequency", frequency, "Updates from one refresh of the curvature to the next").at_least(1);
-  fields.add("first_stage_steps", first_stage_steps, "Each of this many first updates is a refresh").at_least(0);
-  fields.add("dynamic_frequency", dynamic_frequency, "After those, the interval doubles until it reaches frequency");
-  fields.add("block_size", block_size, "Of the diagonal blocks that are kept of each factor")
+  fields.add("momentum", momentum, "The share of the previous step's velocity that is kept. 0 turns momentum off")
+      .at_least(0)
+      .below(1);
+  fields.add(
+      "damping", damping,
+      "Limits the step where the curvature is flat, to the gradient times lr / damping. A number, or a schedule");
+  fields.add("frequency", frequency, "The number of updates between two measurements of the curvature").at_least(1);
+  fields
+      .add("first_stage_steps", first_stage_steps,
+           "Measure the curvature at each of this many first updates. 0 turns this off")
+      .at_least(0);
+  fields.add("dynamic_frequency", dynamic_frequency,
+             "After first_stage_steps, double the interval between measurements until it reaches frequency");
+  fields
+      .add("block_size", block_size,
+           "The size of the diagonal blocks that approximate each Kronecker factor. Larger is more exact and slower")
       .at_least(1)
       .at_most(16384);
   fields
       .add("refresh_threshold", refresh_threshold,
-           "A refresh rebuilds a layer if its trace has moved by more than this share")
+           "Invert a layer's factors again only if their trace has changed by more than this fraction")
       .at_least(0);
-  fields.add("freeze_threshold", freeze_threshold, "And never again, if by less than this").at_least(0);
+  fields
+      .add("freeze_threshold", freeze_threshold,
+           "Stop measuring a layer for good once its trace changes by less than this fraction. 0 turns this off")
+      .at_least(0);
 }
 
 void ThorOptions::complete() const {

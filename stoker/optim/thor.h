@@ -8,7 +8,8 @@ namespace stoker {
 struct ThorOptions : OptimizerOptions {
   static constexpr auto kName = "thor";
   static constexpr auto kHelp =
-      "Momentum on the natural gradient, by Kronecker factors that are refreshed now and then";
+      "A second-order optimizer: momentum on the natural gradient, with Kronecker factors that are refreshed "
+      "periodically";
 
   double momentum = 0.9;
   Damping damping{0.1};
@@ -23,7 +24,7 @@ struct ThorOptions : OptimizerOptions {
 
   void describe(Fields& fields);
   void complete() const;
-  /// Whether the update that follows `updates` earlier ones measures the curvature.
+  /// Returns whether the update that follows `updates` earlier ones refreshes the curvature.
   bool refreshes_after(int64_t updates) const;
   std::unique_ptr<Optimizer> build(const Optimizer::Context& context) const;
 };

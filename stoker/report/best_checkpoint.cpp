@@ -1,6 +1,6 @@
 #include "stoker/report/best_checkpoint.h"
 
-#include "stoker/base/source.h"
+#include "stoker/config/source.h"
 #include "stoker/formats/yaml.h"
 
 namespace stoker::report {

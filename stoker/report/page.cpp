@@ -8,16 +8,16 @@
 #include "stoker/base/embedded.h"
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
-#include "stoker/base/watch.h"
+#include "stoker/config/watch.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/report/sweep_log.h"
 
 namespace stoker::report {
 namespace {
 
-constexpr size_t kPointsOnThePage = 10'000;
-constexpr size_t kMostPointsInACurve = 300;
-constexpr size_t kMostPictured = 10;
+constexpr size_t kPointsPerPage = 10'000;
+constexpr size_t kMaxPointsPerCurve = 300;
+constexpr size_t kMaxRunsWithReview = 10;
 constexpr auto kRecipeFile = "recipe.yaml";
 
 struct Entry {
@@ -25,7 +25,7 @@ struct Entry {
   SweepLog::Trial trial;
 };
 
-/// Lists of plain values stay whole.
+/// Adds each leaf of `value` to `settings` under its dotted key. A list of plain values counts as one leaf.
 void flatten(const Value& value, const std::string& key, Json& settings) {
   if (!value.is_map() && std::ranges::none_of(value.items, &Value::is_map)) {
     settings[key] = value.is_scalar() ? value.text : value.str();
@@ -50,7 +50,7 @@ Json describe(const Entry& entry, bool from_recipe, size_t points) {
   return run;
 }
 
-/// What to rank by where no sweep says: the task's first metric besides the loss.
+/// Returns the metric to rank by if no sweep names one: the task's first metric other than the loss.
 std::string main_metric(const std::vector<Json>& runs) {
   for (const Json& run : runs) {
     if (run["metrics"].size() > 1) return run["metrics"][1];
@@ -58,17 +58,18 @@ std::string main_metric(const std::vector<Json>& runs) {
   return "loss";
 }
 
-void rank(std::vector<Json>& runs, const std::string& metric, bool lower_is_better) {
+void rank_runs(std::vector<Json>& runs, const std::string& metric, bool lower_is_better) {
   std::ranges::stable_sort(runs, {}, [&](const Json& run) {
     const double score = run["outcome"].value(metric, std::nan(""));
     const std::string status = run["status"];
     const bool is_ranked = !std::isnan(score) && (status == "finished" || status.empty());
     return ranking_key(is_ranked ? score : std::nan(""), lower_is_better, run["outcome"].value("loss", std::nan("")));
   });
-  for (size_t i = kMostPictured; i < runs.size(); ++i) runs[i].erase("review");
+  for (size_t i = kMaxRunsWithReview; i < runs.size(); ++i) runs[i].erase("review");
 }
 
-/// Users' text reaches the page only as JSON in which no tag can start, and leaves it only as text nodes.
+/// Returns the page's HTML. To prevent injection, users' text is embedded only as JSON with `<` escaped, and the
+/// scripts insert it only as text nodes.
 std::string render(const Json& data) {
   const auto part = [](const std::string& name) { return embedded_files().at("stoker/report/page/" + name); };
   return fmt::format(
@@ -110,12 +111,12 @@ void write_page(const std::vector<fs::path>& folders, const fs::path& target) {
     }
   }
 
-  const size_t points = std::clamp<size_t>(kPointsOnThePage / (entries.size() + 1), 20, kMostPointsInACurve);
+  const size_t points = std::clamp<size_t>(kPointsPerPage / (entries.size() + 1), 20, kMaxPointsPerCurve);
   std::vector<Json> runs;
   runs.reserve(entries.size());
   for (const Entry& entry : entries) runs.push_back(describe(entry, !sweep || folders.size() > 1, points));
   const std::string metric = sweep ? sweep->rank_by : main_metric(runs);
-  rank(runs, metric, sweep ? sweep->lower_is_better : usual_mode(metric) == Mode::kMin);
+  rank_runs(runs, metric, sweep ? sweep->lower_is_better : default_mode(metric) == Mode::kMin);
   const std::string title = folders.size() == 1 ? name_of(folders.front()) : fmt::format("{} runs", runs.size());
   write_file_atomically(target, render({{"title", title}, {"rank_by", metric}, {"runs", runs}}));
 }

@@ -9,11 +9,11 @@ namespace stoker::report {
 
 inline constexpr auto kPageFile = "report.html";
 
-/// Whether nothing is at `target` but perhaps an earlier page.
+/// Whether a report may be written to `target`: either nothing is there, or an earlier Stoker report is.
 bool may_replace(const fs::path& target);
 
-/// Writes one page that compares runs and the trials of sweeps. It needs no other file and no network.
-/// A target that it may not replace is refused.
+/// Writes one self-contained HTML page that compares runs and the trials of sweeps. The page needs no other file and no
+/// network. This throws unless `may_replace(target)`.
 void write_page(const std::vector<fs::path>& folders, const fs::path& target);
 
 }  // namespace stoker::report

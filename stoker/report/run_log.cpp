@@ -16,7 +16,8 @@ double number(const Json& line, const std::string& field) {
   return found != line.end() && found->is_number() ? found->get<double>() : std::nan("");
 }
 
-/// The task's fields stand between the line's position and the trainer's own. Counts make no curve.
+/// Returns the task's metrics in a line, which come after `epoch` and before the trainer's own fields. Integer counts
+/// are left out, because they get no curve.
 std::vector<std::string> metrics_of(const Json& line) {
   std::vector<std::string> names;
   bool has_begun = false;
@@ -28,7 +29,7 @@ std::vector<std::string> metrics_of(const Json& line) {
   return names;
 }
 
-/// From the first line of each split, since some, such as BLEU, are found only in evaluations.
+/// Collects the metrics from the first line of each split, because some, such as BLEU, appear only in evaluations.
 std::vector<std::string> metrics_in(const fs::path& run) {
   std::vector<std::string> names;
   std::set<std::string> splits;
@@ -47,7 +48,7 @@ Json object_in(const fs::path& file) {
   return object.is_object() ? object : Json::object();
 }
 
-/// Adds up the lines that cover training once.
+/// Sums the costs in lines of metrics. The lines that are added must cover each training step exactly once.
 struct Costs {
   void add(const Json& line) {
     for (const auto& [field, value] : line.items()) {
@@ -117,7 +118,7 @@ Json Curve::json() const {
   for (size_t i = 0; i < fields_.size(); ++i) {
     Json& column = columns[fields_[i]];
     for (const Point& point : series_) {
-      // Five digits draw the same line in a third of the bytes.
+      // Five significant digits give the same plot in a third of the bytes.
       const double value = point.values[i];
       column.push_back(fields_[i] == "step" ? value : std::strtod(fmt::format("{:.5g}", value).c_str(), nullptr));
     }
@@ -135,7 +136,7 @@ RunLog::RunLog(const fs::path& run, size_t points) : steps(points), epochs(point
   Json last_evaluation;
   Json last_training;
   Costs whole_epochs;
-  Costs costs;  // Those, and the steps since.
+  Costs costs;  // This covers the whole epochs and the steps after them.
   for_each_line(run, [&](const Json& line) {
     if (line["split"] == "eval") {
       evaluations.add(last_evaluation = line, fields);
@@ -150,7 +151,7 @@ RunLog::RunLog(const fs::path& run, size_t points) : steps(points), epochs(point
     }
   });
 
-  // The checkpoint's own record counts first, since a resume may have cut the line of its step from the log.
+  // The checkpoint's own record takes priority, because a resume may have removed its step's line from the log.
   if (best_state.contains("evaluation")) best_evaluation = best_state["evaluation"];
   const Json& latest = last_evaluation.is_null() ? last_training : last_evaluation;
   const Json& result = best ? best_evaluation : latest;

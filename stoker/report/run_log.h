@@ -9,23 +9,24 @@
 #include "stoker/base/files.h"
 #include "stoker/base/json.h"
 
-/// From a run's files to tables and a page.
+/// This namespace turns the files of runs into tables and an HTML page.
 namespace stoker::report {
 
 inline constexpr auto kMetricsFile = "metrics.jsonl";
 inline constexpr auto kReviewFile = "review.json";
 
-/// Calls `visit` with each line of a run's metrics, if it has any. An unfinished last line is left out.
+/// Calls `visit` with each line of a run's `metrics.jsonl`, if that exists. An incomplete last line is skipped.
 void for_each_line(const fs::path& run, const std::function<void(const Json&)>& visit);
 
-/// A series of any length in bounded memory. Neighbours are merged whenever it grows past twice `points`: positions
-/// take the later value, bytes the higher, and anything else the mean.
+/// A series of any length, downsampled to fit in bounded memory. Adjacent points are merged whenever there are more
+/// than twice `points`. A merged point has the later `step` and `elapsed`, the maximum of each `*_bytes` field, and the
+/// mean of any other field.
 class Curve {
  public:
   explicit Curve(size_t points) : points_(points) {}
 
   void add(const Json& line, const std::vector<std::string>& fields);
-  /// A list of values for each field.
+  /// Returns an object that maps each field to its list of values.
   Json json() const;
 
  private:
@@ -42,23 +43,25 @@ class Curve {
   std::vector<Point> series_;
 };
 
-/// Sorts results best first: by the score, then by the lower loss, and with a score that is NaN last.
+/// Returns a key that sorts results best first: by score, then by the lower loss. A NaN score sorts last.
 inline std::pair<double, double> ranking_key(double score, bool lower_is_better, double loss) {
   return {std::isnan(score) ? HUGE_VAL : score * (lower_is_better ? 1 : -1), std::isnan(loss) ? HUGE_VAL : loss};
 }
 
-/// What a run's metrics come to.
+/// A summary of a run's metrics: its result, its costs and its curves.
 struct RunLog {
-  /// `points` bounds the curves.
+  /// Reads the run's folder. Each curve keeps at most twice `points` points.
   RunLog(const fs::path& run, size_t points);
 
-  std::vector<std::string> metrics;  ///< The task's.
-  std::string best_checkpoint;       ///< The name of the one that `outcome` is about, if the run keeps one.
-  int64_t step = 0;                  ///< The step that `outcome` is about.
-  Json review;                       ///< Of that step's evaluation; see `Task::review`. May be null.
-  /// The metrics of the best checkpoint, or else of the last evaluation, or else of the last epoch; then `kCosts` of
-  /// all training.
+  std::vector<std::string> metrics;  ///< The names of the task's metrics.
+  /// The name of the checkpoint that `outcome` describes, if the run has a best one.
+  std::string best_checkpoint;
+  int64_t step = 0;  ///< The step that `outcome` describes.
+  Json review;       ///< The result of `TaskEvaluator::review` for that step's evaluation, or null.
+  /// The metrics of the best checkpoint, or else of the last evaluation, or else of the last epoch. They are followed
+  /// by the `kCosts` of the whole training.
   Json outcome = Json::object();
+  /// The total seconds of each phase: data, forward, backward, communication and optimizer.
   Json time_split = Json::object();
   Curve steps;
   Curve epochs;

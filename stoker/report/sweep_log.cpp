@@ -16,7 +16,7 @@
 namespace stoker::report {
 namespace {
 
-/// A leading apostrophe keeps a spreadsheet from taking text for a formula.
+/// Formats a CSV cell. Text that a spreadsheet would treat as a formula gets a leading apostrophe.
 std::string csv_cell(const Json& value) {
   if (!value.is_string()) return value.is_null() ? "" : value.dump();
   std::string text = value;
@@ -26,12 +26,12 @@ std::string csv_cell(const Json& value) {
   return fmt::format("\"{}\"", fmt::join(split(text, '"'), "\"\""));
 }
 
-/// The trials of one line of the ranking.
-struct Peers {
+/// Trials that differ only in their seed, and so share a line of the ranking.
+struct SeedGroup {
   std::vector<std::string> settings;
-  std::vector<Json> outcomes;         ///< Of those that finished.
-  std::vector<fs::path> runs;         ///< Their folders.
-  std::set<std::string> checkpoints;  ///< Which of their checkpoints the outcomes are about.
+  std::vector<Json> outcomes;         ///< The outcomes of the trials that finished.
+  std::vector<fs::path> runs;         ///< The run folders of those trials.
+  std::set<std::string> checkpoints;  ///< The names of the checkpoints that the outcomes describe.
   std::map<std::string, int64_t> other_statuses;
 
   double mean(const std::string& field) const {
@@ -40,7 +40,7 @@ struct Peers {
     return sum / static_cast<double>(outcomes.size());
   }
 
-  /// "0.9131 ± 0.0012", by the sample standard deviation.
+  /// Returns the mean and the sample standard deviation, such as "0.9131 ± 0.0012".
   std::string score(const std::string& field) const {
     double squares = 0;
     for (const Json& outcome : outcomes) squares += std::pow(outcome.value(field, std::nan("")) - mean(field), 2);
@@ -65,23 +65,23 @@ std::vector<std::string> keys_but_seed(std::vector<std::string> keys) {
 }
 
 /// Returns the lines of the ranking, best first.
-std::vector<Peers> rank_trials(const SweepLog& sweep, const fs::path& folder) {
-  std::vector<Peers> lines;
+std::vector<SeedGroup> rank_trials(const SweepLog& sweep, const fs::path& folder) {
+  std::vector<SeedGroup> lines;
   for (const SweepLog::Trial& trial : sweep.trials) {
     std::vector<std::string> settings = keys_but_seed(sweep.keys);
     for (std::string& key : settings) key = trial.settings.value(key, "");
-    auto peers = std::ranges::find(lines, settings, &Peers::settings);
-    if (peers == lines.end()) peers = lines.insert(peers, {settings});
+    auto group = std::ranges::find(lines, settings, &SeedGroup::settings);
+    if (group == lines.end()) group = lines.insert(group, {settings});
     if (trial.status == "finished") {
-      const RunLog log(peers->runs.emplace_back(SweepLog::run_of(folder, trial)), 1);
-      peers->outcomes.push_back(log.outcome);
-      peers->checkpoints.insert(log.best_checkpoint.empty() ? "last" : log.best_checkpoint);
+      const RunLog log(group->runs.emplace_back(SweepLog::run_of(folder, trial)), 1);
+      group->outcomes.push_back(log.outcome);
+      group->checkpoints.insert(log.best_checkpoint.empty() ? "last" : log.best_checkpoint);
     } else {
-      ++peers->other_statuses[trial.status];
+      ++group->other_statuses[trial.status];
     }
   }
-  std::ranges::stable_sort(lines, {}, [&](const Peers& peers) {
-    return ranking_key(peers.mean(sweep.rank_by), sweep.lower_is_better, peers.mean("loss"));
+  std::ranges::stable_sort(lines, {}, [&](const SeedGroup& group) {
+    return ranking_key(group.mean(sweep.rank_by), sweep.lower_is_better, group.mean("loss"));
   });
   return lines;
 }
@@ -132,23 +132,23 @@ std::string SweepLog::results_csv(const fs::path& folder) const {
 
 std::string SweepLog::ranking(const fs::path& folder) const {
   const std::vector<std::string> shown = keys_but_seed(keys);
-  const std::vector<Peers> lines = rank_trials(*this, folder);
+  const std::vector<SeedGroup> lines = rank_trials(*this, folder);
   std::vector<std::vector<std::string>> rows{{"#"}};
   rows[0].insert(rows[0].end(), shown.begin(), shown.end());
   rows[0].insert(rows[0].end(), {"trials", "checkpoint", rank_by, "time", "memory"});
-  for (const Peers& peers : lines) {
-    auto& row = rows.emplace_back(1, peers.outcomes.empty() ? "" : std::to_string(rows.size()));
-    row.insert(row.end(), peers.settings.begin(), peers.settings.end());
-    row.push_back(peers.status());
-    if (peers.outcomes.empty()) continue;
-    row.insert(row.end(), {fmt::format("{}", fmt::join(peers.checkpoints, ", ")), peers.score(rank_by),
-                           format_seconds(peers.mean("seconds")), format_bytes(peers.mean("peak_memory_bytes"))});
+  for (const SeedGroup& group : lines) {
+    auto& row = rows.emplace_back(1, group.outcomes.empty() ? "" : std::to_string(rows.size()));
+    row.insert(row.end(), group.settings.begin(), group.settings.end());
+    row.push_back(group.status());
+    if (group.outcomes.empty()) continue;
+    row.insert(row.end(), {fmt::format("{}", fmt::join(group.checkpoints, ", ")), group.score(rank_by),
+                           format_seconds(group.mean("seconds")), format_bytes(group.mean("peak_memory_bytes"))});
   }
   return format_table(rows, shown.size() + 3);
 }
 
 fs::path SweepLog::winner(const fs::path& folder) const {
-  const std::vector<Peers> lines = rank_trials(*this, folder);
+  const std::vector<SeedGroup> lines = rank_trials(*this, folder);
   if (lines.empty() || lines.front().runs.empty())
     throw InputError("{} is a sweep with no finished trial; run the same `stoker sweep` again", folder.string());
   const std::vector<Json>& outcomes = lines.front().outcomes;

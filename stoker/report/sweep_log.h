@@ -9,7 +9,7 @@
 
 namespace stoker::report {
 
-/// A sweep's `sweep.json`: its trials, and how each has fared.
+/// The contents of a sweep's `sweep.json`: its trials and the status of each.
 struct SweepLog {
   static constexpr auto kFile = kSweepFile;
   static constexpr auto kResultsFile = "results.csv";
@@ -17,7 +17,7 @@ struct SweepLog {
 
   struct Trial {
     std::string name;
-    Json settings;  ///< The text of each varied key.
+    Json settings;  ///< The value of each varied key, as text.
     std::string status = "pending";
     std::string error;
 
@@ -28,7 +28,7 @@ struct SweepLog {
   std::string name;
   std::string rank_by;
   bool lower_is_better = false;
-  std::vector<std::string> keys;  ///< The varied ones.
+  std::vector<std::string> keys;  ///< The keys of the options that the sweep varies.
   std::vector<Trial> trials;
 
   static bool is_in(const fs::path& folder) { return is_sweep_folder(folder); }
@@ -36,11 +36,11 @@ struct SweepLog {
   static SweepLog read(const fs::path& folder);
   void write(const fs::path& folder) const;
 
-  /// A row for each trial's epochs of training and its evaluations, or a single one if it has none.
+  /// Returns CSV with a row for each training epoch and evaluation of each trial. A trial without any gets one row.
   std::string results_csv(const fs::path& folder) const;
-  /// For a terminal, best first. Trials that differ only in their seed share a line.
+  /// Returns a table of the trials for a terminal, best first. Trials that differ only in their seed share a line.
   std::string ranking(const fs::path& folder) const;
-  /// The run folder of the best trial in the ranking's first line.
+  /// Returns the run folder of the best trial in the first line of `ranking`.
   fs::path winner(const fs::path& folder) const;
 
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(SweepLog, format_version, name, rank_by, lower_is_better, keys, trials)

@@ -12,7 +12,7 @@
 #include "stoker/base/text.h"
 #include "stoker/runtime/arena.h"
 
-// Null, unless the program runs under the address sanitizer.
+// These functions are null unless the program runs under the address sanitizer.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::weak]] void __asan_poison_memory_region(const volatile void* start, size_t bytes);
 extern "C" [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, size_t bytes);
@@ -22,13 +22,13 @@ namespace stoker {
 namespace {
 
 constexpr size_t kAlignment = 64;
-/// Smaller blocks lie apart from the rest, where those that outlive a step cannot split a large hole.
+/// Smaller blocks come from a separate arena, so that those that outlive a step cannot fragment a large free block.
 constexpr size_t kLargeBlock = size_t{1} << 18;
-/// The holes may always add up to this much; beyond it, to as much as was ever live.
-constexpr int64_t kIdleAllowance = int64_t{64} << 20;
+/// Cached free blocks may add up to this much plus the highest number of bytes that were ever live.
+constexpr int64_t kCacheAllowance = int64_t{64} << 20;
 
-/// Precedes each block's data.
-struct alignas(kAlignment) Header {
+/// The header that precedes each block's data.
+struct alignas(kAlignment) BlockHeader {
   size_t size;
   int64_t counted;
 };
@@ -42,7 +42,7 @@ void mark_in_use(Arena::Piece block, size_t bytes) {
 
 class CachingAllocator final : public c10::Allocator {
  public:
-  /// Never destroyed: tensors may be freed during the process's exit.
+  /// Returns the allocator. It is never destroyed, because tensors may be freed while the process exits.
   static CachingAllocator& instance() {
     static auto* allocator = new CachingAllocator;
     return *allocator;
@@ -67,39 +67,39 @@ class CachingAllocator final : public c10::Allocator {
 
  private:
   static void release(void* data) {
-    if (data != nullptr) instance().give_back(static_cast<Header*>(data) - 1);
+    if (data != nullptr) instance().give_back(static_cast<BlockHeader*>(data) - 1);
   }
 
-  Header* take(size_t bytes) {
-    const size_t size = sizeof(Header) + (bytes / kAlignment + 1) * kAlignment;  // With a gap for the sanitizer.
+  BlockHeader* take(size_t bytes) {
+    const size_t size = sizeof(BlockHeader) + (bytes / kAlignment + 1) * kAlignment;  // With a gap for the sanitizer.
     const std::scoped_lock lock(mutex_);
     const auto [limit, counts] = Scoped<Accounting>::current();
     const int64_t counted = counts ? static_cast<int64_t>(bytes) : 0;
-    if (counted > limit - use_.live) refuse(bytes);
+    if (counted > limit - use_.live) throw_out_of_memory(bytes);
     Arena::Piece block = arena_for(size).reuse(size);
     if (block.empty()) block = grow(size, limit);
-    if (block.empty()) refuse(bytes);
-    mark_in_use(block, sizeof(Header) + bytes);
+    if (block.empty()) throw_out_of_memory(bytes);
+    mark_in_use(block, sizeof(BlockHeader) + bytes);
     use_.live += counted;
     use_.peak = std::max(use_.peak, use_.live);
-    most_ever_live_ = std::max(most_ever_live_, use_.live);
-    return new (block.data()) Header{size, counted};
+    all_time_peak_ = std::max(all_time_peak_, use_.live);
+    return new (block.data()) BlockHeader{size, counted};
   }
 
   Arena::Piece grow(size_t size, int64_t limit) {
     const int64_t room = limit - use_.live - static_cast<int64_t>(size);
-    if (std::cmp_greater(large_.idle_bytes(), std::min(room, kIdleAllowance + most_ever_live_))) large_.shrink();
+    if (std::cmp_greater(large_.idle_bytes(), std::min(room, kCacheAllowance + all_time_peak_))) large_.shrink();
     if (const Arena::Piece block = arena_for(size).grow(size); !block.empty()) return block;
     large_.shrink();
     return arena_for(size).grow(size);
   }
 
-  [[noreturn]] void refuse(size_t bytes) const {
+  [[noreturn]] void throw_out_of_memory(size_t bytes) const {
     throw OutOfMemory("a tensor of {} does not fit beside the {} in use", format_bytes(static_cast<double>(bytes)),
                       format_bytes(static_cast<double>(use_.live)));
   }
 
-  void give_back(Header* header) {
+  void give_back(BlockHeader* header) {
     const Arena::Piece block(reinterpret_cast<std::byte*>(header), header->size);
     const std::scoped_lock lock(mutex_);
     use_.live -= header->counted;
@@ -113,10 +113,10 @@ class CachingAllocator final : public c10::Allocator {
   Arena small_{size_t{1} << 24};
   Arena large_{size_t{1} << 30};
   MemoryUse use_;
-  int64_t most_ever_live_ = 0;
+  int64_t all_time_peak_ = 0;
 };
 
-/// Counts the tensors of a rehearsal, which have no memory.
+/// Counts the bytes of the meta tensors in a dry run, without allocating memory for them.
 class MetaAllocator final : public c10::Allocator {
  public:
   static inline thread_local MemoryUse use;
@@ -149,7 +149,7 @@ MemoryUse memory_use(c10::Device device) {
   if (device.is_cpu()) return CachingAllocator::instance().use();
   if (device.is_meta()) return MetaAllocator::use;
   const auto statistics = c10::getDeviceAllocator(device.type())->getDeviceStats(device.index());
-  const auto& allocated = statistics.allocated_bytes.front();  // The first sums up all pools.
+  const auto& allocated = statistics.allocated_bytes.front();  // The first entry is the sum over all pools.
   return {allocated.current, allocated.peak, statistics.reserved_bytes.front().current - allocated.current};
 }
 

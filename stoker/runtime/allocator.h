@@ -9,23 +9,25 @@
 
 namespace stoker {
 
-/// Makes LibTorch take CPU tensors from a cache of freed blocks, for the rest of the process. A training step
-/// asks for the same sizes every time, so after the first one it costs no system call and no page fault.
-/// The Engine calls this; linking Stoker does not. Calling it again does nothing.
+/// Makes LibTorch allocate CPU tensors from a cache of freed blocks, for the rest of the process. A training step asks
+/// for the same sizes every time, so after the first step allocation costs no system call and no page fault. `Engine`
+/// calls this; merely linking Stoker does not. Calling it again does nothing.
 void install_caching_allocator();
 
-/// Tensor memory, in bytes. On the CPU it covers what was allocated since the allocator was installed.
+/// The memory that tensors use, in bytes. On the CPU it covers what was allocated since the allocator was installed.
 struct MemoryUse {
   int64_t live = 0;
-  int64_t peak = 0;    ///< The most that was live since `reset_peak_memory`.
-  int64_t cached = 0;  ///< Freed, and kept for reuse.
+  int64_t peak = 0;    ///< The highest value of `live` since `reset_peak_memory`.
+  int64_t cached = 0;  ///< The memory that was freed and is kept for reuse.
 };
 
-/// What the allocator does with the CPU tensors that a thread makes. Set it with `Scoped<Accounting>`.
+/// Controls how the allocator counts and limits the CPU tensors that a thread creates. Set it with
+/// `Scoped<Accounting>`.
 struct Accounting {
-  /// A tensor that would take the live ones past this is refused with `OutOfMemory`.
+  /// An allocation that would take the live bytes past this limit throws `OutOfMemory`.
   int64_t limit = std::numeric_limits<int64_t>::max();
-  /// False for copies on their way to disk, whose lifetime depends on timing.
+  /// Whether allocations count as live bytes. It is false for copies that are waiting to be written to disk, whose
+  /// lifetime depends on timing.
   bool counts = true;
 };
 

@@ -9,11 +9,9 @@
 namespace stoker {
 namespace {
 
-using Piece = Arena::Piece;
-
 size_t page_size() { return static_cast<size_t>(::getpagesize()); }
 
-Piece map(size_t least_bytes) {
+Arena::Piece map_segment(size_t least_bytes) {
   const size_t bytes = (least_bytes + page_size() - 1) / page_size() * page_size();
   void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return {};
@@ -21,8 +19,8 @@ Piece map(size_t least_bytes) {
   return {static_cast<std::byte*>(start), bytes};
 }
 
-/// Unmaps its whole pages, and returns what is left on either side.
-std::pair<Piece, Piece> unmap(Piece piece) {
+/// Unmaps the whole pages within `piece`, and returns what is left on either side.
+std::pair<Arena::Piece, Arena::Piece> unmap_whole_pages(Arena::Piece piece) {
   const auto start = reinterpret_cast<uintptr_t>(piece.data());
   const size_t before = -start % page_size();
   const size_t after = (start + piece.size()) % page_size();
@@ -33,7 +31,7 @@ std::pair<Piece, Piece> unmap(Piece piece) {
 
 }  // namespace
 
-Piece Arena::reuse(size_t bytes) {
+Arena::Piece Arena::reuse(size_t bytes) {
   const auto best = holes_by_size_.lower_bound({bytes, nullptr});
   if (best == holes_by_size_.end()) return {};
   const Piece hole = remove_hole(holes_.find(best->second));
@@ -41,17 +39,17 @@ Piece Arena::reuse(size_t bytes) {
   return hole.first(bytes);
 }
 
-Piece Arena::grow(size_t bytes) {
+Arena::Piece Arena::grow(size_t bytes) {
   const Piece last = remove_hole_before(untouched_.data());
   if (const Piece room(last.data(), last.size() + untouched_.size()); last.size() <= bytes && bytes <= room.size()) {
     untouched_ = room.subspan(bytes);
     return room.first(bytes);
   }
   add_hole(last);
-  Piece segment = map(std::max(bytes, segment_bytes_));
-  if (segment.empty()) segment = map(bytes);  // Address space may be limited too.
+  Piece segment = map_segment(std::max(bytes, segment_bytes_));
+  if (segment.empty()) segment = map_segment(bytes);  // Address space may be limited too.
   if (segment.empty()) return {};
-  give_back(unmap(untouched_).first);
+  give_back(unmap_whole_pages(untouched_).first);
   untouched_ = segment.subspan(bytes);
   return segment.first(bytes);
 }
@@ -67,7 +65,7 @@ void Arena::shrink() {
   holes_by_size_.clear();
   idle_bytes_ = 0;
   for (const auto& [start, bytes] : std::exchange(holes_, {})) {
-    const auto [before, after] = unmap({start, bytes});
+    const auto [before, after] = unmap_whole_pages({start, bytes});
     add_hole(before);
     add_hole(after);
   }
@@ -80,7 +78,7 @@ void Arena::add_hole(Piece hole) {
   idle_bytes_ += hole.size();
 }
 
-Piece Arena::remove_hole(Holes::iterator hole) {
+Arena::Piece Arena::remove_hole(Holes::iterator hole) {
   const auto [start, bytes] = *hole;
   holes_.erase(hole);
   holes_by_size_.erase({bytes, start});
@@ -88,7 +86,7 @@ Piece Arena::remove_hole(Holes::iterator hole) {
   return {start, bytes};
 }
 
-Piece Arena::remove_hole_before(std::byte* end) {
+Arena::Piece Arena::remove_hole_before(std::byte* end) {
   auto hole = holes_.lower_bound(end);
   if (hole == holes_.begin()) return {end, 0};
   --hole;

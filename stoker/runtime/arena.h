@@ -8,22 +8,25 @@
 
 namespace stoker {
 
-/// Memory from the system, handed out in pieces of any size. Pieces that come back merge with their free neighbours
-/// and stay resident, so what a forward pass has freed serves the backward pass, whatever sizes that wants.
-/// It is for one thread at a time, and its pieces last as long as the process.
+/// A memory pool that gets segments from the system and hands out pieces of any size. A freed piece becomes a hole,
+/// which merges with adjacent holes and stays resident. So the backward pass can reuse what the forward pass freed,
+/// whatever sizes it needs. An arena is not thread-safe, and its pieces stay valid until the process exits.
 class Arena {
  public:
   using Piece = std::span<std::byte>;
 
-  /// It asks the system for that much address space at a time.
+  /// Creates an arena that maps `segment_bytes` of address space at a time.
   explicit Arena(size_t segment_bytes) : segment_bytes_(segment_bytes) {}
 
-  /// From the smallest hole that is large enough, or empty if there is none. A piece is as aligned as all sizes are.
+  /// Allocates from the smallest hole that is large enough (best fit), or returns an empty piece if there is none. If
+  /// all requested sizes are multiples of an alignment, all pieces have that alignment.
   Piece reuse(size_t bytes);
-  /// From memory that is not yet resident, or empty if the system has none.
+  /// Allocates from memory that is not yet resident, or returns an empty piece if the system has none.
   Piece grow(size_t bytes);
+  /// Frees a piece, which becomes a hole.
   void give_back(Piece piece);
 
+  /// Returns the total size of the holes.
   size_t idle_bytes() const { return idle_bytes_; }
   /// Returns the holes' whole pages to the system.
   void shrink();
@@ -33,7 +36,7 @@ class Arena {
 
   void add_hole(Piece hole);
   Piece remove_hole(Holes::iterator hole);
-  /// Removes the hole that ends there, if any.
+  /// Removes and returns the hole that ends at `end`, or returns an empty piece if there is none.
   Piece remove_hole_before(std::byte* end);
 
   size_t segment_bytes_;

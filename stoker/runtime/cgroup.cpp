@@ -9,7 +9,7 @@
 namespace stoker {
 namespace {
 
-/// No limit is written "max" or -1, and a file that is absent reads as 0.
+/// Lowers `limit` to `value` if that is positive. "max" (no limit) and an absent file read as 0, and v1 writes -1.
 template <class Number>
 void tighten(std::optional<Number>& limit, Number value) {
   if (value > 0) limit = std::min(limit.value_or(value), value);

@@ -6,14 +6,15 @@
 
 namespace stoker {
 
-/// What the control groups of a container or a Slurm job allow this process.
+/// The limits that the control groups of a container or a Slurm job put on this process.
 struct CgroupLimits {
   std::optional<double> cores;
-  std::optional<int64_t> memory_bytes;  ///< Where the process is throttled or killed, whichever comes first.
+  /// The memory use at which the process is throttled or killed, whichever is lower.
+  std::optional<int64_t> memory_bytes;
 };
 
-/// Returns the tightest limits on the way from the process's own group to the root, in version 1 or 2. `root` stands
-/// for `/`, below which it reads `proc/self/cgroup` and `sys/fs/cgroup`.
+/// Returns the tightest limits among the process's own cgroup and its ancestors, for cgroup v1 or v2. It reads
+/// `proc/self/cgroup` and `sys/fs/cgroup` below `root`.
 CgroupLimits read_cgroup_limits(const std::filesystem::path& root = "/");
 
 }  // namespace stoker

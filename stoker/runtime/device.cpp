@@ -60,7 +60,7 @@ void use_device(at::Device device) {
 }
 
 Upload::Upload(const NamedTensors& tensors, at::Device device) : device_(device), arrived_(device.type()) {
-  // One stream for each thread, so that its allocations are reused.
+  // Each thread keeps one stream, so that the allocator can reuse that stream's memory.
   thread_local const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
   const c10::StreamGuard on_stream(stream);
   for (const auto& [name, tensor] : tensors)

@@ -6,17 +6,17 @@
 #include <string>
 #include <vector>
 
-#include "stoker/base/codec.h"
+#include "stoker/config/codec.h"
 #include "stoker/runtime/tensors.h"
 
 namespace stoker {
 
-/// `auto`, `cpu`, `cuda`, `cuda:N`, or a list with one device for each rank on a host.
+/// The value of a device option: `auto`, `cpu`, `cuda`, `cuda:N`, or a list with one device for each rank on a host.
 struct DeviceChoice {
   std::vector<std::string> names{"auto"};
 
-  /// The device of one of a host's ranks. They take consecutive GPUs, from the first or from `cuda:N`.
-  /// Throws an `OptionError` if it is not there.
+  /// Returns the device for one of a host's ranks. Without a list, the ranks take consecutive GPUs, starting from the
+  /// first or from `cuda:N`. It throws an `OptionError` if the device does not exist.
   at::Device resolve(int64_t local_rank, int64_t local_ranks, int64_t gpus) const;
 };
 
@@ -27,18 +27,18 @@ struct Codec<DeviceChoice> {
   static Value write(const DeviceChoice& choice, Selection selection);
 };
 
-/// 0 if LibTorch was built without CUDA, or finds no driver.
+/// Returns the number of GPUs, which is 0 if LibTorch was built without CUDA or finds no driver.
 int64_t gpu_count();
 
-/// Makes `device` this thread's own, with kernels that repeat their results and keep full float32 precision.
+/// Makes `device` this thread's current device, and sets cuDNN to deterministic kernels in full float32 (no TF32).
 void use_device(at::Device device);
 
-/// Tensors on their way to a GPU: through pinned memory and on a stream of their own, beside whatever is running.
+/// An asynchronous copy of tensors to a GPU. It uses pinned memory and its own stream, so it overlaps with compute.
 class Upload {
  public:
   Upload(const NamedTensors& tensors, at::Device device);
 
-  /// The tensors, safe to use on the caller's stream. Does not block the host.
+  /// Returns the GPU tensors, and makes the caller's stream wait for the copy. It does not block the host.
   const NamedTensors& take() const;
 
  private:

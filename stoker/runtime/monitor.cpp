@@ -48,8 +48,8 @@ Readings Monitor::take() {
   since_taken_.restart();
 
   const std::scoped_lock lock(mutex_);
-  // A new record of the whole process is exact, and may lie between two samples.
-  if (const int64_t most = usage.ru_maxrss * 1024; most > std::exchange(most_ever_resident_, most))
+  // If the kernel's peak for the whole process has risen, use it: it is exact, and may fall between two samples.
+  if (const int64_t most = usage.ru_maxrss * 1024; most > std::exchange(process_peak_resident_, most))
     peaks_.peak_resident_bytes = most;
   Readings readings = std::exchange(peaks_, latest_);
   const double cpu_seconds = seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime);

@@ -15,12 +15,12 @@
 
 namespace stoker {
 
-/// Samples the process's memory, and a GPU, ten times a second on a thread of its own.
+/// Samples the process's memory, and optionally a GPU, ten times a second on a background thread.
 class Monitor {
  public:
   explicit Monitor(std::unique_ptr<Gpu> gpu = nullptr);
 
-  /// The readings since the last call. Cheap enough for every step.
+  /// Returns the readings since the last call. It is cheap enough to call at every step.
   Readings take();
 
  private:
@@ -30,18 +30,18 @@ class Monitor {
   double cores_;
   Stopwatch since_taken_;
   double cpu_seconds_ = 0;
-  int64_t most_ever_resident_ = 0;
+  int64_t process_peak_resident_ = 0;
 
   std::mutex mutex_;
   Readings latest_;
   Readings peaks_;
   double utilization_ = 0;
-  std::jthread thread_;  // Last, so that it stops before the rest goes.
+  std::jthread thread_;  // This is the last member, so that it stops before the others are destroyed.
 };
 
-/// The process's resident memory now.
+/// Returns the process's current resident memory.
 int64_t resident_bytes();
-/// The machine's memory, or the container's if that is less.
+/// Returns the machine's memory, or the container's limit if that is less.
 int64_t host_memory_bytes();
 
 }  // namespace stoker

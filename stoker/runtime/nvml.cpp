@@ -7,9 +7,10 @@
 namespace stoker {
 namespace {
 
-/// Whether the library has the function, and it succeeds. The arguments must have its parameters' very types.
+/// Calls a function of the library, and returns whether it exists and succeeds. The types of the arguments must match
+/// its parameters exactly.
 template <class... Args>
-bool call(void* library, const char* function, Args... args) {
+bool call_in_library(void* library, const char* function, Args... args) {
   void* address = library == nullptr ? nullptr : ::dlsym(library, function);
   return address != nullptr && reinterpret_cast<int (*)(Args...)>(address)(args...) == 0;
 }
@@ -17,17 +18,19 @@ bool call(void* library, const char* function, Args... args) {
 }  // namespace
 
 std::unique_ptr<Gpu> Gpu::open(int index, const char* driver, const char* nvml) {
-  // CUDA and NVML number GPUs differently, but agree on their places on the bus.
+  // CUDA and NVML number GPUs differently, so the GPU is looked up by its PCI bus id.
   void* cuda = ::dlopen(driver, RTLD_NOW);
   auto gpu = std::make_unique<Gpu>();
   gpu->library_ = ::dlopen(nvml, RTLD_NOW);
   int device = 0;
   std::array<char, 96> text{};
   const bool is_found =
-      call(cuda, "cuInit", 0U) && call(cuda, "cuDeviceGet", &device, index) &&
-      call(cuda, "cuDeviceGetPCIBusId", text.data(), int{text.size()}, device) && call(gpu->library_, "nvmlInit_v2") &&
-      call(gpu->library_, "nvmlDeviceGetHandleByPciBusId_v2", static_cast<const char*>(text.data()), &gpu->handle_) &&
-      call(gpu->library_, "nvmlDeviceGetName", gpu->handle_, text.data(), unsigned{text.size()});
+      call_in_library(cuda, "cuInit", 0U) && call_in_library(cuda, "cuDeviceGet", &device, index) &&
+      call_in_library(cuda, "cuDeviceGetPCIBusId", text.data(), int{text.size()}, device) &&
+      call_in_library(gpu->library_, "nvmlInit_v2") &&
+      call_in_library(gpu->library_, "nvmlDeviceGetHandleByPciBusId_v2", static_cast<const char*>(text.data()),
+                      &gpu->handle_) &&
+      call_in_library(gpu->library_, "nvmlDeviceGetName", gpu->handle_, text.data(), unsigned{text.size()});
   if (!is_found) return nullptr;
   gpu->name_ = text.data();
   return gpu;
@@ -40,8 +43,9 @@ std::optional<Gpu::State> Gpu::read() const {
   struct {
     unsigned gpu, memory;
   } percent{};
-  if (!call(library_, "nvmlDeviceGetMemoryInfo", handle_, static_cast<void*>(&memory))) return std::nullopt;
-  call(library_, "nvmlDeviceGetUtilizationRates", handle_, static_cast<void*>(&percent));  // A MIG slice has none.
+  if (!call_in_library(library_, "nvmlDeviceGetMemoryInfo", handle_, static_cast<void*>(&memory))) return std::nullopt;
+  call_in_library(library_, "nvmlDeviceGetUtilizationRates", handle_,
+                  static_cast<void*>(&percent));  // A MIG slice has none.
   return State{static_cast<int64_t>(memory.used), static_cast<int64_t>(memory.total), percent.gpu / 100.0};
 }
 

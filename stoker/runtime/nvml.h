@@ -7,16 +7,17 @@
 
 namespace stoker {
 
-/// A GPU as NVIDIA's management library sees it. That library comes with the driver, and so is loaded at run time.
+/// Reads a GPU's state through NVML, NVIDIA's management library. NVML comes with the driver, so it is loaded at run
+/// time.
 class Gpu {
  public:
   struct State {
-    int64_t used_bytes = 0;  ///< By all processes.
+    int64_t used_bytes = 0;  ///< The memory that all processes use together.
     int64_t total_bytes = 0;
-    double utilization = 0;  ///< From 0 to 1.
+    double utilization = 0;  ///< The fraction of time that the GPU is busy, from 0 to 1.
   };
 
-  /// The GPU that CUDA numbers `index`, or null if the libraries or the GPU are not there.
+  /// Opens the GPU with CUDA's device number `index`. Returns null if the libraries or the GPU are missing.
   static std::unique_ptr<Gpu> open(int index, const char* driver = "libcuda.so.1",
                                    const char* nvml = "libnvidia-ml.so.1");
 

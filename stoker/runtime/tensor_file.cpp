@@ -43,7 +43,7 @@ void check_fit(const TensorReader& file, const TensorSources& sources, const Nam
   for (const auto& [name, entry] : sources) unused.insert(name);
   for (const auto& [name, target] : targets) {
     unused.erase(name);
-    const TensorEntry* entry = sources.contains(name) ? sources.at(name) : nullptr;
+    const TensorSource* entry = sources.contains(name) ? &sources.at(name) : nullptr;
     if (entry == nullptr) {
       missing.push_back(name);
     } else if (target.sizes() != entry->shape) {
@@ -70,13 +70,13 @@ TensorStream TensorStream::of(NamedTensors tensors) {
 
 TensorStream TensorStream::buffered() const {
   NamedTensors kept;
-  pour([&](const at::Tensor& tensor) { kept.emplace_back(outline.at(kept.size()).first, tensor); });
+  for_each([&](const at::Tensor& tensor) { kept.emplace_back(metadata.at(kept.size()).first, tensor); });
   return of(kept);
 }
 
 Crc32c write_tensors(const fs::path& path, const TensorStream& tensors) {
   std::vector<TensorEntry> entries;
-  for (const auto& [name, tensor] : tensors.outline) {
+  for (const auto& [name, tensor] : tensors.metadata) {
     const auto* dtype = std::ranges::find(kDtypes, tensor.scalar_type(), &Dtype::type);
     if (dtype == kDtypes.end()) throw Error("cannot save {}, of type {}", name, c10::toString(tensor.scalar_type()));
     entries.push_back({name, std::string(dtype->name), tensor.sizes().vec()});
@@ -89,7 +89,7 @@ Crc32c write_tensors(const fs::path& path, const TensorStream& tensors) {
     file.write(bytes);
   };
   write(safetensors_header(entries));
-  tensors.pour([&](const at::Tensor& tensor) {
+  tensors.for_each([&](const at::Tensor& tensor) {
     const at::Tensor plain = tensor.detach().cpu().contiguous();
     write({static_cast<const char*>(plain.const_data_ptr()), plain.nbytes()});
   });
@@ -108,19 +108,23 @@ at::Tensor load_tensor(const TensorReader& file, const TensorEntry& entry) {
   return tensor;
 }
 
-TensorFeed feed_for(const NamedTensors& targets, const TensorReader& file) {
+TensorSources sources_in(const TensorReader& file) {
   TensorSources sources;
-  for (const TensorEntry& entry : file.entries()) sources[entry.name] = &entry;
-  return feed_for(targets, file, sources, "use the model that wrote it");
+  for (const TensorEntry& entry : file.entries())
+    sources[entry.name] = {entry.shape, [&file, &entry] { return load_tensor(file, entry); }};
+  return sources;
 }
 
-TensorFeed feed_for(const NamedTensors& targets, const TensorReader& file, const TensorSources& sources,
-                    std::string_view remedy) {
+LazyStateDict state_dict_for(const NamedTensors& targets, const TensorReader& file) {
+  return state_dict_for(targets, file, sources_in(file), "use the model that wrote it");
+}
+
+LazyStateDict state_dict_for(const NamedTensors& targets, const TensorReader& file, const TensorSources& sources,
+                             std::string_view remedy) {
   check_fit(file, sources, targets, remedy);
-  TensorFeed feed;
-  for (const auto& source : sources)
-    feed[source.first] = [&file, entry = source.second] { return load_tensor(file, *entry); };
-  return feed;
+  LazyStateDict state;
+  for (const auto& [name, source] : sources) state[name] = source.load;
+  return state;
 }
 
 }  // namespace stoker

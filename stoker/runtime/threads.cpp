@@ -15,8 +15,8 @@
 namespace stoker {
 namespace {
 
-int64_t sharing_cores = 1;
-int64_t sharing_quota = 1;
+int64_t ranks_sharing_cores = 1;
+int64_t ranks_sharing_quota = 1;
 
 int64_t physical_cores_in_affinity_mask() {
   cpu_set_t allowed;
@@ -40,21 +40,22 @@ int64_t container_quota() {
 
 int64_t available_cores() {
   return std::max<int64_t>(
-      1, std::min(physical_cores_in_affinity_mask() / sharing_cores, container_quota() / sharing_quota));
+      1, std::min(physical_cores_in_affinity_mask() / ranks_sharing_cores, container_quota() / ranks_sharing_quota));
 }
 
 void share_cores(int64_t ranks_on_our_cores, int64_t ranks_on_host) {
-  sharing_cores = ranks_on_our_cores;
-  sharing_quota = ranks_on_host;
+  ranks_sharing_cores = ranks_on_our_cores;
+  ranks_sharing_quota = ranks_on_host;
 }
 
 void use_threads(int64_t count) {
-  // oneDNN would wait for ever for a thread that OpenMP promises and then withholds.
+  // With dynamic adjustment, OpenMP may start fewer threads than requested, and oneDNN would wait for the rest for
+  // ever.
   omp_set_dynamic(0);
   at::set_num_threads(static_cast<int>(std::min<int64_t>(count, omp_get_thread_limit())));
 }
 
-void work_alone() {
+void use_single_thread() {
   at::get_num_threads();  // LibTorch sets a thread's count on first use, which would undo ours.
   omp_set_num_threads(1);
 }

@@ -33,11 +33,15 @@ Value Codec<ClassWeights>::write(const ClassWeights& weights, Selection selectio
 }
 
 void ClassLossOptions::describe(Fields& fields) {
-  fields.add("label_smoothing", label_smoothing, "The share of each label that is spread over all classes")
+  fields
+      .add("label_smoothing", label_smoothing,
+           "The fraction of each label's probability that is spread evenly over all classes. 0 turns smoothing off")
       .at_least(0)
       .below(1);
   fields
-      .add("class_weights", class_weights, "How much each class counts in the loss; balanced lets rare ones count more")
+      .add("class_weights", class_weights,
+           "The weight of each class in the loss. balanced weights each class by the inverse of its frequency, and "
+           "none weights all classes equally")
       .or_word("none")
       .at_least(0);
 }

@@ -2,11 +2,12 @@
 
 #include <ATen/ATen.h>
 
-#include "stoker/base/options.h"
+#include "stoker/config/options.h"
 
 namespace stoker {
 
-/// A weight for each class. With none it is `balanced`: samples ÷ (classes × the class's samples).
+/// The weight of each class in the loss. Empty `values` mean `balanced`, where a class's weight is samples ÷ (classes ×
+/// the samples of that class).
 struct ClassWeights {
   std::vector<double> values;
 };
@@ -18,6 +19,7 @@ struct Codec<ClassWeights> {
   static Value write(const ClassWeights& weights, Selection selection);
 };
 
+/// The loss options that the classification tasks share.
 struct ClassLossOptions {
   double label_smoothing = 0;
   std::optional<ClassWeights> class_weights;
@@ -25,18 +27,21 @@ struct ClassLossOptions {
   void describe(Fields& fields);
 };
 
-/// Cross-entropy for labels that are numbers of classes, or rows of their shares. Its mean is over the labels' weights.
+/// Cross-entropy with optional label smoothing and class weights. Labels are class indices [N], or class probabilities
+/// [N, classes]. The mean loss is `sum` divided by `denominator`.
 class ClassLoss {
  public:
-  /// `schema` has `classes`, and for balanced weights, `class_counts`.
+  /// `schema` must have `classes`, and also `class_counts` if the weights are `balanced`.
   ClassLoss(const ClassLossOptions& options, const Json& schema);
 
+  /// Returns the scalar loss for `logits` [N, classes], summed over the samples.
   at::Tensor sum(const at::Tensor& logits, const at::Tensor& labels) const;
+  /// Returns the sum of the labels' class weights. Without class weights, that is the number of labelled samples.
   double denominator(const at::Tensor& labels) const;
 
  private:
   double smoothing_;
-  at::Tensor weights_;  // Undefined if all are 1.
+  at::Tensor weights_;  // Undefined if every class has the weight 1.
 };
 
 }  // namespace stoker

@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "stoker/base/embedded.h"
 #include "stoker/data/images/image.h"
 #include "stoker/kernels/ops.h"
-#include "stoker/tasks/classes.h"
+#include "stoker/tasks/classification.h"
+#include "stoker/tasks/evaluator.h"
 
 namespace stoker {
 namespace {
 
-/// Its statistics are the metrics' sums, and then the number of samples that were not skipped.
-class ImageClassification final : public Task {
+/// The image classification task. Its statistics are the metrics' sums, followed by the number of samples that were not
+/// skipped.
+// NOLINTNEXTLINE(misc-multiple-inheritance): TaskEvaluator has default methods, but no state.
+class ImageClassification final : public Task, public TaskEvaluator, public ImagePostprocessor {
  public:
   ImageClassification(const ImageClassificationOptions& options, const Json& schema)
       : images_(ImageSchema::from(schema)), loss_(options, schema), metrics_(options.metrics, schema) {}
@@ -36,29 +38,16 @@ class ImageClassification final : public Task {
     return metrics;
   }
 
-  std::vector<Json> interpret(const Tensors& outputs, const Asking& asking) const override {
-    return classes::predictions(outputs.at(0), images_.classes, asking);
+  std::vector<Json> postprocess(const Tensors& outputs, const PredictOptions& options) const override {
+    return classification::predictions(outputs.at(0), images_.classes, options);
   }
 
-  void examine(const Tensors& outputs, const Batch& batch, Scores& scores) const override {
-    scores.findings = classes::findings(outputs.at(0), batch["labels"]);
+  at::Tensor eval_step(const Tensors& outputs, const Batch& batch) const override {
+    return classification::per_sample(outputs.at(0), batch["labels"]);
   }
 
-  Json review(const at::Tensor& findings, const Dataset& dataset) const override {
-    return classes::review(findings, images_.classes, dataset);
-  }
-
-  std::map<std::string, std::string> export_files(const Json& recipe) const override {
-    Json config = {{"model", recipe.at("model")}};
-    config.update(images_.json());
-    for (const char* key : {"kind", "class_counts", "source_size"}) config.erase(key);
-    config["transforms"] = recipe.at("data").value("transforms", Json::object()).value("eval", Json::array());
-    std::map<std::string, std::string> files{{"config.json", dump(config, 2) + "\n"}};
-    // The script can build only the built-in architectures.
-    constexpr std::array kKnown{"lenet", "convnet", "resnet8", "resnet18", "resnet34", "resnet50"};
-    if (std::ranges::count(kKnown, recipe.at("model").at("type").get<std::string>()) > 0)
-      files["classifier.py"] = embedded_files().at("stoker/tasks/classifier.py");
-    return files;
+  Json review(const at::Tensor& per_sample, const Dataset& dataset) const override {
+    return classification::review(per_sample, images_.classes, dataset);
   }
 
  private:
@@ -71,7 +60,7 @@ class ImageClassification final : public Task {
 
 void ImageClassificationOptions::describe(Fields& fields) {
   ClassLossOptions::describe(fields);
-  fields.add("metrics", metrics, "Reported beside the loss");
+  fields.add("metrics", metrics, "The metrics that are reported next to the loss");
 }
 
 std::unique_ptr<Task> ImageClassificationOptions::build(const Task::Context& context) const {

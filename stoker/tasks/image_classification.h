@@ -9,7 +9,7 @@ namespace stoker {
 struct ImageClassificationOptions : ClassLossOptions {
   using Kind = Task;
   static constexpr auto kName = "image_classification";
-  static constexpr auto kHelp = "One label for each image, learned by cross-entropy";
+  static constexpr auto kHelp = "Predict one class for each image, trained with cross-entropy";
 
   std::vector<Choice<Metric>> metrics{Accuracy(), Top5Accuracy()};
 

@@ -33,9 +33,9 @@ class TopAccuracy final : public Metric {
 
 at::Tensor sum_over_samples(const Criterion& criterion, const at::Tensor& output, const at::Tensor& target) {
   const int64_t samples = target.size(0);
-  if (samples == 0) return kernels::widened(output).sum();  // A mean of nothing would be NaN.
+  if (samples == 0) return kernels::to_fp32(output).sum();  // The mean of an empty batch would be NaN.
   const at::Tensor values = criterion(output, target);
-  return (values.is_floating_point() ? kernels::widened(values) : values.to(at::kDouble)).mean() * samples;
+  return (values.is_floating_point() ? kernels::to_fp32(values) : values.to(at::kDouble)).mean() * samples;
 }
 
 at::Tensor MeanMetric::sums(const at::Tensor& output, const at::Tensor& target) const {
@@ -60,7 +60,7 @@ MetricSet::MetricSet(const std::vector<Choice<Metric>>& choices, const Json& sch
 }
 
 at::Tensor MetricSet::sums(const at::Tensor& output, const at::Tensor& target, const at::Tensor& more) const {
-  const at::Tensor plain = kernels::widened(output.detach());
+  const at::Tensor plain = kernels::to_fp32(output.detach());
   Tensors parts;
   for (const auto& metric : metrics_) {
     parts.push_back(metric->sums(plain, target).to(at::kDouble).reshape(-1));

@@ -5,13 +5,13 @@
 #include <functional>
 #include <span>
 
-#include "stoker/base/registry.h"
-#include "stoker/base/watch.h"
+#include "stoker/config/registry.h"
+#include "stoker/config/watch.h"
 
 namespace stoker {
 
-/// A figure that a task reports beside its loss. It is made of sums over samples, so that it does not depend on how
-/// batches are divided.
+/// A value that a task reports next to its loss, such as accuracy. It is computed from sums over samples, so it does
+/// not depend on how batches are split into micro-batches or across ranks.
 class Metric {
  public:
   static constexpr std::string_view kKind = "metric";
@@ -21,27 +21,28 @@ class Metric {
 
   virtual ~Metric() = default;
 
-  /// How many sums there are.
+  /// Returns the number of sums that the metric needs.
   virtual int64_t size() const { return 1; }
-  /// Of some samples. One that is skipped has a label below 0.
+  /// Returns the `size()` sums for a batch, given the model's `output` [N, ...] and the `target` [N, ...]. A skipped
+  /// sample has a negative label.
   virtual at::Tensor sums(const at::Tensor& output, const at::Tensor& target) const = 0;
-  /// Named figures, from the sums of any number of samples, or of none.
+  /// Returns the metric's values by name, given the sums over `samples` samples. `samples` may be 0.
   virtual Metrics values(std::span<const double> sums, double samples) const = 0;
 };
 
-/// Compares a model's output with the target. It gives the mean over the samples, as LibTorch's losses do, or a tensor
-/// with a value or more for each sample, whose mean is then taken.
+/// A function that compares a model's output with the target. It returns either the mean over the samples, as
+/// LibTorch's losses do, or a tensor with one or more values for each sample, which is then averaged.
 using Criterion = std::function<at::Tensor(const at::Tensor& output, const at::Tensor& target)>;
 
-/// That mean, times the number of samples.
+/// Returns the criterion's mean multiplied by the number of samples, as a scalar. It is 0 for an empty batch.
 at::Tensor sum_over_samples(const Criterion& criterion, const at::Tensor& output, const at::Tensor& target);
 
-/// The mean of a criterion, under a name of your choice.
+/// A metric that reports the mean of a criterion under a given name.
 class MeanMetric final : public Metric {
  public:
   using Kind = Metric;
   static constexpr auto kName = "mean";
-  static constexpr auto kHelp = "A mean over the samples";
+  static constexpr auto kHelp = "The mean over the samples of a function that the program provides";
 
   MeanMetric() = default;
   MeanMetric(std::string name, Criterion criterion) : name_(std::move(name)), criterion_(std::move(criterion)) {}
@@ -58,36 +59,40 @@ class MeanMetric final : public Metric {
   Criterion criterion_;
 };
 
-/// For logits, and labels that are numbers of classes or rows of their shares, of which the largest counts.
+/// Top-1 accuracy for logits [N, classes]. Labels are class indices [N], or class probabilities [N, classes], in which
+/// case the most probable class is the label.
 struct Accuracy {
   using Kind = Metric;
   static constexpr auto kName = "accuracy";
-  static constexpr auto kHelp = "The share of samples whose first guess is right; their number is correct";
+  static constexpr auto kHelp =
+      "The fraction of samples whose top prediction is the label. Their count is reported as correct";
 
   void describe(Fields& /*fields*/) {}
   static std::unique_ptr<Metric> build(const Metric::Context& context);
 };
 
+/// Top-5 accuracy, for the same logits and labels as `Accuracy`.
 struct Top5Accuracy {
   using Kind = Metric;
   static constexpr auto kName = "top5_accuracy";
-  static constexpr auto kHelp = "The share of samples with the right class among the first five guesses";
+  static constexpr auto kHelp = "The fraction of samples whose label is among the top five predictions";
 
   void describe(Fields& /*fields*/) {}
   static std::unique_ptr<Metric> build(const Metric::Context& context);
 };
 
-/// The metrics of a task, with all their sums in one vector.
+/// The metrics of a task, with all their sums concatenated in one vector.
 class MetricSet {
  public:
   MetricSet() = default;
   MetricSet(const std::vector<Choice<Metric>>& choices, const Json& schema);
 
-  /// Those of the metrics, and then `more`, in float64.
+  /// Returns a float64 vector with the sums of all metrics, followed by the elements of `more`. It is undefined if
+  /// there are neither.
   at::Tensor sums(const at::Tensor& output, const at::Tensor& target, const at::Tensor& more = {}) const;
-  /// `sums` may be empty, before anything was added.
+  /// Returns the values of all metrics by name. `sums` may be empty if no batch has been added yet.
   Metrics values(std::vector<double> sums, double samples) const;
-  /// Where `more` starts.
+  /// Returns the number of sums that the metrics have together, which is the index at which `more` starts.
   size_t size() const { return size_; }
 
  private:

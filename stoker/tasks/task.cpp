@@ -30,20 +30,4 @@ double Totals::loss() const {
   return total;
 }
 
-std::vector<std::string> Task::metric_names() const {
-  const Metrics empty = metrics(empty_evaluation());
-  std::vector<std::string> names;
-  for (const auto& [name, value] : empty.items()) names.push_back(name);
-  return names;
-}
-
-std::vector<Json> Task::predict(const Model& /*model*/, std::span<const Query> /*queries*/,
-                                const Asking& /*asking*/) const {
-  throw InputError("this run's task makes no predictions; those of classifiers and of translation do");
-}
-
-std::vector<Json> Task::interpret(const Tensors& /*outputs*/, const Asking& asking) const {
-  return Task::predict({}, {}, asking);
-}
-
 }  // namespace stoker

@@ -1,14 +1,17 @@
 #include "stoker/base/log.h"
+#include "stoker/data/text/text_schema.h"
 #include "stoker/data/text/token_batch.h"
-#include "stoker/models/bert_options.h"
-#include "stoker/tasks/classes.h"
+#include "stoker/tasks/classification.h"
+#include "stoker/tasks/evaluator.h"
 #include "stoker/tasks/text_tasks.h"
 
 namespace stoker {
 namespace {
 
-/// Its statistics are the tokens, and then three counts for each class: hits, guesses and labels.
-class TextClassification final : public Task {
+/// The text classification task. Its statistics are the number of tokens, followed by three counts for each class:
+/// correct predictions, all predictions, and labels.
+// NOLINTNEXTLINE(misc-multiple-inheritance): TaskEvaluator has default methods, but no state.
+class TextClassification final : public Task, public TaskEvaluator, public TextPredictor {
  public:
   TextClassification(TextSchema text, ClassLoss loss) : text_(std::move(text)), loss_(std::move(loss)) {}
 
@@ -25,7 +28,7 @@ class TextClassification final : public Task {
     return {{loss_.sum(outputs.at(0), labels)}, at::cat({batch["lengths"].sum(0, /*keepdim=*/true), counts.flatten()})};
   }
 
-  /// As in scikit-learn, macro-F1 is the mean over the classes that occur as a label or as a guess.
+  /// As in scikit-learn, macro-F1 is the mean over the classes that occur as a label or as a prediction.
   Metrics metrics(const Totals& totals) const override {
     double hits = 0;
     double f1_sum = 0;
@@ -44,24 +47,21 @@ class TextClassification final : public Task {
             {"tokens", std::llround(totals.statistic(0))}};
   }
 
-  void examine(const Tensors& outputs, const Batch& batch, Scores& scores) const override {
-    scores.findings = classes::findings(outputs.at(0), batch["labels"]);
+  at::Tensor eval_step(const Tensors& outputs, const Batch& batch) const override {
+    return classification::per_sample(outputs.at(0), batch["labels"]);
   }
 
-  Json review(const at::Tensor& findings, const Dataset& dataset) const override {
-    return classes::review(findings, text_.classes, dataset);
+  Json review(const at::Tensor& per_sample, const Dataset& dataset) const override {
+    return classification::review(per_sample, text_.classes, dataset);
   }
 
-  std::vector<Json> predict(const Model& model, std::span<const Query> queries, const Asking& asking) const override {
-    if (queries.empty()) return classes::predictions(at::empty({0, 0}), text_.classes, asking);
+  std::vector<Json> predict(const Model& model, std::span<const Query> queries,
+                            const PredictOptions& options) const override {
+    if (queries.empty()) return classification::predictions(at::empty({0, 0}), text_.classes, options);
     std::vector<TokenSample> samples;
     samples.reserve(queries.size());
     for (const Query& query : queries) samples.push_back(encode(query));
-    return classes::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, asking);
-  }
-
-  std::map<std::string, std::string> export_files(const Json& recipe) const override {
-    return hugging_face_files(recipe.at("model"), text_);
+    return classification::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, options);
   }
 
  private:

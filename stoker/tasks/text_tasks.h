@@ -17,7 +17,7 @@ struct BertPretrainingOptions {
 struct TextClassificationOptions : ClassLossOptions {
   using Kind = Task;
   static constexpr auto kName = "text_classification";
-  static constexpr auto kHelp = "One label for each text or pair of texts, learned by cross-entropy";
+  static constexpr auto kHelp = "Predict one class for each text or pair of texts, trained with cross-entropy";
 
   std::unique_ptr<Task> build(const Task::Context& context) const;
 };

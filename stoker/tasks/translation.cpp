@@ -5,15 +5,16 @@
 
 #include "stoker/base/log.h"
 #include "stoker/base/unicode.h"
-#include "stoker/kernels/sequence_ops.h"
-#include "stoker/models/transformer.h"
-#include "stoker/tasks/translator.h"
+#include "stoker/generation/translate.h"
+#include "stoker/nn/transformer/lm_head.h"
+#include "stoker/tasks/evaluator.h"
+#include "stoker/tasks/prediction.h"
 #include "stoker/text/scores.h"
 
 namespace stoker {
 namespace {
 
-/// Where each statistic stands. Only evaluations have those from `kBleuCounts` on.
+/// The index of each statistic. Those from `kBleuCounts` on are computed only in evaluations.
 constexpr size_t kPlainLoss = 0;
 constexpr size_t kHits = 1;
 constexpr size_t kWords = 2;
@@ -21,11 +22,11 @@ constexpr size_t kBleuCounts = 3;
 constexpr size_t kChrfCounts = kBleuCounts + Bleu::kCounts;
 constexpr size_t kStatistics = kChrfCounts + Chrf::kCounts;
 
-/// A review shows the start of the first few translations.
+/// `review` returns the first `kShownTokens` tokens of the first `kExamples` translations.
 constexpr int64_t kExamples = 8;
 constexpr int64_t kShownTokens = 128;
 
-/// Without their ends.
+/// Returns a batch's sources without their end tokens.
 std::vector<std::vector<int32_t>> sources_of(const Batch& batch) {
   const auto ids = batch.on_host("source").accessor<int64_t, 2>();
   const auto lengths = batch.on_host("source_lengths").accessor<int64_t, 1>();
@@ -41,44 +42,42 @@ std::string_view reference_of(const Batch& batch, int64_t sample) {
   return padded.substr(0, padded.find('\0'));
 }
 
-class TranslationTask final : public Task {
+// NOLINTNEXTLINE(misc-multiple-inheritance): TaskEvaluator has default methods, but no state.
+class TranslationTask final : public Task, public TaskEvaluator, public TextPredictor {
  public:
-  TranslationTask(TranslationOptions options, PairSchema schema, kernels::Division vocabulary)
-      : options_(std::move(options)), schema_(std::move(schema)), vocabulary_(std::move(vocabulary)) {}
+  TranslationTask(TranslationOptions options, PairSchema schema)
+      : options_(std::move(options)), schema_(std::move(schema)) {}
 
   std::vector<double> denominators(const Batch& batch) const override {
     return {batch.on_host("target_lengths").sum().item<double>()};
   }
 
-  Tensors inputs(const Batch& batch) const override { return PackedPairs::from(batch).tensors(); }
-
-  Scores score(const Tensors& outputs, const Batch& batch) const override {
-    const auto& [rows, weight] = std::tie(outputs.at(0), outputs.at(1));
-    const at::Tensor target = unpadded(batch, "target");
-    const at::Tensor labels = at::constant_pad_nd(target, {0, rows.size(0) - target.numel()}, kernels::kNoLabel);
-    const auto tokens =
-        kernels::projected_cross_entropy(rows, {weight}, move_to(labels, weight.options()),
-                                         weight.new_ones({rows.size(0)}), options_.label_smoothing, vocabulary_);
-    const auto total = [](const at::Tensor& values) { return values.sum(0, false, at::kDouble); };
-    return {{tokens.loss_sum},
-            at::stack({total(tokens.plain_losses), total(tokens.ranks.lt(1)), total(batch["words"])})};
+  Tensors inputs(const Batch& batch) const override {
+    return PackedPairs::from(batch, options_.label_smoothing).tensors();
   }
 
-  /// The findings are each translation's first tokens, and then ends.
-  Scores exercise(const Model& model, const Batch& batch) const override {
+  Scores score(const Tensors& outputs, const Batch& batch) const override {
+    const nn::TokenLoss tokens = nn::TokenLoss::from(outputs);
+    return {{tokens.loss}, at::stack({tokens.plain_loss, tokens.correct, batch["words"].sum(0, false, at::kDouble)})};
+  }
+
+  /// Translates the batch and counts the BLEU and chrF statistics. `per_sample` is [N, kShownTokens], and holds each
+  /// translation's first tokens, padded with end tokens.
+  Scores generate(const Model& model, const BlockRunner& runner, const Batch& batch) const override {
     Scores scores;
     if (options_.metrics.empty()) return scores;
     std::vector<double> counts(kStatistics);
-    scores.findings = at::full({batch.size(), kShownTokens}, schema_.vocabulary->end(), at::kFloat);
-    const auto translations = translate(model, schema_, sources_of(batch), options_.beam, options_.length_penalty);
+    scores.per_sample = at::full({batch.size(), kShownTokens}, schema_.vocabulary->end(), at::kFloat);
+    const auto translations =
+        translate(model, runner, schema_, sources_of(batch), options_.beam, options_.length_penalty);
     for (int64_t i = 0; const Translation& translation : translations) {
       const std::string text = schema_.vocabulary->decode(translation.tokens);
-      const std::string reference = to_nfc(reference_of(batch, i));  // As the vocabulary writes it.
+      const std::string reference = to_nfc(reference_of(batch, i));  // Decoded text is in NFC too.
       auto sum = counts.begin() + kBleuCounts;
       for (const double count : Bleu::count(text, reference, schema_.bleu_tokenizer)) *sum++ += count;
       for (const double count : Chrf::count(text, reference)) *sum++ += count;
       std::copy_n(translation.tokens.begin(), std::min(kShownTokens, std::ssize(translation.tokens)),
-                  scores.findings[i++].data_ptr<float>());
+                  scores.per_sample[i++].data_ptr<float>());
     }
     scores.statistics = at::tensor(counts, at::kDouble);
     return scores;
@@ -98,12 +97,12 @@ class TranslationTask final : public Task {
     return metrics;
   }
 
-  Totals empty_evaluation() const override { return {.statistics = std::vector<double>(kStatistics)}; }
+  Totals empty_totals() const override { return {.statistics = std::vector<double>(kStatistics)}; }
 
-  Json review(const at::Tensor& findings, const Dataset& dataset) const override {
+  Json review(const at::Tensor& per_sample, const Dataset& dataset) const override {
     Json examples = Json::array();
     for (int64_t i = 0; i < std::min(kExamples, dataset.size()); ++i) {
-      const at::Tensor ids = findings[i].to(at::kInt);
+      const at::Tensor ids = per_sample[i].to(at::kInt);
       const bool is_whole = ids[-1].item<int32_t>() == schema_.vocabulary->end();
       examples.push_back(dataset.preview(i));
       examples.back()["translation"] =
@@ -112,13 +111,15 @@ class TranslationTask final : public Task {
     return {{"examples", examples}};
   }
 
-  std::vector<Json> predict(const Model& model, std::span<const Query> queries, const Asking& asking) const override {
-    if (asking.top_k > 1) throw InputError("--top-k is for classifiers; a translation has --beam instead");
+  std::vector<Json> predict(const Model& model, std::span<const Query> queries,
+                            const PredictOptions& options) const override {
+    if (options.top_k > 1) throw InputError("--top-k is for classifiers; a translation has --beam instead");
     std::vector<std::vector<int32_t>> sources;
     for (const Query& query : queries) sources.push_back(schema_.vocabulary->encode(with_plain_spaces(query.text)));
     std::vector<Json> results;
-    for (const Translation& translation : translate(model, schema_, sources, asking.beam.value_or(options_.beam),
-                                                    asking.length_penalty.value_or(options_.length_penalty))) {
+    for (const Translation& translation :
+         translate(model, model.local_runner(), schema_, sources, options.beam.value_or(options_.beam),
+                   options.length_penalty.value_or(options_.length_penalty))) {
       const std::string& place = queries[results.size()].place;
       if (translation.parts > 1) {
         log::warn("{}: longer than the {} tokens of data.max_length, so it is translated in {} parts", place,
@@ -130,35 +131,37 @@ class TranslationTask final : public Task {
     return results;
   }
 
-  std::map<std::string, std::string> export_files(const Json& recipe) const override {
-    return hugging_face_files(recipe.at("model"), schema_);
-  }
-
  private:
   bool reports(TranslationMetric metric) const { return std::ranges::count(options_.metrics, metric) > 0; }
 
   TranslationOptions options_;
   PairSchema schema_;
-  kernels::Division vocabulary_;
 };
 
 }  // namespace
 
 void TranslationOptions::describe(Fields& fields) {
-  fields.add("label_smoothing", label_smoothing, "The share of each token's label that is spread over the vocabulary")
+  fields
+      .add("label_smoothing", label_smoothing,
+           "The fraction of each target token's probability that is spread evenly over the vocabulary. 0 turns "
+           "smoothing off")
       .at_least(0)
       .below(1);
-  fields.add("metrics", metrics, "What evaluations score their translations by; with [] they do not translate");
-  fields.add("beam", beam, "Hypotheses to follow, in evaluations and by default in predict; 1 is greedy")
+  fields.add(
+      "metrics", metrics,
+      "The metrics that score an evaluation's translations. With [], evaluations do not translate, and are faster");
+  fields.add("beam", beam, "The beam width in evaluations, and the default for stoker predict. 1 is greedy search")
       .at_least(1)
-      .at_most(Search::kWidestBeam);
-  fields.add("length_penalty", length_penalty, "A hypothesis scores its log-probability over its length to this power")
+      .at_most(BeamSearchOptions::kWidestBeam);
+  fields
+      .add("length_penalty", length_penalty,
+           "Beam search divides a translation's log-probability by its length to this power. 0 turns this off")
       .at_least(0)
       .at_most(10);
 }
 
 std::unique_ptr<Task> TranslationOptions::build(const Task::Context& context) const {
-  return std::make_unique<TranslationTask>(*this, PairSchema::from(context.schema), context.vocabulary);
+  return std::make_unique<TranslationTask>(*this, PairSchema::from(context.schema));
 }
 
 }  // namespace stoker

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stoker/base/options.h"
+#include "stoker/config/options.h"
 #include "stoker/tasks/task.h"
 
 namespace stoker {
@@ -11,7 +11,7 @@ inline std::vector<std::string> names_of(TranslationMetric /*unused*/) { return 
 struct TranslationOptions {
   using Kind = Task;
   static constexpr auto kName = "translation";
-  static constexpr auto kHelp = "Write a sentence's translation token by token, learned by cross-entropy";
+  static constexpr auto kHelp = "Translate a sentence token by token, trained with cross-entropy";
 
   double label_smoothing = 0;
   std::vector<TranslationMetric> metrics{TranslationMetric::kBleu, TranslationMetric::kChrf};

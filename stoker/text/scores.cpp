@@ -15,7 +15,7 @@ namespace {
 
 using Word = std::u32string;
 
-/// What Python's `str.split` gives.
+/// Splits text at white space, as Python's `str.split` does.
 std::vector<Word> split_at_spaces(std::string_view text) {
   const icu::UnicodeString wide = icu::UnicodeString::fromUTF8(text);
   std::vector<Word> words(1);
@@ -36,8 +36,9 @@ void replace_all(std::string& text, std::string_view old, std::string_view repla
     text.replace(at, old.size(), replacement);
 }
 
-/// Sets off one byte, the first or second, of each pair that `fits`. Pairs do not overlap, as in a regular expression.
-std::string set_off(const std::string& text, size_t which, bool (*fits)(char, char)) {
+/// Puts spaces around byte `which` (0 or 1) of each pair of bytes that `fits` accepts. Pairs do not overlap, as in a
+/// regular expression.
+std::string pad_with_spaces(const std::string& text, size_t which, bool (*fits)(char, char)) {
   std::string spaced;
   for (size_t i = 0; i < text.size(); ++i) {
     if (i + 1 < text.size() && fits(text[i], text[i + 1])) {
@@ -53,18 +54,18 @@ std::string set_off(const std::string& text, size_t which, bool (*fits)(char, ch
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_point(char c) { return c == '.' || c == ','; }
 
-/// Makes ASCII symbols stand alone, and points and commas too, unless they are between digits.
+/// Makes each ASCII symbol a token of its own, and also each full stop and comma that is not between digits.
 std::vector<Word> split_at_symbols(std::string_view line) {
   constexpr std::string_view kSymbols = "!\"#$%&()*+/:;<=>?@[\\]^_`{|}~";
   std::string text;
   for (const char c : line)
     text += kSymbols.find(c) == std::string_view::npos ? std::string{c} : std::string{' ', c, ' '};
-  text = set_off(text, 1, [](char a, char b) { return !is_digit(a) && is_point(b); });
-  text = set_off(text, 0, [](char a, char b) { return is_point(a) && !is_digit(b); });
-  return split_at_spaces(set_off(text, 1, [](char a, char b) { return is_digit(a) && b == '-'; }));
+  text = pad_with_spaces(text, 1, [](char a, char b) { return !is_digit(a) && is_point(b); });
+  text = pad_with_spaces(text, 0, [](char a, char b) { return is_point(a) && !is_digit(b); });
+  return split_at_spaces(pad_with_spaces(text, 1, [](char a, char b) { return is_digit(a) && b == '-'; }));
 }
 
-/// The tokens of NIST's mteval-v13a.
+/// Tokenizes a line as NIST's mteval-v13a does.
 std::vector<Word> tokens_13a(std::string_view line) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kMarkup{
       {{"<skipped>", ""}, {"-\n", ""}, {"\n", " "}, {"&quot;", "\""}, {"&amp;", "&"}, {"&lt;", "<"}, {"&gt;", ">"}}};
@@ -73,9 +74,9 @@ std::vector<Word> tokens_13a(std::string_view line) {
   return split_at_symbols(' ' + plain + ' ');
 }
 
-/// The characters that sacreBLEU's `zh` tokenizer makes tokens of: ideographs, their punctuation and full-width forms,
-/// and the symbols from U+2001 on.
-bool stands_alone_in_chinese(char32_t c) {
+/// Whether sacreBLEU's `zh` tokenizer makes `c` a token of its own. It does for ideographs, their punctuation,
+/// full-width forms, and the symbols from U+2001 on.
+bool is_own_token_in_chinese(char32_t c) {
   constexpr std::array<std::pair<char32_t, char32_t>, 13> kRanges{{{0x2001, 0x2a6d},
                                                                    {0x2e80, 0x2fdf},
                                                                    {0x2ff0, 0x303f},
@@ -98,10 +99,10 @@ std::vector<Word> tokenize(std::string_view line, BleuTokenizer tokenizer) {
   for (const Word& word : split_at_spaces(line)) {
     if (spaced.isEmpty() == 0) spaced.append(u' ');
     for (const char32_t c : word) {
-      const bool stands_alone = tokenizer == BleuTokenizer::kCharacters || stands_alone_in_chinese(c);
-      if (stands_alone) spaced.append(u' ');
+      const bool is_own_token = tokenizer == BleuTokenizer::kCharacters || is_own_token_in_chinese(c);
+      if (is_own_token) spaced.append(u' ');
       spaced.append(static_cast<UChar32>(c));
-      if (stands_alone) spaced.append(u' ');
+      if (is_own_token) spaced.append(u' ');
     }
   }
   std::string text;
@@ -109,9 +110,9 @@ std::vector<Word> tokenize(std::string_view line, BleuTokenizer tokenizer) {
   return tokenizer == BleuTokenizer::kChinese ? split_at_symbols(text) : split_at_spaces(text);
 }
 
-/// For each order: the translation's n-grams, the reference's, and those that match.
+/// Returns three counts for each order: the translation's n-grams, the reference's, and those that match.
 template <size_t kOrders>
-std::array<double, 3 * kOrders> count_grams(std::u32string_view translation, std::u32string_view reference) {
+std::array<double, 3 * kOrders> count_ngrams(std::u32string_view translation, std::u32string_view reference) {
   std::array<double, 3 * kOrders> counts{};
   for (size_t n = 1; n <= kOrders; ++n) {
     const std::span<double> own = std::span(counts).subspan(3 * (n - 1), 3);
@@ -140,7 +141,7 @@ void ScriptCounter::add(std::string_view text) {
 }
 
 BleuTokenizer ScriptCounter::tokenizer() const {
-  // A name in Latin letters has several for each ideograph, so a fifth of the letters is enough.
+  // A Latin name takes several letters where Chinese takes one ideograph, so a fifth of the letters is enough.
   if (5 * (han_ + other_unspaced_) <= letters_) return BleuTokenizer::k13a;
   return han_ > 10 * other_unspaced_ ? BleuTokenizer::kChinese : BleuTokenizer::kCharacters;
 }
@@ -154,17 +155,17 @@ std::array<double, Bleu::kCounts> Bleu::count(std::string_view translation, std:
       result += numbers.try_emplace(token, numbers.size()).first->second;
     return result;
   };
-  return count_grams<kOrders>(numbered(translation), numbered(reference));
+  return count_ngrams<kOrders>(numbered(translation), numbered(reference));
 }
 
 double Bleu::score(std::span<const double> counts) {
   if (counts[2] == 0) return 0;
   double log_precisions = 0;
-  double stand_in = 1;
+  double smoothed_count = 1;
   for (size_t i = 0; i < kCounts; i += 3) {
     if (counts[i] == 0) return 0;
-    if (counts[i + 2] == 0) stand_in /= 2;
-    log_precisions += std::log(std::max(counts[i + 2], stand_in) / counts[i]);
+    if (counts[i + 2] == 0) smoothed_count /= 2;
+    log_precisions += std::log(std::max(counts[i + 2], smoothed_count) / counts[i]);
   }
   const double log_brevity = std::min(0.0, 1 - counts[1] / counts[0]);
   return 100 * std::exp(log_brevity + log_precisions / kOrders);
@@ -176,7 +177,7 @@ std::array<double, Chrf::kCounts> Chrf::count(std::string_view translation, std:
     for (const Word& word : split_at_spaces(text)) result += word;
     return result;
   };
-  std::array<double, kCounts> counts = count_grams<kOrders>(joined(translation), joined(reference));
+  std::array<double, kCounts> counts = count_ngrams<kOrders>(joined(translation), joined(reference));
   for (size_t i = 0; i < kCounts; i += 3) {
     if (counts.at(i + 1) == 0) counts.at(i) = 0;  // An order that the reference is too short for does not count.
   }

@@ -8,12 +8,12 @@
 #include <string_view>
 #include <vector>
 
-/// How close translations are to their references, from 0 to 100, as sacreBLEU computes it by default. A corpus is
-/// scored from the sum of its sentences' counts, so any ranks can each count some.
+/// BLEU and chrF measure how close translations are to their references, from 0 to 100, with sacreBLEU's default
+/// settings. A corpus is scored from the sum of its sentences' counts, so the counting can be divided among ranks.
 namespace stoker {
 
-/// sacreBLEU's ways of cutting a sentence into tokens. `13a` needs spaces between words, `zh` is for Chinese, and
-/// `char` for other scripts without spaces, such as Japanese and Thai.
+/// The tokenizers of sacreBLEU. `13a` needs spaces between words, `zh` is for Chinese, and `char` is for other scripts
+/// without spaces, such as Japanese and Thai.
 enum class BleuTokenizer : uint8_t { k13a, kChinese, kCharacters };
 
 inline std::vector<std::string> names_of(BleuTokenizer /*unused*/) { return {"13a", "zh", "char"}; }
@@ -30,17 +30,20 @@ class ScriptCounter {
   int64_t other_unspaced_ = 0;
 };
 
-/// BLEU, cased and with exponential smoothing.
+/// Computes case-sensitive BLEU with exponential smoothing.
 struct Bleu {
   static constexpr size_t kOrders = 4;
   static constexpr size_t kCounts = 3 * kOrders;
 
+  /// Returns three counts for each n-gram order: the translation's n-grams, the reference's, and the matches. Sum the
+  /// counts over all sentences, and pass them to `score`.
   static std::array<double, kCounts> count(std::string_view translation, std::string_view reference,
                                            BleuTokenizer tokenizer = BleuTokenizer::k13a);
   static double score(std::span<const double> counts);
 };
 
-/// chrF, of characters without white space, with recall weighing twice as much as precision.
+/// Computes chrF over characters without white space, with beta = 2: recall has twice the weight of precision. `count`
+/// and `score` are used as in `Bleu`.
 struct Chrf {
   static constexpr size_t kOrders = 6;
   static constexpr size_t kCounts = 3 * kOrders;
@@ -49,7 +52,7 @@ struct Chrf {
   static double score(std::span<const double> counts);
 };
 
-/// Runs of characters between white space.
+/// Returns the number of words that are separated by white space.
 size_t count_words(std::string_view text);
 
 }  // namespace stoker

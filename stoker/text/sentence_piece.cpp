@@ -13,14 +13,15 @@
 namespace stoker {
 namespace {
 
-/// The library writes its progress and its complaints to standard error, unless told not to.
+/// Stops the SentencePiece library from writing progress and warnings to standard error.
 void silence_library() {
   constexpr int kFatalOnly = 3;
   sentencepiece::SetMinLogLevel(kFatalOnly);
 }
 
-/// The text as it is learned and encoded: in NFC, with plain spaces for tabs and line breaks. SentencePiece's own rule,
-/// NFKC, would also replace characters that a translation must be able to write, such as "，" and "½".
+/// Normalises text for learning and encoding: converts it to NFC, and replaces tabs and line breaks with spaces.
+/// SentencePiece's default, NFKC, would also replace characters that a translation must be able to produce, such as
+/// "，" and "½".
 std::string normalized(std::string_view text) {
   std::string result = to_nfc(text);
   for (const std::string_view space : {"\t", "\n", "\v", "\f", "\r", "\u0085", "\u2028", "\u2029"}) {
@@ -62,7 +63,8 @@ std::string SentencePiece::learn(std::vector<std::string> lines, int64_t size) {
                                                         {"normalization_rule_name", "identity"},
                                                         {"max_sentence_length", "32768"}};
   std::string problem;
-  // Every character gets a piece if there is room. If not, the rarest are spelled as bytes, in 256 pieces.
+  // Every character gets a piece if the vocabulary is large enough. Otherwise, the rarest characters are encoded as
+  // bytes, which takes 256 pieces.
   for (const std::string coverage : {"1", "0.9995", "0.98"}) {
     settings["character_coverage"] = coverage;
     settings["byte_fallback"] = coverage == "1" ? "false" : "true";

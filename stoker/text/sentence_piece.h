@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "stoker/text/tokenizer.h"
 
 namespace sentencepiece {
 class SentencePieceProcessor;
@@ -13,35 +14,39 @@ class SentencePieceProcessor;
 
 namespace stoker {
 
-/// A SentencePiece vocabulary: raw text to ids, and back to raw text. Several threads may use one at once.
-class SentencePiece {
+/// A SentencePiece vocabulary, which decodes ids back to the raw text.
+class SentencePiece final : public Tokenizer {
  public:
-  /// From the contents of a `.model` file. `name` is for errors.
+  static constexpr auto kModelFile = "sentencepiece.model";
+
+  /// Loads a vocabulary from the contents of a `.model` file. `name` identifies that file in error messages.
   SentencePiece(std::string model, const std::string& name);
 
-  /// The contents of a `.model` file with up to `size` pieces, found by byte-pair encoding. The same lines always
-  /// give the same bytes. Throws an `OptionError` for `vocab_size` if their characters alone need more.
+  /// Learns up to `size` pieces by byte-pair encoding, and returns the contents of a `.model` file. The same lines
+  /// always give the same bytes. It throws an `OptionError` for `vocab_size` if their characters alone need more
+  /// pieces.
   static std::string learn(std::vector<std::string> lines, int64_t size);
 
-  const std::string& model() const { return model_; }
-  int64_t size() const;
+  int64_t size() const override;
+  std::vector<std::string> tokens() const override;
+  /// Returns the ids of `text`, without `end`.
+  std::vector<int32_t> encode(std::string_view text) const override;
+  /// Returns the text of `ids` as one line, in which control characters have become spaces.
+  std::string decode(std::span<const int32_t> ids) const override;
+  std::map<std::string, std::string> files(int64_t /*max_length*/) const override { return {{kModelFile, model_}}; }
 
-  /// The text of each id.
-  std::vector<std::string> tokens() const;
-  /// Ends each sentence, and starts each translation.
+  /// Returns the contents of the `.model` file.
+  const std::string& model() const { return model_; }
+  /// Returns the id that ends each sentence and starts each translation.
   int32_t end() const;
-  /// Stoker itself never pads. Without such a piece, this is the unknown one.
+  /// Returns the id of padding, for exports. If the vocabulary has no such piece, it is the unknown one.
   int32_t padding() const;
-  /// The ids other than `end` that stand for no text.
+  /// Returns the ids of the control, unknown and unused pieces, which represent no text. `end` is not among them.
   const std::vector<int32_t>& textless() const { return textless_; }
 
-  /// Without the `end`.
-  std::vector<int32_t> encode(std::string_view text) const;
-  /// One line of text: control characters become spaces.
-  std::string decode(std::span<const int32_t> ids) const;
-
-  /// Cuts ids into parts of at most `most`. If they fit, that is one part, or none for none. If not, each sentence is
-  /// a part, and one that is still too long is cut between words, or failing that anywhere.
+  /// Splits `ids` into parts of at most `most` tokens. If `ids` fits, it is returned as one part, or as no parts if it
+  /// is empty. Otherwise each sentence is a part, and a sentence that is still too long is split between words or,
+  /// failing that, anywhere.
   std::vector<std::span<const int32_t>> cut(std::span<const int32_t> ids, size_t most) const;
 
  private:
@@ -51,7 +56,7 @@ class SentencePiece {
   std::string model_;
   std::shared_ptr<sentencepiece::SentencePieceProcessor> processor_;
   std::vector<int32_t> textless_;
-  bool keeps_characters_ = false;  // A model without normalisation rules of its own leaves that to us.
+  bool keeps_characters_ = false;  // Whether the model has no normalisation rules, so that `encode` normalises.
 };
 
 }  // namespace stoker

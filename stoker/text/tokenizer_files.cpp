@@ -13,7 +13,7 @@ namespace {
 constexpr auto kVocabularyFile = "vocab.txt";
 constexpr auto kConfigFile = "tokenizer_config.json";
 
-/// Gathers a tokenizer from its files. Those that are read later win, as in transformers.
+/// Assembles a tokenizer from its files. Settings from a file that is read later take precedence, as in transformers.
 class TokenizerParts {
  public:
   void read_vocabulary(const fs::path& file) { vocabulary_ = read_text(file); }
@@ -37,7 +37,7 @@ class TokenizerParts {
 
     std::map<int64_t, std::string> tokens;
     for (const auto& [token, id] : tokenizer.at("model").at("vocab").items()) tokens[whole_number(id)] = token;
-    // A vocab.txt that repeats a token leaves the first of its ids without one.
+    // The ids may have gaps: if the original vocab.txt repeated a token, only its last id is listed.
     if (tokens.empty() || tokens.begin()->first < 0 || tokens.rbegin()->first >= 2 * std::ssize(tokens))
       throw InputError("{}: the ids in model.vocab must count up from 0; save the tokenizer again", file.string());
     for (int64_t id = 0; id <= tokens.rbegin()->first; ++id) {
@@ -71,7 +71,7 @@ class TokenizerParts {
     for (const auto& [id, token] : added.items()) take_added(token, parse_number(id).value_or(-1), file);
   }
 
-  /// Older versions of transformers list added tokens only here.
+  /// Reads `added_tokens.json`, the only place where older versions of transformers list added tokens.
   void read_added_tokens(const Json& ids, const fs::path& file) {
     for (const auto& [content, id] : ids.items()) take_added({{"content", content}}, id, file);
   }
@@ -92,7 +92,8 @@ class TokenizerParts {
         file.string(), key, needed, dump(given));
   }
 
-  /// `needed` has the value that each setting must have if it is there, by its JSON pointer.
+  /// Throws if a setting in `document` differs from its value in `needed`, whose keys are JSON pointers. Absent
+  /// settings are accepted.
   static void expect(const Json& document, const fs::path& file, const std::map<std::string, Json>& needed) {
     for (const auto& [path, value] : needed) {
       const Json::json_pointer pointer(path);
@@ -134,7 +135,8 @@ class TokenizerParts {
   std::map<int32_t, WordPiece::AddedToken> added_;
 };
 
-/// Few models have this file. Offline, it is known to be absent if the model has no rows beyond its vocabulary.
+/// Returns the path of `added_tokens.json`, which few models have. If the hub is offline and the file is not cached, it
+/// is assumed to be absent, unless the model has more embedding rows than `vocabulary_size`.
 std::optional<fs::path> find_added_tokens(const Location& folder, int64_t vocabulary_size) {
   try {
     return folder.file("added_tokens.json");

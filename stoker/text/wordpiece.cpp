@@ -5,6 +5,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
+#include "stoker/text/tokenizer_files.h"
 
 namespace stoker {
 namespace {
@@ -99,7 +100,22 @@ std::vector<int32_t> WordPiece::encode(std::string_view text) const {
   return ids;
 }
 
-/// The longest piece first, again and again. A word that cannot be covered is unknown as a whole.
+std::string WordPiece::decode(std::span<const int32_t> ids) const {
+  const std::vector<std::string> all = tokens();
+  std::string text;
+  for (const int32_t id : ids) {
+    const std::string& token = all.at(static_cast<size_t>(id));
+    text += token.starts_with("##") ? token.substr(2) : (text.empty() ? "" : " ") + token;
+  }
+  return text;
+}
+
+std::map<std::string, std::string> WordPiece::files(int64_t max_length) const {
+  return tokenizer_files(*this, max_length);
+}
+
+/// Appends the ids of a word by repeatedly taking the longest piece that the rest of the word starts with. If no piece
+/// matches at some point, the whole word becomes one [UNK].
 void WordPiece::add_word(const std::string& word, std::vector<int32_t>& ids) const {
   const size_t first = ids.size();
   std::string rest = word;

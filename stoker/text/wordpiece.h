@@ -7,13 +7,15 @@
 #include <vector>
 
 #include "stoker/base/json.h"
+#include "stoker/text/tokenizer.h"
 #include "stoker/text/words.h"
 
 namespace stoker {
 
 /// BERT's tokenizer. Its ids are those of Hugging Face's `BertTokenizer`.
-class WordPiece {
+class WordPiece final : public Tokenizer {
  public:
+  /// The ids of [PAD], [UNK], [CLS], [SEP] and [MASK].
   struct Special {
     int32_t padding;
     int32_t unknown;
@@ -26,41 +28,47 @@ class WordPiece {
   struct AddedToken {
     std::string content;
     int32_t id = 0;
-    bool normalized = true;  ///< Whether it is looked for in the normalised text, and so ignores case.
+    bool normalized = true;  ///< Whether the token is matched in the normalised text, and so may ignore case.
 
     NLOHMANN_DEFINE_TYPE_INTRUSIVE(AddedToken, content, id, normalized)
   };
 
   struct Settings {
-    std::optional<bool> lowercase;      ///< By default, whether the vocabulary has no capitals.
-    std::optional<bool> strip_accents;  ///< By default, the same as `lowercase`.
-    bool split_chinese = true;
+    std::optional<bool> lowercase;  ///< Whether text is lowercased. By default it is if the vocabulary has no capitals.
+    std::optional<bool> strip_accents;  ///< Whether accents are removed. By default they are if text is lowercased.
+    bool split_chinese = true;          ///< Whether each Chinese character is a word of its own.
     std::vector<AddedToken> added;
   };
 
-  /// `vocabulary` has a token on each line, and `name` stands for it in errors.
+  /// Builds a tokenizer from `vocabulary`, which has one token on each line. `name` identifies it in error messages.
   WordPiece(std::string vocabulary, Settings settings, const std::string& name);
 
-  /// Returns the ids without special tokens, other than those that the text spells out.
-  std::vector<int32_t> encode(std::string_view text) const;
+  /// Returns the number of ids, including those of added tokens.
+  int64_t size() const override { return size_; }
+  std::vector<std::string> tokens() const override;
+  /// Returns the ids of `text`. They include a special token only where the text spells it out.
+  std::vector<int32_t> encode(std::string_view text) const override;
+  /// Joins the pieces into words, and the words with spaces. Case and accents that normalisation removed are not
+  /// restored.
+  std::string decode(std::span<const int32_t> ids) const override;
+  /// Returns `vocab.txt` and `tokenizer_config.json`.
+  std::map<std::string, std::string> files(int64_t max_length) const override;
 
-  /// The number of ids, with those of added tokens.
-  int64_t size() const { return size_; }
+  /// Returns the contents of `vocab.txt`.
   const std::string& vocabulary() const { return vocabulary_; }
-  /// The token of each id.
-  std::vector<std::string> tokens() const;
-  /// As given, but with `lowercase` decided.
+  /// Returns the settings as they were given, except that `lowercase` always has a value.
   const Settings& settings() const { return settings_; }
   const Normalization& normalization() const { return normalization_; }
   const Special& special() const { return special_; }
   bool is_special(int64_t id) const;
 
  private:
-  /// Tokens that are matched literally, by their first byte, the longest first.
+  /// Tokens that are matched literally, with their ids. They are grouped by first byte, and each group is sorted
+  /// longest first.
   using Literals = std::unordered_map<char, std::vector<std::pair<std::string, int32_t>>>;
 
   void add_literal(const AddedToken& token);
-  /// Appends the ids of the literals in `text`, and calls `encode_rest` with each stretch between them.
+  /// Appends the ids of the literals in `text`, and calls `encode_rest` on the text before, between and after them.
   template <class Encode>
   static void split_at(const Literals& literals, std::string_view text, std::vector<int32_t>& ids,
                        const Encode& encode_rest);

@@ -13,12 +13,12 @@
 namespace stoker {
 namespace {
 
-/// Hugging Face's tokenizers class characters by Unicode 8 and decompose them by Unicode 9. Later characters are
-/// plain letters to them, and the few that have since moved to another class stand by number below.
-class Classes {
+/// The character classes of Hugging Face's tokenizers, which classify by Unicode 8 and decompose by Unicode 9. They
+/// treat newer characters as plain letters. The few that have since changed class are listed by code point below.
+class CharacterClasses {
  public:
-  static const Classes& get() {
-    static const Classes kClasses;
+  static const CharacterClasses& get() {
+    static const CharacterClasses kClasses;
     return kClasses;
   }
 
@@ -49,7 +49,8 @@ void for_each_character(const icu::UnicodeString& text, const Body& body) {
 
 icu::UnicodeString decompose(const icu::UnicodeString& text) {
   UErrorCode status = U_ZERO_ERROR;
-  const icu::FilteredNormalizer2 normalizer(*icu::Normalizer2::getNFDInstance(status), Classes::get().decomposed);
+  const icu::FilteredNormalizer2 normalizer(*icu::Normalizer2::getNFDInstance(status),
+                                            CharacterClasses::get().decomposed);
   icu::UnicodeString result;
   normalizer.normalize(text, result, status);
   return result;
@@ -58,14 +59,14 @@ icu::UnicodeString decompose(const icu::UnicodeString& text) {
 }  // namespace
 
 std::string normalize_for_bert(std::string_view text, const Normalization& settings) {
-  const Classes& classes = Classes::get();
+  const CharacterClasses& classes = CharacterClasses::get();
   icu::UnicodeString clean;
   for_each_character(icu::UnicodeString::fromUTF8(text), [&](UChar32 c) {
     if (classes.removed.contains(c) != 0) return;
-    const bool stands_alone = settings.split_chinese && classes.chinese.contains(c) != 0;
-    if (stands_alone) clean.append(u' ');
+    const bool is_own_word = settings.split_chinese && classes.chinese.contains(c) != 0;
+    if (is_own_word) clean.append(u' ');
     clean.append(classes.spaces.contains(c) != 0 ? u' ' : c);
-    if (stands_alone) clean.append(u' ');
+    if (is_own_word) clean.append(u' ');
   });
 
   icu::UnicodeString normal;
@@ -86,10 +87,10 @@ std::vector<std::string> split_words(std::string_view text) {
     word.remove();
   };
   for_each_character(icu::UnicodeString::fromUTF8(text), [&](UChar32 c) {
-    const bool stands_alone = Classes::get().punctuation.contains(c) != 0;
-    if (c == ' ' || stands_alone) end_word();
+    const bool is_own_word = CharacterClasses::get().punctuation.contains(c) != 0;
+    if (c == ' ' || is_own_word) end_word();
     if (c != ' ') word.append(c);
-    if (stands_alone) end_word();
+    if (is_own_word) end_word();
   });
   end_word();
   return words;

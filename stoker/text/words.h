@@ -15,10 +15,10 @@ struct Normalization {
   bool operator==(const Normalization&) const = default;
 };
 
-/// Removes control characters from UTF-8 text and applies those settings, as BERT does first.
+/// Removes control characters from UTF-8 text and applies `settings`, which is the first step of BERT's tokenizer.
 std::string normalize_for_bert(std::string_view text, const Normalization& settings);
 
-/// Cuts normalised text at spaces and punctuation, as BERT does before WordPiece.
+/// Splits normalised text at spaces and punctuation, as BERT does before WordPiece.
 std::vector<std::string> split_words(std::string_view text);
 
 }  // namespace stoker

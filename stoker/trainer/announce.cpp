@@ -3,9 +3,9 @@
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/data/split_plan.h"
-#include "stoker/engine/memory_budget.h"
-#include "stoker/engine/placement.h"
-#include "stoker/engine/timetable.h"
+#include "stoker/engine/memory_policy.h"
+#include "stoker/engine/model_state.h"
+#include "stoker/parallel/pipeline_schedule.h"
 
 namespace stoker {
 namespace {
@@ -58,10 +58,11 @@ void describe_data(const Trainer& trainer) {
 void describe_pipeline(const Trainer& trainer) {
   const Engine& engine = trainer.setup().engine;
   const ParallelOptions& parallel = trainer.setup().recipe.parallel;
-  const auto rounds = std::ssize(engine.partition().rounds(trainer.plan().samples_in(trainer.plan().heaviest_step())));
-  const double waiting = bubble(parallel.pipeline, parallel.stages_on_a_rank(), rounds);
-  log::info("pipeline: stages of {} blocks, with {} micro-batch{} by {}", engine.stages().sizes(), rounds,
-            rounds == 1 ? "" : "es", Codec<PipelineSchedule>::write(parallel.schedule, {}).text);
+  const auto micro_batches =
+      std::ssize(engine.partition().micro_batches(trainer.plan().samples_in(trainer.plan().longest_batch_step())));
+  const double waiting = bubble(parallel.pipeline, parallel.stages_on_a_rank(), micro_batches);
+  log::info("pipeline: stages of {} blocks, with {} micro-batch{} by {}", engine.model_state().stages().sizes(),
+            micro_batches, micro_batches == 1 ? "" : "es", Codec<PipelineSchedule>::write(parallel.schedule, {}).text);
   if (waiting >= 0.5) {
     log::warn("its ranks wait for each other {:.0f}% of the time; a smaller train.micro_batch_size keeps them busier",
               100 * waiting / (1 + waiting));
@@ -92,7 +93,7 @@ void announce(const Trainer& trainer) {
             Codec<Precision>::write(options.precision, {}).text);
   if (recipe.parallel.pipeline > 1) describe_pipeline(trainer);
   if (options.micro_batch_size.is_auto)
-    log::info("memory: {} allows {}", engine.budget().str(), engine.describe_micro_batches());
+    log::info("memory: {} allows {}", engine.memory().budget().str(), engine.memory().describe_micro_batches());
   if (engine.device().is_cpu()) warn_of_slow_precision(options.precision);
 }
 

@@ -4,7 +4,7 @@
 
 namespace stoker {
 
-/// Logs what is about to be trained, and on what.
+/// Logs the run's data, model, hardware and training settings, and warns about slow configurations.
 void announce(const Trainer& trainer);
 
 }  // namespace stoker

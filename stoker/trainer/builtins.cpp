@@ -7,11 +7,14 @@
 #include "stoker/data/images/transforms.h"
 #include "stoker/data/text/parallel_text.h"
 #include "stoker/data/text/text_sets.h"
-#include "stoker/models/bert_options.h"
-#include "stoker/models/convnet.h"
-#include "stoker/models/lenet.h"
-#include "stoker/models/resnet.h"
-#include "stoker/models/transformer.h"
+#include "stoker/hooks/early_stopping.h"
+#include "stoker/models/auto_model.h"
+#include "stoker/models/bert/bert.h"
+#include "stoker/models/convnet/convnet.h"
+#include "stoker/models/lenet/lenet.h"
+#include "stoker/models/resnet/resnet.h"
+#include "stoker/models/transformer/transformer.h"
+#include "stoker/models/vit/vit.h"
 #include "stoker/optim/adam.h"
 #include "stoker/optim/lamb.h"
 #include "stoker/optim/muon.h"
@@ -21,7 +24,6 @@
 #include "stoker/tasks/image_classification.h"
 #include "stoker/tasks/text_tasks.h"
 #include "stoker/tasks/translation.h"
-#include "stoker/trainer/hooks/early_stopping.h"
 
 namespace stoker {
 
@@ -32,8 +34,9 @@ Registry builtin_components() {
   registry.add<BertRecordsOptions, TextCorpusOptions, TextTableOptions, ParallelTextOptions>();
   registry.add<Resize, RandomCrop, CenterCrop, RandomResizedCrop, HorizontalFlip, Normalize, Cutout, RandAugment, Mixup,
                Cutmix>();
-  registry.add<LeNetOptions, ConvNetOptions, ResNet8Options, ResNet18Options, ResNet34Options, ResNet50Options,
-               BertOptions, TransformerOptions>();
+  registry.add<AutoModelOptions, LeNetOptions, ConvNetOptions, ResNet8Options, ResNet18Options, ResNet34Options,
+               ResNet50Options, BertOptions, TransformerOptions>();
+  registry.add<VitOptions>();
   registry.add<SgdOptions, AdamOptions, AdamWOptions, LambOptions, ThorOptions, MuonOptions>();
   registry.add<ConstantScheduleOptions, StepScheduleOptions, CosineScheduleOptions, PolynomialScheduleOptions,
                ExponentialScheduleOptions, InverseSqrtScheduleOptions, PlateauScheduleOptions>();

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "stoker/base/registry.h"
+#include "stoker/config/registry.h"
 
 namespace stoker {
 
-/// A registry with every component that Stoker ships. Add your own to it in the same way.
+/// Returns a registry with all of Stoker's built-in components. Add your own to it with `Registry::add`.
 Registry builtin_components();
 
 }  // namespace stoker

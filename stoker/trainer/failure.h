@@ -4,7 +4,7 @@
 
 namespace stoker {
 
-/// Returns the message and the exit status for the exception that is being handled on `rank`.
+/// Returns the message and the detailed exit status for the exception that is being handled on `rank`.
 Failure current_failure(int64_t rank);
 
 }  // namespace stoker

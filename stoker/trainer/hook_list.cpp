@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "stoker/trainer/hooks/usual.h"
+#include "stoker/hooks/default_hooks.h"
 
 namespace stoker {
 

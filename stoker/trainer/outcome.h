@@ -11,8 +11,8 @@ struct Outcome {
 
   Ending ending = Ending::kFinished;
   int64_t step = 0;
-  std::string summary;  ///< One line for people.
-  int signal = 0;       ///< The one that paused the run.
+  std::string summary;  ///< A one-line, human-readable description of the result.
+  int signal = 0;       ///< The signal that paused the run, or 0.
 };
 
 }  // namespace stoker

@@ -4,10 +4,12 @@
 
 #include "stoker/base/stopwatch.h"
 #include "stoker/base/trace.h"
+#include "stoker/checkpoint/engine_state.h"
 #include "stoker/models/import.h"
+#include "stoker/planner/estimator.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/tensor_file.h"
-#include "stoker/trainer/forecaster.h"
+#include "stoker/tasks/evaluator.h"
 
 namespace stoker {
 namespace {
@@ -19,7 +21,7 @@ Json schema_of(const DataSource& data, const Json& saved_schema) {
 }
 
 std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema, const Mesh& mesh) {
-  recipe.task.build({schema});   // It is the one to say that the data is of another kind.
+  recipe.task.build({schema});   // Build the task first, so that it is the task that reports data of the wrong kind.
   at::manual_seed(recipe.seed);  // Stock modules initialise themselves from LibTorch's generator.
   return recipe.build_model({schema, mesh.tensor});
 }
@@ -27,11 +29,11 @@ std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema, con
 Layout layout_for(const Recipe& recipe, const DataSource& data, const Model& model, const Mesh& mesh) {
   Layout layout{mesh, recipe.parallel};
   if (mesh.pipeline.size() > 1 && model.blocks().size() > 1 && !recipe.parallel.stages)
-    layout.block_costs = Forecaster(recipe, data).block_costs();
+    layout.block_costs = Estimator(recipe, data).block_costs();
   return layout;
 }
 
-/// The mean length of some samples from all over the set, and at least 1.
+/// Returns the mean length of samples spread evenly over the data set. The result is at least 1.
 int64_t usual_length(const Dataset& dataset) {
   constexpr int64_t kProbes = 100;
   int64_t total = 0;
@@ -39,12 +41,13 @@ int64_t usual_length(const Dataset& dataset) {
   return std::max<int64_t>(1, total / kProbes);
 }
 
-/// The findings of all ranks on the leader, in the order of the samples. Collective.
-at::Tensor gather_findings(const std::vector<Tally>& tallies, const BatchPlan& plan, const Mesh& mesh) {
+/// Gathers the `Scores::per_sample` rows of all ranks on rank 0, as [samples, columns] in the order of the data set.
+/// The result is undefined on other ranks. It is a collective.
+at::Tensor gather_per_sample(const std::vector<BatchScores>& results, const BatchPlan& plan, const Mesh& mesh) {
   Tensors parts;
-  for (const Tally& tally : tallies) {
-    for (const Scores& part : tally.parts) {
-      if (part.findings.defined()) parts.push_back(part.findings.flatten());
+  for (const BatchScores& scores : results) {
+    for (const Scores& part : scores.parts) {
+      if (part.per_sample.defined()) parts.push_back(part.per_sample.flatten());
     }
   }
   const at::Tensor own = parts.empty() ? at::empty({0}) : at::cat(parts).cpu();
@@ -74,7 +77,7 @@ Setup::Setup(Recipe from, std::unique_ptr<DataSource> built, const Group& group,
       schema(schema_of(*data, saved_schema)),
       mesh(group, recipe.source.at("parallel").blame([&] { return recipe.parallel.shape_of(group); })),
       model(build_model(recipe, schema, mesh)),
-      task(recipe.task.build({schema, model->vocabulary})),
+      task(recipe.task.build({schema})),
       engine(recipe.source.blame([&] {
         return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed,
                       layout_for(recipe, *data, *model, mesh));
@@ -83,7 +86,7 @@ Setup::Setup(Recipe from, std::unique_ptr<DataSource> built, const Group& group,
   if (data->for_evaluation(Split::kEval)->size() == 0) recipe.train.eval_every.reset();
 }
 
-std::optional<Evaluation> Setup::evaluate(Split split, const Supervision& supervision) {
+std::optional<Evaluation> Setup::evaluate(Split split, const EvalControl& control) {
   const trace::Span span("evaluation");
   const Stopwatch watch;
   monitor.take();
@@ -93,7 +96,7 @@ std::optional<Evaluation> Setup::evaluate(Split split, const Supervision& superv
   if (const std::string name = names_of(split)[static_cast<size_t>(split)]; dataset->size() == 0)
     throw InputError("the data has no {} split; to score other labelled data, use stoker eval RUN --data PATH", name);
   const int64_t as_in_training = Partition{0, mesh.data.size(), engine.partition().micro_batch_size}
-                                     .rounds(recipe.train.batch_size.samples_of_length(usual_length(*dataset)))
+                                     .micro_batches(recipe.train.batch_size.samples_of_length(usual_length(*dataset)))
                                      .front()
                                      .own.size();
   const int64_t on_each_rank = std::min(recipe.train.eval_batch_size.value_or(as_in_training), dataset->size());
@@ -101,59 +104,58 @@ std::optional<Evaluation> Setup::evaluate(Split split, const Supervision& superv
   Loader loader(dataset, plan, recipe.loader, {0, plan.steps_per_epoch()},
                 {{mesh.data.rank(), mesh.data.size()}, engine.device()});
 
-  Stretch own;
-  std::vector<Tally> tallies;
+  Measurements own;
+  std::vector<BatchScores> results;
   bool has_failed = false;
-  const auto should_stop = [&] { return has_failed || supervision.should_stop(); };
+  const auto should_stop = [&] { return has_failed || control.should_stop(); };
   const auto stops = [&] {
-    // Ranks that share a model must stop together, and asking them all empties a pipeline.
+    // Ranks that split a model must stop together. Asking all ranks drains the pipeline, so it is done rarely.
     constexpr size_t kAskEvery = 16;
     if (!engine.splits_model()) return should_stop();
-    return tallies.size() % kAskEvery == 0 && std::ranges::count(group.gather(should_stop()), Json(true)) > 0;
+    return results.size() % kAskEvery == 0 && std::ranges::count(group.gather(should_stop()), Json(true)) > 0;
   };
-  while (std::ssize(tallies) < plan.steps_per_epoch() && !stops()) {
+  while (std::ssize(results) < plan.steps_per_epoch() && !stops()) {
     std::optional<Batch> batch;
     try {
       batch = trace::timed("data", own.times.data, [&] { return loader.next(); });
-      tallies.push_back(engine.evaluate(*batch));
+      results.push_back(engine.evaluate(*batch));
     } catch (const std::exception&) {
       if (batch && engine.splits_model()) throw;  // The other ranks are in the middle of this batch.
-      supervision.on_failure();
+      control.on_failure();
       has_failed = true;
-      if (engine.splits_model()) tallies.push_back(engine.evaluate(dataset->load({})));
+      if (engine.splits_model()) results.push_back(engine.evaluate(dataset->load({})));
     }
   }
-  for (const Tally& tally : tallies) own += {.totals = tally.read(), .times = tally.times};
+  for (const BatchScores& scores : results) own += {.totals = scores.read(), .times = scores.times};
 
   const std::vector<Json> finished = trace::timed("communication", own.times.communication, [&] {
-    return group.gather(!has_failed && std::ssize(tallies) == plan.steps_per_epoch());
+    return group.gather(!has_failed && std::ssize(results) == plan.steps_per_epoch());
   });
   if (std::ranges::count(finished, Json(false)) > 0) return std::nullopt;
   own +=
       {.seconds = watch.seconds(), .readings = monitor.take(), .peak_memory_bytes = memory_use(engine.device()).peak};
-  const at::Tensor findings = gather_findings(tallies, plan, mesh);
+  const at::Tensor per_sample = gather_per_sample(results, plan, mesh);
   Evaluation evaluation{join_ranks({own}, group).front(), Json()};
   try {
-    if (findings.defined()) evaluation.review = task->review(findings, *dataset);
+    if (per_sample.defined()) evaluation.review = TaskEvaluator::of(*task).review(per_sample, *dataset);
   } catch (const std::exception&) {
-    supervision.on_failure();
+    control.on_failure();
   }
   return evaluation;
 }
 
 void Setup::import_weights(const std::optional<Pretrained>& pretrained) {
   std::unique_ptr<TensorReader> reader;
-  TensorFeed feed;
+  LazyStateDict state;
   if (mesh.world.is_leader() && pretrained) {
     ImportOptions options = recipe.source.at("init.from").blame([&] {
       reader = pretrained->open_weights();
-      return pretrained->check(*model, Codec<Choice<Model>>::write(recipe.model, Selection::kAll), schema,
-                               recipe.init.ignore);
+      return pretrained->check(*model, recipe.model, schema, recipe.init.ignore);
     });
     options.seed = static_cast<uint64_t>(recipe.seed);
-    feed = recipe.source.at("init").blame([&] { return stoker::import_weights(*model, *reader, options); });
+    state = recipe.source.at("init").blame([&] { return stoker::import_weights(*model, *reader, options); });
   }
-  engine.load_weights(feed);
+  EngineState(engine).load_weights(state);
 }
 
 }  // namespace stoker

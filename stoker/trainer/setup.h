@@ -5,34 +5,38 @@
 #include <optional>
 
 #include "stoker/engine/engine.h"
+#include "stoker/hooks/record.h"
+#include "stoker/recipe/initial_weights.h"
+#include "stoker/recipe/recipe.h"
 #include "stoker/runtime/monitor.h"
-#include "stoker/trainer/pretrained.h"
-#include "stoker/trainer/recipe.h"
-#include "stoker/trainer/record.h"
 
 namespace stoker {
 
-struct Evaluation : Stretch {
-  Json review;  ///< On the leader; see `Task::review`.
+/// The result of evaluating a split.
+struct Evaluation : Measurements {
+  Json review;  ///< The result of `TaskEvaluator::review`. It is set only on rank 0.
 };
 
-/// A recipe's data, task, model and engine, built and fitted to each other. Training and evaluation start here.
+/// A recipe's data, task, model and engine, built and checked against each other. Training and evaluation both start
+/// from a setup. The constructors and functions are collectives.
 struct Setup {
-  /// Collective, as are the functions.
-  explicit Setup(const Recipe& from, const Group& group = {}) : Setup(from, from.build_data(), group, {}) {}
-  /// With data that was built for a checkpoint's `saved_schema`; see `Recipe::build_data`.
+  /// Builds everything that the recipe describes, including its data.
+  explicit Setup(const Recipe& from, const Group& group = {}) : Setup(from, build_data(from), group, {}) {}
+  /// Builds a setup around data that was already built for a checkpoint's `saved_schema`; see `build_data`.
   Setup(Recipe from, std::unique_ptr<DataSource> built, const Group& group, const Json& saved_schema);
 
-  /// Lets the caller of `evaluate` end it early, in a way that keeps the ranks in step.
-  struct Supervision {
-    std::function<bool()> should_stop;
-    std::function<void()> on_failure;  ///< Called while an exception is being handled, which then goes no further.
+  /// Callbacks that let the caller of `evaluate` end it early, while keeping the ranks synchronised.
+  struct EvalControl {
+    std::function<bool()> should_stop;  ///< Returns whether to stop before the next batch.
+    /// Is called inside a catch block. The exception is dropped unless this rethrows it.
+    std::function<void()> on_failure;
   };
 
-  /// One pass over a split, with each sample counted once. Empty if a stop or a failure cut it short on any rank.
-  std::optional<Evaluation> evaluate(Split split,
-                                     const Supervision& supervision = {[] { return false; }, [] { throw; }});
-  /// Checks and loads the weights; see `stoker::import_weights`. Only the leader's argument counts.
+  /// Evaluates the model in one pass over a split, counting each sample once. The result is empty if any rank stopped
+  /// early or failed.
+  std::optional<Evaluation> evaluate(Split split, const EvalControl& control = {[] { return false; }, [] { throw; }});
+  /// Checks pretrained weights and loads them into the model; see `stoker::import_weights`. Only rank 0's argument is
+  /// used.
   void import_weights(const std::optional<Pretrained>& pretrained);
 
   Recipe recipe;

@@ -26,7 +26,7 @@ void note(int signal) {
     first_signal_milliseconds = now;
     first_signal = signal;
   } else if (signal == SIGINT && now - first_signal_milliseconds >= 1000) {
-    // Sooner than that, it is the same key press, passed on by a parent as well.
+    // A SIGINT within a second of the first is the same key press, forwarded by a parent process.
     std::signal(SIGINT, SIG_DFL);
     std::raise(SIGINT);
   }
@@ -41,7 +41,8 @@ SignalCatcher::SignalCatcher() {
   action.sa_flags = SA_RESTART;
   for (size_t i = 0; i < kSignals.size(); ++i) {
     ::sigaction(kSignals[i], nullptr, &previous_actions[i]);
-    // `nohup` has SIGHUP ignored, and a program may use the rarer signals for its own ends.
+    // Leave a signal alone if it is ignored, as SIGHUP is under `nohup`, or if the program has its own handler for it.
+    // The first `kAlwaysCaught` signals are caught regardless.
     if (i < kAlwaysCaught || previous_actions[i].sa_handler == SIG_DFL || previous_actions[i].sa_handler == note)
       ::sigaction(kSignals[i], &action, nullptr);
   }

@@ -2,9 +2,9 @@
 
 namespace stoker {
 
-/// While this lives, the signals that ask a process to end are noted instead: SIGINT, SIGTERM, SIGUSR1, and unless the
-/// program ignores or handles them, SIGHUP, SIGQUIT, SIGUSR2, SIGXCPU, SIGALRM and SIGPWR. Ctrl-C pressed again a
-/// second or more later does end it.
+/// While a `SignalCatcher` exists, termination signals are recorded instead of ending the process. It always catches
+/// SIGINT, SIGTERM and SIGUSR1. It catches SIGHUP, SIGQUIT, SIGUSR2, SIGXCPU, SIGALRM and SIGPWR unless the program
+/// ignores or handles them. Ctrl-C pressed a second or more after the first signal does end the process.
 class SignalCatcher {
  public:
   SignalCatcher();
@@ -12,8 +12,9 @@ class SignalCatcher {
   SignalCatcher& operator=(const SignalCatcher&) = delete;
   ~SignalCatcher();
 
-  /// The first signal that was noted, or 0.
+  /// Returns the first signal that was caught, or 0.
   static int caught();
+  /// Whether `signal` is one of the signals that a `SignalCatcher` can catch.
   static bool catches(int signal);
 };
 

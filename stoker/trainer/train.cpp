@@ -5,17 +5,17 @@
 #include "stoker/comm/job.h"
 #include "stoker/engine/memory_budget.h"
 #include "stoker/formats/checksum.h"
+#include "stoker/planner/memory_check.h"
+#include "stoker/recipe/resolve.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/memory_check.h"
-#include "stoker/trainer/recipe_files.h"
-#include "stoker/trainer/run_keeper.h"
+#include "stoker/trainer/run_manager.h"
 #include "stoker/trainer/signals.h"
 #include "stoker/trainer/trainer.h"
 
 namespace stoker {
 namespace {
 
-/// Collective.
+/// Gathers the trace events of all ranks, and writes them to `path` on rank 0. It is a collective.
 void write_trace(const fs::path& path, const Group& group) {
   Json events = Json::array();
   for (const Json& part : group.gather(trace::Recording::events(group.rank())))
@@ -25,10 +25,10 @@ void write_trace(const fs::path& path, const Group& group) {
   log::info("wrote a trace to {}; open it in Perfetto", path.string());
 }
 
-bool is_passing_shortage(const std::exception& error) {
+bool is_retryable_out_of_memory(const std::exception& error) {
   const auto* reported = dynamic_cast<const ReportedFailure*>(&error);
-  return reported != nullptr ? reported->failure().status == kPassingShortage
-                             : dynamic_cast<const PassingShortage*>(&error) != nullptr;
+  return reported != nullptr ? reported->failure().status == kRetryableOutOfMemory
+                             : dynamic_cast<const RetryableOutOfMemory*>(&error) != nullptr;
 }
 
 }  // namespace
@@ -41,34 +41,36 @@ fs::path default_run_folder(const Recipe& recipe, const std::optional<Checkpoint
 
 Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& options) {
   const Group& group = options.group;
-  const auto keeper = group.is_leader() ? std::make_unique<RunKeeper>(recipe, registry, options) : nullptr;
-  const Json saved_schema = group.share(keeper ? keeper->saved_schema() : Json());
-  std::unique_ptr<DataSource> data = recipe.build_data(saved_schema);
+  const InitialWeights initial(recipe);
+  const auto manager = group.is_leader() ? std::make_unique<RunManager>(recipe, initial, registry, options) : nullptr;
+  const Json saved_schema = group.share(manager ? manager->saved_schema() : Json());
+  std::unique_ptr<DataSource> data = build_data(recipe, initial, saved_schema);
   refuse_unless_it_fits(recipe, *data, group);
   Setup setup(recipe, std::move(data), group, saved_schema);
-  if (keeper) keeper->refuse_selection_on_test(setup.schema);
+  if (manager) manager->refuse_selection_on_test(setup.schema);
   Trainer trainer(setup, options.folder);
-  StartingPoint start = keeper ? keeper->starting_point(trainer.plan()) : StartingPoint();
-  if (keeper) start.shortage = keeper->shortage();
+  StartingPoint start = manager ? manager->starting_point(trainer.plan()) : StartingPoint();
+  if (manager) start.out_of_memory_note = manager->out_of_memory_note();
   trainer.start_from(start);
 
   const auto signals = options.catch_signals ? std::make_unique<SignalCatcher>() : nullptr;
-  const std::optional<Outcome> earlier = keeper ? keeper->earlier_outcome(trainer) : std::nullopt;
+  const std::optional<Outcome> earlier = manager ? manager->earlier_outcome(trainer) : std::nullopt;
   if (group.share(earlier.has_value())) return earlier.value_or(trainer.outcome(Outcome::Ending::kAlreadyFinished));
 
-  // Only now, since starting up takes as long as it takes: a download, say.
+  // The timeout is set only now, because startup can take arbitrarily long, for example to download data.
   Job::set_timeout(recipe.parallel.timeout.seconds());
-  if (keeper) keeper->begin(trainer, start);
+  if (manager) manager->begin(trainer, start);
   try {
     const auto recording = options.profile ? std::make_unique<trace::Recording>() : nullptr;
     Outcome outcome = trainer.run(options.stop_at);
     if (recording) write_trace(options.folder / RunFolder::kTraceFile, group);
-    if (keeper) keeper->end(outcome);
-    group.gather(nullptr);  // Until the last checkpoint is written, no rank may die of a signal and so end the job.
+    if (manager) manager->end(outcome);
+    // A barrier: a rank that exited on a signal would end the job before the last checkpoint is written.
+    group.gather(nullptr);
     return outcome;
   } catch (const std::exception& error) {
     log::write(log::Level::kFileOnly, fmt::format("error: {}", error.what()));
-    if (keeper && is_passing_shortage(error)) keeper->note_shortage(trainer);
+    if (manager && is_retryable_out_of_memory(error)) manager->note_out_of_memory(trainer);
     throw;
   }
 }

@@ -2,32 +2,35 @@
 
 #include <optional>
 
-#include "stoker/trainer/checkpoint.h"
+#include "stoker/checkpoint/checkpoint.h"
+#include "stoker/recipe/recipe.h"
 #include "stoker/trainer/outcome.h"
-#include "stoker/trainer/recipe.h"
 
 namespace stoker {
 
+/// The settings of a call of `train` that are not part of the recipe.
 struct RunOptions {
   fs::path folder;
-  bool fresh = false;              ///< Start over, moving a run that is in the folder aside.
-  std::optional<Checkpoint> from;  ///< Branch off from this optimizer state and position.
-  std::optional<Duration> stop_at;
-  bool catch_signals = false;  ///< Save and return on SIGINT, SIGTERM, SIGHUP and the like.
-  bool profile = false;        ///< Write a trace of the first steps.
-  Group group;                 ///< Every rank calls `train`; the folder, `fresh` and `from` matter on the leader alone.
-  std::string launch_id;       ///< Attempts with the same one are restarts, and honour `fresh` only once.
+  bool fresh = false;               ///< Whether to start over. An existing run in the folder is moved aside.
+  std::optional<Checkpoint> from;   ///< A checkpoint whose weights, optimizer state and position to branch off from.
+  std::optional<Duration> stop_at;  ///< When to pause the run; see `Trainer::run`.
+  bool catch_signals = false;       ///< Whether to save and return on SIGINT, SIGTERM, SIGHUP and similar signals.
+  bool profile = false;             ///< Whether to write a trace of the first steps.
+  /// The ranks that train. All of them call `train`, but only rank 0's `folder`, `fresh` and `from` are used.
+  Group group;
+  /// Identifies a launch. Calls with the same id are restarts, so `fresh` applies only to the first of them.
+  std::string launch_id;
 };
 
-/// `runs/NAME-HASH`, hashed over what may not change on a resume.
+/// Returns `runs/NAME-HASH`. The hash covers the options that may not change on a resume, and the `from` checkpoint.
 fs::path default_run_folder(const Recipe& recipe, const std::optional<Checkpoint>& from);
 
-/// Starts the recipe's run in a folder, or continues it if it is already there. Nothing in the folder changes
-/// until the recipe has passed every check. `registry` is for reading the recipes of earlier runs.
+/// Starts the recipe's run in `options.folder`, or continues the run that is already there. Nothing in the folder
+/// changes until the recipe has passed every check. `registry` is used to read the recipes of earlier runs.
 Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& options);
 
-/// The same for a recipe that was made in code, which is first checked as a file would be. Without a folder, the run
-/// goes to the default one.
+/// Starts or continues the run of a recipe that was built in code, after checking it as a recipe file would be checked.
+/// If `options.folder` is empty, the run goes to `default_run_folder`.
 Outcome train(const Recipe& recipe, RunOptions options = {});
 
 }  // namespace stoker

@@ -7,9 +7,14 @@
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/base/trace.h"
+#include "stoker/base/unicode.h"
 #include "stoker/comm/traffic.h"
+#include "stoker/engine/model_state.h"
+#include "stoker/formats/yaml.h"
 #include "stoker/runtime/allocator.h"
-#include "stoker/trainer/failure.h"
+#include "stoker/tasks/evaluator.h"
+#include "stoker/trainer/auto_micro_batch.h"
+#include "stoker/trainer/data_checks.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker {
@@ -19,7 +24,7 @@ namespace {
 constexpr size_t kMostUncollectedSteps = 50;
 
 std::vector<std::string> evaluation_metrics(const Setup& setup) {
-  return setup.recipe.train.eval_every ? setup.task->metric_names() : std::vector<std::string>();
+  return setup.recipe.train.eval_every ? evaluation_metric_names(*setup.task) : std::vector<std::string>();
 }
 
 }  // namespace
@@ -32,7 +37,8 @@ Trainer::Trainer(Setup& setup, const fs::path& folder)
           {setup.engine.optimizer().base_lr(), plan_, setup.recipe.train.duration, evaluation_metrics(setup)})),
       hooks_(group().is_leader() ? HookList(setup.recipe, {folder, evaluation_metrics(setup)}) : HookList()),
       checkpoints_(setup.engine, folder, setup.recipe.checkpoint.keep),
-      data_fingerprint_(setup.data->fingerprint()) {
+      data_fingerprint_(setup.data->fingerprint()),
+      agreed_(group()) {
   setup.engine.optimizer().fit_to({.plan = plan_, .duration = setup.recipe.train.duration});
 }
 
@@ -42,7 +48,8 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
                 {engine.partition(), engine.device()});
   if (group().is_leader()) checkpoints_.folder().tidy(position().steps);
   for (const auto& hook : hooks_) hook->on_start(*this);
-  if (has_unsaved_work_) save(SaveAs::kStep);  // A branch, which could not otherwise be resumed alone.
+  // Save a new branch at once, so that it can be resumed without the checkpoint that it came from.
+  if (has_unsaved_work_) save(SaveAs::kStep);
   if (has_imported_weights_ && recipe().checkpoint.every) {
     save(SaveAs::kAutosave);  // From here on, the run needs nothing from `init.from`.
     checkpoints_.folder().wait();
@@ -54,19 +61,23 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
     return stop_at && stop_at->reached(here);
   };
   setup_.monitor.take();
-  catch_up();
+  run_due_actions();
   while (!is_at_end() && !agreed_.interrupts() && !is_at_stop()) {
     step(loader);
-    if (!agreed_.failure) catch_up();
+    if (!agreed_.has_failure()) run_due_actions();
   }
 
   Outcome::Ending ending = Outcome::Ending::kFinished;
-  if (!is_finished() || agreed_.failure) {
-    ending = agreed_.signal != 0 ? Outcome::Ending::kSignalled : Outcome::Ending::kStopped;
+  if (!is_finished() || agreed_.has_failure()) {
+    ending = agreed_.signal() != 0 ? Outcome::Ending::kSignalled : Outcome::Ending::kStopped;
     pause(/*with_report=*/!agreed_.interrupts());
   }
   checkpoints_.folder().wait();
-  if (agreed_.failure) throw_failure();
+  if (agreed_.has_failure()) {
+    if (position().steps > 0)
+      log::info("the run is saved at step {}, and the same command continues it", position().steps);
+    agreed_.throw_failure();
+  }
   for (const auto& hook : hooks_) hook->on_end(*this);
   return outcome(ending);
 }
@@ -76,35 +87,40 @@ void Trainer::step(Loader& loader) {
   const trace::Span span("step");
   const Stopwatch watch;
   reset_peak_memory(engine.device());
-  Stretch stretch;
+  Measurements measured;
   Batch batch;
   try {
-    batch = trace::timed("data", stretch.times.data, [&] { return loader.next(); });
+    batch = trace::timed("data", measured.times.data, [&] { return loader.next(); });
   } catch (const std::exception&) {
-    note_failure();
+    agreed_.note_failure();
   }
-  trace::timed("communication", stretch.times.communication,
-               [&] { agree(); });  // Every rank has its batch, or none trains.
-  if (agreed_.failure) return;
+  trace::timed("communication", measured.times.communication,
+               [&] { agree(); });  // No rank trains unless every rank has loaded its batch.
+  if (agreed_.has_failure()) return;
 
   const int64_t sent_before = traffic::sent();
   const double lr = schedule_->rate(engine.updates());
-  Tally tally;
+  BatchScores scores;
   try {
-    tally = engine.train(std::exchange(batch, {}), position().steps, lr);
+    scores = engine.train(std::exchange(batch, {}), position().steps, lr);
   } catch (const std::exception&) {
     if (group().size() > 1 || !engine.is_between_steps())
-      throw;  // Other ranks, or the weights, are halfway through it.
-    note_failure();
+      throw;  // The state cannot be saved: other ranks are in mid-step, or the weights are partly updated.
+    agreed_.note_failure();
     agree();
     return;
   }
   progress_.lr = lr;
   const MemoryUse memory = memory_use(engine.device());
-  stretch +=
-      {{}, watch.seconds(), tally.times, setup_.monitor.take(), memory.peak, memory.live, engine.take_bucket_bytes()};
-  if (engine.device().is_cpu()) stretch.sent_bytes = traffic::sent() - sent_before;
-  uncollected_.emplace_back(std::move(tally), stretch);
+  measured += {{},
+               watch.seconds(),
+               scores.times,
+               setup_.monitor.take(),
+               memory.peak,
+               memory.live,
+               engine.model_state().data_parallel().take_peak_bucket_bytes()};
+  if (engine.device().is_cpu()) measured.sent_bytes = traffic::sent() - sent_before;
+  uncollected_.emplace_back(std::move(scores), measured);
   progress_.now = plan_.after(position());
   progress_.now.seconds = elapsed();
   has_unsaved_work_ = true;
@@ -113,69 +129,36 @@ void Trainer::step(Loader& loader) {
   agree();
 }
 
-/// A signal or a failure on any rank counts. The clock and the hooks are the leader's.
 void Trainer::agree() {
-  const std::vector<Json> views =
-      group().gather({SignalCatcher::caught(), position().seconds, hooks_.reason_to_stop().has_value(),
-                      !names_to_save_.empty(), failure_note_});
-  for (const Json& view : views) agreed_.signal = std::max(agreed_.signal, view[0].get<int>());
-  progress_.now.seconds = views.front()[1];
-  agreed_.hook_stops = views.front()[2];
-  agreed_.hook_saves = views.front()[3];
-  for (int64_t rank = 0; const Json& view : views) {
-    if (const Json& note = view[4]; !note.is_null() && !agreed_.failure) {
-      agreed_.failure = Failure{rank, note["status"], note["message"]};
-      agreed_.unreadable_file = note["file"];
-    }
-    ++rank;
-  }
+  agreed_.exchange({position().seconds, hooks_.reason_to_stop().has_value(), !names_to_save_.empty()});
+  progress_.now.seconds = agreed_.leader().seconds;
 }
 
-void Trainer::note_failure() {
-  if (failure_) return;
-  failure_ = std::current_exception();
-  const Failure failure = current_failure(group().rank());
-  failure_note_ = {{"status", failure.status}, {"message", failure.message}, {"file", ""}};
-  try {
-    throw;
-  } catch (const UnreadableSample& sample) {
-    failure_note_["file"] = sample.file().string();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): other failures name no file.
-  }
-}
-
-/// One hook's failure does not keep the others from the event, so that their state fits the checkpoint that follows.
+/// Calls every hook even if one of them throws, so that all their states match the checkpoint that is saved next.
 void Trainer::call_hooks(const std::function<void(Hook&)>& call) {
   for (const auto& hook : hooks_) {
     try {
       call(*hook);
     } catch (const std::exception&) {
-      note_failure();
+      agreed_.note_failure();
     }
   }
 }
 
-void Trainer::throw_failure() const {
-  if (position().steps > 0)
-    log::info("the run is saved at step {}, and the same command continues it", position().steps);
-  if (group().size() == 1) std::rethrow_exception(failure_);
-  group().gather(nullptr);  // No rank may end the job before the leader has finished writing.
-  throw ReportedFailure(agreed_.failure.value_or(Failure()));
-}
-
-/// Does whatever is due. What is due follows from `progress_` alone, so after a resume this finishes what an
-/// interruption cut short, and repeats nothing.
-void Trainer::catch_up() {
+/// Logs, evaluates and saves if these are due. That depends only on `progress_`, so after a resume this finishes the
+/// work that was interrupted, and repeats nothing.
+void Trainer::run_due_actions() {
   const bool was_at_end = is_at_end();
   report_due();
-  if (is_at_end() && !was_at_end && !agreed_.failure) report_due();  // That evaluation made this the last step.
+  // If a hook ended the run after that evaluation, the reports for the last step are now due.
+  if (is_at_end() && !was_at_end && !agreed_.has_failure()) report_due();
 
   const auto& every = recipe().checkpoint.every;
   const bool as_step = every && has_unsaved_work_ && (is_at_end() || is_due(every, progress_.saved));
   const bool as_autosave = is_autosave_due();
   if (as_step || as_autosave) {
     save(as_step ? SaveAs::kStep : SaveAs::kAutosave);
-  } else if (agreed_.hook_saves) {
+  } else if (agreed_.leader().hook_saves) {
     save(SaveAs::kHooksOnly);
   }
   checkpoints_.folder().poll();
@@ -195,23 +178,24 @@ void Trainer::report_due() {
   if (is_due(options.eval_every, progress_.evaluated)) evaluate();
 }
 
-/// Reads back the latest steps' results and adds them up over the ranks. Nowhere else does training wait for a GPU.
+/// Reads back the latest steps' results and sums them over the ranks. This is the only place where the training loop
+/// waits for a GPU.
 void Trainer::collect() {
   if (uncollected_.empty()) return;
   const Stopwatch waiting;
   const std::optional<double> gradient_norm = setup_.engine.gradient_norm();
   progress_.gradient_norm = gradient_norm ? Json(*gradient_norm) : Json();
   uncollected_.back().second.seconds += waiting.seconds();
-  std::vector<Stretch> own;
-  for (auto& [tally, stretch] : std::exchange(uncollected_, {})) {
-    stretch.totals = tally.read();
-    own.push_back(stretch);
+  std::vector<Measurements> own;
+  for (auto& [scores, measured] : std::exchange(uncollected_, {})) {
+    measured.totals = scores.read();
+    own.push_back(measured);
   }
   int64_t step = position().steps - std::ssize(own);
-  for (const Stretch& stretch : join_ranks(own, group())) {
-    expect_finite(stretch.totals.loss(), "the loss", ++step);
-    progress_.since_logged += stretch;
-    progress_.this_epoch += stretch;
+  for (const Measurements& measured : join_ranks(own, group())) {
+    expect_finite(measured.totals.loss(), "the loss", ++step);
+    progress_.since_logged += measured;
+    progress_.this_epoch += measured;
   }
   expect_finite(gradient_norm.value_or(0), "the gradient", step);
 }
@@ -227,14 +211,14 @@ Json Trainer::state_at_last_step() const {
   return state;
 }
 
-void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim, Json review) {
-  if (stretch.totals.samples == 0) return;
+void Trainer::report(Record::Kind kind, const Measurements& measured, bool interim, Json review) {
+  if (measured.totals.samples == 0) return;
   const Record record{.kind = kind,
                       .step = position().steps,
                       .epoch = epoch(),
                       .elapsed = elapsed(),
-                      .stretch = stretch,
-                      .metrics = setup_.task->metrics(stretch.totals),
+                      .measured = measured,
+                      .metrics = setup_.task->metrics(measured.totals),
                       .state = kind == Record::Kind::kEvaluation ? Json::object() : state_at_last_step(),
                       .review = std::move(review),
                       .interim = interim};
@@ -245,30 +229,32 @@ void Trainer::report(Record::Kind kind, const Stretch& stretch, bool interim, Js
 
 void Trainer::evaluate(bool interim) {
   collect();
-  std::optional<Evaluation> stretch;
+  std::optional<Evaluation> measured;
   setup_.engine.with_final_weights([&] {
-    stretch = setup_.evaluate(Split::kEval, {[] { return SignalCatcher::caught() != 0; }, [&] { note_failure(); }});
+    measured =
+        setup_.evaluate(Split::kEval, {[] { return SignalCatcher::caught() != 0; }, [&] { agreed_.note_failure(); }});
   });
   Metrics metrics;
   try {
-    if (stretch) metrics = setup_.task->metrics(stretch->totals);
+    if (measured) metrics = setup_.task->metrics(measured->totals);
   } catch (const std::exception&) {
-    note_failure();
+    agreed_.note_failure();
   }
   agree();
-  if (!stretch || agreed_.failure) return;
+  if (!measured || agreed_.has_failure()) return;
   progress_.evaluated = position();
   progress_.last_evaluation = format_metrics(metrics);
   evaluation_ = metrics;
-  evaluation_.update({{"step", position().steps}, {"review", parse_json(dump(stretch->review))}});
-  report(Record::Kind::kEvaluation, *stretch, interim, stretch->review);
+  evaluation_.update({{"step", position().steps}, {"review", parse_json(dump(measured->review))}});
+  report(Record::Kind::kEvaluation, *measured, interim, measured->review);
   if (!interim) schedule_->observe(metrics, position().steps);
 }
 
-/// Saves first, so that the report leaves no trace in the run that continues from here.
+/// Saves the run and, with `with_report`, logs and evaluates it. Saving comes first, so that this interim report does
+/// not affect the resumed run.
 void Trainer::pause(bool with_report) {
-  const bool has_nothing_to_lose = agreed_.failure && position().steps == 0 && !recipe().init.from;
-  if (!has_nothing_to_lose && (has_unsaved_work_ || position().steps == 0 || !agreed_.unreadable_file.empty()))
+  const bool has_nothing_to_lose = agreed_.has_failure() && position().steps == 0 && !recipe().init.from;
+  if (!has_nothing_to_lose && (has_unsaved_work_ || position().steps == 0 || !agreed_.unreadable_file().empty()))
     save(SaveAs::kStep);
   if (!with_report) return;
   const TrainOptions& options = recipe().train;
@@ -276,7 +262,7 @@ void Trainer::pause(bool with_report) {
   if (options.eval_every && progress_.evaluated.steps < position().steps) evaluate(/*interim=*/true);
 }
 
-/// All ranks have the same numbers, so the leader can speak for them.
+/// Throws `Diverged` if `value` is not finite. All ranks have the same value, so only rank 0 throws.
 void Trainer::expect_finite(double value, const std::string& what, int64_t step) {
   if (std::isfinite(value) || !group().is_leader()) return;
   checkpoints_.folder().wait();
@@ -293,7 +279,84 @@ bool Trainer::is_finished() const { return is_at_end() && !is_due(recipe().train
 
 bool Trainer::is_due(const std::optional<Duration>& interval, const Position& last_done) const {
   return interval && last_done.steps < position().steps &&
-         (interval->ticks_between(last_done, position()) || is_at_end());
+         (interval->crosses_multiple(last_done, position()) || is_at_end());
+}
+
+void Trainer::save(SaveAs kind) {
+  collect();
+  const trace::Span span("checkpoint");
+  agreed_.clear_save_request();
+  if (kind == SaveAs::kStep) {
+    progress_.saved = position();
+    has_unsaved_work_ = false;
+  }
+  if (kind != SaveAs::kHooksOnly) {
+    seconds_at_save_ = position().seconds;
+    // `step-N` is written last, because a resume from it assumes that the hooks' checkpoints of this step exist.
+    names_to_save_.push_back(CheckpointFolder::step_name(position().steps));
+  }
+  const std::vector<std::string> names = group().share(std::exchange(names_to_save_, {}));
+  Json saved = state();
+  if (kind == SaveAs::kAutosave) saved["autosave"] = true;
+  if (const std::string not_finite = checkpoints_.write(names, saved); !not_finite.empty())
+    expect_finite(NAN, not_finite, position().steps);
+}
+
+/// Whether an autosave is due, which it is if one more step as long as the last would exceed `checkpoint.autosave`.
+bool Trainer::is_autosave_due() {
+  const double now = position().seconds;
+  const double last_step = now - std::exchange(seconds_at_last_step_, now);
+  const CheckpointOptions& options = recipe().checkpoint;
+  return options.every && options.autosave && last_step > 0 &&
+         now + last_step - seconds_at_save_ >= options.autosave->seconds();
+}
+
+Json Trainer::state() const {
+  Json all = {{"step", position().steps},
+              {"progress", progress_},
+              {"schedule", schedule_->state()},
+              {"hooks", hooks_.save()},
+              {"recipe", to_yaml(recipe().write())},
+              {"schema", setup_.schema},
+              {"data", data_fingerprint_},
+              {"micro_batch", micro_batch_note(setup_)}};
+  if (evaluation_.contains("step") && evaluation_["step"] == position().steps) all["evaluation"] = evaluation_;
+  if (const std::string& file = agreed_.unreadable_file(); !file.empty() && group().is_leader())
+    all["unreadable"] = {{"file", printable(file)}, {"data", setup_.data->fingerprint_without(file)}};
+  return all;
+}
+
+void Trainer::start_from(const StartingPoint& start) {
+  check_ranks_agree(setup_, data_fingerprint_);
+  if (start.checkpoint) check_same_data(setup_, data_fingerprint_, *start.checkpoint);
+  const Json shared = group().share({{"has_weights", start.weights.has_value()},
+                                     {"is_branch", start.is_branch},
+                                     {"shortage", start.out_of_memory_note},
+                                     {"state", start.checkpoint ? start.checkpoint->state() : Json()}});
+  has_imported_weights_ = shared["has_weights"];
+  if (has_imported_weights_) setup_.import_weights(start.weights);
+  if (!shared["state"].is_null()) {
+    checkpoints_.restore(start.checkpoint, shared["state"], shared["is_branch"]);
+    restore(shared["state"], shared["is_branch"]);
+  }
+  if (recipe().train.engine.micro_batch_size.is_auto)
+    choose_micro_batch_size(
+        setup_, plan_, {shared["shortage"], shared["state"].is_null() ? Json() : shared["state"].at("micro_batch")});
+  seconds_before_start_ = seconds_at_save_ = seconds_at_last_step_ = position().seconds;
+  since_start_.restart();
+  agree();
+}
+
+void Trainer::restore(const Json& state, bool is_branch) {
+  progress_ = state.at("progress");
+  if (is_branch) {
+    progress_ = {.now = position(), .logged = position(), .evaluated = position()};
+    has_unsaved_work_ = true;
+    return;
+  }
+  evaluation_ = state.value("evaluation", Json());
+  schedule_->restore(state.at("schedule"));
+  hooks_.restore(state.at("hooks"));
 }
 
 Outcome Trainer::outcome(Outcome::Ending ending) const {
@@ -304,7 +367,7 @@ Outcome Trainer::outcome(Outcome::Ending ending) const {
   if (progress_.evaluated.steps == position().steps && !progress_.last_evaluation.empty()) {
     summary += ": eval " + progress_.last_evaluation;
   }
-  return {ending, position().steps, summary, ending == Outcome::Ending::kSignalled ? agreed_.signal : 0};
+  return {ending, position().steps, summary, ending == Outcome::Ending::kSignalled ? agreed_.signal() : 0};
 }
 
 }  // namespace stoker

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "stoker/base/random.h"
-#include "stoker/trainer/saved_run.h"
+#include "stoker/checkpoint/selection.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

@@ -2,6 +2,7 @@
 #include "stoker/data/images/rand_augment.h"
 #include "stoker/data/images/resample.h"
 #include "stoker/kernels/ops.h"
+#include "stoker/recipe/initial_weights.h"
 #include "tests/support/ranks.h"
 
 namespace stoker::test {
@@ -54,7 +55,7 @@ TEST_F(Augmentation, EachOperationChangesPixelsWithinTheirRange) {
       if (shape[0] == 30) EXPECT_EQ(at::equal(after, before), name == "identity") << name;
     }
   }
-  EXPECT_THAT([] { recipe({"data.transforms.train=[normalize, rand_augment]"}).build_data(); },
+  EXPECT_THAT([] { build_data(recipe({"data.transforms.train=[normalize, rand_augment]"})); },
               is_refused("data.transforms.train.1", "before normalize"));
 }
 
@@ -65,7 +66,7 @@ TEST_F(Augmentation, LabelsAreMixedAsThePixelsAre) {
   for (size_t i = 0; i < labels.size(); ++i) images.replace(16 + 256 * i, 256, 256, static_cast<char>(10 * labels[i]));
   write("data/train-images-idx3-ubyte", images);
   for (const std::string steps : {"[mixup]", "[cutmix]", "[{type: mixup, alpha: 2}, horizontal_flip, cutmix]"}) {
-    const auto set = recipe({"data.transforms.train=" + steps}).build_data()->for_training();
+    const auto set = build_data(recipe({"data.transforms.train=" + steps}))->for_training();
     const Batch batch = set->load(BatchPlan{50, 50}.slots(0));
     const at::Tensor& shares = batch["labels"];
     EXPECT_LT(distance(shares.sum(1), at::ones({50})), 1e-6);

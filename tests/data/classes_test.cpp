@@ -1,4 +1,5 @@
 #include "stoker/base/random.h"
+#include "stoker/recipe/initial_weights.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {
@@ -9,7 +10,7 @@ using Rows = std::vector<std::pair<std::string, int>>;
 
 std::unique_ptr<DataSource> source(const Rows& rows, const Words& overrides = {}) {
   write("labels.csv", labelled_table(rows));
-  return recipe(overrides, "labels.yaml").build_data();
+  return build_data(recipe(overrides, "labels.yaml"));
 }
 
 /// Returns "NAME:COUNT" for each class of the training split.
@@ -49,14 +50,14 @@ TEST_F(Classes, WhatIsAmbiguousIsRefusedUntilTheyAreListed) {
 
 TEST_F(Classes, AHeadingAboveNumberedColumnsIsNoClass) {
   write("labels.csv", labelled_table({{"up", 5}, {"down", 5}}).replace(0, 10, "review,polarity"));
-  EXPECT_THAT([] { recipe({"data={text: 1, label: 2}"}, "labels.yaml").build_data(); },
+  EXPECT_THAT([] { build_data(recipe({"data={text: 1, label: 2}"}, "labels.yaml")); },
               is_refused("labels.csv:1", "polarity looks like a heading"));
 }
 
 TEST_F(Classes, TextThatTheModelCannotSeeIsRefused) {
   for (const auto& [text, reason] : {std::pair{" ", "text is empty in 2 of the 2 rows"}, {"книга хорошая", "[UNK]"}}) {
     write("labels.csv", fmt::format("text,label\n{0},a\n{0},b\n", text));
-    EXPECT_THAT([] { recipe({}, "labels.yaml").build_data(); }, is_refused("labels.csv", reason));
+    EXPECT_THAT([] { build_data(recipe({}, "labels.yaml")); }, is_refused("labels.csv", reason));
   }
 }
 

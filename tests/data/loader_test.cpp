@@ -99,7 +99,7 @@ TEST(BatchPlan, RanksShareEachRoundEvenlyAndInOrder) {
     int64_t next = 0;
     for (size_t round = 0; next < batch_size; ++round) {
       for (int64_t rank = 0; rank < ranks; ++rank) {
-        const auto [all, own] = Partition{rank, ranks, micro_batch_size}.rounds(batch_size).at(round);
+        const auto [all, own] = Partition{rank, ranks, micro_batch_size}.micro_batches(batch_size).at(round);
         EXPECT_EQ(own.begin, std::exchange(next, own.end));
         EXPECT_LE(own.size(), micro_batch_size);
         EXPECT_LT(std::abs(own.size() * ranks - all.size()), ranks);

@@ -1,6 +1,7 @@
 #include "stoker/base/text.h"
 #include "stoker/data/text/pair_batch.h"
 #include "stoker/formats/parallel_files.h"
+#include "stoker/recipe/initial_weights.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {
@@ -22,9 +23,7 @@ Words tabbed(const std::string& text, const Words& columns = {"1", "2"}) {
   return pairs;
 }
 
-std::unique_ptr<DataSource> data_of(const Words& overrides = {}) {
-  return recipe(overrides, "pairs.yaml").build_data();
-}
+std::unique_ptr<DataSource> data_of(const Words& overrides = {}) { return build_data(recipe(overrides, "pairs.yaml")); }
 
 TEST_F(ParallelText, NoWayOfSavingShiftsThePairs) {
   const std::string odd = "b\tc\rd\u2028e\u0085f\vg\fh";

@@ -1,4 +1,5 @@
 #include "stoker/formats/tfrecord.h"
+#include "stoker/recipe/initial_weights.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {
@@ -6,7 +7,7 @@ namespace {
 
 using TextSets = WithRecipes;
 
-std::unique_ptr<DataSource> source(const Words& overrides) { return recipe(overrides, "bert.yaml").build_data(); }
+std::unique_ptr<DataSource> corpus_source(const Words& overrides) { return build_data(recipe(overrides, "bert.yaml")); }
 
 Batch all_of(const Dataset& dataset, int64_t epoch = 0) {
   return dataset.load(BatchPlan{dataset.size(), dataset.size()}.slots(epoch));
@@ -41,11 +42,11 @@ const char* const kRecords = "data={type: bert_records, vocab: vocab.txt, train:
 
 TEST_F(TextSets, RecordsComeFromFoldersAndPatternsWithoutTheirPadding) {
   write_all("records", {{"a.tfrecord", record() + record()}, {"deeper/b.gz", gzip(record())}, {".hidden", "x"}});
-  const Batch batch = all_of(*source({kRecords})->for_training());
+  const Batch batch = all_of(*corpus_source({kRecords})->for_training());
   EXPECT_TRUE(batch["ids"].equal(at::tensor({2, 4, 3, 9, 10, 3}, at::kLong).expand({3, 6})));
   EXPECT_TRUE(batch["masked_weights"][2].equal(at::tensor({1.0F, 0.5F})));
   EXPECT_TRUE(batch["masked_ids"][2].equal(at::tensor({7, 8}, at::kLong)));
-  EXPECT_EQ(source({kRecords, "data.train=records/*.tfrecord"})->for_training()->size(), 2);
+  EXPECT_EQ(corpus_source({kRecords, "data.train=records/*.tfrecord"})->for_training()->size(), 2);
 
   write("records/schema.json",
         R"({"datasetType": "TF", "numRows": 2, "columns": {"input_ids": {"type": "int64", "rank": 1, "shape": [8]}}})");
@@ -65,18 +66,18 @@ TEST_F(TextSets, BadRecordsAreNamedBeforeTheFirstStep) {
            {record({{"masked_lm_positions", {1, 6, 0}}}), "masks position 6"},
            {record({{"input_mask", {1, 1}}}), "must have 8 values in input_mask"}}) {
     write("records", record() + bytes);
-    EXPECT_THAT([] { source({kRecords}); }, is_refused(second + message));
+    EXPECT_THAT([] { corpus_source({kRecords}); }, is_refused(second + message));
   }
   write("records", record());
   write("schema.json", R"({"columns": {"input_ids": {"type": "int64", "shape": [128]}}})");
-  EXPECT_THAT([] { source({kRecords, "data.schema=schema.json"}); },
+  EXPECT_THAT([] { corpus_source({kRecords, "data.schema=schema.json"}); },
               is_refused("8 int64 values in input_ids", "schema.json says 128"));
-  EXPECT_THAT([] { source({kRecords, "data.train=nothing*"}); }, is_refused("data.train", "nothing*"));
+  EXPECT_THAT([] { corpus_source({kRecords, "data.train=nothing*"}); }, is_refused("data.train", "nothing*"));
 }
 
 TEST_F(TextSets, ACorpusIsPairedAndMaskedAnewEachEpoch) {
   write("corpus.txt", corpus_file(600));
-  const auto dataset = source({})->for_training();
+  const auto dataset = corpus_source({})->for_training();
   const Batch batch = all_of(*dataset);
   const at::Tensor is_slot = batch["masked_weights"] > 0;
   const at::Tensor shown = batch["ids"].gather(1, batch["masked_positions"]).masked_select(is_slot);
@@ -94,7 +95,7 @@ TEST_F(TextSets, ACorpusIsPairedAndMaskedAnewEachEpoch) {
 
 TEST_F(TextSets, ATruePairIsItsPassage) {
   write("corpus.txt", "w1 w2 . w3\nw4 w5 w6\n");
-  const Batch batch = all_of(*source({"data.max_length=9"})->for_training());
+  const Batch batch = all_of(*corpus_source({"data.max_length=9"})->for_training());
   const at::Tensor ids = batch["ids"].scatter(1, batch["masked_positions"], batch["masked_ids"]);
   EXPECT_TRUE(ids[0].equal(at::tensor({2, 7, 8, 5, 3, 9, 3}, at::kLong)));
   EXPECT_TRUE(batch["segments"][0].equal(at::tensor({0, 0, 0, 0, 0, 1, 1}, at::kLong)));
@@ -102,22 +103,22 @@ TEST_F(TextSets, ATruePairIsItsPassage) {
 }
 
 TEST_F(TextSets, TheCacheFollowsItsFiles) {
-  const std::string first = source({})->fingerprint();
+  const std::string first = corpus_source({})->fingerprint();
   write("copy.txt.gz", gzip(read("corpus.txt")));
-  EXPECT_EQ(source({"data.train=copy.txt.gz"})->fingerprint(), first);
+  EXPECT_EQ(corpus_source({"data.train=copy.txt.gz"})->fingerprint(), first);
   for (const fs::path& file : fs::recursive_directory_iterator(cache_folder())) {
     if (file.filename() == "values.bin") fs::resize_file(file, 8);
   }
-  EXPECT_EQ(all_of(*source({})->for_training()).size(), source({})->for_training()->size());
-  const at::Tensor intact = all_of(*source({})->for_training())["ids"];
+  EXPECT_EQ(all_of(*corpus_source({})->for_training()).size(), corpus_source({})->for_training()->size());
+  const at::Tensor intact = all_of(*corpus_source({})->for_training())["ids"];
   for (const fs::path& file : fs::recursive_directory_iterator(cache_folder())) {
     if (file.filename() == "values.bin") write(file, read(file).replace(4, 1, "!"));
   }
-  EXPECT_TRUE(all_of(*source({})->for_training())["ids"].equal(intact));
+  EXPECT_TRUE(all_of(*corpus_source({})->for_training())["ids"].equal(intact));
   write("corpus.txt", corpus_file(13));
-  EXPECT_NE(source({})->fingerprint(), first);
+  EXPECT_NE(corpus_source({})->fingerprint(), first);
   write("corpus.txt", "w1 w2\n\nw3 \xff\n");
-  EXPECT_THAT([] { source({}); }, is_refused("corpus.txt:3", "UTF-8"));
+  EXPECT_THAT([] { corpus_source({}); }, is_refused("corpus.txt:3", "UTF-8"));
 }
 
 TEST_F(TextSets, ATablesLabelsAreThoseOfTraining) {
@@ -125,12 +126,12 @@ TEST_F(TextSets, ATablesLabelsAreThoseOfTraining) {
       "data={type: text_table, vocab: vocab.txt, train: a.csv, eval: b.csv, text: [x, y], max_length: 8}";
   write("a.csv", "x,y,label\nw1 w2 w3 w4 w5,w6 w7,10\nw1,,2.0\n");
   write("b.csv", "x,y,label\nw1,w2,2\n");
-  EXPECT_EQ(source({table})->schema()["classes"], Json::array({"2", "10"}));
-  EXPECT_TRUE(
-      all_of(*source({table})->for_training())["ids"][0].equal(at::tensor({2, 7, 8, 9, 3, 12, 13, 3}, at::kLong)));
+  EXPECT_EQ(corpus_source({table})->schema()["classes"], Json::array({"2", "10"}));
+  EXPECT_TRUE(all_of(*corpus_source({table})->for_training())["ids"][0].equal(
+      at::tensor({2, 7, 8, 9, 3, 12, 13, 3}, at::kLong)));
   write("b.csv", "x,y,label\nw1,w2,2\nw1,w2,-1\n");
-  EXPECT_THAT([&] { source({table}); }, is_refused("b.csv:3: the label -1"));
-  EXPECT_THAT([&] { source({table, "data.vocab=null"}); }, is_refused("data.vocab is missing"));
+  EXPECT_THAT([&] { corpus_source({table}); }, is_refused("b.csv:3: the label -1"));
+  EXPECT_THAT([&] { corpus_source({table, "data.vocab=null"}); }, is_refused("data.vocab is missing"));
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
+#include "stoker/planner/summary.h"
 #include "stoker/runtime/allocator.h"
-#include "stoker/trainer/builtins.h"
-#include "stoker/trainer/summary.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {
@@ -104,13 +103,13 @@ TEST_F(Memory, AnEvaluationThatDoesNotFitIsDoneInParts) {
 }
 
 TEST_F(Summaries, PredictEveryModelsPeak) {
-  for (const std::string& name : builtin_components().names("model")) {
+  for (const std::string& name : model_names()) {
     for (const Words& layout :
          {Words{"optimizer=adam"}, Words{"train={precision: bf16, micro_batch_size: 9, recompute: all}"}}) {
-      const Recipe settings = recipe_for_model(name, 48, Words{"loader.workers=0"} + layout);
+      const Recipe settings = small_model(name, 48).recipe(Words{"loader.workers=0"} + layout);
       const auto measured = static_cast<double>(peak_of(settings));
       const Summary summary = summarize(settings);
-      EXPECT_TRUE(summary.is_rehearsed) << name;
+      EXPECT_TRUE(summary.is_dry_run) << name;
       EXPECT_NEAR(static_cast<double>(summary.memory.total()), measured, 0.15 * measured)
           << name << " " << layout.front();
     }
@@ -123,11 +122,11 @@ TEST_F(Summaries, NeedNoMemoryForTheModel) {
   };
   install_caching_allocator();
   reset_peak_memory();
-  const Load::Memory kept = with("train.recompute=off");
+  const RankEstimate::Memory kept = with("train.recompute=off");
   EXPECT_GT(kept.total(), 1'000'000'000);
   EXPECT_LT(memory_use().peak, 10'000'000);
   EXPECT_LT(with("train.recompute=all").activations, 0.4 * kept.activations);
-  const Load::Memory sharded = with("parallel={data: 4, zero: 2}");
+  const RankEstimate::Memory sharded = with("parallel={data: 4, zero: 2}");
   EXPECT_NEAR(sharded.gradients + sharded.optimizer, (kept.gradients + kept.optimizer) / 4.0, 100'000);
 }
 

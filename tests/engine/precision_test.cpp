@@ -1,6 +1,9 @@
 #include "stoker/kernels/precision.h"
 
 #include "stoker/kernels/op.h"
+#include "stoker/nn/linear.h"
+#include "stoker/optim/sgd.h"
+#include "stoker/tasks/supervised.h"
 #include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
 
@@ -48,7 +51,7 @@ TEST_F(MixedPrecision, Bf16RunsOnTheTunedKernelsInLessMemory) {
 
   stoker::Setup setup(recipe({"model=resnet8", "train.precision=bf16"}));
   std::map<std::string_view, int> calls;
-  const Scoped observer(kernels::Observer{
+  const Scoped observer(kernels::OpObserver{
       [&](const kernels::Op& op, const Tensors& /*inputs*/, const at::Tensor& /*output*/) { ++calls[op.name()]; }});
   setup.engine.train(setup.data->for_training()->load(BatchPlan{16, 16}.slots(0)), 0, 0.1);
   EXPECT_EQ(calls["conv2d"], 9);
@@ -56,14 +59,48 @@ TEST_F(MixedPrecision, Bf16RunsOnTheTunedKernelsInLessMemory) {
   EXPECT_EQ(calls["cast"], 0);
 }
 
-TEST(Rounding, AWeightIsAViewOfThePolicysCopy) {
-  const at::Tensor masters = at::randn({40});
-  const at::Tensor copy = masters.to(at::kBFloat16);
-  const Scoped policy(kernels::Policy{.half = at::kBFloat16, .masters = masters, .rounded_masters = copy});
-  const at::Tensor weight = masters.narrow(0, 16, 12).view({3, 4}).t();
-  EXPECT_TRUE(kernels::rounded(weight, copy).is_alias_of(copy));
-  EXPECT_TRUE(kernels::rounded(weight, copy).equal(weight.to(at::kBFloat16)));
-  EXPECT_TRUE(kernels::rounded(2 * weight, copy).equal((2 * weight).to(at::kBFloat16)));
+/// A frozen linear layer and a trainable one, with an engine that trains them on fixed data.
+struct HalfFrozenModel {
+  HalfFrozenModel(Precision precision, nn::StorageFormat storage) {
+    model.add("frozen", frozen);
+    model.add("trained", trained);
+    model.freeze({"frozen"});
+    frozen->weight().set_storage(storage);
+    engine.emplace(model, *task, SgdOptions(), EngineOptions{.precision = precision}, 0);
+  }
+
+  double step(double lr) { return engine->train(batch, 0, lr).read().loss(); }
+
+  std::shared_ptr<nn::Linear> frozen = std::make_shared<nn::Linear>(12, 20);
+  std::shared_ptr<nn::Linear> trained = std::make_shared<nn::Linear>(20, 3);
+  Model model;
+  std::unique_ptr<Task> task =
+      Supervised{[](auto& output, auto& target) { return at::mse_loss(output, target); }}.build();
+  Batch batch{{{"x", at::arange(60, at::kFloat).sin().view({5, 12})}, {"y", at::ones({5, 3})}}};
+  std::optional<Engine> engine;
+};
+
+TEST(Weights, KeepAHalfCopyThatFollowsEveryChange) {
+  HalfFrozenModel net(Precision::kBf16, nn::StorageFormat::kFull);
+  net.step(0.1);
+  net.frozen->weight().tensor().detach().mul_(2);
+  net.step(0);
+  for (const nn::Weight& weight : {net.frozen->weight(), net.trained->weight()}) {
+    EXPECT_TRUE(weight.as(at::kBFloat16).is_alias_of(weight.as(at::kBFloat16))) << "it is cast at each use";
+    EXPECT_TRUE(weight.as(at::kBFloat16).equal(weight.tensor().to(at::kBFloat16)));
+  }
+  net.engine.reset();
+  EXPECT_FALSE(net.trained->weight().as(at::kBFloat16).is_alias_of(net.trained->weight().as(at::kBFloat16)));
+}
+
+TEST(Weights, StoredInBf16ComputeAsTheirRoundedValuesDo) {
+  for (const Precision precision : {Precision::kFp32, Precision::kBf16}) {
+    HalfFrozenModel compact(precision, nn::StorageFormat::kBf16);
+    HalfFrozenModel full(precision, nn::StorageFormat::kFull);
+    EXPECT_EQ(compact.frozen->weight().tensor().dtype(), at::kBFloat16);
+    full.frozen->weight().tensor().copy_(compact.frozen->weight().tensor());
+    for (int step = 0; step < 3; ++step) EXPECT_EQ(compact.step(0.1), full.step(0.1));
+  }
 }
 
 TEST_F(MixedPrecision, ACpuWithoutBf16InstructionsWorksAndSaysSo) {

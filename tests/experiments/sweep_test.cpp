@@ -3,9 +3,9 @@
 #include <csignal>
 
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/selection.h"
 #include "stoker/report/sweep_log.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/saved_run.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

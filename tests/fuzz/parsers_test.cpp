@@ -133,7 +133,7 @@ TEST_F(Parsers, ReadStateDictsOfAnyStridesAndType) {
                              {"empty", at::ones({0, 2})}};
   write("model.safetensors", state_dict(tensors));
   const auto reader = TensorReader::open("model.safetensors");
-  const TensorFeed feed = feed_for(tensors, *reader);
+  const LazyStateDict feed = state_dict_for(tensors, *reader);
   for (const auto& [name, tensor] : tensors) EXPECT_TRUE(at::equal(feed.at(name)(), tensor)) << name;
 
   write("old", kOlderStateDict);

@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "stoker/base/byte_size.h"
-#include "stoker/base/duration.h"
-#include "stoker/base/registry.h"
 #include "stoker/base/unicode.h"
+#include "stoker/config/byte_size.h"
+#include "stoker/config/duration.h"
+#include "stoker/config/registry.h"
 #include "stoker/formats/cifar.h"
 #include "stoker/formats/idx.h"
 #include "stoker/formats/images/image_file.h"

@@ -20,6 +20,10 @@ at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
   return kernels::conv2d(x, weight, bias, window);
 }
 
+at::Tensor conv2d_relu_pool(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
+  return kernels::conv2d_relu_pool(x, weight, bias, window);
+}
+
 struct Convolution {
   Window window;
   Tensors inputs;
@@ -60,7 +64,7 @@ TEST(Kernels, ConvolutionWithFewChannels) {
     for (int trial = 0; trial < 30; ++trial) {
       const Convolution convolution(dice, dice(8, 50), dice(1, 7), dice(1, 20), {dice(1, 5), 1, dice(0, 3)}, 2, 13);
       ASSERT_TRUE(kernels::cpu::is_narrow(convolution.inputs[0], convolution.inputs[1], convolution.window));
-      convolution.check(trial % 2 == 0 ? conv2d : kernels::conv2d_relu_pool);
+      convolution.check(trial % 2 == 0 ? conv2d : conv2d_relu_pool);
     }
   });
 }
@@ -271,7 +275,7 @@ TEST(Kernels, NormsAndPoolingInBf16) {
     Dice dice(10);
     for (int trial = 0; trial < 8; ++trial) {
       const Tensors inputs = norm_inputs(dice, 3 * dice(1, 30));
-      const auto tail = [](const Tensors& t) { return kernels::NormTail{t[1], t[2], t[3], Activation::kRelu}; };
+      const auto tail = [](const Tensors& t) { return kernels::NormEpilogue{t[1], t[2], t[3], Activation::kRelu}; };
       expect_bf16_matches_aten([&](const Tensors& t) { return kernels::group_norm(t[0], 3, tail(t)); }, inputs, {0, 3});
       expect_bf16_matches_aten(
           [&](const Tensors& t) {

@@ -1,8 +1,7 @@
 #include "tests/kernels/oracle.h"
 
 #include <hwy/targets.h>
-
-#include "stoker/runtime/gradients.h"
+#include "stoker/kernels/policy.h"
 
 namespace stoker::test {
 namespace {
@@ -46,7 +45,9 @@ void expect_matches_aten(const Operation& operation, const Tensors& inputs, doub
   actual.backward(upstream);
   expect_same_gradients(tuned, exact, 1, tolerance);
 
-  const InPlaceGradients in_place;
+  kernels::Policy fusing = Scoped<kernels::Policy>::current();
+  fusing.fuses_gradient_accumulation = true;
+  const Scoped policy(fusing);
   operation(tuned).backward(upstream);
   expect_same_gradients(tuned, exact, 2, tolerance);
 

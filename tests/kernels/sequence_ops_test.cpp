@@ -45,7 +45,7 @@ TEST(Kernels, LayerNormDropoutAndRows) {
             {0, 3});
       check([&](const Tensors& t) { return kernels::dropout(t[0], {0.3, dropout.keys}); }, {at::randn(shape)}, {0});
       const at::Tensor rows = at::randint(shape[0], {shape[0]}, at::kLong);
-      check([&](const Tensors& t) { return kernels::take_rows(trial % 2 == 0 ? t[0] : -t[0], rows); },
+      check([&](const Tensors& t) { return kernels::embedding(trial % 2 == 0 ? t[0] : -t[0], rows); },
             {at::randn(shape)}, {0});
     }
   });

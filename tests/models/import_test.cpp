@@ -1,6 +1,7 @@
 // Models as other tools save them.
+#include "stoker/checkpoint/selection.h"
+#include "stoker/inference/export.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/saved_run.h"
 #include "tests/support/runs.h"
 #include "tests/support/tensor_files.h"
 #include "tests/support/tokenizer_json.h"

@@ -1,6 +1,9 @@
 #include "stoker/engine/engine.h"
-#include "stoker/nn/dense.h"
-#include "stoker/nn/sequence.h"
+#include "stoker/nn/conv2d.h"
+#include "stoker/nn/dropout.h"
+#include "stoker/nn/embedding.h"
+#include "stoker/nn/layer_norm.h"
+#include "stoker/nn/linear.h"
 #include "stoker/optim/thor.h"
 #include "tests/support/checks.h"
 

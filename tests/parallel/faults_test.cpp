@@ -4,7 +4,7 @@
 
 #include "stoker/base/stopwatch.h"
 #include "stoker/base/text.h"
-#include "stoker/trainer/saved_run.h"
+#include "stoker/checkpoint/selection.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

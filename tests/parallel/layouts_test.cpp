@@ -1,4 +1,4 @@
-#include "stoker/trainer/saved_run.h"
+#include "stoker/checkpoint/selection.h"
 #include "tests/support/ranks.h"
 
 namespace stoker::test {
@@ -13,7 +13,7 @@ class EveryLayout : public WithRecipes, public ::testing::WithParamInterface<std
  protected:
   static int ranks() { return std::get<0>(GetParam()); }
 
-  /// Compares the first update and, given `steps`, the end with one process that cuts the same rounds.
+  /// Compares the first update and, given `steps`, the final result with one process that uses the same micro-batches.
   static void expect_as_on_one(const Words& settings, int round, int steps, double tolerance) {
     const Words common = settings + Words{fmt::format("train.duration={} steps", steps),
                                           "checkpoint={every: 20 steps, keep: all}", "hooks=[keep_first_step]"};
@@ -121,7 +121,7 @@ TEST_F(Ranks, ARankWithoutSamplesJoinsTheTunedSyncBatchNorm) {
 }
 
 /// The tagger has tied, frozen and unused parameters, and fewer trainable tensors than six ranks. Only the first
-/// sample, and so one rank in the first of two rounds, uses `rare`. The last has no labels.
+/// sample, and so one rank in the first of two micro-batches, uses `rare`. The last sample has no labels.
 TEST_F(Ranks, UnequalTargetsAndRareParametersTrainAsInOneProcess) {
   const Words base{"data.lengths=[2, 3, 20, 30, 0]", "optimizer.momentum=0.9"};
   launch("one", base, "tokens.yaml");

@@ -1,5 +1,5 @@
-#include "stoker/experiments/plan.h"
-#include "stoker/trainer/summary.h"
+#include "stoker/planner/plan.h"
+#include "stoker/planner/summary.h"
 #include "tests/support/ranks.h"
 
 namespace stoker::test {
@@ -32,12 +32,12 @@ TEST_F(SplitMemory, EachMethodFitsWhatOneRankCannot) {
 }
 
 TEST_F(SplitMemory, GrowsWithTheMicroBatchesOnlyUnderGPipe) {
-  const auto activations = [](const std::string& schedule, int rounds) {
+  const auto activations = [](const std::string& schedule, int micro_batches) {
     fs::remove_all("run");
     launch("run", {"model=resnet8", "parallel={pipeline: 2, schedule: " + schedule + "}", "loader.workers=0",
                    "checkpoint.every=never",
                    fmt::format("train={{batch_size: {}, micro_batch_size: 3, duration: 1 step, eval_every: never}}",
-                               3 * rounds)});
+                               3 * micro_batches)});
     const Json line = metrics("run").back();
     return line["peak_memory_bytes"].get<double>() - line["held_memory_bytes"].get<double>();
   };
@@ -52,12 +52,12 @@ TEST_F(SplitMemory, IsAsForeseenAndSoAreTheBytesSent) {
     SCOPED_TRACE(layout);
     const Words settings{std::string("parallel=") + layout, "train.batch_size=24"};
     const Recipe foreseen = recipe(kModel + settings, "bert.yaml");
-    const std::vector<Load> loads = summarize(foreseen).loads;
+    const std::vector<RankEstimate> rank_estimates = summarize(foreseen).rank_estimates;
     const Json line = line_of(settings);
-    const auto alike = static_cast<size_t>(foreseen.parallel.shape().ranks()) / loads.size();
+    const auto alike = static_cast<size_t>(foreseen.parallel.shape().ranks()) / rank_estimates.size();
     double sent = 0;
     for (size_t rank = 0; const double peak : line["rank_peak_memory_bytes"].get<std::vector<double>>()) {
-      const Load& load = loads.at(rank++ / alike);
+      const RankEstimate& load = rank_estimates.at(rank++ / alike);
       EXPECT_NEAR(load.memory.total(), peak, 0.15 * peak);
       sent += static_cast<double>(load.sent_bytes);
     }

@@ -1,5 +1,5 @@
-#include "stoker/trainer/saved_run.h"
-#include "stoker/trainer/summary.h"
+#include "stoker/checkpoint/selection.h"
+#include "stoker/planner/summary.h"
 #include "tests/support/ranks.h"
 #include "tests/support/tensor_files.h"
 
@@ -16,7 +16,8 @@ struct Case {
 
 void PrintTo(const Case& one, std::ostream* out) { *out << one.name; }  // NOLINT(readability-identifier-naming)
 
-/// Dropout is on, clipping always binds, and the last round of a step is short. Nothing divides by 2 or 3 evenly.
+/// Dropout is on, gradients are always clipped, and the last micro-batch of a step is short. The heads, feed-forward
+/// size, vocabulary and batch do not divide evenly over 2 or 3 ranks.
 const Words kBert{"model={hidden: 40, heads: 5, feed_forward: 47, vocab_size: 211, positions: relative}",
                   "train={clip_norm: 0.2, batch_size: 11, micro_batch_size: 3}", "data.limit.eval=7"};
 const Words kPairs{"train={clip_norm: 0.2, micro_batch_size: 3}", "task.beam=2", "data.limit.eval=5"};

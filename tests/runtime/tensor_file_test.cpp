@@ -50,7 +50,7 @@ TEST_F(TensorFile, RefusesEveryCutAndForgedHeaders) {
 TEST_F(TensorFile, AMisfitListsTheNames) {
   save_tensors("t", {{"a", at::ones({2})}, {"b", at::ones({2})}, {"extra", at::ones({1})}});
   const NamedTensors targets{{"a", at::zeros({2})}, {"b", at::zeros({3})}, {"c", at::zeros({1})}};
-  EXPECT_THAT([&] { feed_for(targets, SafetensorsReader("t")); },
+  EXPECT_THAT([&] { state_dict_for(targets, SafetensorsReader("t")); },
               is_refused("missing: c", "unexpected: extra", "b ([2] for [3])"));
 }
 

@@ -4,9 +4,12 @@
 #include <thread>
 
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/selection.h"
+#include "stoker/models/auto_model.h"
+#include "stoker/recipe/initial_weights.h"
+#include "stoker/recipe/resolve.h"
 #include "stoker/runtime/tensor_file.h"
-#include "stoker/trainer/recipe_files.h"
-#include "stoker/trainer/saved_run.h"
+#include "stoker/trainer/builtins.h"
 #include "tests/support/toys.h"
 
 namespace stoker::test {
@@ -79,14 +82,38 @@ Recipe recipe(const Words& overrides, const std::string& file) {
   return load_recipe(file, overrides, toy_components());
 }
 
-Recipe recipe_for_model(const std::string& name, int64_t size, const Words& overrides) {
-  if (name == "bert") return recipe(Words{fmt::format("data.max_length={}", size)} + overrides, "bert.yaml");
-  if (name == "transformer")
-    return recipe(Words{fmt::format("train.batch_size={} tokens", 8 * size)} + overrides, "pairs.yaml");
-  return recipe(
-      Words{"model=" + name, fmt::format("data.transforms.train=[{{type: resize, size: [{}, {}]}}]", size, size - 4)} +
-      overrides);
+std::vector<std::string> model_names() {
+  std::vector<std::string> names = builtin_components().names(Model::kKind);
+  std::erase(names, AutoModelOptions::kName);
+  return names;
 }
+
+SmallModel small_model(const std::string& name, int64_t size) {
+  // Whichever of these options the model has. Few of the sizes divide by 2, and every kind of dropout is on.
+  Words options{"model=null", "model=" + name};
+  const Value defaults = builtin_components().find(Model::kKind, name)->write(Selection::kAll);
+  for (const std::string option :
+       {"layers=2", "hidden=30", "heads=3", "feed_forward=47", "patch_size=4", "max_positions=64",
+        "initializer_range=0.1", "dropout=0.1", "attention_dropout=0.1", "stochastic_depth=0.3"}) {
+    if (defaults.find(option.substr(0, option.find('='))) != nullptr) options.push_back("model." + option);
+  }
+  for (const SmallModel& candidate : std::vector<SmallModel>{
+           {"images.yaml",
+            options + Words{fmt::format("data.transforms.train=[{{type: resize, size: [{}, {}]}}]", size, size - 4)}},
+           {"bert.yaml", options + Words{fmt::format("data.max_length={}", size)}},
+           {"pairs.yaml", options + Words{fmt::format("train.batch_size={} tokens", 8 * size)}}}) {
+    try {
+      const Recipe tried = candidate.recipe();
+      tried.build_model({build_data(tried)->schema()});
+      return candidate;
+    } catch (const InputError&) {
+      continue;  // The model is for another kind of data.
+    }
+  }
+  throw Error("none of the tests' recipes suits the model {}", name);
+}
+
+Recipe SmallModel::recipe(const Words& overrides) const { return test::recipe(settings + overrides, file); }
 
 Outcome run(const fs::path& folder, const Words& overrides, const std::string& stop_at) {
   return run(folder, recipe(overrides), stop_at);

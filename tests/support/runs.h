@@ -25,8 +25,20 @@ class WithRecipes : public InScratchFolder {
 };
 
 Recipe recipe(const Words& overrides = {}, const std::string& file = "images.yaml");
-/// Whichever of those a registered model is for, with that model and samples of about this size.
-Recipe recipe_for_model(const std::string& name, int64_t size, const Words& overrides = {});
+/// Returns the names of all built-in models.
+std::vector<std::string> model_names();
+
+/// One of those recipes, with the overrides that make it train a small version of some model.
+struct SmallModel {
+  std::string file;
+  Words settings;
+
+  Recipe recipe(const Words& overrides = {}) const;
+};
+
+/// Finds the recipe whose data a registered model takes, and gives it samples of about this size.
+SmallModel small_model(const std::string& name, int64_t size);
+
 /// Trains in this process.
 Outcome run(const fs::path& folder, const Words& overrides = {}, const std::string& stop_at = "");
 Outcome run(const fs::path& folder, const Recipe& recipe, const std::string& stop_at = "");

@@ -12,11 +12,11 @@
 
 #include "stoker/data/batch_plan.h"
 #include "stoker/data/images/transform.h"
+#include "stoker/hooks/hook.h"
 #include "stoker/kernels/ops.h"
 #include "stoker/nn/split_layers.h"
 #include "stoker/tasks/image_classification.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/hook.h"
 #include "tests/support/tensor_files.h"
 
 namespace stoker::test {

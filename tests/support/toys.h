@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stoker/base/registry.h"
+#include "stoker/config/registry.h"
 
 namespace stoker::test {
 

@@ -1,6 +1,6 @@
 #include "stoker/base/text.h"
-#include "stoker/tasks/translator.h"
-#include "stoker/trainer/saved_run.h"
+#include "stoker/checkpoint/selection.h"
+#include "stoker/generation/translate.h"
 #include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
 
@@ -79,9 +79,11 @@ TEST_F(Translating, CachedDecodingIsTheWholeForwardPassInAnyBatch) {
     const Scoped policy(kernels::Policy{setup.recipe.train.engine.kernels});
     const PairSchema schema = PairSchema::from(setup.schema);
     const std::vector<std::vector<int32_t>> sources{{5, 9, 7}, {11}, {4, 4, 8, 20, 6, 30}};
-    const std::vector<Translation> together = translate(*setup.model, schema, sources, 3, 0);
+    const std::vector<Translation> together =
+        translate(*setup.model, setup.model->local_runner(), schema, sources, 3, 0);
     for (size_t i = 0; i < sources.size(); ++i) {
-      const Translation alone = translate(*setup.model, schema, {sources[i]}, 3, 0).front();
+      const Translation alone =
+          translate(*setup.model, setup.model->local_runner(), schema, {sources[i]}, 3, 0).front();
       EXPECT_EQ(alone.tokens, together[i].tokens);
       EXPECT_NEAR(alone.score, together[i].score,
                   Scoped<kernels::Policy>::current().backend == kernels::Backend::kTuned ? 0 : 1e-4);

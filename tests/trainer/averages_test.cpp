@@ -1,4 +1,5 @@
-#include "stoker/trainer/saved_run.h"
+#include "stoker/checkpoint/selection.h"
+#include "stoker/inference/evaluate.h"
 #include "tests/support/runs.h"
 #include "tests/support/toys.h"
 

@@ -1,6 +1,8 @@
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/selection.h"
+#include "stoker/inference/evaluate.h"
+#include "stoker/inference/export.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/saved_run.h"
 #include "tests/support/pictures.h"
 #include "tests/support/ranks.h"
 

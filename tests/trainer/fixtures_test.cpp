@@ -1,13 +1,12 @@
 // Run folders that earlier versions wrote must open whole; see tests/fixtures/write.sh.
 #include "stoker/trainer/builtins.h"
+#include "tests/support/checkout.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {
 namespace {
 
 using Fixtures = InScratchFolder;
-
-const char* const kFixtures = STOKER_SOURCE_DIR "/tests/fixtures";
 
 /// The run's own paths led to the folder in which it was written, so this gives it those of `inputs`.
 void expect_same_evaluation(const fs::path& run, const std::string& task) {
@@ -34,10 +33,10 @@ void expect_continues(const fs::path& fixture, const std::string& task) {
 
 TEST_F(Fixtures, ARunOfEachTaskContinuesAsItDidWhenItWasWritten) {
   for (int64_t version = 1; version <= kFormatVersion; ++version) {
-    const fs::path fixture = fs::path(kFixtures) / fmt::format("format-{}", version);
+    const fs::path fixture = checkout() / "tests/fixtures" / fmt::format("format-{}", version);
     const auto anew = fs::copy_options::recursive | fs::copy_options::overwrite_existing;
     fs::remove_all("runs");
-    fs::copy(fs::path(kFixtures) / "inputs", ".", anew);
+    fs::copy(checkout() / "tests/fixtures" / "inputs", ".", anew);
     fs::copy(fixture / "runs", "runs", anew);
     for (const std::string& name : names_in("runs")) {
       SCOPED_TRACE(fixture / name);

@@ -4,6 +4,9 @@
 
 #include <csignal>
 
+#include "stoker/checkpoint/load_weights.h"
+#include "stoker/checkpoint/selection.h"
+#include "stoker/inference/export.h"
 #include "stoker/stoker.h"
 #include "tests/support/runs.h"
 #include "tests/support/tensor_files.h"
@@ -135,7 +138,9 @@ TEST_F(Library, TheAverageGivesWayAgainAfterAFailure) {
 
 TEST_F(Library, DropoutOutsideAnEngineDrawsANewMaskEachTime) {
   const torch::nn::Linear owner = new_net();
-  const auto keys = [&] { return nn::DropoutSite{"site", 0.5}.draw(*owner, at::tensor({0, 4}, at::kLong)).keys; };
+  const auto keys = [&] {
+    return nn::DropoutSite{"site", 0.5}.mask(*owner, {.sequences = nn::SequenceLayout::uniform(1, 4)}).keys;
+  };
   EXPECT_FALSE(keys().equal(keys()));
 }
 

@@ -1,6 +1,6 @@
 #include "stoker/formats/yaml.h"
+#include "stoker/recipe/recipe_files.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/recipe_files.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {

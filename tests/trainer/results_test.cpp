@@ -1,7 +1,8 @@
 // Every number belongs to the data and the weights that it names.
+#include "stoker/checkpoint/selection.h"
+#include "stoker/inference/evaluate.h"
 #include "stoker/report/run_log.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/saved_run.h"
 #include "tests/support/pictures.h"
 #include "tests/support/runs.h"
 

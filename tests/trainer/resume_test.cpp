@@ -1,5 +1,5 @@
+#include "stoker/checkpoint/selection.h"
 #include "stoker/trainer/builtins.h"
-#include "stoker/trainer/saved_run.h"
 #include "tests/support/runs.h"
 #include "tests/support/toys.h"
 

@@ -1,7 +1,7 @@
 // What a run saves without being asked, and what it never deletes.
 #include <csignal>
 
-#include "stoker/trainer/saved_run.h"
+#include "stoker/checkpoint/selection.h"
 #include "tests/support/pictures.h"
 #include "tests/support/runs.h"
 

@@ -1,5 +1,5 @@
-#include "stoker/trainer/recipe_files.h"
-#include "stoker/trainer/saved_run.h"
+#include "stoker/checkpoint/selection.h"
+#include "stoker/recipe/resolve.h"
 #include "tests/support/runs.h"
 #include "tests/support/toys.h"
 

@@ -7,7 +7,7 @@
 namespace stoker {
 namespace {
 
-/// Moves each value away from `base(place)` by that factor.
+/// Multiplies each value's distance from `base(index)` by `factor`.
 template <class Base>
 void extrapolate(Image& image, double factor, const Base& base) {
   for (size_t i = 0; i < image.values.size(); ++i)
@@ -49,7 +49,7 @@ void adjust_contrast(Image& image, double factor) {
 void adjust_sharpness(Image& image, double factor) {
   const int64_t right = image.channels;
   const int64_t down = image.size.width * image.channels;
-  Image blurred = image;  // Its border stays.
+  Image blurred = image;  // The border is not blurred.
   for (int64_t row = 1; row + 1 < image.size.height; ++row) {
     for (int64_t i = right; i + right < down; ++i) {
       const float* centre = image.pixel(row, 0) + i;

@@ -10,10 +10,10 @@
 namespace stoker {
 namespace {
 
-constexpr Size kSize{kCifarSide, kCifarSide};
-constexpr auto kPublisher = "https://www.cs.toronto.edu/~kriz";
+constexpr Size kCifarSize{kCifarSide, kCifarSide};
+constexpr auto kCifarUrl = "https://www.cs.toronto.edu/~kriz";
 
-/// One name a line.
+/// Reads a file with one class name on each line.
 std::vector<std::string> read_class_names(const DataFile& file, int64_t classes) {
   std::vector<std::string> names;
   for (LineReader lines(file.name, [rest = *file.bytes]() mutable { return std::exchange(rest, {}); }, {});
@@ -29,13 +29,13 @@ std::vector<std::string> read_class_names(const DataFile& file, int64_t classes)
   return names;
 }
 
-/// The publication's last file is the test part, and its optional one names the classes.
-std::unique_ptr<DataSource> read_set(const Publication& publication, std::vector<std::string> classes,
-                                     const PublishedSetOptions& options, const DataSource::Context& context) {
+/// Reads CIFAR-10 or CIFAR-100. The publication's last file is the test part, and its optional file names the classes.
+std::unique_ptr<DataSource> read_cifar(const Publication& publication, std::vector<std::string> classes,
+                                       const PublishedSetOptions& options, const DataSource::Context& context) {
   const auto files = read_published(publication, options.root, options.mirror);
   const int64_t class_count = std::ssize(classes);
   const auto names = files.find(publication.optional_files.front());
-  ImageRecords set{kCifarChannels, kSize,
+  ImageRecords set{kCifarChannels, kCifarSize,
                    names == files.end() ? std::move(classes) : read_class_names(names->second, class_count)};
 
   const DataFile& first = files.at(publication.files.front());
@@ -57,7 +57,7 @@ std::unique_ptr<DataSource> read_set(const Publication& publication, std::vector
 }  // namespace
 
 Cifar10Options::Cifar10Options() {
-  transforms.train = {RandomCrop(kSize, 4), HorizontalFlip(),
+  transforms.train = {RandomCrop(kCifarSize, 4), HorizontalFlip(),
                       Normalize({0.4914, 0.4822, 0.4465}, {0.2470, 0.2435, 0.2616})};
 }
 
@@ -65,18 +65,18 @@ std::unique_ptr<DataSource> Cifar10Options::build(const DataSource::Context& con
   const Publication cifar10{
       .title = "CIFAR-10 (binary version)",
       .folder = "cifar-10-batches-bin",
-      .url = kPublisher,
+      .url = kCifarUrl,
       .downloads = {{"cifar-10-binary.tar.gz", "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"}},
       .files = {"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin", "data_batch_4.bin", "data_batch_5.bin",
                 "test_batch.bin"},
       .optional_files = {"batches.meta.txt"},
   };
-  return read_set(cifar10, {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"},
-                  *this, context);
+  return read_cifar(cifar10, {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"},
+                    *this, context);
 }
 
 Cifar100Options::Cifar100Options() {
-  transforms.train = {RandomCrop(kSize, 4), HorizontalFlip(),
+  transforms.train = {RandomCrop(kCifarSize, 4), HorizontalFlip(),
                       Normalize({0.5071, 0.4865, 0.4409}, {0.2673, 0.2564, 0.2762})};
 }
 
@@ -84,14 +84,14 @@ std::unique_ptr<DataSource> Cifar100Options::build(const DataSource::Context& co
   const Publication cifar100{
       .title = "CIFAR-100 (binary version)",
       .folder = "cifar-100-binary",
-      .url = kPublisher,
+      .url = kCifarUrl,
       .downloads = {{"cifar-100-binary.tar.gz", "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"}},
       .files = {"train.bin", "test.bin"},
       .optional_files = {"fine_label_names.txt"},
   };
   std::vector<std::string> numbers(100);
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::to_string(i);
-  return read_set(cifar100, std::move(numbers), *this, context);
+  return read_cifar(cifar100, std::move(numbers), *this, context);
 }
 
 }  // namespace stoker

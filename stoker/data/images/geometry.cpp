@@ -5,17 +5,17 @@
 namespace stoker {
 namespace {
 
-/// An image of zeros to build a result in. Swapping it with the input recycles both buffers.
-Image& blank(int64_t channels, Size size) {
+/// Returns a thread-local image of zeros to build a result in. Swapping it with the input reuses both buffers.
+Image& zeroed_scratch_image(int64_t channels, Size size) {
   thread_local Image image;
   image.reshape(channels, size);
   std::ranges::fill(image.values, 0.0F);
   return image;
 }
 
-/// Calls `body(row, column, values)` for each row's run of the box that lies on the image.
+/// Calls `body(row, first column, number of values)` for each row of the intersection of the box and the image.
 template <class Body>
-void for_each_run(const Image& image, const Box& box, const Body& body) {
+void for_each_box_row(const Image& image, const Box& box, const Body& body) {
   const int64_t left = std::max<int64_t>(box.left, 0);
   const int64_t width = std::min(box.left + box.size.width, image.size.width) - left;
   if (width <= 0) return;
@@ -35,8 +35,8 @@ View View::of(const Box& box, Size size, Interpolation interpolation) {
 }
 
 void crop(Image& image, const Box& box) {
-  Image& result = blank(image.channels, box.size);
-  for_each_run(image, box, [&](int64_t row, int64_t column, int64_t values) {
+  Image& result = zeroed_scratch_image(image.channels, box.size);
+  for_each_box_row(image, box, [&](int64_t row, int64_t column, int64_t values) {
     std::copy_n(image.pixel(row, column), values, result.pixel(row - box.top, column - box.left));
   });
   std::swap(image, result);
@@ -51,14 +51,14 @@ void flip_horizontally(Image& image) {
 }
 
 void erase(Image& image, const Box& box) {
-  for_each_run(image, box, [&](int64_t row, int64_t column, int64_t values) {
+  for_each_box_row(image, box, [&](int64_t row, int64_t column, int64_t values) {
     std::fill_n(image.pixel(row, column), values, 0.0F);
   });
 }
 
 int64_t paste(Image& image, const Image& other, const Box& box) {
   int64_t copied = 0;
-  for_each_run(image, box, [&](int64_t row, int64_t column, int64_t values) {
+  for_each_box_row(image, box, [&](int64_t row, int64_t column, int64_t values) {
     std::copy_n(other.pixel(row, column), values, image.pixel(row, column));
     copied += values;
   });
@@ -66,7 +66,7 @@ int64_t paste(Image& image, const Image& other, const Box& box) {
 }
 
 void warp(Image& image, const Warp& source) {
-  Image& result = blank(image.channels, image.size);
+  Image& result = zeroed_scratch_image(image.channels, image.size);
   for (int64_t row = 0; row < image.size.height; ++row) {
     for (int64_t column = 0; column < image.size.width; ++column) {
       const auto along = [&](const std::array<double, 3>& factors) {

@@ -9,24 +9,25 @@
 
 namespace stoker {
 
-/// Labelled images that each lie in a file, and are decoded no larger than their transforms need.
+/// Labelled images that are stored one in each file. They are decoded at no higher resolution than the transforms need.
 class ImageFiles final : public ImageStore {
  public:
   struct Item {
     int64_t label;
-    std::string path;  ///< From the root.
+    std::string path;  ///< Relative to the root.
   };
 
+  /// Options for reading the files.
   struct Handling {
     bool skips_unreadable = false;
-    /// If given, decoded images stay in memory, with their short side at most this.
+    /// If this is set, decoded images are cached in memory, shrunk so that their short side is at most this long.
     std::optional<int64_t> cached_side;
-    std::optional<Colour> background;  ///< See `ImageFile`.
+    std::optional<Colour> background;  ///< The colour under transparent pixels; see `ImageFile`.
   };
 
   ImageFiles(fs::path root, std::vector<Item> items, Handling handling);
 
-  /// Those that a few files, spread over all, come to the transforms in.
+  /// Returns the sizes that a few evenly spaced images have when they reach the transforms.
   std::vector<Size> sample_sizes() const;
 
   int64_t label(int64_t index) const override { return items_[static_cast<size_t>(index)].label; }
@@ -41,9 +42,9 @@ class ImageFiles final : public ImageStore {
 
   fs::path path_of(int64_t index) const { return root_ / items_[static_cast<size_t>(index)].path; }
   Size size_of(const ImageFile& file) const;
-  /// Calls `read(file)`. False if the file is unreadable and may be skipped.
+  /// Opens a file and calls `read(file)`. Returns false if the file is unreadable and may be skipped.
   bool with_file(int64_t index, const std::function<void(const ImageFile&)>& read) const;
-  /// Null if the file is skipped.
+  /// Returns the cached image, and decodes it on first use. Returns null if the file is skipped.
   const Picture* cached(int64_t index) const;
 
   fs::path root_;

@@ -14,8 +14,8 @@ namespace {
 
 using Pictures = std::shared_ptr<const LabelledPictures>;
 
-/// Applies a limit. The classes are interleaved, so that batches have all of them even without shuffling.
-Subset arrange(const SplitPlan& plan, Split split, const Pictures& pictures, const Subset& subset) {
+/// Applies a split's limit, and interleaves the classes so that batches contain all of them even without shuffling.
+Subset limit_and_interleave(const SplitPlan& plan, Split split, const Pictures& pictures, const Subset& subset) {
   return plan.limit(split, Subset(interleave_classes(subset.indices(), pictures->labels)), pictures->labels);
 }
 
@@ -41,7 +41,8 @@ class FolderSet {
     return std::make_shared<LabelledPictures>(folder, list(folder), classes_, may_skip());
   }
 
-  /// A competition's test folder has its pictures loose, or in one folder such as `images`.
+  /// Throws `Unlabelled` for a competition's test folder, which holds its images directly or in one subfolder such as
+  /// `images`.
   Pictures read_test() const {
     const fs::path folder = folders_.test.value_or("");
     const ClassFolders listed = list(folder);
@@ -82,7 +83,8 @@ class FolderSet {
   Pictures train_;
 };
 
-/// Format 1 covered the names in all three splits. Without a test folder, it took the validation pictures for one.
+/// Returns the fingerprint as format 1 computed it, from the file names in all three splits. If there was no test
+/// folder, format 1 used the validation images in its place.
 std::string fingerprint_in_format_1(const FolderSet& set, const SplitPlan& plan, const Subset& train,
                                     const Pictures& eval, const Subset& unlimited_eval) {
   const auto& [train_folder, validation, test] = set.folders();
@@ -90,13 +92,15 @@ std::string fingerprint_in_format_1(const FolderSet& set, const SplitPlan& plan,
   const Pictures third = unseen && *unseen != eval->root ? set.read(*unseen) : eval;
   Crc32c names;
   set.train()->add_names(train, names);
-  eval->add_names(arrange(plan, Split::kEval, eval, unlimited_eval), names);
-  third->add_names(arrange(plan, Split::kTest, third, third == eval ? unlimited_eval : third->all()), names);
+  eval->add_names(limit_and_interleave(plan, Split::kEval, eval, unlimited_eval), names);
+  third->add_names(limit_and_interleave(plan, Split::kTest, third, third == eval ? unlimited_eval : third->all()),
+                   names);
   return names.hex();
 }
 
-/// The part before the hyphen covers the files' names, and so tells whether a holdout has the same members.
-std::string fingerprint_of(const std::vector<Pictures>& parts, const fs::path& ignored) {
+/// Returns "NAMES-CONTENTS". The first checksum covers the file names, so it tells whether a holdout has the same
+/// members.
+std::string folder_fingerprint(const std::vector<Pictures>& parts, const fs::path& ignored) {
   Crc32c names;
   Crc32c contents;
   for (const Pictures& pictures : parts) {
@@ -114,13 +118,21 @@ ImageFolderOptions::ImageFolderOptions() {
 }
 
 void ImageFolderOptions::describe(Fields& fields) {
-  fields.add("root", root, "Holds the class folders, or train and val or test, which each do").required().may_change();
+  fields
+      .add("root", root,
+           "A folder with one subfolder for each class, or with train and val or test folders laid out that way")
+      .required()
+      .may_change();
   describe_classes(fields, classes);
   splits.describe(fields);
   fields.add("transforms", transforms, "");
-  fields.add("background", background, "The colour under transparent pixels");
-  fields.add("skip_unreadable", skip_unreadable, "Count a damaged file and go on without it").may_change();
-  fields.add("cache", cache, "Keep the decoded images in memory, shrunk to at most this short side")
+  fields.add("background", background, "The colour that shows through transparent pixels");
+  fields.add("skip_unreadable", skip_unreadable, "Skip and count damaged image files instead of stopping the run")
+      .may_change();
+  fields
+      .add("cache", cache,
+           "Cache decoded images in memory, shrunk so that their short side is at most this many pixels; none turns "
+           "this off")
       .or_word("none")
       .at_least(1)
       .at_most(kMaxImageSide);
@@ -139,7 +151,7 @@ std::unique_ptr<DataSource> ImageFolderOptions::build(const DataSource::Context&
        .always_evaluates = true});
   if (validation && plan.eval_source() == EvalSource::kValidation) eval = folders.read(*validation);
   const auto [kept, held] = plan.divide(train->labels);
-  const Subset trained = arrange(plan, Split::kTrain, train, kept);
+  const Subset trained = limit_and_interleave(plan, Split::kTrain, train, kept);
   const Subset scored = eval == train ? held : eval->all();
 
   ImageSet set{.channels = 3,
@@ -153,12 +165,12 @@ std::unique_ptr<DataSource> ImageFolderOptions::build(const DataSource::Context&
     return ImageSet::Part{files, Subset(Range{0, subset.size()})};
   };
   set.train = make_part(train, trained);
-  set.eval = make_part(eval, arrange(plan, Split::kEval, eval, scored));
+  set.eval = make_part(eval, limit_and_interleave(plan, Split::kEval, eval, scored));
   if (set.sizes.empty()) throw OptionError("root", "must hold images, and none that were tried can be read");
   if (folders.folders().test) {
     set.test = [folders, plan] {
       const Pictures pictures = folders.read_test();
-      const Subset subset = arrange(plan, Split::kTest, pictures, pictures->all());
+      const Subset subset = limit_and_interleave(plan, Split::kTest, pictures, pictures->all());
       return ImageSet::Part{folders.files_of(pictures, subset), Subset(Range{0, subset.size()})};
     };
   }
@@ -166,13 +178,14 @@ std::unique_ptr<DataSource> ImageFolderOptions::build(const DataSource::Context&
     set.fingerprint = [names = fingerprint_in_format_1(folders, plan, trained, eval, scored)](
                           const fs::path& /*ignored*/) { return names; };
   } else {
-    set.fingerprint = std::bind_front(fingerprint_of, eval == train ? std::vector{train} : std::vector{train, eval});
+    set.fingerprint =
+        std::bind_front(folder_fingerprint, eval == train ? std::vector{train} : std::vector{train, eval});
   }
   return make_image_source(std::move(set), transforms);
 }
 
-std::unique_ptr<DataSource> pictures_to_score(const fs::path& root, const Json& schema, const TransformList& transforms,
-                                              bool skip_unreadable) {
+std::unique_ptr<DataSource> make_image_eval_source(const fs::path& root, const Json& schema,
+                                                   const TransformList& transforms, bool skip_unreadable) {
   if (!fs::is_directory(root))
     throw InputError("--data must be a folder with a folder for each class, and {} is none", root.string());
   const ImageSchema trained = ImageSchema::from(schema);
@@ -186,7 +199,7 @@ std::unique_ptr<DataSource> pictures_to_score(const fs::path& root, const Json& 
                             .classes = trained.classes,
                             .background = trained.background,
                             .plan = {{"evaluation", "validation"}},
-                            .fingerprint = std::bind_front(fingerprint_of, std::vector{pictures}),
+                            .fingerprint = std::bind_front(folder_fingerprint, std::vector{pictures}),
                             .eval = {files, pictures->all()}},
                            {steps, steps});
 }

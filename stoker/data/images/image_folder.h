@@ -9,7 +9,7 @@ namespace stoker {
 struct ImageFolderOptions {
   using Kind = DataSource;
   static constexpr auto kName = "image_folder";
-  static constexpr auto kHelp = "JPEG, PNG, WebP, BMP and TIFF files, in a folder for each class";
+  static constexpr auto kHelp = "JPEG, PNG, WebP, BMP and TIFF files, with one folder for each class";
 
   fs::path root;
   SplitOptions splits;
@@ -24,9 +24,9 @@ struct ImageFolderOptions {
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
 };
 
-/// Returns a source whose evaluation split is all the pictures in the class folders of `root`, prepared for a model
-/// that was trained on any set of images with that `schema`, and evaluated with those `transforms`.
-std::unique_ptr<DataSource> pictures_to_score(const fs::path& root, const Json& schema, const TransformList& transforms,
-                                              bool skip_unreadable);
+/// Returns a data source whose evaluation split is all the images in the class folders of `root`. They are prepared for
+/// a model that was trained on any image set with `schema`, and evaluated with `transforms`.
+std::unique_ptr<DataSource> make_image_eval_source(const fs::path& root, const Json& schema,
+                                                   const TransformList& transforms, bool skip_unreadable);
 
 }  // namespace stoker

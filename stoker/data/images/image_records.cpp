@@ -41,7 +41,7 @@ Labels labels_of(const ImageRecords& set, const std::vector<ImageRecords::Record
   return labels;
 }
 
-/// Format 1 held out a plain random share of the records.
+/// Splits the records as format 1 did: the holdout is a random fraction that is not stratified by class.
 std::pair<Subset, Subset> divide_as_in_format_1(const SplitPlan& plan, int64_t size) {
   const int64_t count = plan.divide({}).second.size();
   const Subset order({0, size}, size);

@@ -11,7 +11,7 @@ namespace stoker {
 struct ImageRecords {
   struct Record {
     int64_t label;
-    std::string_view planes;  ///< A plane of bytes for each channel.
+    std::string_view planes;  ///< The pixels as bytes, laid out [channels, height, width].
   };
 
   int64_t channels = 0;
@@ -19,10 +19,11 @@ struct ImageRecords {
   std::vector<std::string> classes;
   std::vector<Record> train;
   std::vector<Record> test;
-  std::vector<std::shared_ptr<const std::string>> files;  ///< What the records view.
+  std::vector<std::shared_ptr<const std::string>> files;  ///< Owns the memory that the records point into.
 };
 
-/// Pass on the `context` that your `build` gets, so that a run which selects by evaluation can hold samples out.
+/// Returns a data source for images in memory. Pass on the `context` that your `build` receives, so that a run which
+/// selects by evaluation can hold out samples.
 std::unique_ptr<DataSource> make_image_source(ImageRecords records, const SplitOptions& splits,
                                               const TransformOptions& transforms,
                                               const DataSource::Context& context = {});

@@ -11,30 +11,34 @@
 
 namespace stoker {
 
-/// Labelled images, wherever they lie. Several threads may use it at once.
+/// The interface to labelled images, whether they are in memory or in files. Several threads may use it at once.
 class ImageStore {
  public:
   virtual ~ImageStore() = default;
   virtual int64_t label(int64_t index) const = 0;
-  /// Takes an image through `Pipeline::apply`. False for one that is to be skipped.
+  /// Loads an image into `image` and runs `Pipeline::apply` on it. Returns false if the image is to be skipped.
   virtual bool fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const = 0;
-  /// See `Dataset::preview`.
+  /// Returns an image in a form for display. See `Dataset::preview`.
   virtual Json preview(int64_t index) const = 0;
 };
 
+/// Everything that `make_image_source` needs to know about a set of labelled images.
 struct ImageSet {
+  /// One split: some of the samples of a store.
   struct Part {
     std::shared_ptr<const ImageStore> store;
     Subset samples;
   };
 
   int64_t channels = 0;
-  std::vector<Size> sizes;  ///< Some that occur. The transforms must make them all one.
+  /// Some of the image sizes that occur. The transforms must map them all to one size.
+  std::vector<Size> sizes;
   std::vector<std::string> classes;
   std::optional<Colour> background = Colour();
   std::optional<int64_t> epoch_size;
-  Json plan;  ///< See `SplitPlan::schema`.
-  /// See `DataSource::fingerprint_without`. The path may be empty.
+  Json plan;  ///< The result of `SplitPlan::schema`.
+  /// Returns the fingerprint without the contents of one file; see `DataSource::fingerprint_without`. The path may be
+  /// empty.
   std::function<std::string(const std::filesystem::path&)> fingerprint;
 
   Part train;
@@ -42,8 +46,8 @@ struct ImageSet {
   std::function<Part()> test;  ///< Called only if the test split is used.
 };
 
-/// Its batches have `images`, float32 [N, C, H, W] and channels-last, and `labels`: int64 [N], or where the transforms
-/// mix samples, float32 [N, classes].
+/// Returns a data source whose batches have `images` and `labels`. The images are float32 [N, C, H, W] in channels-last
+/// layout. The labels are int64 [N], or float32 [N, classes] if the transforms mix samples.
 std::unique_ptr<DataSource> make_image_source(ImageSet set, const TransformOptions& transforms);
 
 }  // namespace stoker

@@ -10,7 +10,7 @@
 namespace stoker {
 namespace {
 
-/// Returns the names of the subfolders with pictures that every one of the folders has.
+/// Returns the names of the subfolders that contain images and that occur in every one of the folders.
 std::vector<std::string> shared_subfolders(const ClassFolders& folders) {
   std::map<std::string, size_t> holders;
   for (const auto& [name, pictures] : folders) {
@@ -27,19 +27,19 @@ std::vector<std::string> shared_subfolders(const ClassFolders& folders) {
   return shared;
 }
 
-/// Refuses a folder that holds folders named like the classes next to it, as a split or a copy of the set does.
+/// Throws if a folder has subfolders that are named like its sibling classes, as a split or a copy of the set has.
 void refuse_nested_sets(const fs::path& root, const ClassFolders& folders) {
   for (const auto& [name, pictures] : folders) {
-    std::set<std::string> namesakes;
+    std::set<std::string> nested_classes;
     for (const std::string& path : pictures.readable) {
       const std::string first = path.substr(0, path.find('/'));
-      if (first != name && first != path && folders.contains(first)) namesakes.insert(first);
+      if (first != name && first != path && folders.contains(first)) nested_classes.insert(first);
     }
-    if (namesakes.size() < 2) continue;
+    if (nested_classes.size() < 2) continue;
     throw InputError(
         "{} holds the folders {}, as {} does, so it may be a split or a copy and not a class; move it away, or list "
         "the classes in data.classes",
-        (root / name).string(), list_some({namesakes.begin(), namesakes.end()}), root.string());
+        (root / name).string(), list_some({nested_classes.begin(), nested_classes.end()}), root.string());
   }
 }
 
@@ -63,8 +63,9 @@ void check_unsupported(const fs::path& root, const ClassFolders& folders, bool m
               count == 1 ? "" : "s", kImageFormats, example.string());
 }
 
-/// Returns the checksum of a file's size and, with `reads`, of its start, middle and end. An unreadable file has none.
-uint32_t probe(const fs::path& path, bool reads) {
+/// Returns a checksum of a file's size and, if `reads` is true, of its start, middle and end. Returns 0 if reading
+/// fails.
+uint32_t file_checksum(const fs::path& path, bool reads) {
   constexpr int64_t kPiece = 2048;
   std::error_code unreadable;
   const auto size = static_cast<int64_t>(fs::file_size(path, unreadable));
@@ -137,12 +138,12 @@ void LabelledPictures::add_names(const Subset& subset, Crc32c& checksum) const {
 void LabelledPictures::add_contents(const fs::path& ignored, Crc32c& checksum) const {
   constexpr int64_t kMostRead = 16'384;
   const int64_t stride = ceil_div(std::ssize(items), kMostRead);
-  std::vector<uint32_t> probes(items.size());
+  std::vector<uint32_t> checksums(items.size());
   parallel_each(std::ssize(items), /*cost=*/64, [&](int64_t i) {
     const fs::path path = root / items[static_cast<size_t>(i)].path;
-    if (path != ignored) probes[static_cast<size_t>(i)] = probe(path, i % stride == 0);
+    if (path != ignored) checksums[static_cast<size_t>(i)] = file_checksum(path, i % stride == 0);
   });
-  checksum.add({reinterpret_cast<const char*>(probes.data()), sizeof(uint32_t) * probes.size()});
+  checksum.add({reinterpret_cast<const char*>(checksums.data()), sizeof(uint32_t) * checksums.size()});
 }
 
 }  // namespace stoker

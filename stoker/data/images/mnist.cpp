@@ -10,22 +10,23 @@
 namespace stoker {
 namespace {
 
-constexpr std::array kFiles{"train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte",
-                            "t10k-labels-idx1-ubyte"};
+constexpr std::array kMnistFiles{"train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte",
+                                 "t10k-labels-idx1-ubyte"};
 
-std::vector<Publication::Download> downloads(const std::vector<std::string>& checksums) {
+std::vector<Publication::Download> mnist_downloads(const std::vector<std::string>& checksums) {
   std::vector<Publication::Download> files;
-  files.reserve(kFiles.size());
-  for (size_t i = 0; i < kFiles.size(); ++i) files.push_back({std::string(kFiles[i]) + ".gz", checksums[i]});
+  files.reserve(kMnistFiles.size());
+  for (size_t i = 0; i < kMnistFiles.size(); ++i) files.push_back({std::string(kMnistFiles[i]) + ".gz", checksums[i]});
   return files;
 }
 
-bool names_a_relative(const std::string& folder) {
+bool is_mnist_variant(const std::string& folder) {
   return std::ranges::any_of(std::array{"kmnist", "emnist", "qmnist"},
                              [&](const char* name) { return folder.find(name) != std::string::npos; });
 }
 
-std::vector<ImageRecords::Record> read_part(const DataFile& image_file, const DataFile& label_file, ImageRecords& set) {
+std::vector<ImageRecords::Record> read_mnist_part(const DataFile& image_file, const DataFile& label_file,
+                                                  ImageRecords& set) {
   const IdxArray images = parse_idx(*image_file.bytes, 3, image_file.name);
   const IdxArray labels = parse_idx(*label_file.bytes, 1, label_file.name);
   const Size size{images.shape[1], images.shape[2]};
@@ -53,12 +54,12 @@ std::vector<ImageRecords::Record> read_part(const DataFile& image_file, const Da
   return records;
 }
 
-std::unique_ptr<DataSource> read_set(const Publication& publication, std::vector<std::string> classes,
-                                     const PublishedSetOptions& options, const DataSource::Context& context) {
+std::unique_ptr<DataSource> read_mnist(const Publication& publication, std::vector<std::string> classes,
+                                       const PublishedSetOptions& options, const DataSource::Context& context) {
   const auto files = read_published(publication, options.root, options.mirror);
   ImageRecords set{.channels = 1, .classes = std::move(classes)};
-  set.train = read_part(files.at(kFiles[0]), files.at(kFiles[1]), set);
-  set.test = read_part(files.at(kFiles[2]), files.at(kFiles[3]), set);
+  set.train = read_mnist_part(files.at(kMnistFiles[0]), files.at(kMnistFiles[1]), set);
+  set.test = read_mnist_part(files.at(kMnistFiles[2]), files.at(kMnistFiles[3]), set);
   return make_image_source(std::move(set), options.splits, options.transforms, context);
 }
 
@@ -71,17 +72,17 @@ std::unique_ptr<DataSource> MnistOptions::build(const DataSource::Context& conte
       .title = "MNIST",
       .folder = "mnist",
       .url = "https://storage.googleapis.com/cvdf-datasets/mnist",  // The authors' own site no longer serves it.
-      .downloads = downloads({"440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
-                              "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
-                              "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
-                              "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"}),
-      .files = {kFiles.begin(), kFiles.end()},
+      .downloads = mnist_downloads({"440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+                                    "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+                                    "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+                                    "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"}),
+      .files = {kMnistFiles.begin(), kMnistFiles.end()},
       .is_another_set =
           [](const std::string& folder) {
-            return folder.find("fashion") != std::string::npos || names_a_relative(folder);
+            return folder.find("fashion") != std::string::npos || is_mnist_variant(folder);
           },
   };
-  return read_set(mnist, {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"}, *this, context);
+  return read_mnist(mnist, {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"}, *this, context);
 }
 
 FashionMnistOptions::FashionMnistOptions() { transforms.train = {Normalize({0.2860}, {0.3530})}; }
@@ -91,18 +92,18 @@ std::unique_ptr<DataSource> FashionMnistOptions::build(const DataSource::Context
       .title = "Fashion-MNIST",
       .folder = "fashion-mnist",
       .url = "https://github.com/zalandoresearch/fashion-mnist/raw/master/data/fashion",
-      .downloads = downloads({"3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
-                              "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
-                              "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
-                              "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5"}),
-      .files = {kFiles.begin(), kFiles.end()},
+      .downloads = mnist_downloads({"3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+                                    "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+                                    "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+                                    "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5"}),
+      .files = {kMnistFiles.begin(), kMnistFiles.end()},
       .debian_package = "dataset-fashion-mnist",
       .is_another_set =
           [](const std::string& folder) {
             return folder.find("mnist") != std::string::npos && folder.find("fashion") == std::string::npos;
           },
   };
-  return read_set(
+  return read_mnist(
       fashion,
       {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"}, *this,
       context);

@@ -7,16 +7,17 @@
 
 namespace stoker {
 
-/// Transforms that do not start with a resize count on the `usual` size of their set's images. This adds that resize.
+/// Returns transforms that accept images of any size. A list that does not start with a resize assumes the `usual` size
+/// of its data set's images, so a resize to that size is inserted at its start.
 TransformList for_any_size(TransformList transforms, Size usual);
 
-/// Brings any image file into the form that a model was evaluated on.
+/// Reads any image file and preprocesses it in the way that a model's evaluation images were.
 class PictureReader {
  public:
-  /// The transforms go through `for_any_size`. A picture also turns grey if the set's images were.
+  /// Applies `for_any_size` to `transforms`. Images are also converted to grey if the model was trained on grey images.
   PictureReader(const ImageSchema& schema, TransformList transforms);
 
-  /// Float32 [1, C, H, W]. A failure is an `InputError` that names the file.
+  /// Returns the image as float32 [1, C, H, W]. On failure, throws an `InputError` that names the file.
   at::Tensor read(const fs::path& path) const;
 
  private:

@@ -6,34 +6,38 @@
 
 namespace stoker {
 
-/// A good image that the transforms cannot take. Its message goes on from the image's name.
+/// Thrown for a valid image that the transforms cannot process. The message is written to follow the image's name, as
+/// in "is 10×10, which the transforms cannot take".
 class UnfitImage : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// A list of transforms, checked against some of the sizes that it will see.
+/// A list of transforms that has been checked against some of the image sizes that it will receive.
 class Pipeline {
  public:
-  /// `key` is the list's, below `transforms`.
+  /// `key` is the name of the list under `transforms`, such as "train", for error messages.
   Pipeline(std::string key, TransformList list, int64_t channels, const std::vector<Size>& inputs);
 
   int64_t channels() const { return channels_; }
   Size output_size() const { return output_size_; }
+  /// Returns whether any transform is a `Mixer`, in which case the labels are probabilities.
   bool mixes() const { return first_mixer_ < steps_.size(); }
 
-  /// The steps before the first `Mixer`, which usually are all.
+  /// Applies the transforms that come before the first `Mixer`. Usually that is all of them.
   void apply(Image& image, Random random) const { apply_steps(0, first_mixer_, image, random); }
-  /// The same for an image of any size that is not there yet: `render` is asked to put a view of it into `image`.
+  /// Applies the transforms before the first `Mixer` to an image of size `input` that has not been decoded yet.
+  /// `render` is called to decode the region that is needed into `image`.
   void apply(Size input, const std::function<void(const View&)>& render, Image& image, Random random) const;
 
-  /// Takes a random image through `apply`, and returns its label, or nothing if it is to be skipped.
+  /// Loads a random image, runs `apply` on it, and returns its label. Returns nothing if the image is to be skipped.
   using Partners = std::function<std::optional<int64_t>(Random, Image&)>;
-  /// The other steps. `shares` has one for each class, and is mixed along with the image.
+  /// Applies the remaining transforms, from the first `Mixer` on. `shares` holds the label's probability for each
+  /// class, and is mixed along with the image.
   void mix(Image& image, std::span<float> shares, const Partners& fetch, Random random) const;
 
  private:
-  /// After the first `steps`.
+  /// Returns the size of an image after the first `steps` transforms.
   Size size_for(Size input, size_t steps) const;
   void apply_steps(size_t begin, size_t end, Image& image, Random random) const;
 

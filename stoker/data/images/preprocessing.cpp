@@ -19,7 +19,7 @@ const Value* find_step(const Value& steps, std::string_view type) {
   return step == steps.items.end() ? nullptr : &*step;
 }
 
-/// In the form of an export's.
+/// Converts timm's `pretrained_cfg` to the form that Stoker's export has.
 Json from_timm(const Json& settings) {
   const Json size{settings.at("input_size").at(1), settings.at("input_size").at(2)};
   const double side =
@@ -34,16 +34,51 @@ Json from_timm(const Json& settings) {
         {{"type", Normalize::kName}, {"mean", settings.at("mean")}, {"std", settings.at("std")}}}}};
 }
 
+/// Pillow's numbers for its resampling filters.
+constexpr int kPillowBilinear = 2;
+constexpr int kPillowBicubic = 3;
+
+/// Converts a size of transformers', which is a side or an object, to `[height, width]` or to the shorter side.
+Json from_size_object(const Json& size) {
+  if (size.is_number()) return {size, size};
+  return size.contains("shortest_edge") ? size["shortest_edge"] : Json{size.at("height"), size.at("width")};
+}
+
+Json to_size_object(const Json& size, bool is_shorter_side) {
+  const Json& height = size.is_array() ? size.front() : size;
+  if (is_shorter_side && size.size() == 1) return {{"shortest_edge", height}};
+  return {{"height", height}, {"width", size.is_array() ? size.back() : size}};
+}
+
+/// Converts an image processor's settings to the form that Stoker's export has.
+Json from_image_processor(const Json& settings) {
+  Json size = from_size_object(settings.at("size"));
+  Json steps =
+      Json::array({{{"type", Resize::kName},
+                    {"size", size},
+                    {"interpolation", settings.value("resample", Json()) == kPillowBicubic ? "bicubic" : "bilinear"}}});
+  if (settings.value("do_center_crop", Json()) == true) {
+    size = from_size_object(settings.at("crop_size"));
+    steps.push_back({{"type", CenterCrop::kName}, {"size", size}});
+  }
+  if (settings.value("do_normalize", Json()) != false)
+    steps.push_back(
+        {{"type", Normalize::kName}, {"mean", settings.at("image_mean")}, {"std", settings.at("image_std")}});
+  return {{"train_size", {size.at(0), size.at(1)}}, {"transforms", steps}};
+}
+
+Preprocessing preprocessing_in(const Json& config, const fs::path& file) {
+  return {parse_yaml(dump(config.at("train_size")), file), parse_yaml(dump(config.at("transforms")), file)};
+}
+
 }  // namespace
 
 std::optional<Preprocessing> Preprocessing::in_config(const fs::path& file) {
   Json config = read_json_object(file);
-  for (const auto& [key, known] :
-       {std::pair{"/pretrained_cfg/crop_mode", Json{"center", "squash"}}, {"/global_pool", Json::array({"avg"})}}) {
-    const Json given = config.contains(Json::json_pointer(key)) ? config[Json::json_pointer(key)] : known.front();
-    if (std::ranges::count(known.get_ref<const Json::array_t&>(), given) == 0)
-      throw InputError("{}: {} must be one of {}; got {:.100}. Choose another model", file.string(), key + 1,
-                       dump(known), dump(given));
+  const Json::json_pointer crop_mode("/pretrained_cfg/crop_mode");
+  if (config.contains(crop_mode) && config[crop_mode] != "center" && config[crop_mode] != "squash") {
+    throw InputError("{}: pretrained_cfg/crop_mode must be center or squash; got {:.100}. Choose another model",
+                     file.string(), dump(config[crop_mode]));
   }
   try {
     if (config.contains("pretrained_cfg")) config = from_timm(config["pretrained_cfg"]);
@@ -51,7 +86,82 @@ std::optional<Preprocessing> Preprocessing::in_config(const fs::path& file) {
     throw InputError("{}: pretrained_cfg needs input_size, mean and std; or give data.transforms.train", file.string());
   }
   if (!config.contains("train_size") || !config.contains("transforms")) return std::nullopt;
-  return Preprocessing{parse_yaml(dump(config["train_size"]), file), parse_yaml(dump(config["transforms"]), file)};
+  return preprocessing_in(config, file);
+}
+
+Preprocessing Preprocessing::in_image_processor(const fs::path& file) {
+  constexpr auto kRemedy = "give data.transforms.train yourself";
+  const Json settings = read_json_object(file);
+  const Json supported = {{"do_resize", {true}},
+                          {"do_rescale", {true}},
+                          {"rescale_factor", {1.0 / 255}},
+                          {"resample", {kPillowBilinear, kPillowBicubic}},
+                          {"crop_pct", {nullptr}}};
+  for (const auto& [key, values] : supported.items()) {
+    const Json given = settings.value(key, Json());
+    if (!given.is_null() && std::ranges::count(values.get_ref<const Json::array_t&>(), given) == 0)
+      throw InputError("{}: {} must be one of {}; got {:.100}. Otherwise {}", file.string(), key, dump(values),
+                       dump(given), kRemedy);
+  }
+  // Where a setting is missing or a size is one number, this reads the file as ViT's processor does. Others differ
+  // there.
+  const std::string type =
+      dump(settings.value("image_processor_type", settings.value("feature_extractor_type", Json("ViT"))));
+  const bool is_explicit = settings.value("size", Json()).is_object() && settings.contains("resample") &&
+                           settings.contains("do_center_crop");
+  if (!type.starts_with("\"ViT") && !is_explicit) {
+    throw InputError(
+        "{}: Stoker does not know the defaults of {:.100}. State resample and do_center_crop, and write size as an "
+        "object; or {}",
+        file.string(), type, kRemedy);
+  }
+  try {
+    return preprocessing_in(from_image_processor(settings), file);
+  } catch (const Json::exception&) {
+    throw InputError("{} needs a size or crop_size with a height and a width, image_mean and image_std; or {}",
+                     file.string(), kRemedy);
+  }
+}
+
+Json image_processor_config(const Json& transforms, const ImageSchema& images) {
+  Json config = {{"image_processor_type", "ViTImageProcessor"},
+                 {"do_resize", true},
+                 {"size", to_size_object({images.source_size.height, images.source_size.width}, false)},
+                 {"resample", kPillowBilinear},
+                 {"do_rescale", true},
+                 {"do_normalize", false},
+                 {"do_convert_rgb", images.channels == 3}};
+  auto step = transforms.begin();
+  const auto take = [&](const char* type) {
+    return step != transforms.end() && step->at("type") == type ? *step++ : Json();
+  };
+  // A crop that keeps the whole image changes nothing. Evaluation has one if training starts with a padded crop.
+  const auto crops_nothing = [&](const Json& first) {
+    return first.at("type") == CenterCrop::kName &&
+           to_size_object(first.at("size"), /*is_shorter_side=*/false) == config["size"];
+  };
+  if (step != transforms.end() && crops_nothing(*step)) ++step;
+  if (const Json resize = take(Resize::kName); !resize.is_null()) {
+    config["size"] = to_size_object(resize.at("size"), /*is_shorter_side=*/true);
+    if (resize.at("interpolation") == "bicubic") config["resample"] = kPillowBicubic;
+  }
+  if (const Json crop = take(CenterCrop::kName); !crop.is_null()) {
+    // ViT's own processor has no crop.
+    config.update({{"image_processor_type", "BitImageProcessor"},
+                   {"do_center_crop", true},
+                   {"crop_size", to_size_object(crop.at("size"), /*is_shorter_side=*/false)}});
+  } else {
+    config["size"] = to_size_object({images.eval_size.height, images.eval_size.width}, /*is_shorter_side=*/false);
+  }
+  if (const Json normalize = take(Normalize::kName); !normalize.is_null()) {
+    config["do_normalize"] = true;
+    for (const auto& [ours, theirs] : {std::pair{"mean", "image_mean"}, {"std", "image_std"}}) {
+      const Json& values = normalize.at(ours);
+      for (size_t i = 0; std::cmp_less(i, images.channels); ++i)
+        config[theirs].push_back((values.size() == 1 ? values.front() : values.at(i)).get<double>());
+    }
+  }
+  return step == transforms.end() ? config : Json();
 }
 
 Value Preprocessing::applied_to(const Value& usual) const {

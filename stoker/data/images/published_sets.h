@@ -10,6 +10,7 @@
 
 namespace stoker {
 
+/// The options that the downloadable image sets have in common.
 struct PublishedSetOptions {
   using Kind = DataSource;
 
@@ -23,7 +24,7 @@ struct PublishedSetOptions {
 
 struct MnistOptions : PublishedSetOptions {
   static constexpr auto kName = "mnist";
-  static constexpr auto kHelp = "Handwritten digits: 60,000 + 10,000 grey images of 28×28";
+  static constexpr auto kHelp = "Handwritten digits: 60,000 training and 10,000 test images, grey, 28×28";
 
   MnistOptions();
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
@@ -31,7 +32,7 @@ struct MnistOptions : PublishedSetOptions {
 
 struct FashionMnistOptions : PublishedSetOptions {
   static constexpr auto kName = "fashion_mnist";
-  static constexpr auto kHelp = "Clothes in 10 classes: 60,000 + 10,000 grey images of 28×28";
+  static constexpr auto kHelp = "Clothes in 10 classes: 60,000 training and 10,000 test images, grey, 28×28";
 
   FashionMnistOptions();
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
@@ -39,7 +40,7 @@ struct FashionMnistOptions : PublishedSetOptions {
 
 struct Cifar10Options : PublishedSetOptions {
   static constexpr auto kName = "cifar10";
-  static constexpr auto kHelp = "Photographs in 10 classes: 50,000 + 10,000 of 32×32";
+  static constexpr auto kHelp = "Photographs in 10 classes: 50,000 training and 10,000 test images, 32×32";
 
   Cifar10Options();
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
@@ -47,7 +48,7 @@ struct Cifar10Options : PublishedSetOptions {
 
 struct Cifar100Options : PublishedSetOptions {
   static constexpr auto kName = "cifar100";
-  static constexpr auto kHelp = "Photographs in 100 classes: 50,000 + 10,000 of 32×32";
+  static constexpr auto kHelp = "Photographs in 100 classes: 50,000 training and 10,000 test images, 32×32";
 
   Cifar100Options();
   std::unique_ptr<DataSource> build(const DataSource::Context& context) const;

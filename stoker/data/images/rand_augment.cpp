@@ -13,9 +13,11 @@ namespace {
 
 constexpr double kFullMagnitude = 30;
 
-double shift(int64_t side, double strength) { return std::trunc(150.0 / 331 * static_cast<double>(side) * strength); }
+double translation_pixels(int64_t side, double strength) {
+  return std::trunc(150.0 / 331 * static_cast<double>(side) * strength);
+}
 
-void rotate(Image& image, double radians) {
+void rotate_image(Image& image, double radians) {
   const double x = static_cast<double>(image.size.width) / 2;
   const double y = static_cast<double>(image.size.height) / 2;
   const double cos = std::cos(radians);
@@ -23,15 +25,17 @@ void rotate(Image& image, double radians) {
   warp(image, {{cos, -sin, x - cos * x + sin * y}, {sin, cos, y - sin * x - cos * y}});
 }
 
-/// Each takes a strength `s` from -1 to 1.
+/// Returns the operations by name. Each takes a strength `s` from -1 to 1.
 const std::map<std::string, void (*)(Image&, double)>& all_operations() {
   static const std::map<std::string, void (*)(Image&, double)> kOperations{
       {"identity", [](Image& /*image*/, double /*s*/) {}},
       {"shear_x", [](Image& image, double s) { warp(image, {.x = {1, 0.3 * s, 0}}); }},
       {"shear_y", [](Image& image, double s) { warp(image, {.y = {0.3 * s, 1, 0}}); }},
-      {"translate_x", [](Image& image, double s) { warp(image, {.x = {1, 0, shift(image.size.width, s)}}); }},
-      {"translate_y", [](Image& image, double s) { warp(image, {.y = {0, 1, shift(image.size.height, s)}}); }},
-      {"rotate", [](Image& image, double s) { rotate(image, s * std::numbers::pi / 6); }},
+      {"translate_x",
+       [](Image& image, double s) { warp(image, {.x = {1, 0, translation_pixels(image.size.width, s)}}); }},
+      {"translate_y",
+       [](Image& image, double s) { warp(image, {.y = {0, 1, translation_pixels(image.size.height, s)}}); }},
+      {"rotate", [](Image& image, double s) { rotate_image(image, s * std::numbers::pi / 6); }},
       {"brightness", [](Image& image, double s) { adjust_brightness(image, 1 + 0.9 * s); }},
       {"color", [](Image& image, double s) { adjust_saturation(image, 1 + 0.9 * s); }},
       {"contrast", [](Image& image, double s) { adjust_contrast(image, 1 + 0.9 * s); }},
@@ -52,9 +56,13 @@ RandAugment::RandAugment() {
 }
 
 void RandAugment::describe(Fields& fields) {
-  fields.add("count", count, "How many operations each image gets").at_least(0).at_most(100);
-  fields.add("magnitude", magnitude, "Their strength, out of 30").at_least(0).at_most(kFullMagnitude);
-  fields.add("operations", operations, "Those to draw from");
+  fields.add("count", count, "The number of operations applied to each image; 0 turns this off")
+      .at_least(0)
+      .at_most(100);
+  fields.add("magnitude", magnitude, "The strength of the operations, from 0 to 30")
+      .at_least(0)
+      .at_most(kFullMagnitude);
+  fields.add("operations", operations, "The operations to choose from at random");
 }
 
 void RandAugment::complete() const {

@@ -4,10 +4,11 @@
 
 namespace stoker {
 
-/// Cubuk and others' RandAugment, with torchvision's operations and strengths.
+/// RandAugment (Cubuk et al.), with torchvision's operations and magnitudes.
 struct RandAugment : SimpleTransform<RandAugment> {
   static constexpr auto kName = "rand_augment";
-  static constexpr auto kHelp = "A few random changes of shape and colour; put it before normalize";
+  static constexpr auto kHelp =
+      "Applies a few randomly chosen geometric and colour operations; put it before normalize";
 
   int64_t count = 2;
   double magnitude = 9;

@@ -9,40 +9,42 @@
 namespace stoker {
 namespace {
 
-double triangle(double x) { return std::max(0.0, 1 - x); }
+double triangle_kernel(double x) { return std::max(0.0, 1 - x); }
 
-/// Keys's, with a = -1/2.
-double cubic(double x) {
+/// Keys's cubic convolution kernel, with a = -1/2.
+double cubic_kernel(double x) {
   if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
   return x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
 }
 
-/// The filter that takes a stretch of one axis to `outputs` pixels. It sees only those that the stretch
-/// touches.
-class Filter {
+/// The filter that resamples an interval of one axis to `outputs` pixels. It reads only the input pixels that overlap
+/// the interval.
+class AxisFilter {
  public:
-  Filter(double start, double extent, int64_t limit, int64_t outputs, Interpolation interpolation)
+  AxisFilter(double start, double extent, int64_t limit, int64_t outputs, Interpolation interpolation)
       : inputs_{std::clamp<int64_t>(static_cast<int64_t>(start), 0, limit - 1),
                 std::clamp<int64_t>(static_cast<int64_t>(std::ceil(start + extent)), 1, limit)} {
     const double scale = extent / static_cast<double>(outputs);
     const bool is_cubic = interpolation == Interpolation::kBicubic;
     const double unit = std::max(scale, 1.0);
-    const double reach = is_cubic ? 2 * unit : unit;
-    taps_ = std::min(inputs_.size(), static_cast<int64_t>(std::ceil(2 * reach)));
+    const double support = is_cubic ? 2 * unit : unit;
+    taps_ = std::min(inputs_.size(), static_cast<int64_t>(std::ceil(2 * support)));
     std::vector<double> weights(static_cast<size_t>(taps_));
     for (int64_t out = 0; out < outputs; ++out) {
       const double centre = start + scale * (static_cast<double>(out) + 0.5);
-      const int64_t first = std::clamp<int64_t>(std::llround(centre - reach), inputs_.begin, inputs_.end - taps_);
+      const int64_t first = std::clamp<int64_t>(std::llround(centre - support), inputs_.begin, inputs_.end - taps_);
       double total = 0;
       for (int64_t in = first; double& weight : weights)
-        total += weight = (is_cubic ? cubic : triangle)(std::abs(static_cast<double>(in++) + 0.5 - centre) / unit);
+        total += weight =
+            (is_cubic ? cubic_kernel : triangle_kernel)(std::abs(static_cast<double>(in++) + 0.5 - centre) / unit);
       firsts_.push_back(first - inputs_.begin);
       for (const double weight : weights) weights_.push_back(static_cast<float>(weight / total));
     }
   }
 
   Range inputs() const { return inputs_; }
-  /// From output `first` on. Its places count from the first of `inputs`.
+  /// Returns the weights for the outputs from `first` on. Their input positions are relative to the start of
+  /// `inputs()`.
   kernels::simd::Taps taps(int64_t first = 0) const {
     return {firsts_.data() + first, weights_.data() + first * taps_, taps_};
   }
@@ -54,12 +56,12 @@ class Filter {
   std::vector<float> weights_;
 };
 
-/// Down first, where whole rows go through vectors, and then across the one row that results.
+/// Filters vertically first, which vectorises over whole rows, and then horizontally along each resulting row.
 template <class Value>
 void resample(const Value* pixels, Size size, int64_t channels, const View& view, Image& result) {
   const kernels::simd::PixelKernels& simd = kernels::simd::pixel_kernels();
-  const Filter down(view.top, view.height, size.height, view.size.height, view.interpolation);
-  const Filter across(view.left, view.width, size.width, view.size.width, view.interpolation);
+  const AxisFilter down(view.top, view.height, size.height, view.size.height, view.interpolation);
+  const AxisFilter across(view.left, view.width, size.width, view.size.width, view.interpolation);
   const Value* corner = pixels + (down.inputs().begin * size.width + across.inputs().begin) * channels;
   const int64_t values = across.inputs().size() * channels;
   std::vector<float> line(static_cast<size_t>(values + 3));

@@ -3,14 +3,15 @@
 #include "stoker/data/images/geometry.h"
 #include "stoker/formats/images/image_file.h"
 
-/// Resampling, antialiased where it shrinks, as torchvision's is.
+/// Resizes the image, with antialiasing when it shrinks, as torchvision does.
 namespace stoker {
 
 void resize(Image& image, Size size, Interpolation interpolation);
 
-/// Gives `image` the view, from 0 to 1, of a picture that stands for an image of `full` size, and may be smaller.
+/// Crops and resizes `picture` into `image`, with values from 0 to 1. `view` is in the coordinates of an image of size
+/// `full`, of which `picture` may be a downscaled copy.
 void render(const Picture& picture, Size full, View view, Image& image);
-/// The same for a file, which is decoded no more finely than the view needs.
+/// Crops and resizes an image file into `image`. The file is decoded at no higher resolution than `view` needs.
 void render(const ImageFile& file, const View& view, Image& image);
 
 }  // namespace stoker

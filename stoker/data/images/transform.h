@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "stoker/base/random.h"
-#include "stoker/base/registry.h"
+#include "stoker/config/registry.h"
 #include "stoker/data/images/geometry.h"
 
 namespace stoker {
@@ -13,29 +13,34 @@ namespace stoker {
 class Transform;
 using TransformList = std::vector<Choice<Transform>>;
 
-/// One step between a decoded image, with values from 0 to 1, and the model.
+/// One preprocessing step between a decoded image, whose values are from 0 to 1, and the model.
 class Transform {
  public:
   static constexpr std::string_view kKind = "transform";
   struct Context {};
 
   virtual ~Transform() = default;
-  /// Throws an `OptionError` if the transform cannot be applied to such an image.
+  /// Returns the size of the result for an image of size `input`. Throws an `OptionError` if the transform cannot be
+  /// applied to such an image.
   virtual Size output_size(int64_t /*channels*/, Size input) const { return input; }
-  /// Every random choice must come from `random`.
+  /// Transforms the image in place. Every random choice must come from `random`.
   virtual void apply(Image& image, Random random) const = 0;
-  /// What `apply` would do, if that is only to cut out a part and resize it. A decoder can then spare itself the rest.
+  /// Returns the crop and resize that `apply` would perform, if that is all it does. The decoder can then skip the
+  /// pixels that are not needed.
   virtual std::optional<View> as_view(Size /*input*/, Random /*random*/) const { return std::nullopt; }
-  /// The steps without randomness that give the same size and scale. None, for a mere augmentation.
+  /// Returns the deterministic transforms that give the same output size and value scale, for use in evaluation. A pure
+  /// augmentation returns none.
   virtual TransformList for_evaluation() const { return {}; }
 
-  /// Whether the values must still be from 0 to 1, and whether they are afterwards.
+  /// Returns whether the transform needs input values from 0 to 1.
   virtual bool needs_plain_pixels() const { return false; }
+  /// Returns whether values from 0 to 1 are still in that range after the transform.
   virtual bool keeps_plain_pixels() const { return true; }
 };
 
-/// A transform that makes one sample of two. The partner is any image of the split, drawn by the sample's own random
-/// numbers and taken through the steps before this one. So it does not depend on how a batch is divided.
+/// A transform that combines two samples into one, such as mixup. The second image (the partner) is drawn from the
+/// whole split with the sample's own random numbers, and goes through the transforms before this one. The result
+/// therefore does not depend on how a batch is divided.
 class Mixer : public Transform {
  public:
   double alpha = 1;
@@ -43,11 +48,11 @@ class Mixer : public Transform {
 
   void describe(Fields& fields);
   void apply(Image& /*image*/, Random /*random*/) const final {}
-  /// Returns the partner's share of the result. The two are of one size.
+  /// Mixes `partner` into `image`, which has the same size. Returns the partner's weight in the result, from 0 to 1.
   virtual double mix(Image& image, const Image& partner, Random random) const = 0;
 };
 
-/// A transform that is its own options, as most are.
+/// The base class for a transform that is also its own options struct, as most are.
 template <class Self, class Base = Transform>
 class SimpleTransform : public Base {
  public:
@@ -62,13 +67,14 @@ class SimpleTransform : public Base {
   SimpleTransform() = default;
 };
 
+/// The options under `data.transforms`.
 struct TransformOptions {
   TransformList train;
   std::optional<TransformList> eval;
 
   void describe(Fields& fields);
   void complete() { eval = for_evaluation(); }
-  /// `eval`, or if that was left out, what `train` implies.
+  /// Returns `eval`, or if that is not set, the evaluation transforms that `train` implies.
   TransformList for_evaluation() const;
 };
 

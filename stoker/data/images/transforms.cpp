@@ -10,7 +10,7 @@
 namespace stoker {
 namespace {
 
-/// Halves go to the even neighbour, as in Python.
+/// Rounds halves to the nearest even number, as Python does.
 int64_t round_to_even(double x) { return std::llrint(x); }
 
 Box centred(Size box, Size image) {
@@ -29,15 +29,21 @@ void expect_range(const std::string& key, const std::vector<double>& range) {
 
 void expect_one_for_each_channel(const std::string& key, const std::vector<double>& values, int64_t channels) {
   if (values.size() != 1 && std::ssize(values) != channels) {
-    throw OptionError(key, "must have one value, or one for each of the {} channels; got {}", channels, values);
+    throw OptionError(key, "must have one value, or one for each of the {} channels; got {}{}", channels, values,
+                      channels == 1 ? ". Weights that were trained on colour images need a data set in colour" : "");
   }
 }
 
 }  // namespace
 
 void Resize::describe(Fields& fields) {
-  fields.add("size", size, "The short side, or [height, width]").required().at_least(1).at_most(kMaxImageSide);
-  fields.add("interpolation", interpolation, "The filter");
+  fields
+      .add("size", size,
+           "The size of the result in pixels: its short side, which keeps the aspect ratio, or [height, width]")
+      .required()
+      .at_least(1)
+      .at_most(kMaxImageSide);
+  fields.add("interpolation", interpolation, "The interpolation filter used for resizing");
 }
 
 void Resize::complete() const {
@@ -59,15 +65,17 @@ std::optional<View> Resize::as_view(Size input, Random /*random*/) const {
   return View::of({.size = input}, output_size(0, input), interpolation);
 }
 
-void CenterCrop::describe(Fields& fields) { fields.add("size", size, "Of the result").required(); }
+void CenterCrop::describe(Fields& fields) { fields.add("size", size, "The size of the crop in pixels").required(); }
 
 void CenterCrop::apply(Image& image, Random /*random*/) const {
   if (image.size != size) crop(image, centred(size, image.size));
 }
 
 void RandomCrop::describe(Fields& fields) {
-  fields.add("size", size, "Of the result").required();
-  fields.add("padding", padding, "Zeros added on every side first").at_least(0).at_most(kMaxImageSide);
+  fields.add("size", size, "The size of the crop in pixels").required();
+  fields.add("padding", padding, "Pad every side with this many pixels of zeros before cropping; 0 turns this off")
+      .at_least(0)
+      .at_most(kMaxImageSide);
 }
 
 Size RandomCrop::output_size(int64_t /*channels*/, Size input) const {
@@ -83,10 +91,14 @@ void RandomCrop::apply(Image& image, Random random) const {
 }
 
 void RandomResizedCrop::describe(Fields& fields) {
-  fields.add("size", size, "Of the result").required();
-  fields.add("scale", scale, "The range of the crop's share of the area").above(0).at_most(1);
-  fields.add("ratio", ratio, "The range of its width over its height").at_least(1e-3).at_most(1e3);
-  fields.add("interpolation", interpolation, "The filter");
+  fields.add("size", size, "The size in pixels that the crop is resized to").required();
+  fields.add("scale", scale, "The range [low, high] of the crop's area, as a fraction of the image's area")
+      .above(0)
+      .at_most(1);
+  fields.add("ratio", ratio, "The range [low, high] of the crop's aspect ratio, width / height")
+      .at_least(1e-3)
+      .at_most(1e3);
+  fields.add("interpolation", interpolation, "The interpolation filter used for resizing");
 }
 
 void RandomResizedCrop::complete() const {
@@ -106,7 +118,7 @@ Box RandomResizedCrop::choose_box(Size input, Random random) const {
     if (tried.area() > 0 && tried.height <= input.height && tried.width <= input.width)
       return placed_at_random(tried, input, 0, random);
   }
-  // The middle of the image, in the nearest shape allowed.
+  // Fall back to a centre crop with the nearest allowed aspect ratio.
   return centred({std::max<int64_t>(1, round_to_even(std::min(height, width / ratio[0]))),
                   std::max<int64_t>(1, round_to_even(std::min(width, height * ratio[1])))},
                  input);
@@ -126,7 +138,9 @@ TransformList RandomResizedCrop::for_evaluation() const {
 }
 
 void HorizontalFlip::describe(Fields& fields) {
-  fields.add("probability", probability, "Of a flip").at_least(0).at_most(1);
+  fields.add("probability", probability, "The probability that an image is mirrored; 0 turns this off")
+      .at_least(0)
+      .at_most(1);
 }
 
 void HorizontalFlip::apply(Image& image, Random random) const {
@@ -134,8 +148,8 @@ void HorizontalFlip::apply(Image& image, Random random) const {
 }
 
 void Normalize::describe(Fields& fields) {
-  fields.add("mean", mean, "One value, or one for each channel");
-  fields.add("std", deviation, "One value, or one for each channel").above(0);
+  fields.add("mean", mean, "The mean to subtract: one value, or one for each channel");
+  fields.add("std", deviation, "The standard deviation to divide by: one value, or one for each channel").above(0);
 }
 
 Size Normalize::output_size(int64_t channels, Size input) const {
@@ -155,8 +169,10 @@ void Normalize::apply(Image& image, Random /*random*/) const {
 }
 
 void Cutout::describe(Fields& fields) {
-  fields.add("size", size, "Of the box");
-  fields.add("probability", probability, "That an image gets one").at_least(0).at_most(1);
+  fields.add("size", size, "The size of the box in pixels");
+  fields.add("probability", probability, "The probability that a box is cut out of an image; 0 turns this off")
+      .at_least(0)
+      .at_most(1);
 }
 
 void Cutout::apply(Image& image, Random random) const {

@@ -9,7 +9,7 @@ namespace stoker {
 
 struct Resize : SimpleTransform<Resize> {
   static constexpr auto kName = "resize";
-  static constexpr auto kHelp = "An antialiased resize";
+  static constexpr auto kHelp = "Resizes the image, with antialiasing";
 
   std::vector<int64_t> size;
   Interpolation interpolation;
@@ -26,7 +26,7 @@ struct Resize : SimpleTransform<Resize> {
 
 struct CenterCrop : SimpleTransform<CenterCrop> {
   static constexpr auto kName = "center_crop";
-  static constexpr auto kHelp = "The middle of the image, padded with zeros if that is too small";
+  static constexpr auto kHelp = "Crops the centre of the image, and pads with zeros if the image is too small";
 
   Size size;
 
@@ -39,7 +39,7 @@ struct CenterCrop : SimpleTransform<CenterCrop> {
 
 struct RandomCrop : SimpleTransform<RandomCrop> {
   static constexpr auto kName = "random_crop";
-  static constexpr auto kHelp = "A crop at a random place";
+  static constexpr auto kHelp = "Crops the image at a random position";
 
   Size size;
   int64_t padding;
@@ -53,7 +53,7 @@ struct RandomCrop : SimpleTransform<RandomCrop> {
 
 struct RandomResizedCrop : SimpleTransform<RandomResizedCrop> {
   static constexpr auto kName = "random_resized_crop";
-  static constexpr auto kHelp = "A crop of random area and shape, resized";
+  static constexpr auto kHelp = "Crops a region of random area and aspect ratio, and resizes it";
 
   Size size;
   std::vector<double> scale{0.08, 1};
@@ -74,7 +74,7 @@ struct RandomResizedCrop : SimpleTransform<RandomResizedCrop> {
 
 struct HorizontalFlip : SimpleTransform<HorizontalFlip> {
   static constexpr auto kName = "horizontal_flip";
-  static constexpr auto kHelp = "Mirrors the image at random";
+  static constexpr auto kHelp = "Mirrors the image from left to right at random";
 
   double probability;
 
@@ -85,7 +85,7 @@ struct HorizontalFlip : SimpleTransform<HorizontalFlip> {
 
 struct Normalize : SimpleTransform<Normalize> {
   static constexpr auto kName = "normalize";
-  static constexpr auto kHelp = "(value - mean) / std";
+  static constexpr auto kHelp = "Replaces each value with (value - mean) / std";
 
   std::vector<double> mean;
   std::vector<double> deviation;
@@ -101,7 +101,7 @@ struct Normalize : SimpleTransform<Normalize> {
 
 struct Cutout : SimpleTransform<Cutout> {
   static constexpr auto kName = "cutout";
-  static constexpr auto kHelp = "Zeroes a box around a random pixel; put it after normalize";
+  static constexpr auto kHelp = "Sets a box around a random pixel to zero; put it after normalize";
 
   Size size;
   double probability = 1;

@@ -7,19 +7,19 @@
 #include "stoker/data/text/text_sets.h"
 #include "stoker/formats/tfrecord.h"
 
-// Records are checked once and cached without their padding. A row is the label and the length, the ids, the
-// segments, and then each masked slot's position, id and weight.
+// Records are validated once and cached without their padding. A cached row holds the label, the length, the token ids,
+// the segment ids, and then the position, id and weight of each masked token.
 namespace stoker {
 namespace {
 
 using tfrecord::Feature;
 
-/// MindSpore's description of a set of records.
+/// A schema file that describes a set of records, in MindSpore's format.
 struct RecordSchema {
   struct Column {
     std::string name;
     std::string type;
-    int64_t size;  ///< Negative if it is left open.
+    int64_t size;  ///< The number of values, or negative if it is not fixed.
   };
 
   RecordSchema() = default;
@@ -49,7 +49,7 @@ struct RecordSchema {
   std::vector<Column> columns;
 };
 
-/// One example, whose every fault is named with its place.
+/// Validates one example and converts it to a row. Every error names the file and the record.
 class RecordChecker {
  public:
   RecordChecker(const tfrecord::Example& example, const tfrecord::Reader& reader)
@@ -174,7 +174,8 @@ class BertRecords final : public TextSamples {
 
 void BertRecordsOptions::describe(Fields& fields) {
   TextSetOptions::describe(fields);
-  fields.add("schema", schema, "A JSON file with numRows and columns, which the records are held to").may_change();
+  fields.add("schema", schema, "A JSON file with numRows and columns that the records are checked against")
+      .may_change();
 }
 
 std::unique_ptr<DataSource> BertRecordsOptions::build(const DataSource::Context& context) const {
@@ -183,7 +184,7 @@ std::unique_ptr<DataSource> BertRecordsOptions::build(const DataSource::Context&
   return make_source(
       text,
       [&](std::vector<fs::path> files) {
-        std::erase(files, stated.path);  // It may lie in the same folder.
+        std::erase(files, stated.path);  // The schema file may be in the same folder as the records.
         if (files.empty()) throw OptionError("schema", "is the only file there; add the records");
         const auto records = std::make_shared<BertRecords>(files, stated, text.tokenizer->size());
         text.max_length = std::max(text.max_length, records->facts().at("max_length").get<int64_t>());

@@ -2,16 +2,17 @@
 
 #include <algorithm>
 
-#include "stoker/base/registry.h"
+#include "stoker/config/registry.h"
 #include "stoker/data/text/token_batch.h"
 #include "stoker/formats/base64.h"
+#include "stoker/kernels/ops.h"
 
 namespace stoker {
 namespace {
 
 constexpr int64_t kMaxVocabularyBytes = 50'000'000;
 
-/// One member of each pair, as a padded matrix of `Element`, and the lengths.
+/// Returns one member of each pair as a padded matrix of `Element`, and the lengths.
 template <class Element, class Row>
 std::pair<at::Tensor, at::Tensor> padded(std::span<const TokenPair> pairs, Row TokenPair::* member) {
   std::vector<int64_t> lengths;
@@ -21,6 +22,12 @@ std::pair<at::Tensor, at::Tensor> padded(std::span<const TokenPair> pairs, Row T
   for (int64_t i = 0; const TokenPair& pair : pairs)
     std::ranges::copy(pair.*member, static_cast<Element*>(matrix.data_ptr()) + longest * i++);
   return {matrix, at::tensor(lengths, at::kLong)};
+}
+
+/// Returns the `source` or `target` tokens of all pairs, one pair after another.
+at::Tensor unpadded(const Batch& batch, const std::string& side) {
+  const at::Tensor& ids = batch.on_host(side);
+  return ids.masked_select(at::arange(ids.size(1), at::kLong) < batch.on_host(side + "_lengths").unsqueeze(1));
 }
 
 }  // namespace
@@ -60,15 +67,10 @@ Batch collate(std::span<const TokenPair> pairs) {
            {"references", padded<uint8_t>(pairs, &TokenPair::reference).first}}};
 }
 
-at::Tensor unpadded(const Batch& batch, const std::string& side) {
-  const at::Tensor& ids = batch.on_host(side);
-  return ids.masked_select(at::arange(ids.size(1), at::kLong) < batch.on_host(side + "_lengths").unsqueeze(1));
-}
-
-PackedPairs PackedPairs::from(const Batch& batch) {
+PackedPairs PackedPairs::from(const Batch& batch, double label_smoothing) {
   const at::Tensor source = unpadded(batch, "source");
-  // Every sentence ends with the token that the next one is to start with.
-  const at::Tensor target = unpadded(batch, "target").roll(1);
+  const at::Tensor labels = unpadded(batch, "target");
+  const at::Tensor target = labels.roll(1);  // Every sentence ends with the token that the next one is to start with.
   const bool needs_filler = filler_rows(source.numel()) > 0 || filler_rows(target.numel()) > 0;
   const auto packed = [&](const at::Tensor& ids, const char* lengths) {
     const at::Tensor offsets = at::constant_pad_nd(batch.on_host(lengths).cumsum(0), {1, 0});
@@ -76,9 +78,10 @@ PackedPairs PackedPairs::from(const Batch& batch) {
     const int64_t filler = 1 + filler_rows(ids.numel() + 1);  // The filling pair needs both sides.
     return std::pair(at::constant_pad_nd(ids, {0, filler}), at::constant_pad_nd(offsets, {0, 1}, ids.numel() + filler));
   };
-  PackedPairs pairs;
+  PackedPairs pairs{.label_smoothing = label_smoothing};
   std::tie(pairs.source, pairs.source_offsets) = packed(source, "source_lengths");
   std::tie(pairs.target, pairs.target_offsets) = packed(target, "target_lengths");
+  pairs.labels = at::constant_pad_nd(labels, {0, pairs.target.numel() - labels.numel()}, kernels::kNoLabel);
   return pairs;
 }
 

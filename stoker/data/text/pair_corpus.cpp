@@ -20,7 +20,7 @@ std::vector<fs::path> all_files(const std::optional<PairFiles>& given, const std
   return files;
 }
 
-/// Returns the requested cells of a table's first row, be it a heading or not, with their case folded.
+/// Returns the requested cells of a table's first row, case-folded, whether or not that row is a heading.
 std::vector<std::string> first_row(const fs::path& file, const ParallelTextOptions& options) {
   struct Found {
     std::vector<std::string> cells;
@@ -52,16 +52,16 @@ PairCorpus::PairCorpus(const PairFiles& given, TableRequest request, const std::
   if (!is_table_ && request_.rules == TableRequest::Rules::kCurrent) check_pairing(key);
 }
 
-/// If `b.en` is paired with another file than `b.de`, which is there too, a shard is missing on one side.
+/// Detects a shard that is missing on one side: `b.en` would be paired with another file although `b.de` is present.
 void PairCorpus::check_pairing(const std::string& key) const {
   const auto sources = std::span(files_).first(files_.size() / 2);
   const auto targets = std::span(files_).last(sources.size());
   const auto stem = [](const fs::path& file) { return (file.extension() == ".gz" ? file.stem() : file).stem(); };
   for (size_t i = 0; i < sources.size(); ++i) {
-    const auto namesake = std::ranges::find(targets, stem(sources[i]), stem);
-    if (namesake == targets.end() || stem(targets[i]) == stem(sources[i])) continue;
+    const auto same_stem = std::ranges::find(targets, stem(sources[i]), stem);
+    if (same_stem == targets.end() || stem(targets[i]) == stem(sources[i])) continue;
     throw OptionError(key, "would pair {} with {}, and not with {}; give both sides the same files in the same order",
-                      sources[i].string(), targets[i].string(), namesake->string());
+                      sources[i].string(), targets[i].string(), same_stem->string());
   }
 }
 

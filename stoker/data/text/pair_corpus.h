@@ -9,16 +9,17 @@
 
 namespace stoker {
 
-/// The files of one split of parallel text: tables, or sources and as many targets.
+/// The files of one split of parallel text: either tables, or source files and the same number of target files.
 class PairCorpus {
  public:
-  /// Finds the files. `key` is the option that errors blame.
+  /// Finds the files. `key` is the option that errors name.
   PairCorpus(const PairFiles& given, TableRequest request, const std::string& key);
 
-  /// The tables, or the sources and then the targets.
+  /// Returns the tables, or the source files followed by the target files.
   const std::vector<fs::path>& files() const { return files_; }
-  /// All else that decides which pairs are read, for a cache's key.
+  /// Returns everything besides the files that determines which pairs are read, for use in a cache key.
   std::string settings() const;
+  /// Calls `handle` for each pair in order, with the table or source file that it comes from.
   void read(const std::function<void(const SentencePair&, const fs::path& file)>& handle) const;
 
  private:
@@ -29,10 +30,10 @@ class PairCorpus {
   TableRequest request_;
 };
 
-/// Returns the training files without those of the other splits; see `without_other_splits`.
+/// Returns the training files without those of the other splits. See `without_other_splits`.
 PairFiles training_files(const ParallelTextOptions& options, const DataSource::Context& context);
 
-/// Refuses tables whose columns are given by number, if their headings have the two languages in opposite orders.
+/// Throws if the columns are given by number, and the headings of two tables have the languages in opposite orders.
 void check_column_order(const ParallelTextOptions& options);
 
 }  // namespace stoker

@@ -16,7 +16,7 @@
 namespace stoker {
 namespace {
 
-/// Text at the end of a row: its size, and its bytes four to a number.
+/// Appends text to a row: first its size in bytes, and then its bytes, packed four to an int32.
 void append_text(std::vector<int32_t>& row, std::string_view text) {
   row.push_back(static_cast<int32_t>(text.size()));
   const size_t start = row.size();
@@ -28,7 +28,7 @@ std::string_view text_in(std::span<const int32_t> rest) {
   return {reinterpret_cast<const char*>(rest.data() + 1), static_cast<size_t>(rest.front())};
 }
 
-/// An even sample of both sides, which is all of them in a small corpus.
+/// Returns a uniform sample of the lines of both sides (reservoir sampling). For a small corpus it returns all lines.
 std::vector<std::string> sample_lines(const PairCorpus& corpus) {
   constexpr int64_t kMostLines = 2'000'000;
   const Random random = Random(0).fork("vocabulary");
@@ -56,8 +56,9 @@ std::shared_ptr<const SentencePiece> learn_vocabulary(const PairCorpus& corpus, 
   return std::make_shared<SentencePiece>(std::string(text_in(cache[0])), "the learned vocabulary");
 }
 
-/// Why a pair is not fit to train on, if it is not. The sizes include the end of the sentence.
-std::optional<std::string> flaw_of(const ParallelTextOptions& options, int64_t source, int64_t target) {
+/// Returns why a pair should not be trained on, or nothing if it is fine. The lengths include the end-of-sentence
+/// token.
+std::optional<std::string> drop_reason(const ParallelTextOptions& options, int64_t source, int64_t target) {
   const auto [shorter, longer] = std::minmax(source, target);
   if (shorter == 1) return "with an empty side";
   if (shorter - 1 < options.min_length) return "below data.min_length";
@@ -67,11 +68,12 @@ std::optional<std::string> flaw_of(const ParallelTextOptions& options, int64_t s
   return std::nullopt;
 }
 
-/// A row has the two sides' sizes, their tokens, and the target's text.
-class Pairs final : public SplitPart {
+/// The tokenised pairs of one split. A cached row holds the lengths of both sides, their tokens, and the target's text.
+class TokenizedPairs final : public SplitPart {
  public:
-  /// Only training drops pairs: a score must cover the whole of its files.
-  Pairs(const PairCorpus& corpus, const SentencePiece& vocabulary, const ParallelTextOptions& options, bool drops)
+  /// Only the training split sets `drops`, because an evaluation score must cover every pair in its files.
+  TokenizedPairs(const PairCorpus& corpus, const SentencePiece& vocabulary, const ParallelTextOptions& options,
+                 bool drops)
       : vocabulary_(vocabulary),
         rows_(corpus.files(),
               fmt::format("pairs {} {} {} {} {} {}", corpus.settings(), sha256_of_text(vocabulary.model()), drops,
@@ -80,7 +82,7 @@ class Pairs final : public SplitPart {
     report(corpus.files().front(), drops);
   }
 
-  /// Chooses by the script of some targets from all over the files.
+  /// Chooses the BLEU tokenizer from the writing system of some evenly spaced target sentences.
   BleuTokenizer bleu_tokenizer() const {
     constexpr int64_t kProbes = 1000;
     ScriptCounter scripts;
@@ -110,10 +112,10 @@ class Pairs final : public SplitPart {
     return {row.subspan(2, source), row.subspan(2 + source, target), text_in(row.subspan(2 + source + target))};
   }
 
-  /// Returns how many pairs have each flaw.
+  /// Tokenises the corpus into rows. Returns the number of pairs for each result of `drop_reason`.
   Json convert(const PairCorpus& corpus, const ParallelTextOptions& options, bool drops,
                const RowCache::Add& add) const {
-    std::map<std::string, int64_t> flaws;
+    std::map<std::string, int64_t> reason_counts;
     corpus.read([&](const SentencePair& pair, const fs::path& file) {
       std::vector<int32_t> row(2);
       for (size_t side = 0; const std::string* text : {&pair.source, &pair.target}) {
@@ -122,9 +124,9 @@ class Pairs final : public SplitPart {
         row.insert(row.end(), ids.begin(), ids.end());
         row.push_back(vocabulary_.end());
       }
-      const auto flaw = flaw_of(options, row[0], row[1]);
-      if (flaw) ++flaws[*flaw];
-      if (flaw && drops) return;
+      const auto reason = drop_reason(options, row[0], row[1]);
+      if (reason) ++reason_counts[*reason];
+      if (reason && drops) return;
       if (std::max(row[0], row[1]) > kMaxTokens) {
         throw InputError("{}:{}: a sentence of this pair has more than {} tokens; split it over several lines",
                          file.string(), pair.line, format_count(kMaxTokens));
@@ -132,15 +134,15 @@ class Pairs final : public SplitPart {
       append_text(row, trim(pair.target));
       add(row);
     });
-    return flaws;
+    return reason_counts;
   }
 
   void report(const fs::path& file, bool drops) const {
     int64_t total = 0;
     std::vector<std::string> kinds;
-    for (const auto& [flaw, count] : rows_.facts().items()) {
+    for (const auto& [reason, count] : rows_.facts().items()) {
       total += count.get<int64_t>();
-      kinds.push_back(fmt::format("{} {}", format_count(count), flaw));
+      kinds.push_back(fmt::format("{} {}", format_count(count), reason));
     }
     if (total == 0) return;
     log::info("{}: {} {} of {} pairs{}: {}", file.string(), drops ? "dropped" : "kept", format_count(total),
@@ -155,27 +157,43 @@ class Pairs final : public SplitPart {
 }  // namespace
 
 void PairFiles::describe(Fields& fields) {
-  fields.add("source", source, "A sentence a line: files, folders or patterns; plain or gzip");
-  fields.add("target", target, "Their translations, line by line");
-  fields.add("tsv", tsv, "Instead of those two: a table with a pair in each row, as TSV, CSV, JSON or Parquet");
+  fields.add("source", source, "The source sentences, one on each line: files, folders or patterns, plain or gzip");
+  fields.add("target", target,
+             "The translations of the source sentences, line by line: files, folders or patterns, plain or gzip");
+  fields.add(
+      "tsv", tsv,
+      "A table with one sentence pair in each row, as TSV, CSV, JSON or Parquet. Use it instead of source and target");
 }
 
 void ParallelTextOptions::describe(Fields& fields) {
-  fields.add("train", train, "{source, target}, or a table").required().may_change();
-  fields.add("eval", eval, "The same, to evaluate on").may_change();
-  fields.add("test", test, "The same, for stoker eval --split test").may_change();
-  fields.add("columns", columns, "The source's and the target's columns in a table: names, or numbers from 1");
-  describe_encoding(fields, encoding);
-  fields.add("vocab", vocab, "A SentencePiece .model file; by default that of init.from, or else one is learned")
+  fields.add("train", train, "The training pairs: {source, target}, or the path of a table").required().may_change();
+  fields.add("eval", eval, "The pairs to evaluate on during training: {source, target}, or the path of a table")
       .may_change();
-  fields.add("vocab_size", vocab_size, "The most pieces to learn, for both languages together")
+  fields.add("test", test, "The pairs for stoker eval --split test: {source, target}, or the path of a table")
+      .may_change();
+  fields.add("columns", columns,
+             "The source column and the target column of a table: names, or numbers counted from 1");
+  describe_encoding(fields, encoding);
+  fields
+      .add("vocab", vocab,
+           "A SentencePiece .model file. By default, the vocabulary of init.from is used, or else one is learned from "
+           "the training data")
+      .may_change();
+  fields
+      .add("vocab_size", vocab_size,
+           "The maximum number of pieces in a learned vocabulary, for both languages together")
       .at_least(8)
       .at_most(1e6);
-  fields.add("min_length", min_length, "Training drops a pair if a side has fewer tokens").at_least(1);
-  fields.add("max_length", max_length, "Or if a side has more, counting its end. A longer line is translated in parts")
+  fields.add("min_length", min_length, "Drop a training pair if either side has fewer tokens than this").at_least(1);
+  fields
+      .add("max_length", max_length,
+           "Drop a training pair if either side has more tokens than this, counting the end token. When translating, a "
+           "longer line is split into parts")
       .at_least(4)
       .at_most(kMaxTokens);
-  fields.add("max_ratio", max_ratio, "Or if one side is more than this many times as long as the other")
+  fields
+      .add("max_ratio", max_ratio,
+           "Drop a training pair if one side is more than this many times as long as the other; none turns this off")
       .or_word("none")
       .at_least(1);
   splits.describe(fields);
@@ -193,7 +211,7 @@ std::unique_ptr<DataSource> ParallelTextOptions::build(const DataSource::Context
   PairSchema schema{.max_length = max_length};
   if (PairSchema::describes(context.saved)) {
     schema.vocabulary = PairSchema::from(context.saved).vocabulary;
-    // A run that has started needs `vocab` no more. If that is still there, it must not have changed.
+    // A resumed run no longer needs the `vocab` file. If the file still exists, it must not have changed.
     if (vocab && fs::exists(*vocab) && load_sentence_piece(*vocab)->tokens() != schema.vocabulary->tokens())
       throw OptionError(
           "vocab",
@@ -210,14 +228,14 @@ std::unique_ptr<DataSource> ParallelTextOptions::build(const DataSource::Context
                                                                                const std::string& key) {
     if (key == "test" && files.tsv.empty() && files.target.empty()) throw Unlabelled("data.test has no target files");
     const PairCorpus corpus(files, request, key);
-    auto pairs = std::make_shared<Pairs>(corpus, *vocabulary, options, /*drops=*/key == "train");
+    auto pairs = std::make_shared<TokenizedPairs>(corpus, *vocabulary, options, /*drops=*/key == "train");
     if (pairs->size() == 0)
       throw OptionError(key, "must hold pairs within the limits on their length; {} has none",
                         corpus.files().front().string());
     return pairs;
   };
-  const std::shared_ptr<const Pairs> training = context.skips_training ? nullptr : read(trained, "train");
-  const std::shared_ptr<const Pairs> validation = eval ? read(*eval, "eval") : nullptr;
+  const std::shared_ptr<const TokenizedPairs> training = context.skips_training ? nullptr : read(trained, "train");
+  const std::shared_ptr<const TokenizedPairs> validation = eval ? read(*eval, "eval") : nullptr;
   schema.bleu_tokenizer = (training ? training : validation)->bleu_tokenizer();
   SplitParts parts{training, validation};
   if (test) parts.read_test = [read, files = *test] { return read(files, "test"); };

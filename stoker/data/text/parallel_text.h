@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "stoker/base/files.h"
-#include "stoker/base/options.h"
+#include "stoker/config/options.h"
 #include "stoker/data/dataset.h"
 #include "stoker/data/splits.h"
 #include "stoker/formats/encoding.h"
 
 namespace stoker {
 
-/// The files of one split: the two sides, or one table. A bare path is the table.
+/// The files of one split: a source and a target side, or a table. In a recipe, a plain path means a table.
 struct PairFiles {
   static constexpr auto kShorthand = "tsv";
 
@@ -25,7 +25,8 @@ struct PairFiles {
 struct ParallelTextOptions {
   using Kind = DataSource;
   static constexpr auto kName = "parallel_text";
-  static constexpr auto kHelp = "Sentences and their translations: two files with a sentence a line, or one table";
+  static constexpr auto kHelp =
+      "Sentences and their translations: two files with one sentence on each line, or one table";
 
   PairFiles train;
   std::optional<PairFiles> eval;

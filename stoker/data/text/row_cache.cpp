@@ -8,7 +8,7 @@
 namespace stoker {
 namespace {
 
-/// Raise it whenever the same files and settings would give other rows.
+/// Increase this whenever the same files and settings would give different rows.
 constexpr int kCacheVersion = 2;
 constexpr auto kValuesFile = "values.bin";
 constexpr auto kEndsFile = "ends.bin";
@@ -24,7 +24,7 @@ class BufferedFile {
     if (buffer_.size() > (1 << 20)) flush();
   }
 
-  /// Returns the checksum.
+  /// Flushes the file to disk and returns its checksum.
   std::string finish() {
     flush();
     file_.sync();
@@ -43,7 +43,7 @@ class BufferedFile {
   Crc32c checksum_;
 };
 
-void build(const fs::path& folder, const std::string& key, const RowCache::Fill& fill) {
+void build_row_cache(const fs::path& folder, const std::string& key, const RowCache::Fill& fill) {
   Staged staged(folder);
   make_folder(staged.path());
   BufferedFile values(staged.path() / kValuesFile);
@@ -61,8 +61,8 @@ void build(const fs::path& folder, const std::string& key, const RowCache::Fill&
   staged.publish();
 }
 
-/// Whether the folder has undamaged rows for that key.
-bool holds(const fs::path& folder, const std::string& key) {
+/// Returns whether `folder` holds undamaged rows for `key`.
+bool has_valid_rows(const fs::path& folder, const std::string& key) {
   if (!fs::exists(folder / kAboutFile)) return false;
   const Json about = parse_json(read_file(folder / kAboutFile, 1'000'000));
   return about.is_object() && about.value("key", Json()) == key && fs::exists(folder / kValuesFile) &&
@@ -70,8 +70,10 @@ bool holds(const fs::path& folder, const std::string& key) {
          about.value("checksum", Json()) == crc32c_of(folder / kValuesFile).hex() + crc32c_of(folder / kEndsFile).hex();
 }
 
-/// The folder is named by the files' paths and the key covers their contents, so a changed file replaces its old rows.
-fs::path provide(const std::vector<fs::path>& files, const std::string& settings, const RowCache::Fill& fill) {
+/// Returns the folder with the rows, and builds it if necessary. The folder's name depends on the files' paths and the
+/// key on their contents, so the rows of a changed file replace its old ones.
+fs::path find_or_build_rows(const std::vector<fs::path>& files, const std::string& settings,
+                            const RowCache::Fill& fill) {
   std::string names = fmt::format("{} {}", kCacheVersion, settings);
   std::string states;
   for (const fs::path& file : files) {
@@ -81,24 +83,24 @@ fs::path provide(const std::vector<fs::path>& files, const std::string& settings
   const fs::path home = cache_folder() / "rows" / sha256_of_text(names).substr(0, 24);
   const std::string key = sha256_of_text(states);
   fs::path folder = home / "rows";
-  if (holds(folder, key)) return folder;
+  if (has_valid_rows(folder, key)) return folder;
 
-  // Ranks start together. One of them does the work.
+  // Ranks start at the same time. The lock makes sure that only one of them builds the rows.
   make_folder(home);
   const File lock = File::append(home / ".lock", 0);
   while (!lock.lock(/*seconds=*/60)) log::info("waiting for another process to read {}", files.front().string());
-  if (holds(folder, key)) return folder;
+  if (has_valid_rows(folder, key)) return folder;
   Staged::recover(home);
   log::info("reading {}{} into {}; this happens once", files.front().string(),
             files.size() == 1 ? "" : fmt::format(" and {} more", files.size() - 1), home.parent_path().string());
-  build(folder, key, fill);
+  build_row_cache(folder, key, fill);
   return folder;
 }
 
 }  // namespace
 
 RowCache::RowCache(const std::vector<fs::path>& files, const std::string& settings, const Fill& fill)
-    : folder_(provide(files, settings, fill)),
+    : folder_(find_or_build_rows(files, settings, fill)),
       about_(read_json_object(folder_ / kAboutFile)),
       values_(folder_ / kValuesFile),
       ends_(folder_ / kEndsFile) {}

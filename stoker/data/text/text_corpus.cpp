@@ -6,20 +6,23 @@
 #include "stoker/data/text/text_sets.h"
 #include "stoker/formats/text_file.h"
 
-// A corpus is cut into passages: runs of whole sentences from one document, as long as a sample has room for.
-// A passage's row is its document's number, and then its tokens.
+// A corpus is cut into passages: consecutive whole sentences from one document, as many as fit in a sample. The cached
+// row of a passage holds the number of its document, followed by its tokens.
 namespace stoker {
 namespace {
 
-/// Marks the last token of a sentence.
+/// The bit that is set in the last token of a sentence.
 constexpr int32_t kEndsSentence = 1 << 30;
 
 bool ends_sentence(int32_t token) { return (token & kEndsSentence) != 0; }
 
 class PassageCutter {
  public:
-  PassageCutter(const WordPiece& tokenizer, int64_t room, const RowCache::Add& add)
-      : tokenizer_(tokenizer), stops_(tokenizer.encode(". ! ? 。")), room_(static_cast<size_t>(room)), add_(add) {
+  PassageCutter(const WordPiece& tokenizer, int64_t capacity, const RowCache::Add& add)
+      : tokenizer_(tokenizer),
+        stops_(tokenizer.encode(". ! ? 。")),
+        capacity_(static_cast<size_t>(capacity)),
+        add_(add) {
     std::erase(stops_, tokenizer.special().unknown);
   }
 
@@ -29,7 +32,7 @@ class PassageCutter {
     all_tokens += std::ssize(ids);
     unknown_tokens += std::ranges::count(ids, tokenizer_.special().unknown);
     for (const int32_t& id : ids) {
-      if (tokens_.size() == room_) cut();
+      if (tokens_.size() == capacity_) cut();
       tokens_.push_back(&id == &ids.back() || std::ranges::count(stops_, id) > 0 ? id | kEndsSentence : id);
     }
   }
@@ -46,25 +49,26 @@ class PassageCutter {
  private:
   void cut() {
     const auto last = std::ranges::find_if(tokens_.rbegin(), tokens_.rend() - 1, ends_sentence);
-    emit(last == tokens_.rend() - 1 ? room_ : static_cast<size_t>(tokens_.rend() - last));
+    emit(last == tokens_.rend() - 1 ? capacity_ : static_cast<size_t>(tokens_.rend() - last));
   }
 
   void emit(size_t count) {
     std::vector<int32_t> row{document_};
     std::copy_n(tokens_.begin(), count, std::back_inserter(row));
     tokens_.erase(tokens_.begin(), tokens_.begin() + static_cast<ptrdiff_t>(count));
-    if (count >= 2) add_(row);  // One token makes no pair.
+    if (count >= 2) add_(row);  // A single token cannot be split into a pair.
   }
 
   const WordPiece& tokenizer_;
   std::vector<int32_t> stops_;
-  size_t room_;
+  size_t capacity_;
   const RowCache::Add& add_;
   std::vector<int32_t> tokens_;
   int32_t document_ = 0;
 };
 
-/// Where a passage's second part starts: after a random sentence, or if it has just one, anywhere.
+/// Returns where the second part of a passage starts: after a random sentence, or at a random token if the passage has
+/// only one sentence.
 size_t split_point(std::span<const int32_t> tokens, Random random) {
   std::vector<size_t> starts;
   for (size_t i = 1; i < tokens.size(); ++i) {
@@ -99,10 +103,10 @@ class Corpus final : public TextSamples {
     const auto own = passages_[slot.index].subspan(1);
     const size_t split = split_point(own, slot.random.fork("split"));
     const int64_t partner =
-        slot.random.uniform(0) < 0.5 ? slot.index : stranger_to(slot.index, slot.random.fork("partner"));
+        slot.random.uniform(0) < 0.5 ? slot.index : passage_of_other_document(slot.index, slot.random.fork("partner"));
     auto second = own.subspan(split);
     if (partner != slot.index) {
-      // Also the end of a passage, so that neither its start nor its length gives it away.
+      // Use the end of a passage here too, so that the model cannot tell a random second part by its start or length.
       const auto other = passages_[partner].subspan(1);
       second = other.subspan(split_point(other, slot.random.fork("partner's split")));
       second = second.first(std::min(second.size(), static_cast<size_t>(schema_.max_length) - 3 - split));
@@ -122,15 +126,15 @@ class Corpus final : public TextSamples {
     return ids;
   }
 
-  /// A passage of another document, if a few draws find one.
-  int64_t stranger_to(int64_t index, Random random) const {
+  /// Returns a random passage from another document, if one is found in a few draws.
+  int64_t passage_of_other_document(int64_t index, Random random) const {
     int64_t other = index;
     for (int64_t draw = 0; draw < 10 && passages_[other][0] == passages_[index][0]; ++draw)
       other = random.below(draw, size());
     return other;
   }
 
-  /// Of the chosen tokens, 80% become [MASK], 10% a random one, and 10% stay.
+  /// Chooses the tokens to predict. Of those, 80% become [MASK], 10% become a random token, and 10% are unchanged.
   void mask(TokenSample& sample, Random random) const {
     std::vector<int32_t> candidates;
     for (int32_t position = 0; const int32_t id : sample.ids) {
@@ -163,8 +167,12 @@ class Corpus final : public TextSamples {
 
 void TextCorpusOptions::describe(Fields& fields) {
   TextSetOptions::describe(fields);
-  fields.add("max_length", max_length, "Tokens in a sample, with [CLS] and [SEP]").at_least(8).at_most(kMaxTokens);
-  fields.add("masked_share", masked_share, "The share of tokens to predict").above(0).at_most(1);
+  fields.add("max_length", max_length, "The maximum number of tokens in a sample, including [CLS] and [SEP]")
+      .at_least(8)
+      .at_most(kMaxTokens);
+  fields.add("masked_share", masked_share, "The fraction of the tokens that are masked for the model to predict")
+      .above(0)
+      .at_most(1);
   describe_encoding(fields, encoding);
 }
 

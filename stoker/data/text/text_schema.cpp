@@ -21,7 +21,9 @@ Json TextSchema::json() const {
 }
 
 TextSchema TextSchema::from(const Json& schema) {
-  if (!describes(schema)) throw OptionError("", "needs text, which the data is not; choose another from `stoker list`");
+  if (!describes(schema))
+    throw OptionError(
+        "", "is for text, but the data is not text. Change one of them, or init.from if it chooses the model");
   WordPiece::Settings settings{.lowercase = schema.at("lowercase").get<bool>(),
                                .split_chinese = schema.value("split_chinese", true),
                                .added = schema.value("added_tokens", std::vector<WordPiece::AddedToken>())};

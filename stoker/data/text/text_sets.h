@@ -18,7 +18,8 @@ struct BertRecordsOptions : TextSetOptions {
 
 struct TextCorpusOptions : TextSetOptions {
   static constexpr auto kName = "text_corpus";
-  static constexpr auto kHelp = "Raw text, with blank lines between documents; paired and masked anew in each epoch";
+  static constexpr auto kHelp =
+      "Raw text with blank lines between documents. Sentence pairs and masks are drawn again for each epoch";
 
   int64_t max_length = 128;
   double masked_share = 0.15;
@@ -30,7 +31,7 @@ struct TextCorpusOptions : TextSetOptions {
 
 struct TextTableOptions : TextSetOptions {
   static constexpr auto kName = "text_table";
-  static constexpr auto kHelp = "Labelled sentences, or pairs of them, in CSV, TSV, JSON or Parquet";
+  static constexpr auto kHelp = "Labelled sentences or sentence pairs in a CSV, TSV, JSON or Parquet table";
 
   std::vector<std::string> text{"text"};
   std::string label = "label";

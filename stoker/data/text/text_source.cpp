@@ -17,19 +17,22 @@ Batch TextSamples::load(std::span<const Slot> slots) const {
 void TextSetOptions::describe(Fields& fields) {
   fields
       .add("vocab", vocab,
-           "A WordPiece tokenizer.json or vocab.txt, or a folder or model that has one; by default that of init.from")
+           "A WordPiece tokenizer.json or vocab.txt, or a folder or model that has one. By default, the tokenizer of "
+           "init.from")
       .may_change();
-  fields.add("lowercase", lowercase, "Lowercase text and strip its accents; auto follows the vocabulary")
+  fields.add("lowercase", lowercase, "Lowercase the text and strip its accents; auto follows the vocabulary")
       .or_word("auto");
-  fields.add("train", train, "Files, folders or patterns; plain or gzip").required().may_change();
-  fields.add("eval", eval, "The same, to evaluate on").may_change();
-  fields.add("test", test, "The same, for stoker eval --split test").may_change();
+  fields.add("train", train, "The training data: files, folders or patterns, plain or gzip").required().may_change();
+  fields.add("eval", eval, "The data to evaluate on during training: files, folders or patterns, plain or gzip")
+      .may_change();
+  fields.add("test", test, "The data for stoker eval --split test: files, folders or patterns, plain or gzip")
+      .may_change();
   splits.describe(fields);
 }
 
 std::shared_ptr<const WordPiece> TextSetOptions::tokenizer(const DataSource::Context& context) const {
   const bool is_saved = TextSchema::describes(context.saved);
-  // A run that has started needs `vocab` no more. If that is still there, it must not have changed.
+  // A resumed run no longer needs the `vocab` file. If the file still exists, it must not have changed.
   const bool reads_vocab = vocab && (!is_saved || (fs::exists(vocab->text) && !began_in_format_1(context.saved)));
   std::shared_ptr<const WordPiece> given = reads_vocab ? load_tokenizer(*vocab, lowercase) : nullptr;
   if (vocab && !is_saved) {

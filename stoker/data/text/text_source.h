@@ -10,15 +10,17 @@
 #include "stoker/formats/encoding.h"
 #include "stoker/formats/location.h"
 
-/// What the sets of text for BERT share.
+/// The parts that BERT's text data sets have in common.
 namespace stoker {
 
+/// One split of a text data set. Subclasses supply single samples, and `load` collates them into a batch.
 class TextSamples : public SplitPart {
  public:
   virtual TokenSample get(const Slot& slot) const = 0;
   Batch load(std::span<const Slot> slots) const final;
 };
 
+/// The options that all of BERT's text data sets have.
 struct TextSetOptions {
   using Kind = DataSource;
   using Reader = std::function<std::shared_ptr<const TextSamples>(const std::vector<fs::path>& files)>;
@@ -32,24 +34,29 @@ struct TextSetOptions {
 
   void describe(Fields& fields);
 
-  /// Returns the checkpoint's tokenizer, or that of `vocab`, or else that of the weights that the run starts from.
+  /// Returns the tokenizer of the checkpoint being resumed, or else that of `vocab`, or else that of the initial
+  /// weights.
   std::shared_ptr<const WordPiece> tokenizer(const DataSource::Context& context) const;
-  /// Calls `read` with the files of a split, and refuses them if they hold no samples. Null if the split has no files.
+  /// Calls `read` with the files of a split, and throws if they hold no samples. Returns null if the split has no
+  /// files.
   std::shared_ptr<const TextSamples> read_split(Split split, const Reader& read) const;
-  /// Reads the training split without the files of the others. Returns null if the context skips it.
+  /// Reads the training split, without any files that belong to the other splits. Returns null if `context` skips
+  /// training.
   std::shared_ptr<const TextSamples> read_training(const Reader& read, const DataSource::Context& context) const;
-  /// Calls `read` for each split that has files, `train` first, and only then looks at `schema`.
+  /// Calls `read` for each split that has files, starting with `train`, and returns the data source. `schema` is read
+  /// only after those calls, so `read` may still update it.
   std::unique_ptr<DataSource> make_source(const TextSchema& schema, const Reader& read,
                                           const DataSource::Context& context) const;
 };
 
-/// Declares `data.encoding`.
+/// Declares the option `data.encoding`.
 void describe_encoding(Fields& fields, Encoding& encoding);
 
-/// Refuses text of which the vocabulary knows next to nothing. `file` is the first that was read.
+/// Throws if more than 90% of the tokens are unknown to the vocabulary. The error names `file`, the first file that was
+/// read.
 void refuse_unknown_text(int64_t tokens, int64_t unknown_tokens, const fs::path& file);
 
-/// Tells one tokenizer from another, for a cache's settings.
+/// Returns a checksum that identifies a tokenizer, for use in a cache key.
 std::string fingerprint_of(const WordPiece& tokenizer);
 
 }  // namespace stoker

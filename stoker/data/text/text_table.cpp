@@ -12,13 +12,13 @@
 namespace stoker {
 namespace {
 
-/// The rows of one split's files. Their cells are the texts, and then the label.
-struct Rows {
+/// The rows of one split's files. The cells of a row are its texts, followed by its label.
+struct LabelledRows {
   std::vector<TableRow> all;
   LabelCounts labels;
   fs::path first_file;
 
-  Rows(const std::vector<fs::path>& files, const TextTableOptions& options, TableRequest::Rules rules)
+  LabelledRows(const std::vector<fs::path>& files, const TextTableOptions& options, TableRequest::Rules rules)
       : first_file(files.front()) {
     TableRequest request{.columns = options.text, .encoding = options.encoding, .rules = rules};
     request.columns.push_back(options.label);
@@ -41,9 +41,9 @@ struct Rows {
   }
 };
 
-class Table final : public TextSamples {
+class TableSamples final : public TextSamples {
  public:
-  Table(Rows rows, const TextSchema& schema, const TextTableOptions& options) : labels_{schema.classes} {
+  TableSamples(LabelledRows rows, const TextSchema& schema, const TextTableOptions& options) : labels_{schema.classes} {
     rows.refuse_empty_labels(options.label);
     const ClassList classes(schema.classes);
     std::map<std::string, int64_t> numbers;
@@ -89,12 +89,12 @@ class Table final : public TextSamples {
   void check_texts(const fs::path& file, const TextSchema& schema, const std::vector<std::string>& columns) const {
     for (size_t i = 0; i < columns.size(); ++i) {
       const int64_t empty = empty_texts_.at(i);
-      const std::string finding = fmt::format("{}: {} is empty in {} of the {} rows", file.string(), columns[i],
+      const std::string message = fmt::format("{}: {} is empty in {} of the {} rows", file.string(), columns[i],
                                               format_count(empty), format_count(size()));
       // A second text, such as a title, may often be absent.
       if (empty > 0 && (columns.size() == 1 ? 2 * empty > size() : empty == size()))
-        throw InputError("{}; set data.text to the column that holds the text", finding);
-      if (empty > 0) log::info("{}", finding);
+        throw InputError("{}; set data.text to the column that holds the text", message);
+      if (empty > 0) log::info("{}", message);
     }
     refuse_unknown_text(tokens_, unknown_tokens_, file);
     if (const auto cut = std::ranges::count(samples_, true, &TokenSample::is_cut); cut > 0)
@@ -111,18 +111,19 @@ class Table final : public TextSamples {
   int64_t unknown_tokens_ = 0;
 };
 
-/// A competition's test file has no label column, or the same placeholder, such as -1, in every row.
+/// Reads the test split. Throws `Unlabelled` for a competition's test file, which has no label column, or has the same
+/// placeholder, such as -1, in every row.
 std::shared_ptr<const TextSamples> read_test(const std::vector<fs::path>& files, const TextSchema& schema,
                                              const TextTableOptions& options, TableRequest::Rules rules) {
   try {
-    Rows rows(files, options, rules);
+    LabelledRows rows(files, options, rules);
     if (rows.labels.size() == 1 && !ClassList(schema.classes).find(rows.labels.begin()->first))
       throw Unlabelled("{} has no labels: {} is {:?} in every row", files.front().string(), options.label,
                        rows.labels.begin()->first);
-    return std::make_shared<Table>(std::move(rows), schema, options);
+    return std::make_shared<TableSamples>(std::move(rows), schema, options);
   } catch (const MissingColumn&) {
     read_table(files.front(), {options.text, options.encoding},
-               [](const TableRow& /*row*/) {});  // Unless it lacks the text.
+               [](const TableRow& /*row*/) {});  // Throws if the text column is missing too.
     throw Unlabelled("{} has no labels: there is no column {}", files.front().string(), options.label);
   }
 }
@@ -132,10 +133,14 @@ std::shared_ptr<const TextSamples> read_test(const std::vector<fs::path>& files,
 void TextTableOptions::describe(Fields& fields) {
   TextSetOptions::describe(fields);
   fields.add("text", text,
-             "The column with the text, or two for pairs: a name, or a number from 1 in a file without a heading");
-  fields.add("label", label, "The column with the class: a name, or a number from 1 in a file without a heading");
+             "The column with the text, or two columns for sentence pairs. Give a name, or a number counted from 1 if "
+             "the file has no heading");
+  fields.add("label", label,
+             "The column with the class. Give a name, or a number counted from 1 if the file has no heading");
   describe_classes(fields, classes);
-  fields.add("max_length", max_length, "Longer samples are cut to this many tokens").at_least(8).at_most(kMaxTokens);
+  fields.add("max_length", max_length, "The maximum number of tokens in a sample; longer samples are truncated")
+      .at_least(8)
+      .at_most(kMaxTokens);
   describe_encoding(fields, encoding);
 }
 
@@ -152,12 +157,12 @@ std::unique_ptr<DataSource> TextTableOptions::build(const DataSource::Context& c
   const bool reads_as_format_1 = began_in_format_1(context.saved) && !context.skips_training;
   const auto rules = reads_as_format_1 ? TableRequest::Rules::kFormat1Texts : TableRequest::Rules::kCurrent;
   const auto read = [&](const std::vector<fs::path>& files) {
-    Rows rows(files, *this, rules);
+    LabelledRows rows(files, *this, rules);
     if (schema.classes.empty() && !rows.all.empty()) {
       rows.refuse_empty_labels(label);
       schema.classes = classes_of_column(rows.labels, label).names();
     }
-    return std::make_shared<Table>(std::move(rows), schema, *this);
+    return std::make_shared<TableSamples>(std::move(rows), schema, *this);
   };
   SplitParts parts{read_training(read, context), read_split(Split::kEval, read)};
   if (context.saved.contains("class_counts"))

@@ -68,8 +68,11 @@ PackedTokens PackedTokens::from(const Batch& batch) {
   const at::Tensor is_token = places < lengths.unsqueeze(1);
   const at::Tensor offsets = at::cat({at::zeros({1}, at::kLong), lengths.cumsum(0)});
   const at::Tensor starts = offsets.slice(0, 0, -1);
-  const at::Tensor masked =
-      (batch.on_host("masked_positions") + starts.unsqueeze(1)).masked_select(batch.on_host("masked_weights") > 0);
+  const at::Tensor is_masked = batch.on_host("masked_weights") > 0;
+  const auto of_masked = [&](const at::Tensor& padded) {
+    const at::Tensor used = padded.masked_select(is_masked);
+    return at::constant_pad_nd(used, {0, filler_rows(used.numel(), 16)});
+  };
   const auto tokens = offsets[-1].item<int64_t>();
   const int64_t filler = filler_rows(tokens);
   const auto packed = [&](const at::Tensor& padded) {
@@ -79,8 +82,9 @@ PackedTokens PackedTokens::from(const Batch& batch) {
           packed(batch.on_host("segments")),
           packed(places),
           at::constant_pad_nd(offsets, {0, filler > 0 ? 1 : 0}, tokens + filler),
-          starts,
-          at::cat({starts, at::constant_pad_nd(masked, {0, filler_rows(masked.numel(), 16)})})};
+          at::cat({starts, of_masked(batch.on_host("masked_positions") + starts.unsqueeze(1))}),
+          of_masked(batch.on_host("masked_ids")),
+          of_masked(batch.on_host("masked_weights"))};
 }
 
 }  // namespace stoker

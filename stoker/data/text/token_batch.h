@@ -8,8 +8,9 @@
 
 namespace stoker {
 
-/// One or two texts as BERT takes them, with what is to be learned from them.
+/// One or two texts as BERT takes them, with their labels.
 struct TokenSample {
+  /// A token that pre-training has hidden, and that the model is to predict.
   struct Masked {
     int32_t position;
     int32_t id;
@@ -20,35 +21,38 @@ struct TokenSample {
   std::vector<int32_t> segments;
   std::vector<Masked> masked;
   int64_t label = 0;
-  bool is_cut = false;
+  bool is_cut = false;  ///< Whether the texts were truncated.
 
-  /// `[CLS] first [SEP]`, and then `second [SEP]` if there is a second. The longer text is cut short until they fit.
+  /// Returns `[CLS] first [SEP]`, followed by `second [SEP]` if there is a second text. The longer text is truncated
+  /// until the sample has at most `max_length` tokens.
   static TokenSample of(const std::vector<std::vector<int32_t>>& texts, const WordPiece& tokenizer, int64_t max_length);
 };
 
-/// Pads the samples: `ids` and `segments` are [N, L], `lengths` and `labels` [N], and `masked_positions`, `masked_ids`
-/// and `masked_weights` [N, M], with a weight of 0 in unused slots.
+/// Pads the samples into a batch. `ids` and `segments` are [N, L], and `lengths` and `labels` are [N].
+/// `masked_positions`, `masked_ids` and `masked_weights` are [N, M], with a weight of 0 in the unused slots.
 Batch collate(std::span<const TokenSample> samples);
 
-/// What takes `count` up to the next of `steps` sizes between two powers of two. Each new count of rows costs the
-/// compilation of every product, and memory to keep it in, so there should be few.
+/// Returns how many rows to add to `count` to reach the next of `steps` sizes between two powers of two. oneDNN
+/// compiles and caches a kernel for each number of rows, so there should be few different ones.
 int64_t filler_rows(int64_t count, int64_t steps = 32);
 
-/// Such a batch without its padding, as a model's inputs. All are int64 on the CPU. One more sequence may round the
-/// tokens up by 3%, and rows that count for nothing the masked ones by 6%.
+/// The inputs of a text encoder: a collated batch without its padding. All tensors are on the CPU. A filler sequence
+/// may add up to 3% to the T tokens, and filler rows with a weight of 0 up to 6% to the M masked ones.
 struct PackedTokens {
-  at::Tensor ids;
-  at::Tensor segments;
-  at::Tensor positions;
-  at::Tensor offsets;  ///< Where each sequence starts, and where the last one ends.
-  at::Tensor firsts;   ///< Each sample's first token.
-  at::Tensor wanted;   ///< The tokens that a head reads: those, and then the masked ones.
+  at::Tensor ids;             ///< int64 [T]
+  at::Tensor segments;        ///< int64 [T]
+  at::Tensor positions;       ///< int64 [T]
+  at::Tensor offsets;         ///< Where each sequence starts, and where the last one ends.
+  at::Tensor output_rows;     ///< int64 [N + M]: each sample's first token, and then the masked tokens.
+  at::Tensor masked_ids;      ///< int64 [M]
+  at::Tensor masked_weights;  ///< [M]
 
   static PackedTokens from(const Batch& batch);
+  /// Reverses `tensors`.
   static PackedTokens from(const Tensors& tensors) {
-    return {tensors.at(0), tensors.at(1), tensors.at(2), tensors.at(3), tensors.at(4), tensors.at(5)};
+    return {tensors.at(0), tensors.at(1), tensors.at(2), tensors.at(3), tensors.at(4), tensors.at(5), tensors.at(6)};
   }
-  Tensors tensors() const { return {ids, segments, positions, offsets, firsts, wanted}; }
+  Tensors tensors() const { return {ids, segments, positions, offsets, output_rows, masked_ids, masked_weights}; }
 };
 
 }  // namespace stoker

@@ -1,4 +1,4 @@
-// Windows bitmaps without run-length coding. The libraries that read these are far larger than the format.
+// Decodes Windows bitmaps without run-length coding. The libraries that read these are far larger than this code.
 #include <array>
 
 #include "stoker/formats/images/codec.h"
@@ -6,11 +6,11 @@
 namespace stoker {
 namespace {
 
-constexpr int64_t kInfo = 14;  // Where the second header starts, with its own size.
+constexpr int64_t kBmpInfoOffset = 14;  // The offset of the second header, which starts with its own size.
 
-bool recognizes(std::string_view start) {
+bool is_bmp(std::string_view start) {
   constexpr std::array kInfoSizes{40, 52, 56, 108, 124};
-  return start.starts_with("BM") && std::ranges::count(kInfoSizes, Numbers{start}.at(kInfo, 4)) == 1;
+  return start.starts_with("BM") && std::ranges::count(kInfoSizes, Numbers{start}.at(kBmpInfoOffset, 4)) == 1;
 }
 
 struct Bitmap {
@@ -24,13 +24,13 @@ struct Bitmap {
   int64_t bits = file.at(28, 2);
   int64_t coding = file.at(30, 4);
   int64_t row_bytes = (width * bits + 31) / 32 * 4;
-  int64_t palette = kInfo + file.at(kInfo, 4);
+  int64_t palette = kBmpInfoOffset + file.at(kBmpInfoOffset, 4);
 
   bool has_masks() const { return coding == 3; }
   /// Only the longer headers have a fourth mask.
-  bool has_alpha() const { return has_masks() && file.at(kInfo, 4) >= 56 && mask(3) != 0; }
+  bool has_alpha() const { return has_masks() && file.at(kBmpInfoOffset, 4) >= 56 && mask(3) != 0; }
 
-  /// Where a colour lies in a pixel, or in an entry of the palette.
+  /// Returns the bits that hold a channel within a pixel or a palette entry.
   uint32_t mask(int64_t channel) const {
     if (has_masks()) return static_cast<uint32_t>(file.at(54 + 4 * channel, 4));
     return bits == 16 ? 0x7c00U >> (5 * channel) : 0xff0000U >> (8 * channel);
@@ -44,7 +44,7 @@ struct Bitmap {
   }
 };
 
-ImageHeader read_header(std::string_view bytes) {
+ImageHeader read_bmp_header(std::string_view bytes) {
   const Bitmap bitmap(bytes);
   if (bitmap.coding != 0 && !bitmap.has_masks()) throw InputError("it is compressed; save it as PNG");
   if (std::ranges::count(std::array{1, 4, 8, 16, 24, 32}, bitmap.bits) == 0)
@@ -54,7 +54,7 @@ ImageHeader read_header(std::string_view bytes) {
   return {bitmap.height, bitmap.width};
 }
 
-Picture decode(std::string_view bytes, double /*shrink*/) {
+Picture decode_bmp(std::string_view bytes, double /*shrink*/) {
   const Bitmap bitmap(bytes);
   std::vector masks{bitmap.mask(0), bitmap.mask(1), bitmap.mask(2)};
   if (bitmap.has_alpha()) masks.push_back(bitmap.mask(3));
@@ -69,6 +69,6 @@ Picture decode(std::string_view bytes, double /*shrink*/) {
 
 }  // namespace
 
-const ImageCodec kBmpCodec{"BMP", recognizes, read_header, decode};
+const ImageCodec kBmpCodec{"BMP", is_bmp, read_bmp_header, decode_bmp};
 
 }  // namespace stoker

@@ -17,7 +17,7 @@ bool is_folder(const fs::directory_entry& entry) {
   return entry.is_directory(ignored);
 }
 
-/// Leaves out what systems and archivers leave behind, and what Stoker wrote.
+/// Lists a folder without hidden files, the metadata folders of macOS and Synology, and Stoker's own output.
 std::vector<fs::directory_entry> visible_entries(const fs::path& folder) {
   std::error_code error;
   std::vector<fs::directory_entry> entries;
@@ -42,10 +42,10 @@ bool starts_as_picture(const fs::directory_entry& entry) {
          ImageFile::recognizes(File::open(entry.path()).read_up_to(0, ImageFile::kSignatureBytes));
 }
 
-/// `parents` are the real paths of the folders above, which a link must not lead back to.
+/// `parents` holds the canonical paths of the enclosing folders, which detects cycles of symbolic links.
 void collect_pictures(const fs::path& folder, const std::string& prefix, std::set<fs::path> parents,
                       PictureList& found) {
-  // An extension is taken on trust, so that a large set is not opened twice and a damaged file is noticed.
+  // A known extension is trusted, so that a large data set is not opened twice and a damaged file is not skipped.
   static const std::set<std::string> kReadable{".jpg",  ".jpeg", ".jpe", ".jfif", ".png",
                                                ".webp", ".bmp",  ".tif", ".tiff"};
   static const std::set<std::string> kUnsupported{".avif", ".dcm", ".gif", ".heic", ".heif",

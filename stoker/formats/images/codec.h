@@ -7,19 +7,19 @@
 
 namespace stoker {
 
-/// As stored, before any turning.
+/// An image's size as it is stored, before its EXIF orientation is applied, and its EXIF data.
 struct ImageHeader {
   int64_t height = 0;
   int64_t width = 0;
   std::string_view exif;
 };
 
-/// One format. Its functions throw an `InputError` that just says what is wrong.
+/// The functions that read one image format. They throw an `InputError` that gives the problem but no file name.
 struct ImageCodec {
   const char* name;
   bool (*recognizes)(std::string_view start);
   ImageHeader (*read_header)(std::string_view bytes);
-  /// A picture with transparency has a fourth channel, alpha, by which the colours are not multiplied.
+  /// Decodes the pixels. A picture with transparency gets alpha as a fourth channel, which is not premultiplied.
   Picture (*decode)(std::string_view bytes, double shrink);
 };
 
@@ -29,7 +29,7 @@ extern const ImageCodec kWebpCodec;
 extern const ImageCodec kBmpCodec;
 extern const ImageCodec kTiffCodec;
 
-/// Reads unsigned numbers of up to four bytes. Whatever lies outside the bytes is nothing.
+/// Reads unsigned integers of up to four bytes. A read out of bounds is safe, and gives 0 or an empty view.
 struct Numbers {
   std::string_view bytes;
   bool big_endian = false;
@@ -49,7 +49,7 @@ struct Numbers {
   }
 };
 
-/// Turns pixels of four values into pixels of three, each `convert(pixel, channel)`.
+/// Converts four-channel pixels to three channels in place. Each new value is `convert(pixel, channel)`.
 template <class Value, class Convert>
 void drop_fourth_channel(std::vector<Value>& values, const Convert& convert) {
   const size_t pixels = values.size() / 4;

@@ -3,11 +3,11 @@
 #include <array>
 #include <cstdint>
 
-#include "stoker/base/codec.h"
+#include "stoker/config/codec.h"
 
 namespace stoker {
 
-/// Red, green and blue, from 0 to 255. The default is mid-grey, on which both black and white drawings show.
+/// An RGB colour with values from 0 to 255. The default is mid-grey, on which both black and white drawings show.
 struct Colour {
   std::array<uint8_t, 3> rgb{128, 128, 128};
 };

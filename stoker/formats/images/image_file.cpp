@@ -16,7 +16,7 @@ const ImageCodec* codec_for(std::string_view bytes) {
   return nullptr;
 }
 
-/// From 1 to 8. EXIF is a small TIFF file, and often a broken one, which then says nothing.
+/// Returns the EXIF orientation, from 1 to 8. EXIF data is a small TIFF file. It is often broken, and then gives 1.
 int orientation_in(std::string_view exif) {
   constexpr int64_t kOrientationTag = 0x112;
   if (exif.starts_with("Exif")) exif.remove_prefix(std::min<size_t>(6, exif.size()));
@@ -32,9 +32,9 @@ int orientation_in(std::string_view exif) {
 
 bool swaps_sides(int orientation) { return orientation >= 5; }
 
-/// `height` and `width` are as stored.
+/// Applies an EXIF orientation. `height` and `width` are the stored size, before rotation.
 template <class Value>
-void turn_upright(std::vector<Value>& rgb, int64_t height, int64_t width, int orientation) {
+void apply_orientation(std::vector<Value>& rgb, int64_t height, int64_t width, int orientation) {
   if (orientation == 1) return;
   const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
@@ -53,7 +53,7 @@ void turn_upright(std::vector<Value>& rgb, int64_t height, int64_t width, int or
   rgb = std::move(upright);
 }
 
-/// Turns RGBA into RGB.
+/// Converts RGBA to RGB in place.
 template <class Value>
 void blend_with(const std::optional<Colour>& background, std::vector<Value>& rgba) {
   constexpr uint64_t kFull = std::numeric_limits<Value>::max();
@@ -65,7 +65,7 @@ void blend_with(const std::optional<Colour>& background, std::vector<Value>& rgb
 }
 
 template <class Function>
-auto naming(const std::string& name, const ImageCodec& codec, const Function& function) {
+auto with_file_name_in_errors(const std::string& name, const ImageCodec& codec, const Function& function) {
   try {
     return function();
   } catch (const InputError& error) {
@@ -81,7 +81,7 @@ ImageFile::ImageFile(std::string_view bytes, std::string name, std::optional<Col
     : bytes_(bytes), name_(std::move(name)), codec_(codec_for(bytes)), background_(background) {
   if (codec_ == nullptr)
     throw InputError("{} is {}", name_, bytes.empty() ? "empty" : fmt::format("no {} image", kImageFormats));
-  const ImageHeader header = naming(name_, *codec_, [&] { return codec_->read_header(bytes); });
+  const ImageHeader header = with_file_name_in_errors(name_, *codec_, [&] { return codec_->read_header(bytes); });
   if (header.height < 1 || header.width < 1 || header.height > kMaxImagePixels / header.width) {
     throw InputError("{} claims {}×{} pixels, and an image may have from 1 to {}", name_, header.height, header.width,
                      format_count(kMaxImagePixels));
@@ -92,10 +92,10 @@ ImageFile::ImageFile(std::string_view bytes, std::string name, std::optional<Col
 }
 
 Picture ImageFile::decode(double shrink) const {
-  Picture picture = naming(name_, *codec_, [&] { return codec_->decode(bytes_, shrink); });
+  Picture picture = with_file_name_in_errors(name_, *codec_, [&] { return codec_->decode(bytes_, shrink); });
   const auto finish = [&](auto& values) {
     if (std::ssize(values) == 4 * picture.height * picture.width) blend_with(background_, values);
-    turn_upright(values, picture.height, picture.width, orientation_);
+    apply_orientation(values, picture.height, picture.width, orientation_);
   };
   picture.rgb16.empty() ? finish(picture.rgb) : finish(picture.rgb16);
   if (swaps_sides(orientation_)) std::swap(picture.height, picture.width);

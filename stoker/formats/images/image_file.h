@@ -13,35 +13,36 @@ namespace stoker {
 inline constexpr int64_t kMaxImageFileBytes = 1'000'000'000;
 inline constexpr int64_t kMaxImagePixels = 250'000'000;
 
-/// Decoded pixels, row by row, with red, green and blue together. One of the two vectors is empty.
+/// Decoded pixels as [height, width, 3], in RGB order. Only one of `rgb` and `rgb16` is filled.
 struct Picture {
   int64_t height = 0;
   int64_t width = 0;
   std::vector<uint8_t> rgb;
-  std::vector<uint16_t> rgb16;  ///< For a file with more than 8 bits in each channel.
+  std::vector<uint16_t> rgb16;  ///< This is used for a file with more than 8 bits in each channel.
 };
 
 struct ImageCodec;
 
-/// For messages.
+/// The supported image formats, as text for messages.
 inline constexpr auto kImageFormats = "JPEG, PNG, WebP, BMP or TIFF";
 
-/// A file in one of those formats, told apart by its content. Whatever its colour type, it gives RGB, turned as its
-/// EXIF orientation says. A failure is an `InputError` that starts with the name.
+/// An image file in one of `kImageFormats`, which is detected from its content. Every colour type is decoded to RGB,
+/// and the EXIF orientation is applied. A failure throws an `InputError` that starts with the file's name.
 class ImageFile {
  public:
-  /// Enough for `recognizes`.
+  /// The number of leading bytes that `recognizes` needs.
   static constexpr size_t kSignatureBytes = 18;
   static bool recognizes(std::string_view start);
 
-  /// Reads the header. The bytes must outlive this. Transparent pixels are blended with `background`; without one, the
-  /// alpha channel is dropped.
+  /// Reads the header. `bytes` must outlive this object. Transparent pixels are blended with `background`; without one,
+  /// the alpha channel is dropped.
   ImageFile(std::string_view bytes, std::string name, std::optional<Colour> background = Colour());
 
   int64_t height() const { return height_; }
   int64_t width() const { return width_; }
 
-  /// With `shrink` above 1, the picture may come up to that many times smaller, which a JPEG does far faster.
+  /// Decodes the pixels. With `shrink` above 1, the result may be scaled down by up to that factor, which makes a JPEG
+  /// far faster to decode.
   Picture decode(double shrink = 1) const;
 
  private:

@@ -7,12 +7,12 @@
 namespace stoker {
 namespace {
 
-class Decoder {
+class JpegDecoder {
  public:
-  explicit Decoder(std::string_view bytes)
+  explicit JpegDecoder(std::string_view bytes)
       : data_(reinterpret_cast<const uint8_t*>(bytes.data())), size_(bytes.size()) {
     if (!handle_) throw std::bad_alloc();
-    tj3Set(handle_.get(), TJPARAM_SCANLIMIT, 500);  // A made-up progressive file could go on for hours.
+    tj3Set(handle_.get(), TJPARAM_SCANLIMIT, 500);  // A crafted progressive file could take hours to decode.
     check(tj3DecompressHeader(handle_.get(), data_, size_));
   }
 
@@ -25,14 +25,14 @@ class Decoder {
     Picture picture = blank_picture(TJSCALED(get(TJPARAM_JPEGHEIGHT), scale), TJSCALED(get(TJPARAM_JPEGWIDTH), scale),
                                     is_cmyk ? 4 : 3);
     check(tj3Decompress8(handle_.get(), data_, size_, picture.rgb.data(), 0, is_cmyk ? TJPF_CMYK : TJPF_RGB));
-    // Inks are stored inverted, as Photoshop began to.
+    // CMYK values are stored inverted, following Photoshop's convention.
     if (is_cmyk)
       drop_fourth_channel(picture.rgb, [](const uint8_t* inks, size_t c) { return (inks[c] * inks[3] + 127) / 255; });
     return picture;
   }
 
  private:
-  /// Many good files draw a warning, for stray bytes between their parts.
+  /// Throws only for fatal errors. Many valid files cause a warning about stray bytes between their segments.
   void check(int status) const {
     if (status != 0 && tj3GetErrorCode(handle_.get()) == TJERR_FATAL)
       throw InputError("{}", tj3GetErrorStr(handle_.get()));
@@ -43,7 +43,7 @@ class Decoder {
   size_t size_;
 };
 
-ImageHeader read_header(std::string_view bytes) {
+ImageHeader read_jpeg_header(std::string_view bytes) {
   constexpr int64_t kApp1 = 0xffe1;
   constexpr int64_t kStartOfScan = 0xffda;
   const Numbers file{bytes, /*big_endian=*/true};
@@ -56,25 +56,25 @@ ImageHeader read_header(std::string_view bytes) {
     if (marker == kApp1 && content.starts_with("Exif") && header.exif.empty()) header.exif = content;
     offset += is_segment ? 2 + file.at(offset + 2, 2) : 1;
   }
-  // The library would fill the rest with grey.
+  // Refuse a file without an end-of-image marker, because the library would fill the missing part with grey.
   if (file.part(offset, std::ssize(bytes)).rfind("\xff\xd9") == std::string_view::npos)
     throw InputError("it is cut short");
 
-  const Decoder decoder(bytes);
+  const JpegDecoder decoder(bytes);
   header.height = decoder.get(TJPARAM_JPEGHEIGHT);
   header.width = decoder.get(TJPARAM_JPEGWIDTH);
   return header;
 }
 
-Picture decode(std::string_view bytes, double shrink) {
+Picture decode_jpeg(std::string_view bytes, double shrink) {
   int denominator = 8;  // Only powers of two have fast code.
   while (denominator > 1 && denominator > shrink) denominator /= 2;
-  return Decoder(bytes).decode(denominator);
+  return JpegDecoder(bytes).decode(denominator);
 }
 
 }  // namespace
 
 const ImageCodec kJpegCodec{"JPEG", [](std::string_view start) { return start.starts_with("\xff\xd8\xff"); },
-                            read_header, decode};
+                            read_jpeg_header, decode_jpeg};
 
 }  // namespace stoker

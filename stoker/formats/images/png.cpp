@@ -5,7 +5,7 @@
 namespace stoker {
 namespace {
 
-ImageHeader read_header(std::string_view bytes) {
+ImageHeader read_png_header(std::string_view bytes) {
   const Numbers file{bytes, /*big_endian=*/true};
   if (file.part(12, 4) != "IHDR") throw InputError("it has no header");
   ImageHeader header{file.at(20, 4), file.at(16, 4)};
@@ -15,10 +15,10 @@ ImageHeader read_header(std::string_view bytes) {
   return header;
 }
 
-/// Colour profiles and gamma are left aside, as they are by the tools that most weights were trained with.
-class Decoder {
+/// Decodes a PNG. Colour profiles and gamma are ignored, as they are by the tools that most weights were trained with.
+class PngDecoder {
  public:
-  explicit Decoder(std::string_view bytes) : rest_(bytes) {
+  explicit PngDecoder(std::string_view bytes) : rest_(bytes) {
     if (info_ == nullptr) throw std::bad_alloc();
     png_set_read_fn(png_, &rest_, [](png_structp png, png_bytep out, size_t count) {
       auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
@@ -26,9 +26,9 @@ class Decoder {
       rest.remove_prefix(rest.copy(reinterpret_cast<char*>(out), count));
     });
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   Picture decode() const {
     png_read_info(png_, info_);
@@ -50,19 +50,20 @@ class Decoder {
 
  private:
   std::string_view rest_;
-  // libpng asks only that the handler never return. Its frames own nothing, so an exception may pass through them.
+  // libpng requires only that the error handler never return. Its stack frames own nothing, so an exception may pass
+  // through them.
   png_structp png_ = png_create_read_struct(
       PNG_LIBPNG_VER_STRING, nullptr, [](png_structp, png_const_charp problem) { throw InputError("{}", problem); },
       [](png_structp, png_const_charp) {});
   png_infop info_ = png_create_info_struct(png_);
 };
 
-bool recognizes(std::string_view start) { return start.starts_with("\x89PNG\r\n\x1a\n"); }
+bool is_png(std::string_view start) { return start.starts_with("\x89PNG\r\n\x1a\n"); }
 
-Picture decode(std::string_view bytes, double /*shrink*/) { return Decoder(bytes).decode(); }
+Picture decode_png(std::string_view bytes, double /*shrink*/) { return PngDecoder(bytes).decode(); }
 
 }  // namespace
 
-const ImageCodec kPngCodec{"PNG", recognizes, read_header, decode};
+const ImageCodec kPngCodec{"PNG", is_png, read_png_header, decode_png};
 
 }  // namespace stoker

@@ -12,13 +12,13 @@
 namespace stoker {
 namespace {
 
-/// A split's own word, perhaps with one word before it and a filler after it.
+/// Returns a pattern for one of `words` with an optional prefix and suffix, as in `seg_train` or `training_set`.
 std::regex pattern_for(std::string_view words) {
   return std::regex(
       fmt::format(R"(([a-z0-9]+[ ._-])?({})[ ._-]?(set|data|dataset|images?|imgs?|pictures|split|dir|\d+)?)", words));
 }
 
-/// Each of the words wins over those after it: `val` before `dev`.
+/// Finds the folder whose name is one of `words`, ignoring case. Earlier words take priority: `val` before `dev`.
 std::optional<fs::path> find_exactly(const std::vector<fs::path>& folders, const std::string& words) {
   for (const std::string& word : split(words, '|')) {
     const auto exact =
@@ -28,7 +28,7 @@ std::optional<fs::path> find_exactly(const std::vector<fs::path>& folders, const
   return std::nullopt;
 }
 
-/// A split's own word wins over a longer name.
+/// Finds the folder of a split. An exact name such as `train` takes priority over a longer one such as `seg_train`.
 std::optional<fs::path> find_split(const std::vector<fs::path>& folders, const std::string& words) {
   if (std::optional<fs::path> exact = find_exactly(folders, words)) return exact;
   const std::regex pattern = pattern_for(words);
@@ -43,8 +43,8 @@ std::optional<fs::path> find_split(const std::vector<fs::path>& folders, const s
   return found;
 }
 
-/// Unpacking an archive often leaves a folder inside one of the same name.
-fs::path unwrapped(const fs::path& folder) {
+/// Returns `a/a` for `a` if that is its only subfolder, which is a common result of unpacking an archive.
+fs::path skip_same_name_subfolder(const fs::path& folder) {
   const std::vector<fs::path> inside = list_subfolders(folder);
   return inside.size() == 1 && inside.front().filename() == folder.filename() ? inside.front() : folder;
 }
@@ -77,9 +77,9 @@ SplitFolders find_split_folders(const fs::path& root, const std::vector<std::str
     }
     log::info("{} is not one of the three splits, so its pictures are not used", other.string());
   }
-  if (validation) validation = unwrapped(*validation);
-  if (test) test = unwrapped(*test);
-  return {unwrapped(*train), validation, test};
+  if (validation) validation = skip_same_name_subfolder(*validation);
+  if (test) test = skip_same_name_subfolder(*test);
+  return {skip_same_name_subfolder(*train), validation, test};
 }
 
 SplitFolders find_split_folders_of_format_1(const fs::path& root) {

@@ -16,11 +16,11 @@ struct SplitFolders {
 };
 
 /// Finds the splits below `root` by their usual names, such as `train`, `training_set`, `seg_train`, `valid`, `dev` or
-/// `Test Images`. Without a folder for training, `root` itself is the training split, apart from a folder `test`. A
-/// folder that `classes` names is a class and never a split.
+/// `Test Images`. If there is no training folder, `root` itself is the training split, apart from a folder `test`. A
+/// folder that is listed in `classes` is always a class and never a split.
 SplitFolders find_split_folders(const fs::path& root, const std::vector<std::string>& classes);
 
-/// Finds the splits as runs of format 1 did, which knew fewer names, so that such a run goes on with the same ones.
+/// Finds the splits with the shorter list of names that run format 1 knew, so that such a run resumes on the same data.
 SplitFolders find_split_folders_of_format_1(const fs::path& root);
 
 }  // namespace stoker

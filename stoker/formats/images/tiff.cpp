@@ -1,4 +1,4 @@
-// The first page of a TIFF file, through libtiff.
+// Decodes the first page of a TIFF file with libtiff.
 #include <tiffio.h>
 
 #include <algorithm>
@@ -14,8 +14,8 @@
 namespace stoker {
 namespace {
 
-/// The most that libtiff may allocate at once, and the most that a strip or tile may hold.
-constexpr int64_t kMostBlockBytes = 2'000'000'000;
+/// The size limit for a single libtiff allocation, and for a strip or tile.
+constexpr int64_t kMaxTiffBlockBytes = 2'000'000'000;
 
 /// An open TIFF file in memory.
 class Tiff {
@@ -23,7 +23,7 @@ class Tiff {
   explicit Tiff(std::string_view bytes) : bytes_(bytes) {
     const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(TIFFOpenOptionsAlloc(),
                                                                                TIFFOpenOptionsFree);
-    TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), kMostBlockBytes);
+    TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), kMaxTiffBlockBytes);
     TIFFOpenOptionsSetErrorHandlerExtR(options.get(), keep_message, &error_);
     TIFFOpenOptionsSetWarningHandlerExtR(options.get(), keep_message, &warning_);
     const auto write = [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; };
@@ -47,7 +47,7 @@ class Tiff {
     return value;
   }
 
-  /// `EXTRASAMPLE_ASSOCALPHA` if the colours are multiplied by alpha, `EXTRASAMPLE_UNASSALPHA` if not, or else 0.
+  /// Returns `EXTRASAMPLE_ASSOCALPHA` for premultiplied alpha, `EXTRASAMPLE_UNASSALPHA` for straight alpha, or else 0.
   int alpha_kind() const {
     uint16_t count = 0;
     const uint16_t* kinds = nullptr;
@@ -101,20 +101,20 @@ void divide_by_alpha(std::vector<Value>& rgba) {
 /// libtiff converts every colour type of up to 8 bits itself.
 Picture decode_8_bits(const Tiff& tiff) {
   Picture picture = blank_picture(tiff.height(), tiff.width(), 4);
-  const auto as_stored = static_cast<int>(tiff.field(TIFFTAG_ORIENTATION));  // `ImageFile` turns it.
+  const auto as_stored = static_cast<int>(tiff.field(TIFFTAG_ORIENTATION));  // `ImageFile` applies the orientation.
   tiff.check(TIFFReadRGBAImageOriented(tiff.get(), static_cast<uint32_t>(picture.width),
                                        static_cast<uint32_t>(picture.height),
                                        reinterpret_cast<uint32_t*>(picture.rgb.data()), as_stored, /*stop=*/1) == 1);
-  // It multiplies the colours by alpha, but not a grey level.
+  // libtiff premultiplies RGB values by alpha, but not grey levels.
   if (tiff.field(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_RGB || tiff.alpha_kind() == EXTRASAMPLE_ASSOCALPHA)
     divide_by_alpha(picture.rgb);
   return picture;
 }
 
 /// Reads grey or RGB of 16-bit integers or 32-bit floats, from strips or tiles.
-class DeepDecoder {
+class HighBitDepthDecoder {
  public:
-  explicit DeepDecoder(const Tiff& tiff) : tiff_(tiff) {
+  explicit HighBitDepthDecoder(const Tiff& tiff) : tiff_(tiff) {
     const int64_t format = tiff.field(TIFFTAG_SAMPLEFORMAT);
     const bool is_known = is_float_ ? bits_ == 32 : bits_ == 16 && format == SAMPLEFORMAT_UINT;
     if (!is_known || photometric_ > PHOTOMETRIC_RGB || samples_ < used_samples_) {
@@ -123,7 +123,7 @@ class DeepDecoder {
           samples_, bits_);
     }
     const int64_t bytes = is_tiled_ ? TIFFTileSize(tiff.get()) : TIFFStripSize(tiff.get());
-    tiff.check(block_height_ > 0 && block_width_ > 0 && bytes > 0 && bytes <= kMostBlockBytes &&
+    tiff.check(block_height_ > 0 && block_width_ > 0 && bytes > 0 && bytes <= kMaxTiffBlockBytes &&
                bytes / (bits_ / 8) / block_height_ / block_width_ >= stride_);
     block_.resize(static_cast<size_t>(bytes));
     picture_.rgb16.resize(static_cast<size_t>(picture_.height * picture_.width * channels_));
@@ -192,13 +192,13 @@ class DeepDecoder {
   std::vector<char> block_;
 };
 
-bool recognizes(std::string_view start) {
+bool is_tiff(std::string_view start) {
   const int64_t version = Numbers{start, /*big_endian=*/start.starts_with("MM")}.at(2, 2);
   return (start.starts_with("II") || start.starts_with("MM")) &&
          (version == TIFF_VERSION_CLASSIC || version == TIFF_VERSION_BIG);
 }
 
-ImageHeader read_header(std::string_view bytes) {
+ImageHeader read_tiff_header(std::string_view bytes) {
   const Tiff tiff(bytes);
   if (const int64_t channels = tiff.field(TIFFTAG_SAMPLESPERPIXEL);
       channels > (tiff.field(TIFFTAG_PHOTOMETRIC) <= PHOTOMETRIC_MINISBLACK ? 2 : 5))
@@ -213,14 +213,14 @@ ImageHeader read_header(std::string_view bytes) {
   return {tiff.height(), tiff.width(), bytes};  // EXIF has the structure of a TIFF file.
 }
 
-Picture decode(std::string_view bytes, double /*shrink*/) {
+Picture decode_tiff(std::string_view bytes, double /*shrink*/) {
   const Tiff tiff(bytes);
   const bool is_plain = tiff.field(TIFFTAG_BITSPERSAMPLE) <= 8 && tiff.field(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_UINT;
-  return is_plain ? decode_8_bits(tiff) : DeepDecoder(tiff).decode();
+  return is_plain ? decode_8_bits(tiff) : HighBitDepthDecoder(tiff).decode();
 }
 
 }  // namespace
 
-const ImageCodec kTiffCodec{"TIFF", recognizes, read_header, decode};
+const ImageCodec kTiffCodec{"TIFF", is_tiff, read_tiff_header, decode_tiff};
 
 }  // namespace stoker

@@ -7,9 +7,9 @@ namespace {
 
 const uint8_t* data_of(std::string_view bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); }
 
-bool recognizes(std::string_view start) { return start.starts_with("RIFF") && Numbers{start}.part(8, 4) == "WEBP"; }
+bool is_webp(std::string_view start) { return start.starts_with("RIFF") && Numbers{start}.part(8, 4) == "WEBP"; }
 
-ImageHeader read_header(std::string_view bytes) {
+ImageHeader read_webp_header(std::string_view bytes) {
   WebPBitstreamFeatures features;
   if (WebPGetFeatures(data_of(bytes), bytes.size(), &features) != VP8_STATUS_OK)
     throw InputError("its header is damaged");
@@ -22,7 +22,7 @@ ImageHeader read_header(std::string_view bytes) {
   return header;
 }
 
-Picture decode(std::string_view bytes, double /*shrink*/) {
+Picture decode_webp(std::string_view bytes, double /*shrink*/) {
   WebPBitstreamFeatures features{};
   WebPGetFeatures(data_of(bytes), bytes.size(), &features);
   const int channels = features.has_alpha != 0 ? 4 : 3;
@@ -36,6 +36,6 @@ Picture decode(std::string_view bytes, double /*shrink*/) {
 
 }  // namespace
 
-const ImageCodec kWebpCodec{"WebP", recognizes, read_header, decode};
+const ImageCodec kWebpCodec{"WebP", is_webp, read_webp_header, decode_webp};
 
 }  // namespace stoker

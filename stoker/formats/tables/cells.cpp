@@ -10,12 +10,12 @@ namespace stoker {
 namespace {
 
 /// A quote that is still open after this many lines is a stray one.
-constexpr size_t kMostLinesInACell = 100'000;
+constexpr size_t kMaxLinesPerCell = 100'000;
 
-/// Where splitting has come to.
+/// A position in the lines that are being split.
 struct Cursor {
-  size_t ahead;           ///< The line.
-  std::string_view rest;  ///< What is left of it.
+  size_t ahead;           ///< The line, as an offset from the current one.
+  std::string_view rest;  ///< The unread part of that line.
 };
 
 /// Returns the quoted cell at the cursor and moves past it, or returns nothing if its quotes do not close at its end.
@@ -27,7 +27,7 @@ std::optional<std::string> take_quoted(LineBuffer& lines, Cursor& cursor, char s
     const size_t quote = rest.find('"');
     cell += rest.substr(0, quote);
     if (quote == std::string_view::npos) {
-      const std::string* next = ++ahead - cursor.ahead < kMostLinesInACell ? lines.peek(ahead) : nullptr;
+      const std::string* next = ++ahead - cursor.ahead < kMaxLinesPerCell ? lines.peek(ahead) : nullptr;
       if (next == nullptr) return std::nullopt;
       cell += '\n';
       rest = *next;

@@ -23,7 +23,7 @@ constexpr std::string_view kSeparators = "\t,;|";
 /// How many lines are searched for the start of the table.
 constexpr size_t kLinesToSearch = 50;
 
-/// Where a table starts, and how its rows are cut.
+/// Describes where a table starts, and how its rows are split.
 struct Dialect {
   size_t title_lines = 0;
   char separator = '\t';
@@ -31,8 +31,8 @@ struct Dialect {
   bool has_heading = false;
 };
 
-/// The heading is the first line that names the most of the columns, which passes over titles and Excel's `sep=;`.
-/// Returns it with the number of columns that it names.
+/// Finds the heading: the first line that names the most of the requested columns. This skips titles and Excel's
+/// `sep=;`. Returns its dialect and the number of columns that it names.
 std::pair<Dialect, size_t> find_heading(LineBuffer& lines, const std::vector<std::string>& columns) {
   Dialect best;
   size_t most_named = 0;
@@ -53,11 +53,12 @@ std::pair<Dialect, size_t> find_heading(LineBuffer& lines, const std::vector<std
   return {best, most_named};
 }
 
-/// Without a heading, the separator is the one that cuts the most of the first rows into equally many cells.
+/// Finds the dialect of a table without a heading. The separator is the one that gives the most rows of equal width at
+/// the start of the file.
 Dialect find_regular_rows(LineBuffer& lines) {
   Dialect best{.width = 1};
   int64_t most_rows = 0;
-  char rival = 0;
+  char tied_separator = 0;
   for (const char separator : kSeparators) {
     std::map<size_t, std::pair<int64_t, size_t>> by_width;  // The number of rows, and where the first one is.
     int64_t rows = 0;
@@ -70,32 +71,32 @@ Dialect find_regular_rows(LineBuffer& lines) {
     }
     for (const auto& [width, found] : by_width) {
       const auto [count, first] = found;
-      if (count == most_rows && separator != best.separator) rival = separator;
+      if (count == most_rows && separator != best.separator) tied_separator = separator;
       if (count <= most_rows) continue;
       best = {first, separator, width};
       most_rows = count;
-      rival = 0;
+      tied_separator = 0;
     }
     if (separator == '\t' && 2 * most_rows >= rows) return best;  // Sentences have commas, but rarely tabs.
   }
-  if (rival != 0) {
+  if (tied_separator != 0) {
     throw InputError(
         "{}: both {:?} and {:?} could separate the cells of this table; add a heading, and name the columns",
-        lines.place(), best.separator, rival);
+        lines.place(), best.separator, tied_separator);
   }
   return best;
 }
 
 /// pandas writes the heading `0,1,2` for columns that have no names.
 bool is_numbered_heading(std::vector<std::string> cells) {
-  if (cells.front().empty()) cells.erase(cells.begin());  // Its index.
+  if (cells.front().empty()) cells.erase(cells.begin());  // This is the index column.
   for (size_t i = 0; i < cells.size(); ++i) {
     if (cells[i] != std::to_string(i)) return false;
   }
   return cells.size() > 1;
 }
 
-/// Whether the cells are all usual names of columns, or all codes of languages.
+/// Whether the cells are all common column names, or all language codes.
 bool is_usual_heading(const std::vector<std::string>& cells) {
   static const std::set<std::string> kNames{"category", "class",     "input",       "label", "output",
                                             "sentence", "sentiment", "source",      "src",   "target",
@@ -107,7 +108,7 @@ bool is_usual_heading(const std::vector<std::string>& cells) {
   const auto has_all = [&](const std::set<std::string>& names) {
     return std::ranges::all_of(cells, [&](const std::string& cell) { return names.contains(fold_case(cell)); });
   };
-  // A code is in one case, which tells `hi` and `NO` from the sentences "Hi" and "No".
+  // A language code is all lowercase or all uppercase, which tells `hi` and `NO` from the sentences "Hi" and "No".
   const auto is_in_one_case = [](const std::string& cell) {
     return cell.size() == 2 && (cell[0] < 'a') == (cell[1] < 'a');
   };
@@ -123,7 +124,7 @@ Dialect find_dialect(LineBuffer& lines, const std::vector<std::string>& columns)
                              is_numbered_heading(split_row(lines, 0, heading.separator).cells);
   if (names_numbers) return heading;
   Dialect dialect = find_regular_rows(lines);
-  // A line with too many cells is a faulty row, and no title.
+  // A line with too many cells is a malformed row, not a title.
   for (size_t ahead = 0; ahead < dialect.title_lines; ++ahead) {
     if (split_row(lines, ahead, dialect.separator).cells.size() > dialect.width) dialect.title_lines = ahead;
   }
@@ -154,11 +155,11 @@ class DelimitedReader {
     for (size_t used = 0; lines_.peek(0) != nullptr; lines_.drop(used)) {
       const SplitRow row = split_current();
       used = row.lines;
-      // pandas writes an empty text as "" if it is the only cell, and such a row needs its answer too.
+      // pandas writes an empty text as "" if it is the only cell, and such a row needs a prediction too.
       const bool is_empty_text = request_.keeps_all_columns && dialect_.width == 1 && row.quoted.front();
       if (row.is_blank() && !is_empty_text) continue;
       if (repeats_heading(row.cells)) {
-        if (dialect_.has_heading) take_heading(row.cells);  // A joined file may have its columns in another order.
+        if (dialect_.has_heading) take_heading(row.cells);  // Concatenated files may order their columns differently.
         continue;
       }
       check_width(row.cells);
@@ -209,7 +210,7 @@ class DelimitedReader {
   }
 
   bool repeats_heading(const std::vector<std::string>& cells) const {
-    // Below the heading of a single column, that word is more likely a text.
+    // In a table with one column, a repeat of the heading's word is more likely to be data.
     if (request_.rules != Rules::kCurrent || (dialect_.has_heading && dialect_.width == 1)) return false;
     if (cells.size() != heading_.size() || !heading_.contains(lowercase(trim(cells.front())))) return false;
     std::multiset<std::string> names;
@@ -221,7 +222,7 @@ class DelimitedReader {
   void check_width(const std::vector<std::string>& cells) const {
     const size_t least = dialect_.has_heading ? std::ranges::max(indices_) + 1 : dialect_.width;
     bool fits = cells.size() >= least;
-    // Text in a last column that has no name has spilled over from the one before.
+    // In a row that is too wide, text in a trailing unnamed column has spilled over from the column before it.
     size_t named = dialect_.width;
     while (named > least && cells.size() > dialect_.width && trim(names_[named - 1]).empty()) --named;
     for (size_t i = named; i < cells.size(); ++i) fits &= trim(cells[i]).empty();
@@ -232,8 +233,9 @@ class DelimitedReader {
                      dialect_.separator);
   }
 
-  /// A quote at the start of one text and another at the end of a later one make a valid cell of all the rows between.
-  /// That shows when each of its lines fits the table and has a label that other rows have too.
+  /// Throws if stray quotes have merged several rows. A quote at the start of one text and another at the end of a
+  /// later one turn all rows between them into one valid cell. The sign of this is that each line of the cell has the
+  /// table's width and a label that other rows have too.
   void check_stray_quotes(const SplitRow& row) {
     constexpr size_t kMostLabels = 1000;
     if (indices_.size() < 2 || request_.rules != Rules::kCurrent) return;
@@ -265,9 +267,9 @@ class DelimitedReader {
   Dialect dialect_;
   bool spreadsheet_quotes_ = true;
   std::vector<std::string> names_;
-  std::multiset<std::string> heading_;  // For knowing it again in files that were joined.
+  std::multiset<std::string> heading_;  // It is kept to recognise a repeated heading in concatenated files.
   std::set<std::string> labels_;        // Some values of the last requested column.
-  std::vector<size_t> indices_;         // Of the requested columns.
+  std::vector<size_t> indices_;         // The indices of the requested columns.
 };
 
 }  // namespace

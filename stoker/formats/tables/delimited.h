@@ -7,8 +7,8 @@ namespace stoker {
 
 /// Reads CSV or TSV for `read_table`.
 ///
-/// This is not a library's reader, because those either guess a dialect, and then merge rows at a stray quote without
-/// an error, or cannot say on which line a row starts.
+/// This does not use a CSV library, because those either guess a dialect, and then silently merge rows at a stray
+/// quote, or cannot report the line on which a row starts.
 void read_delimited(LineBuffer& lines, const TableRequest& request, const RowVisitor& visit);
 
 }  // namespace stoker

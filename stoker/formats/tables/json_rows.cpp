@@ -11,7 +11,7 @@
 namespace stoker {
 namespace {
 
-/// The file's first characters that are not white space.
+/// Returns the file's first `count` characters that are not white space.
 std::string first_characters(LineBuffer& lines, size_t count) {
   std::string start;
   for (size_t ahead = 0; start.size() < count && lines.peek(ahead) != nullptr; ++ahead) {
@@ -23,14 +23,14 @@ std::string first_characters(LineBuffer& lines, size_t count) {
   return start;
 }
 
-/// Cuts a file into the texts of its rows by counting brackets, so that each row is parsed alone and has a line number.
-class RowCutter {
+/// Splits a file into rows by counting brackets, so that each row is parsed separately and has a line number.
+class JsonRowSplitter {
  public:
   using Visit = std::function<void(const std::string& text, int64_t line)>;
 
-  RowCutter(LineBuffer& lines, bool is_array) : lines_(lines), is_array_(is_array) {}
+  JsonRowSplitter(LineBuffer& lines, bool is_array) : lines_(lines), is_array_(is_array) {}
 
-  void cut(const Visit& visit) {
+  void for_each_row(const Visit& visit) {
     for (; lines_.peek(0) != nullptr; lines_.drop(1)) {
       for (const char c : *lines_.peek(0)) {
         if (depth_ == 0 && !starts_row(c)) continue;
@@ -45,7 +45,7 @@ class RowCutter {
   }
 
  private:
-  /// Looks at a character between rows.
+  /// Consumes a character between rows, and returns whether it starts the next row.
   bool starts_row(char c) {
     if (is_array_ && c == (is_in_array_ ? ']' : '[')) {
       is_in_array_ = !is_in_array_;
@@ -120,11 +120,11 @@ bool starts_as_json(LineBuffer& lines) {
 
 void read_json_rows(LineBuffer& lines, const TableRequest& request, const RowVisitor& visit) {
   const std::string start = first_characters(lines, 2);
-  // Objects may list their keys in any order, so numbers stand for the names that they have in the first row.
+  // Objects may list their keys in any order, so column numbers are resolved to names using the first row.
   TableRequest named = request;
   bool is_first = true;
-  RowCutter(lines, /*is_array=*/start.front() == '[' && start.back() != '"')
-      .cut([&](const std::string& text, int64_t line) {
+  JsonRowSplitter(lines, /*is_array=*/start.front() == '[' && start.back() != '"')
+      .for_each_row([&](const std::string& text, int64_t line) {
         const Json record = parse_row(text, lines.name(), line);
         if (std::exchange(is_first, false) && record.is_object() && record.size() == request.columns.size()) {
           for (std::string& column : named.columns) {

@@ -5,7 +5,7 @@
 
 namespace stoker {
 
-/// Whether the current line starts JSON. A sentence such as "[Music]" in a TSV file does not.
+/// Whether the text from the current line on looks like JSON. A sentence such as "[Music]" in a TSV file does not.
 bool starts_as_json(LineBuffer& lines);
 
 /// Reads JSON Lines, or one JSON array of rows, for `read_table`.

@@ -12,7 +12,8 @@ class LineBuffer {
  public:
   LineBuffer(const fs::path& path, const Encoding& encoding) : reader_(path, encoding) {}
 
-  /// Returns the line that is `ahead` lines after the current one, or null past the end. It lives until it is dropped.
+  /// Returns the line that is `ahead` lines after the current one, or null past the end of the file. The pointer is
+  /// valid until that line is dropped.
   const std::string* peek(size_t ahead) {
     while (lines_.size() <= ahead) {
       std::optional<std::string> line = reader_.next();
@@ -22,16 +23,16 @@ class LineBuffer {
     return &lines_[ahead];
   }
 
-  /// Moves on by `count` lines, which must have been peeked at.
+  /// Advances by `count` lines, which `peek` must have read already.
   void drop(size_t count) {
     lines_.erase(lines_.begin(), lines_.begin() + static_cast<ptrdiff_t>(count));
     number_ += static_cast<int64_t>(count);
   }
 
   const std::string& name() const { return reader_.name(); }
-  /// The current line's number, from 1.
+  /// Returns the current line's number, counting from 1.
   int64_t number() const { return number_; }
-  /// "FILE:LINE" of the current line.
+  /// Returns "FILE:LINE" for the current line.
   std::string place() const { return fmt::format("{}:{}", name(), number_); }
 
  private:

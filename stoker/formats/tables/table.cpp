@@ -12,7 +12,7 @@ namespace stoker {
 namespace {
 
 bool is_parquet(const fs::path& path) {
-  // Text may start with the same four letters, but does not go on with the first byte of a Thrift structure.
+  // A text file may also start with "PAR1", but its next byte is not the control character that starts a Thrift struct.
   const std::string start = fs::is_regular_file(path) ? File::open(path).read_up_to(0, 5) : "";
   return start.size() == 5 && start.starts_with("PAR1") && start.back() < ' ';
 }

@@ -11,27 +11,29 @@
 
 namespace stoker {
 
-/// What to read from a table.
+/// Describes which columns to read from a table, and how.
 struct TableRequest {
-  /// Each is a column's name, or its number from 1. Names are matched exactly first, and then ignoring case.
+  /// Each column is given by its name, or by its number from 1. Names are matched exactly first, and then ignoring
+  /// case.
   std::vector<std::string> columns;
   Encoding encoding = Encoding::of_data();
   bool keeps_all_columns = false;  ///< Whether to fill `TableRow::all`.
-  /// Runs that began in format 1 must see the same rows as then. They skip no heading but the one that names their
-  /// columns, and take the quotes in a TSV file by a rule for labelled texts or one for pairs.
+  /// Selects the parsing rules. A run that began in format 1 must see the same rows when it resumes. The format 1 rules
+  /// skip only a heading that names the requested columns, and treat the quotes in a TSV file in one way for labelled
+  /// texts and in another for sentence pairs.
   enum class Rules : uint8_t { kCurrent, kFormat1Texts, kFormat1Pairs } rules = Rules::kCurrent;
 };
 
 struct TableRow {
   int64_t line = 0;                ///< The line on which the row starts. In a Parquet file it is the row's number.
-  std::vector<std::string> cells;  ///< One for each requested column. A null is empty.
+  std::vector<std::string> cells;  ///< The cell of each requested column. A null gives an empty string.
   size_t width = 0;                ///< How many columns the row has.
-  Json all;                        ///< An object with every column, by its name or else its number.
+  Json all;                        ///< An object with every column, keyed by its name or else its number.
 };
 
 using RowVisitor = std::function<void(TableRow)>;
 
-/// The table lacks a column that was requested.
+/// Thrown when a table lacks a column that was requested.
 class MissingColumn : public InputError {
  public:
   using InputError::InputError;

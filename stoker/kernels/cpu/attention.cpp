@@ -1,5 +1,5 @@
-// Attention, one head of one sequence at a time. Scores exist only for a block of queries, in the processor's
-// cache, and the backward pass computes them again. Nothing is saved but the input.
+// Attention, computed for one head of one sequence at a time. The scores exist only for one block of queries, which
+// fits in the CPU cache, and the backward pass recomputes them. Only the inputs are saved for the backward pass.
 #include <cmath>
 #include <optional>
 
@@ -7,31 +7,33 @@
 #include "stoker/kernels/cpu/sequence_ops.h"
 #include "stoker/kernels/cpu/simd/rows.h"
 #include "stoker/kernels/cpu/small_products.h"
+#include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/op.h"
-#include "stoker/runtime/gradients.h"
 
 namespace stoker::kernels::cpu {
 namespace {
 
 constexpr int64_t kQueriesAtOnce = 48;
 
-/// The table of relative positions, which joins both the keys and the values. Without one, this does nothing.
-class Relative {
+/// The relative position embeddings r_ij, which are added to both the keys and the values. If the table is undefined,
+/// the methods do nothing.
+class RelativePositions {
  public:
-  explicit Relative(const at::Tensor& table) : distances_(table.defined() ? table.size(0) : 0) {
+  explicit RelativePositions(const at::Tensor& table) : distances_(table.defined() ? table.size(0) : 0) {
     if (distances_ == 0) return;
     table_.pack({floats(table), table.size(1), 1}, distances_, table.size(1));
     transposed_.pack({floats(table), 1, table.size(1)}, table.size(1), distances_);
   }
 
-  /// pairs[i][j] += a[i] · r_ij, for the queries from `first`.
+  /// Computes pairs[i][j] += a[i] · r_ij for the block of queries that starts at `first`.
   void add_scores(simd::Strided a, int64_t first, Scratch& pairs) {
     if (distances_ == 0) return;
     transposed_.multiply(a, pairs.rows(), by_distance_);
     for_each_pair(first, pairs, [](float& pair, float term) { pair += term; });
   }
 
-  /// out[i] += Σ_j pairs[i][j] · r_ij, unless `out` is null; and dr_ij += pairs[i][j] · a[i], if `a` is given.
+  /// Computes out[i] += Σ_j pairs[i][j] · r_ij, unless `out` is null. If `a` is given, it also computes dr_ij +=
+  /// pairs[i][j] · a[i].
   void add_sums(Scratch& pairs, int64_t first, float* out, const Factor* a = nullptr, float* dtable = nullptr) {
     if (distances_ == 0) return;
     by_distance_.reset(pairs.rows(), distances_);
@@ -55,22 +57,24 @@ class Relative {
   Scratch by_distance_;
 };
 
-/// The rows of one sequence's queries, and of the keys and values that they see.
-struct Sequence {
+/// The rows of one sequence's queries, and the rows of the keys and values that they attend to.
+struct SequenceRows {
   Range queries;
   Range keys;
 };
 
-/// The queries are the first columns of one matrix, and the keys and values the last of another, or of the same.
-struct Operands {
+/// The queries are the first columns of one matrix, and the keys and values are the last columns of another. For
+/// self-attention, both are the same matrix.
+struct AttentionOperands {
   at::Tensor queries;
   at::Tensor keys_and_values;
 };
 
-/// One thread's work on head after head, on cache lines of its own.
-class alignas(64) Head {
+/// The buffers with which one thread processes one head after another. The alignment prevents false sharing.
+class alignas(64) HeadWorker {
  public:
-  Head(const Operands& x, const at::Tensor& relative, int64_t hidden, const Attention& attention, const RowMasks& masks)
+  HeadWorker(const AttentionOperands& x, const at::Tensor& relative, int64_t hidden, const Attention& attention,
+             const RowMasks& masks)
       : x_(x),
         masks_(masks),
         relative_(relative),
@@ -80,7 +84,7 @@ class alignas(64) Head {
         key_part_(x.keys_and_values.size(1) / hidden - 2),
         scale_(1 / std::sqrt(static_cast<float>(size_))) {}
 
-  void select(const Sequence& sequence, int64_t head) {
+  void select(const SequenceRows& sequence, int64_t head) {
     rows_ = sequence.queries;
     key_rows_ = sequence.keys;
     head_ = head;
@@ -102,7 +106,7 @@ class alignas(64) Head {
     store(out_, y, rows_, 0);
   }
 
-  void backward(const at::Tensor& dy, const Operands& dx, float* drelative) {
+  void backward(const at::Tensor& dy, const AttentionOperands& dx, float* drelative) {
     load(dy, rows_, 0, out_);
     keys_.pack(k_);
     values_.pack_transposed(v_);
@@ -141,26 +145,27 @@ class alignas(64) Head {
 
   RowMask mask(int64_t query) const { return masks_[rows_.begin + query].for_head(head_); }
 
-  /// This head's columns of one of the matrix's blocks.
-  simd::Numbers corner(const at::Tensor& matrix, Range rows, int64_t part) const {
+  /// Returns a pointer to this head's first element in `rows`. `part` selects the queries, keys or values in the
+  /// matrix.
+  simd::Numbers head_start(const at::Tensor& matrix, Range rows, int64_t part) const {
     return numbers(matrix, rows.begin * matrix.size(1) + part * hidden_ + head_ * size_);
   }
 
   void load(const at::Tensor& matrix, Range rows, int64_t part, Scratch& to) const {
     to.reshape(rows.size(), size_);
-    const simd::Numbers from = corner(matrix, rows, part);
+    const simd::Numbers from = head_start(matrix, rows, part);
     for (int64_t i = 0, stride = matrix.size(1); i < rows.size(); ++i) simd_.copy(from + i * stride, size_, to[i]);
   }
 
   void store(Scratch& from, const at::Tensor& matrix, Range rows, int64_t part) const {
-    const simd::Numbers to = corner(matrix, rows, part);
+    const simd::Numbers to = head_start(matrix, rows, part);
     for (int64_t i = 0, stride = matrix.size(1); i < rows.size(); ++i) simd_.copy(from[i], size_, to + i * stride);
   }
 
   const simd::RowKernels& simd_ = simd::row_kernels();
-  const Operands& x_;
+  const AttentionOperands& x_;
   const RowMasks& masks_;
-  Relative relative_;
+  RelativePositions relative_;
   bool causal_;
   int64_t hidden_;
   int64_t size_;
@@ -170,14 +175,16 @@ class alignas(64) Head {
   Range rows_;
   Range key_rows_;
   int64_t head_ = 0;
-  Scratch q_, k_, v_, out_, p_, dscores_, dq_, dk_, dv_;  // In the backward pass, `out_` is the result's gradient.
+  // In the backward pass, `out_` holds the gradient of the output.
+  Scratch q_, k_, v_, out_, p_, dscores_, dq_, dk_, dv_;
   Factor keys_transposed_, keys_, values_, block_;
 };
 
-/// Its inputs are the queries, the relative positions, and the keys and values unless those stand beside the queries.
-class Attend final : public Op {
+/// The inputs are the queries, the relative position table, and the keys and values. The last input is undefined if the
+/// keys and values are in the same matrix as the queries.
+class AttentionOp final : public Op {
  public:
-  Attend(const Attention& attention, const at::Tensor& key_offsets, int64_t hidden)
+  AttentionOp(const Attention& attention, const at::Tensor& key_offsets, int64_t hidden)
       : Op("attention"),
         attention_{.heads = attention.heads, .causal = attention.causal},
         masks_(attention.dropout),
@@ -198,46 +205,46 @@ class Attend final : public Op {
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const at::Tensor y = inputs[0].new_empty({inputs[0].size(0), hidden_});
-    for_each_head(inputs, [&](Head& head, int64_t /*number*/) { head.forward(y); });
+    for_each_head(inputs, [&](HeadWorker& head, int64_t /*number*/) { head.forward(y); });
     saved = inputs;
     return y;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
-    const auto& [queries, relative, apart] = std::tie(saved[0], saved[1], saved[2]);
+    const auto& [queries, relative, separate_kv] = std::tie(saved[0], saved[1], saved[2]);
     const at::Tensor dy = gradient.contiguous();
     const at::Tensor dqueries = at::empty_like(queries);
-    const at::Tensor dapart = apart.defined() ? at::empty_like(apart) : apart;
-    if (!uses_all_keys_) dapart.zero_();
-    const Operands dx = operands(dqueries, dapart);
+    const at::Tensor dseparate_kv = separate_kv.defined() ? at::empty_like(separate_kv) : separate_kv;
+    if (!uses_all_keys_) dseparate_kv.zero_();
+    const AttentionOperands dx = operands(dqueries, dseparate_kv);
     const at::Tensor parts = relative.defined()
                                  ? relative.new_zeros({std::ssize(sequences_) * attention_.heads, relative.numel()})
                                  : at::Tensor();
-    for_each_head(saved, [&](Head& head, int64_t number) {
+    for_each_head(saved, [&](HeadWorker& head, int64_t number) {
       head.backward(dy, dx, parts.defined() ? floats(parts, number * parts.size(1)) : nullptr);
     });
     const GradientSink drelative(relative);
     if (drelative.is_wanted()) drelative.buffer().add_(parts.sum(0).view_as(relative));
-    return {dqueries, drelative.result(), dapart};
+    return {dqueries, drelative.result(), dseparate_kv};
   }
 
  private:
-  static Operands operands(const at::Tensor& queries, const at::Tensor& apart) {
-    return {queries, apart.defined() ? apart : queries};
+  static AttentionOperands operands(const at::Tensor& queries, const at::Tensor& separate_kv) {
+    return {queries, separate_kv.defined() ? separate_kv : queries};
   }
 
-  /// Each head has its own part of every result.
+  /// Calls `body(head, number)` in parallel for each head of each sequence. No two heads write to the same memory.
   template <class Body>
   void for_each_head(const Tensors& inputs, const Body& body) const {
-    const Operands x = operands(inputs[0], inputs[2]);
+    const AttentionOperands x = operands(inputs[0], inputs[2]);
     const int64_t heads = attention_.heads;
     const int64_t count = std::ssize(sequences_) * heads;
-    // If there are enough sequences, all heads of one, whose rows they share.
+    // If there are enough sequences, a work item is all the heads of one sequence, because they read the same rows.
     const int64_t run = std::ssize(sequences_) >= int64_t{8} * at::get_num_threads() ? heads : 1;
-    std::vector<std::optional<Head>> workers(static_cast<size_t>(at::get_num_threads()));
-    share_out(inputs[0].device(), std::ssize(workers), count / run, [&](int64_t thread, int64_t piece) {
-      std::optional<Head>& worker = workers[static_cast<size_t>(thread)];
-      Head& head = worker ? *worker : worker.emplace(x, inputs[1], hidden_, attention_, masks_);
+    std::vector<std::optional<HeadWorker>> workers(static_cast<size_t>(at::get_num_threads()));
+    parallel_dynamic(inputs[0].device(), std::ssize(workers), count / run, [&](int64_t thread, int64_t piece) {
+      std::optional<HeadWorker>& worker = workers[static_cast<size_t>(thread)];
+      HeadWorker& head = worker ? *worker : worker.emplace(x, inputs[1], hidden_, attention_, masks_);
       for (int64_t number = piece * run; number < (piece + 1) * run; ++number) {
         head.select(sequences_[static_cast<size_t>(number / heads)], number % heads);
         body(head, number);
@@ -245,23 +252,23 @@ class Attend final : public Op {
     });
   }
 
-  Attention attention_;  // Without its tensors.
+  Attention attention_;  // Only the settings; the tensors are not kept.
   RowMasks masks_;
   int64_t hidden_;
-  std::vector<Sequence> sequences_;
+  std::vector<SequenceRows> sequences_;
   bool uses_all_keys_;
 };
 
 }  // namespace
 
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-  return apply(c10::make_intrusive<Attend>(attention, attention.offsets, qkv.size(1) / 3),
+  return apply(c10::make_intrusive<AttentionOp>(attention, attention.offsets, qkv.size(1) / 3),
                {qkv.contiguous(), contiguous(relative), {}});
 }
 
 at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
                            const Attention& attention) {
-  return apply(c10::make_intrusive<Attend>(attention, key_offsets, queries.size(1)),
+  return apply(c10::make_intrusive<AttentionOp>(attention, key_offsets, queries.size(1)),
                {queries.contiguous(), {}, keys_and_values.contiguous()});
 }
 

@@ -5,12 +5,12 @@
 
 namespace stoker::kernels::cpu {
 
-/// The sums down the columns of a dense matrix, in float32: a bias's gradient. `prepare(offset)` may first write each
-/// row, which is then still in the cache.
+/// Returns the column sums of a dense [rows, columns] matrix as float32 [columns], such as the gradient of a bias.
+/// `prepare(offset)` is called before each row is added and may write that row, which is then still in the cache.
 template <class Prepare>
 at::Tensor column_sums(const at::Tensor& matrix, const Prepare& prepare) {
   const int64_t columns = matrix.size(1);
-  // Fixed, so that the sums do not depend on the threads.
+  // The chunk size is fixed, so that the sums do not depend on the number of threads.
   const int64_t chunk_size = columns * 64;
   const at::Tensor partial = matrix.new_empty({ceil_div(matrix.numel(), chunk_size), columns}, at::kFloat);
   compute(matrix.device(), partial.size(0), chunk_size, [&, &simd = simd::row_kernels()](int64_t chunk) {
@@ -26,7 +26,7 @@ at::Tensor column_sums(const at::Tensor& matrix, const Prepare& prepare) {
   return partial.sum(0);
 }
 
-/// The same for the channels of channels-last images.
+/// Returns the sum of each channel of channels-last images [N, C, H, W], as float32 [C].
 inline at::Tensor channel_sums(const at::Tensor& images) {
   return column_sums(images, [](int64_t /*offset*/) {});
 }

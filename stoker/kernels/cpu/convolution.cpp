@@ -3,8 +3,8 @@
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
 #include "stoker/kernels/cpu/ops.h"
+#include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/precision.h"
-#include "stoker/runtime/gradients.h"
 
 namespace stoker::kernels::cpu {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 using onednn::Layout;
 using onednn::Primitive;
 
-/// A primitive, and the reorder between our weights and its own layout of them.
+/// A oneDNN primitive, and the reorder between Stoker's layout of the weights and the primitive's own.
 struct Pass {
   Primitive compute;
   Primitive reorder;
@@ -20,11 +20,11 @@ struct Pass {
 
 class Convolution final : public ConvolutionOp {
  public:
-  explicit Convolution(Window window) : ConvolutionOp(window) {}
+  Convolution(Weight weight, Window window) : ConvolutionOp(window), weight_(std::move(weight)) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const at::Tensor x = onednn::multipliable(inputs[0]);
-    const at::Tensor weight = rounded(inputs[1], x);
+    const at::Tensor weight = weight_.as(x.scalar_type());
     const at::Tensor& bias = inputs[2];
     const at::Tensor y = empty_images(output_shape(x, weight), x.options());
     const Pass pass = onednn::cached(key(x, weight, bias), [&] {
@@ -109,12 +109,14 @@ class Convolution final : public ConvolutionOp {
   }
   dnnl::memory::dims strides() const { return {window_.stride, window_.stride}; }
   dnnl::memory::dims padding() const { return {window_.padding, window_.padding}; }
+
+  Weight weight_;
 };
 
 }  // namespace
 
-at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
-  return apply(c10::make_intrusive<Convolution>(window), {channels_last(x), weight, contiguous(bias)});
+at::Tensor onednn_conv2d(const at::Tensor& x, const Weight& weight, const at::Tensor& bias, Window window) {
+  return apply(c10::make_intrusive<Convolution>(weight, window), {channels_last(x), weight.tensor(), contiguous(bias)});
 }
 
 }  // namespace stoker::kernels::cpu

@@ -5,7 +5,8 @@
 
 namespace stoker::kernels::cpu {
 
-/// What the forms of a convolution share. Their inputs are the images, the weight and the bias.
+/// The base class of the convolution implementations. Their inputs are the images [N, C, H, W], the weight
+/// [filters, C, size, size] and the bias [filters].
 class ConvolutionOp : public Op {
  public:
   int64_t flops(const Tensors& inputs) const final {

@@ -9,14 +9,15 @@
 #include "stoker/kernels/cpu/sequence_ops.h"
 #include "stoker/kernels/cpu/simd/rows.h"
 #include "stoker/kernels/cpu/simd/softmax.h"
+#include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/op.h"
 #include "stoker/kernels/precision.h"
-#include "stoker/runtime/gradients.h"
 
 namespace stoker::kernels::cpu {
 namespace {
 
-/// Turns rows of logits into their losses, their gradients and their labels' ranks.
+/// The base of the cross-entropy operations. For each row of logits it computes the loss, the gradient, and the label's
+/// position among the sorted logits.
 class Loss : public Op {
  public:
   Classification with(at::Tensor loss_sum) const { return {std::move(loss_sum), ranks_, plain_losses_}; }
@@ -30,12 +31,13 @@ class Loss : public Op {
         smoothing_(static_cast<float>(smoothing)),
         classes_(std::move(classes)) {}
 
-  /// Each row's loss. `gradient` may be `logits` itself. `narrowed` gets it too, unless it is undefined.
+  /// Returns the losses [rows] for `logits` [rows, this rank's classes], and writes their gradient to `gradient`, which
+  /// may be `logits` itself. If `narrowed` is defined, it receives a copy of the gradient in its own type.
   at::Tensor score(const at::Tensor& logits, const at::Tensor& gradient, const at::Tensor& narrowed = {}) const {
     const int64_t rows = logits.size(0);
     const int64_t width = logits.size(1);
     const auto each_row = [&](const auto& body) { compute(logits.device(), rows, 4 * width, body); };
-    const at::Tensor own_logits = fan_in(logits_of_labels(logits), classes_.group);
+    const at::Tensor own_logits = reduce_from_tensor_group(logits_of_labels(logits), classes_.group);
     const at::Tensor losses = logits.new_empty({rows});
     at::Tensor sums = logits.new_empty({rows, kSums});
     const auto exponentiate = [&](int64_t row) {
@@ -51,10 +53,10 @@ class Loss : public Op {
 
     if (classes_.is_divided()) {
       each_row(exponentiate);
-      sums = stack_ranks(sums, classes_.group);
+      sums = all_gather_stacked(sums, classes_.group);
       each_row(finish);
     } else {
-      each_row([&](int64_t row) {  // While it is in the cache.
+      each_row([&](int64_t row) {  // Do both passes together, while the row is still in the cache.
         exponentiate(row);
         finish(row);
       });
@@ -67,7 +69,7 @@ class Loss : public Op {
 
   int64_t label(int64_t row) const { return labels_.data_ptr<int64_t>()[row]; }
 
-  /// Zero where another rank has it.
+  /// Returns the logit of each row's label, or zero if another tensor-parallel rank holds that class.
   at::Tensor logits_of_labels(const at::Tensor& logits) const {
     const at::Tensor picked = logits.new_empty({logits.size(0)});
     compute(logits.device(), logits.size(0), 1, [&](int64_t row) {
@@ -79,7 +81,7 @@ class Loss : public Op {
     return picked;
   }
 
-  /// Joins the ranks' sums for a row, and turns its exponentials into the gradient. Returns the loss.
+  /// Combines the ranks' partial sums for a row, and turns its exponentials into the gradient. Returns the row's loss.
   float conclude(int64_t row, const at::Tensor& sums, float own_logit, float* gradient) const {
     const int64_t width = classes_.own.size();
     if (label(row) == kNoLabel) {
@@ -108,7 +110,7 @@ class Loss : public Op {
     if (classes_.own.contains(label(row))) gradient[label(row) - classes_.own.begin] -= 1 - smoothing_;
     ranks_.data_ptr<int64_t>()[row] = classes_.whole - 1 - static_cast<int64_t>(all.beaten);
     *floats(plain_losses_, row) = std::log(all.exponentials) - (own_logit - all.peak);
-    // The last term stays even without smoothing: it is what carries a NaN in any logit into the loss.
+    // The last term is computed even without smoothing, because it propagates a NaN in any logit to the loss.
     return std::log(all.exponentials) - (1 - smoothing_) * (own_logit - all.peak) - share * all.logits;
   }
 
@@ -133,12 +135,13 @@ class CrossEntropy final : public Loss {
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override { return {saved[0] * gradient}; }
 };
 
-/// The logits are by far the largest tensor here. They turn into their gradient in place, and are never scaled:
-/// the upstream gradient and the shares go onto the small side of each product.
+/// A linear layer fused with cross-entropy. The logits are by far the largest tensor, so they are overwritten with
+/// their gradient and never scaled. The upstream gradient and the row weights (`shares`) scale the smaller side of each
+/// matrix product instead.
 class ProjectedCrossEntropy final : public Loss {
  public:
-  ProjectedCrossEntropy(const at::Tensor& labels, double smoothing, const Division& classes)
-      : Loss("linear + loss", labels, smoothing, classes) {}
+  ProjectedCrossEntropy(Weight weight, const at::Tensor& labels, double smoothing, const Division& classes)
+      : Loss("linear + loss", labels, smoothing, classes), weight_(std::move(weight)) {}
 
   int64_t flops(const Tensors& inputs) const override { return 2 * inputs[0].size(0) * inputs[1].numel(); }
 
@@ -146,7 +149,7 @@ class ProjectedCrossEntropy final : public Loss {
     const auto& [weight, bias, shares] = std::tie(inputs[1], inputs[2], inputs[3]);
     const at::Tensor x = onednn::multipliable(inputs[0]);
     const at::Tensor logits = weight.new_empty({x.size(0), weight.size(0)});
-    multiply(logits, x, rounded(weight, x).t(), bias);
+    multiply(logits, x, weight_.as(x.scalar_type()).contiguous().t(), bias);
     const at::Tensor narrowed = x.dtype() == logits.dtype() ? at::Tensor() : x.new_empty(logits.sizes());
     const at::Tensor losses = score(logits, logits, narrowed);
     saved = {x, weight, bias, shares, narrowed.defined() ? narrowed : logits};
@@ -161,9 +164,12 @@ class ProjectedCrossEntropy final : public Loss {
     if (dweight.is_wanted()) add_product(dweight.buffer(), dlogits.t(), (x * scales).to(x.dtype()));
     if (dbias.is_wanted()) add_product(dbias.buffer().view({1, -1}), scales.view({1, -1}).to(x.dtype()), dlogits);
     const at::Tensor dx = weight.new_empty(x.sizes());
-    multiply(dx, dlogits, rounded(weight, x));
+    multiply(dx, dlogits, weight_.as(x.scalar_type()).contiguous());
     return {dx.mul_(scales), dweight.result(), dbias.result()};
   }
+
+ private:
+  Weight weight_;
 };
 
 }  // namespace
@@ -175,9 +181,9 @@ Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
 
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                        const at::Tensor& shares, double smoothing, const Division& classes) {
-  const auto op = c10::make_intrusive<ProjectedCrossEntropy>(labels, smoothing, classes);
-  return op->with(
-      apply(op, {x.contiguous(), projection.weight.contiguous(), contiguous(projection.bias), shares.detach()}));
+  const auto op = c10::make_intrusive<ProjectedCrossEntropy>(projection.weight, labels, smoothing, classes);
+  return op->with(apply(
+      op, {x.contiguous(), projection.weight.tensor().contiguous(), contiguous(projection.bias), shares.detach()}));
 }
 
 }  // namespace stoker::kernels::cpu

@@ -4,17 +4,18 @@
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/products.h"
 #include "stoker/kernels/cpu/simd/rows.h"
+#include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/op.h"
 #include "stoker/kernels/precision.h"
-#include "stoker/runtime/gradients.h"
 
 namespace stoker::kernels::cpu {
 namespace {
 
-/// Its inputs are the rows, and then the weight and the bias of each layer.
-class Linear final : public Op {
+/// One or more linear layers on the same rows. The inputs are the rows, and then the weight and the bias of each layer.
+class LinearOp final : public Op {
  public:
-  explicit Linear(Activation activation) : Op("linear"), activation_(activation) {}
+  LinearOp(std::vector<Affine> layers, Activation activation)
+      : Op("linear"), layers_(std::move(layers)), activation_(activation) {}
 
   int64_t flops(const Tensors& inputs) const override {
     int64_t weights = 0;
@@ -24,9 +25,9 @@ class Linear final : public Op {
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const at::Tensor x = onednn::multipliable(inputs[0]);
-    const at::Tensor weight = stacked(inputs, 1, x);
+    const at::Tensor weight = stacked_weights(x.scalar_type());
     at::Tensor z = x.new_empty({x.size(0), weight.size(0)});
-    multiply(z, x, weight.t(), stacked(inputs, 2, inputs[1]));
+    multiply(z, x, weight.t(), stacked_biases());
     z = z.to(inputs[0].dtype());
     if (activation_ == Activation::kRelu) z.clamp_min_(0);
     saved = inputs;
@@ -52,7 +53,7 @@ class Linear final : public Op {
     dz = onednn::multipliable(dz);
     const at::Tensor x = onednn::multipliable(inputs[0]);
     Tensors gradients{wants_gradient(0) ? at::empty_like(x) : at::Tensor()};
-    if (wants_gradient(0)) multiply(gradients[0], dz, stacked(inputs, 1, x));
+    if (wants_gradient(0)) multiply(gradients[0], dz, stacked_weights(x.scalar_type()));
     int64_t first = 0;
     for (size_t i = 1; i < inputs.size(); i += 2) {
       const at::Tensor own = dz.narrow(1, first, inputs[i].size(0));
@@ -67,13 +68,19 @@ class Linear final : public Op {
   }
 
  private:
-  /// All weights or all biases, in the type of `like`.
-  static at::Tensor stacked(const Tensors& inputs, size_t first, const at::Tensor& like) {
+  at::Tensor stacked_weights(at::ScalarType type) const {
     Tensors parts;
-    for (size_t i = first; i < inputs.size(); i += 2) parts.push_back(rounded(inputs[i], like));
+    for (const Affine& layer : layers_) parts.push_back(layer.weight.as(type).contiguous());
     return parts.size() == 1 ? parts.front() : at::cat(parts);
   }
 
+  at::Tensor stacked_biases() const {
+    Tensors parts;
+    for (const Affine& layer : layers_) parts.push_back(contiguous(layer.bias));
+    return parts.size() == 1 || !parts.front().defined() ? parts.front() : at::cat(parts);
+  }
+
+  std::vector<Affine> layers_;
   const simd::RowKernels& simd_ = simd::row_kernels();
   Activation activation_;
 };
@@ -87,8 +94,9 @@ at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activa
     return cpu::linear(x.reshape({-1, x.size(-1)}), layers, activation).view(shape);
   }
   Tensors inputs{x.contiguous()};
-  for (const auto& [weight, bias] : layers) inputs.insert(inputs.end(), {weight.contiguous(), contiguous(bias)});
-  return kernels::apply(c10::make_intrusive<Linear>(activation), inputs);
+  for (const auto& [weight, bias] : layers)
+    inputs.insert(inputs.end(), {weight.tensor().contiguous(), contiguous(bias)});
+  return kernels::apply(c10::make_intrusive<LinearOp>(layers, activation), inputs);
 }
 
 }  // namespace stoker::kernels::cpu

@@ -1,12 +1,12 @@
-// Convolutions with few channels. oneDNN fills its vectors with channels, and so wastes most of each here;
-// these kernels fill them with samples instead. The batch is cut into tiles of one vector's worth of samples.
+// Convolutions with few channels. oneDNN vectorises over channels, which here would leave most lanes unused, so these
+// kernels vectorise over samples instead. The batch is cut into tiles with one sample for each lane.
 #include "stoker/base/range.h"
 #include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/pooled_gradient.h"
 #include "stoker/kernels/cpu/simd/tiles.h"
-#include "stoker/runtime/gradients.h"
+#include "stoker/kernels/gradient_sink.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::kernels::cpu {
@@ -66,7 +66,7 @@ class NarrowConvolution final : public ConvolutionOp {
         pool_ ? at::empty({tiles_, y.numel() / samples_ * simd_.lanes}, floats_.dtype(at::kByte)) : at::Tensor();
     const TileArray x_tiles(parts_, in_, floats_);
     const TileArray y_tiles(parts_, out_, floats_);
-    share_out(floats_.device(), parts_, tiles_, [&](int64_t part, int64_t tile) {
+    parallel_dynamic(floats_.device(), parts_, tiles_, [&](int64_t part, int64_t tile) {
       simd_.load(samples(x, tile), x_tiles[part]);
       simd_.correlate(x_tiles[part], filter, y_tiles[part], choices_of(choices, tile));
       simd_.store(y_tiles[part], samples(y, tile));
@@ -89,16 +89,17 @@ class NarrowConvolution final : public ConvolutionOp {
   }
 
  private:
-  /// A correlation of dy with the kernel turned half round, channels swapped.
+  /// Returns dx, which is the correlation of dy with the kernel rotated by 180° and its input and output channels
+  /// swapped.
   at::Tensor input_gradient(const at::Tensor& weight, const at::Tensor& choices, const at::Tensor& dy) const {
     const at::Tensor dx = empty_images({samples_, in_.channels, in_.height, in_.width}, dy.options());
-    const at::Tensor turned = weight.flip({2, 3}).permute({2, 3, 0, 1}).contiguous();
-    const simd::Filter filter{floats(turned), nullptr, window_.size, window_.size - 1 - window_.padding};
+    const at::Tensor flipped = weight.flip({2, 3}).permute({2, 3, 0, 1}).contiguous();
+    const simd::Filter filter{floats(flipped), nullptr, window_.size, window_.size - 1 - window_.padding};
     const int64_t scale = pool_ ? 2 : 1;
     const TileArray dy_tiles(parts_, {out_.channels, scale * out_.height, scale * out_.width, 1}, floats_);
     const TileArray pooled_tiles(pool_ ? parts_ : 0, out_, floats_);
     const TileArray dx_tiles(parts_, in_, floats_);
-    share_out(floats_.device(), parts_, tiles_, [&](int64_t part, int64_t tile) {
+    parallel_dynamic(floats_.device(), parts_, tiles_, [&](int64_t part, int64_t tile) {
       simd_.load(samples(dy, tile), pool_ ? pooled_tiles[part] : dy_tiles[part]);
       if (pool_) simd_.unpool(pooled_tiles[part], choices_of(choices, tile), dy_tiles[part]);
       simd_.correlate(dy_tiles[part], filter, dx_tiles[part], nullptr);
@@ -107,15 +108,15 @@ class NarrowConvolution final : public ConvolutionOp {
     return dx;
   }
 
-  /// Each thread adds up a fixed run of tiles.
+  /// Returns the gradients of the weight and the bias. Each thread sums over a fixed range of tiles.
   FilterGradients filter_gradients(const at::Tensor& x, const at::Tensor& dy) const {
     const TileArray x_tiles(parts_, in_, floats_);
     const TileArray dy_tiles(parts_, out_, floats_);
-    // For each part and lane: a row of sums for each tap, and a last one for the bias.
+    // For each thread and lane, there is one row of sums for each tap, and a last row for the bias.
     const int64_t taps = window_.size * window_.size * in_.channels;
     const at::Tensor lane_sums = at::empty({parts_, taps + 1, out_.channels, simd_.lanes}, floats_);
     const at::Tensor sums = at::empty({parts_, taps + 1, out_.channels}, floats_);
-    compute(floats_.device(), parts_, kHeavy, [&](int64_t part) {
+    compute(floats_.device(), parts_, kThreadPerCall, [&](int64_t part) {
       float* own_sums = floats(lane_sums, part * lane_sums.stride(0));
       std::fill_n(own_sums, lane_sums.stride(0), 0.0F);
       for (const int64_t tile : Range{0, tiles_}.part(part, parts_).numbers()) {
@@ -141,11 +142,11 @@ class NarrowConvolution final : public ConvolutionOp {
   }
 
   const simd::TileKernels& simd_ = simd::tile_kernels();
-  at::TensorOptions floats_;  // Tiles are float32, whatever the images are.
+  at::TensorOptions floats_;  // Tiles are float32, whatever the type of the images.
   bool pool_;
   int64_t samples_;
   int64_t tiles_;
-  int64_t parts_;  // Threads, each with scratch tiles of its own.
+  int64_t parts_;  // The number of threads. Each has its own scratch tiles.
   TileArray::Shape in_;
   TileArray::Shape out_;
 };

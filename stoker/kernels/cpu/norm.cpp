@@ -1,23 +1,24 @@
-// Batch and group norm, fused with the residual and ReLU that follow them.
+// Batch norm and group norm, fused with their epilogue: a residual addition and a ReLU.
 //
-// Channels-last images are a matrix with a row for each pixel. Both norms cut its rows into segments and its
-// columns into groups, and normalise each cell: batch norm has one segment and a group for each channel, group
-// norm a segment for each sample. Either pass reads the matrix once for sums and once to write its result.
+// Channels-last images are a matrix with one row for each pixel. Both norms divide the rows into segments and the
+// columns into groups, and normalise each group of each segment. Batch norm has one segment and one group for each
+// channel. Group norm has one segment for each sample. The forward and the backward pass each read the matrix twice:
+// once to compute sums and once to write the result.
 #include <cmath>
 
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/columns.h"
+#include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/op.h"
-#include "stoker/runtime/gradients.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::kernels::cpu {
 namespace {
 
 /// Two sums for each channel of each segment.
-struct Sums {
-  explicit Sums(int64_t size) : first(static_cast<size_t>(size)), second(first) {}
+struct ChannelSums {
+  explicit ChannelSums(int64_t size) : first(static_cast<size_t>(size)), second(first) {}
 
   std::vector<double> first;
   std::vector<double> second;
@@ -39,19 +40,19 @@ class Norm final : public Op {
         mean_(static_cast<size_t>(segments * channels_)),
         inverse_deviation_(mean_.size()) {}
 
-  void track(const RunningStatistics& running, bool from_batch) {
+  void set_running_statistics(const RunningStatistics& running, bool from_batch) {
     running_ = running;
-    measures_ = from_batch;
+    uses_batch_statistics_ = from_batch;
   }
 
-  void share(const Group& ranks, int64_t all_rows) {
+  void sync_across(const Group& ranks, int64_t all_rows) {
     ranks_ = ranks;
     all_rows_ = all_rows;
   }
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const auto& [x, weight, bias, residual] = std::tie(inputs[0], inputs[1], inputs[2], inputs[3]);
-    measures_ ? measure(x) : use_running_statistics();
+    uses_batch_statistics_ ? compute_statistics(x) : use_running_statistics();
     const std::vector<float> scale = scale_by(weight);
     const at::Tensor y = empty_images(x.sizes(), x.options());
     for_each_chunk([&](const Chunk& chunk) {
@@ -71,9 +72,9 @@ class Norm final : public Op {
       return simd::Upstream{numbers(from, chunk.offset), numbers(output, chunk.offset), &scale[chunk.cell],
                             gating_bias};
     };
-    // With g the gradient before the ReLU, which is the residual's too: the sums of g and of g · (x - mean).
+    // Let g be the gradient before the ReLU, which is also the residual's gradient. This sums g and g · (x - mean).
     const at::Tensor gated = y.defined() ? empty_images(x.sizes(), x.options()) : at::Tensor();
-    const Sums sums = sum_chunks([&](const Chunk& chunk, double* first, double* second) {
+    const ChannelSums sums = sum_chunks([&](const Chunk& chunk, double* first, double* second) {
       simd_.sum_gradients(chunk.of(x), upstream(chunk, dy, y), &mean_[chunk.cell], first, second,
                           numbers(gated, chunk.offset));
     });
@@ -83,7 +84,7 @@ class Norm final : public Op {
 
     std::vector<float> slope(mean_.size());
     std::vector<float> shift(mean_.size());
-    if (measures_) differentiate_statistics(over_ranks(sums), scale, slope, shift);
+    if (uses_batch_statistics_) differentiate_statistics(all_reduce_sums(sums), scale, slope, shift);
     const at::Tensor dx = empty_images(x.sizes(), x.options());
     const at::Tensor& dsum = gated.defined() ? gated : dy;
     for_each_chunk([&](const Chunk& chunk) {
@@ -94,10 +95,10 @@ class Norm final : public Op {
   }
 
  private:
-  /// Some rows of one segment. Chunks depend on the shape alone, so sums do not depend on the threads.
+  /// Some rows of one segment. Chunks depend only on the shape, so the sums do not depend on the number of threads.
   struct Chunk {
     size_t index;
-    size_t cell;  ///< Of the segment's first channel.
+    size_t cell;  ///< The index of the segment's first channel in the statistics.
     int64_t offset;
     int64_t rows;
     int64_t channels;
@@ -115,16 +116,16 @@ class Norm final : public Op {
     });
   }
 
-  /// Adds up, for each segment, the two rows that `sum_chunk` writes for each of its chunks.
+  /// Returns, for each segment, the totals of the two rows of sums that `sum_chunk` writes for each of its chunks.
   template <class SumChunk>
-  Sums sum_chunks(const SumChunk& sum_chunk) const {
+  ChannelSums sum_chunks(const SumChunk& sum_chunk) const {
     const auto channels = static_cast<size_t>(channels_);
-    Sums partial(segments_ * chunks_per_segment_ * channels_);
+    ChannelSums partial(segments_ * chunks_per_segment_ * channels_);
     for_each_chunk([&](const Chunk& chunk) {
       sum_chunk(chunk, &partial.first[chunk.index * channels], &partial.second[chunk.index * channels]);
     });
     if (chunks_per_segment_ == 1) return partial;
-    Sums total(segments_ * channels_);
+    ChannelSums total(segments_ * channels_);
     for (size_t chunk = 0; chunk * channels < partial.first.size(); ++chunk) {
       const size_t cell = chunk / static_cast<size_t>(chunks_per_segment_) * channels;
       for (size_t c = 0; c < channels; ++c) {
@@ -135,7 +136,7 @@ class Norm final : public Op {
     return total;
   }
 
-  Sums over_ranks(Sums sums) const {
+  ChannelSums all_reduce_sums(ChannelSums sums) const {
     if (ranks_.size() == 1) return sums;
     const auto start = [&](std::vector<double>& row) {
       return ranks_.all_reduce(at::from_blob(row.data(), {std::ssize(row)}, at::kDouble));
@@ -144,7 +145,7 @@ class Norm final : public Op {
     return sums;
   }
 
-  /// Calls `body(begin, end)` with the cells of each group.
+  /// Calls `body(begin, end)` for each group of each segment, with the indices of its channels in the statistics.
   template <class Body>
   void for_each_group(const Body& body) const {
     compute(device_, std::ssize(mean_) / group_size_, 8 + group_size_, [&](int64_t group) {
@@ -154,8 +155,8 @@ class Norm final : public Op {
 
   double values_per_group() const { return static_cast<double>(all_rows_ * group_size_); }
 
-  void measure(const at::Tensor& x) {
-    const Sums sums = over_ranks(sum_chunks(
+  void compute_statistics(const at::Tensor& x) {
+    const ChannelSums sums = all_reduce_sums(sum_chunks(
         [&](const Chunk& chunk, double* sum, double* squares) { simd_.moments(chunk.of(x), sum, squares); }));
     const double count = values_per_group();
     for_each_group([&](size_t begin, size_t end) {
@@ -168,8 +169,8 @@ class Norm final : public Op {
       const double variance = std::max(square_mean - mean * mean, 0.0);
       set_statistics(begin, end, mean, variance);
       if (running_.mean.defined()) {
-        blend(floats(running_.mean)[begin], mean);
-        blend(floats(running_.variance)[begin], variance * count / (count - 1));
+        update_average(floats(running_.mean)[begin], mean);
+        update_average(floats(running_.variance)[begin], variance * count / (count - 1));
       }
     });
   }
@@ -185,7 +186,7 @@ class Norm final : public Op {
     std::fill_n(&inverse_deviation_[begin], end - begin, static_cast<float>(1 / std::sqrt(variance + kNormEpsilon)));
   }
 
-  void blend(float& average, double value) const {
+  void update_average(float& average, double value) const {
     average += static_cast<float>(running_.momentum * (value - average));
   }
 
@@ -199,7 +200,7 @@ class Norm final : public Op {
     return scale;
   }
 
-  void add_parameter_gradients(const Sums& sums, float* dweight, float* dbias) const {
+  void add_parameter_gradients(const ChannelSums& sums, float* dweight, float* dbias) const {
     const auto channels = static_cast<size_t>(channels_);
     for (size_t cell = 0; cell < mean_.size(); cell += channels) {
       for (size_t c = 0; c < channels; ++c) {
@@ -209,8 +210,8 @@ class Norm final : public Op {
     }
   }
 
-  /// The part of dx that flows through the mean and the variance: `slope · (x - mean) + shift`.
-  void differentiate_statistics(const Sums& sums, const std::vector<float>& scale, std::vector<float>& slope,
+  /// Computes the part of dx that comes through the mean and the variance, in the form `slope · (x - mean) + shift`.
+  void differentiate_statistics(const ChannelSums& sums, const std::vector<float>& scale, std::vector<float>& slope,
                                 std::vector<float>& shift) const {
     for_each_group([&](size_t begin, size_t end) {
       double through_mean = 0;
@@ -229,42 +230,43 @@ class Norm final : public Op {
   at::Device device_;
   int64_t channels_;
   int64_t segments_;
-  int64_t rows_;      // In each segment.
-  int64_t all_rows_;  // The same, with those of the other ranks.
+  int64_t rows_;      // The rows in each segment on this rank.
+  int64_t all_rows_;  // The rows in each segment on all ranks together.
   int64_t group_size_;
   int64_t chunk_rows_;
   int64_t chunks_per_segment_;
   bool relu_;
-  bool measures_ = true;
+  bool uses_batch_statistics_ = true;
   RunningStatistics running_;
   Group ranks_;
-  std::vector<float> mean_;  // For each channel of each segment.
+  std::vector<float> mean_;  // One value for each channel of each segment.
   std::vector<float> inverse_deviation_;
 };
 
-at::Tensor normalize(const c10::intrusive_ptr<Norm>& norm, const at::Tensor& x, const NormTail& tail) {
-  return apply(norm,
-               {channels_last(x), tail.weight.contiguous(), tail.bias.contiguous(), channels_last(tail.residual)});
+at::Tensor normalize(const c10::intrusive_ptr<Norm>& norm, const at::Tensor& x, const NormEpilogue& epilogue) {
+  return apply(norm, {channels_last(x), epilogue.weight.contiguous(), epilogue.bias.contiguous(),
+                      channels_last(epilogue.residual)});
 }
 
 }  // namespace
 
-at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail) {
-  const auto norm = c10::make_intrusive<Norm>("batch_norm", x, 1, x.size(1), tail.activation);
-  norm->track(running, from_batch);
-  return normalize(norm, x, tail);
+at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch,
+                      const NormEpilogue& epilogue) {
+  const auto norm = c10::make_intrusive<Norm>("batch_norm", x, 1, x.size(1), epilogue.activation);
+  norm->set_running_statistics(running, from_batch);
+  return normalize(norm, x, epilogue);
 }
 
 at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
-                           const NormTail& tail) {
-  const auto norm = c10::make_intrusive<Norm>("batch_norm", x, 1, x.size(1), tail.activation);
-  norm->track(running, /*from_batch=*/true);
-  norm->share(batch.group, batch.samples * x.size(2) * x.size(3));
-  return normalize(norm, x, tail);
+                           const NormEpilogue& epilogue) {
+  const auto norm = c10::make_intrusive<Norm>("batch_norm", x, 1, x.size(1), epilogue.activation);
+  norm->set_running_statistics(running, /*from_batch=*/true);
+  norm->sync_across(batch.group, batch.samples * x.size(2) * x.size(3));
+  return normalize(norm, x, epilogue);
 }
 
-at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail) {
-  return normalize(c10::make_intrusive<Norm>("group_norm", x, x.size(0), groups, tail.activation), x, tail);
+at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormEpilogue& epilogue) {
+  return normalize(c10::make_intrusive<Norm>("group_norm", x, x.size(0), groups, epilogue.activation), x, epilogue);
 }
 
 }  // namespace stoker::kernels::cpu

@@ -29,7 +29,8 @@ Layout layout_of(const at::Tensor& tensor) {
 
 dnnl::primitive_attr attributes(bool accumulate) {
   dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // So that our allocator serves and counts it.
+  // With this, Stoker's allocator provides the scratch memory and counts it.
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_deterministic(true);
   if (accumulate) {
     dnnl::post_ops sum;

@@ -2,39 +2,49 @@
 
 #include "stoker/kernels/ops.h"
 
-/// The tuned forms of the operations in `kernels/ops.h`, which has checked their arguments.
+/// The tuned CPU kernels for the operations in `kernels/ops.h`. That header gives the shapes, and its functions have
+/// already checked the arguments.
 namespace stoker::kernels::cpu {
 
-at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
+/// Computes a convolution of any shape with oneDNN.
+at::Tensor onednn_conv2d(const at::Tensor& x, const Weight& weight, const at::Tensor& bias, Window window);
 
-/// Whether a convolution has too few channels to fill oneDNN's vectors, and enough samples to fill ours.
+/// Whether a convolution has too few channels to fill oneDNN's SIMD vectors, and enough samples to fill those of
+/// `narrow_conv2d`.
 bool is_narrow(const at::Tensor& x, const at::Tensor& weight, Window window);
-/// With `pool`, followed by ReLU and a 2×2 max-pool. The stride must be 1.
+/// Computes a convolution with one sample in each SIMD lane. With `pool`, ReLU and a 2×2 max-pool follow. The stride
+/// must be 1.
 at::Tensor narrow_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window,
                          bool pool);
 
-/// Whether a convolution's maps are so small that it is better done pixel by pixel.
+/// Whether a convolution's feature maps are so small that `tiny_map_conv2d` is faster.
 bool has_tiny_maps(const at::Tensor& x, const at::Tensor& weight, Window window);
+/// Computes a convolution pixel by pixel, skipping the kernel positions that fall on padding.
 at::Tensor tiny_map_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
-/// Whether a convolution is faster as our own product of its patches than in oneDNN.
+/// Whether a convolution is faster with `patch_conv2d` than with oneDNN.
 bool suits_patches(const at::Tensor& x, Window window);
+/// Computes a convolution as a matrix product of the input's patches and the weight.
 at::Tensor patch_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
-/// Whether Winograd's method saves enough. The number of samples plays no part, so each rounds alike in any batch.
+/// Whether Winograd's method saves enough work to be used. The answer does not depend on the batch size, so that a
+/// sample has the same rounding errors in any batch.
 bool suits_winograd(const at::Tensor& x, const at::Tensor& weight, Window window);
+/// Computes a 3×3 convolution with Winograd's method.
 at::Tensor winograd_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
 at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation);
 
+/// Whether `max_pool2d` supports this window.
 bool can_max_pool(Window window);
 at::Tensor max_pool2d(const at::Tensor& x, Window window);
 at::Tensor global_average_pool(const at::Tensor& x);
 
-at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, const NormTail& tail);
+at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch,
+                      const NormEpilogue& epilogue);
 at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
-                           const NormTail& tail);
-at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormTail& tail);
+                           const NormEpilogue& epilogue);
+at::Tensor group_norm(const at::Tensor& x, int64_t groups, const NormEpilogue& epilogue);
 
 Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing);
 

@@ -1,5 +1,5 @@
-// A convolution is a dense layer with a row for each patch that the window covers. Of channels-last images, the
-// patches of a 1×1 window are the pixels themselves. Any others are copied out, for a few images at a time.
+// Convolution as a matrix product (im2col), with one row for each patch that the window covers. In channels-last
+// images, the patches of a 1×1 window are the pixels themselves. Other patches are copied, a few images at a time.
 #include "stoker/base/range.h"
 #include "stoker/kernels/cpu/column_sums.h"
 #include "stoker/kernels/cpu/convolution_op.h"
@@ -8,20 +8,20 @@
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/products.h"
 #include "stoker/kernels/cpu/simd/rows.h"
-#include "stoker/runtime/gradients.h"
+#include "stoker/kernels/gradient_sink.h"
 
 namespace stoker::kernels::cpu {
 namespace {
 
-/// Copied patches are to stay in the last-level cache.
-constexpr int64_t kMostUnfolded = int64_t{1} << 21;
+/// The maximum number of unfolded values at a time, chosen so that they stay in the last-level cache.
+constexpr int64_t kMaxUnfoldedValues = int64_t{1} << 21;
 
 bool is_pointwise(Window window) { return window.size == 1 && window.stride == 1 && window.padding == 0; }
 
 at::Tensor pixel_rows(const at::Tensor& images) { return images.permute({0, 2, 3, 1}).view({-1, images.size(1)}); }
 at::Tensor filter_rows(const at::Tensor& weight) { return weight.permute({0, 2, 3, 1}).view({weight.size(0), -1}); }
 
-/// Between images and the matrix of their patches. Each line of a patch is one run of an image's memory.
+/// Converts between images and the matrix of their patches. Each line of a patch is contiguous in the image's memory.
 class Patches {
  public:
   Patches(const at::Tensor& images, Window window)
@@ -33,7 +33,7 @@ class Patches {
         across_(window.positions(width_)),
         line_(window.size * channels_) {}
 
-  int64_t images_at_once() const { return std::max<int64_t>(1, kMostUnfolded / (down_ * across_ * columns())); }
+  int64_t images_at_once() const { return std::max<int64_t>(1, kMaxUnfoldedValues / (down_ * across_ * columns())); }
 
   at::Tensor unfold(const at::Tensor& images) const {
     const at::Tensor patches = images.new_empty({images.size(0) * down_ * across_, columns()}, at::kFloat);
@@ -50,7 +50,7 @@ class Patches {
     return patches;
   }
 
-  /// Sets each pixel to the sum of its places in the patches.
+  /// Sets each pixel to the sum of all its occurrences in the patches (col2im).
   void fold(const at::Tensor& patches, const at::Tensor& images) const {
     compute(images.device(), images.size(0) * height_, width_ * channels_, [&](int64_t number) {
       const int64_t image = number / height_;
@@ -71,7 +71,8 @@ class Patches {
  private:
   int64_t columns() const { return window_.size * line_; }
 
-  /// For one line of the patches that stand side by side in `band`: what of each lies inside the image.
+  /// For one line of every patch in output row `band`, calls `body(image offset, band offset, size)` with the part of
+  /// that line that is inside the image.
   template <class Body>
   void for_each_run(int64_t band, int64_t line, const Body& body) const {
     const int64_t row = band * window_.stride - window_.padding + line;
@@ -125,7 +126,7 @@ class PatchConvolution final : public ConvolutionOp {
   }
 
  private:
-  /// Calls `body(part_of)` for a few samples at a time. `part_of(images)` gives those samples.
+  /// Calls `body(part_of)` for a few samples at a time. `part_of(images)` returns the slice with those samples.
   template <class Body>
   void for_each_part(const at::Tensor& x, const Body& body) const {
     const int64_t parts = is_pointwise(window_) ? 1 : ceil_div(x.size(0), patches_.images_at_once());
@@ -152,7 +153,7 @@ class PatchConvolution final : public ConvolutionOp {
 }  // namespace
 
 bool suits_patches(const at::Tensor& x, Window window) {
-  // With a stride of 1, or runs of few channels, the copies cost more than our products save.
+  // With a stride of 1, or with few channels, copying the patches costs more than Stoker's matrix products save.
   const bool is_cheap_to_unfold = is_pointwise(window) || (window.stride > 1 && x.size(1) >= 64);
   return is_cheap_to_unfold && onednn::multipliable_type(x) == at::kFloat;
 }

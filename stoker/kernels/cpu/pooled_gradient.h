@@ -11,8 +11,9 @@ struct FilterGradients {
   at::Tensor bias;
 };
 
-/// For a convolution of stride 1 that ReLU and a 2×2 max-pool follow. `dy` is the pool's gradient, and `choices` has a
-/// row from `TileKernels::correlate` for each tile. Both `x` and `dy` are channels-last.
+/// Returns the weight and bias gradients of a stride-1 convolution that is followed by ReLU and a 2×2 max-pool. `x` is
+/// the input and `dy` is the gradient of the pool's output; both are channels-last [N, C, H, W]. `choices` has one row
+/// from `TileKernels::correlate` for each tile.
 FilterGradients gradients_through_pool(const at::Tensor& x, Window window, const at::Tensor& choices,
                                        const at::Tensor& dy);
 

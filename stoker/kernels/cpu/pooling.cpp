@@ -82,7 +82,7 @@ class GlobalAveragePool final : public Pool {
 }  // namespace
 
 bool can_max_pool(Window window) {
-  // The chosen tap is kept in a byte, and every window must hold a pixel.
+  // The index of the maximum is stored in a byte, and every window must contain at least one real pixel.
   return window.size * window.size <= 256 && 2 * window.padding <= window.size;
 }
 

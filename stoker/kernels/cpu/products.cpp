@@ -1,5 +1,6 @@
-// Our own `multiply` sums each element in an order that depends on the depth alone, so a sentence translates the same
-// in any batch. It compiles nothing for a new shape either, and is a little faster than oneDNN's.
+// The float32 `multiply` sums each element in an order that depends only on the depth (the inner dimension), so a
+// sentence gets the same translation in any batch. It also needs no compilation for a new shape, and is slightly faster
+// than oneDNN's.
 #include "stoker/kernels/cpu/products.h"
 
 #include <bit>
@@ -12,21 +13,22 @@
 namespace stoker::kernels::cpu {
 namespace {
 
-/// So many rows and columns of `b` are packed at once, and stay in the second-level cache.
+/// This many rows and columns of `b` are packed at a time, so that they stay in the L2 cache.
 constexpr int64_t kPacked = 256;
-/// Enough to make up for packing them.
+/// The number of result rows in a work item, which is enough to amortise packing `b`.
 constexpr int64_t kPieceRows = 512;
-/// Of a transposed `a`, at once. They fill whole vectors, and whole blocks of registers.
-constexpr int64_t kStraightenedRows = 48;
-constexpr int64_t kProductsWorthAThread = int64_t{1} << 17;
+/// The number of rows of a transposed `a` that are made row-major at a time. It is a multiple of both the vector width
+/// and the height of a register block.
+constexpr int64_t kRowMajorRows = 48;
+constexpr int64_t kMinProductsPerThread = int64_t{1} << 17;
 
-/// Cuts a result into pieces of nearly one size, which the threads can share evenly.
-class Pieces {
+/// Divides a result into blocks of nearly equal size, in a number that the threads can share evenly.
+class ResultBlocks {
  public:
-  Pieces(int64_t rows, int64_t columns, int64_t depth)
+  ResultBlocks(int64_t rows, int64_t columns, int64_t depth)
       : rows_(rows), columns_(columns), down_(ceil_div(rows, kPieceRows)), across_(ceil_div(columns, kPacked)) {
     const int64_t threads = at::get_num_threads();
-    const int64_t most = std::min(8 * threads, rows * columns * depth / kProductsWorthAThread);
+    const int64_t most = std::min(8 * threads, rows * columns * depth / kMinProductsPerThread);
     while (count() % threads != 0 && count() < most) ++(rows / down_ >= columns / across_ ? down_ : across_);
   }
 
@@ -48,19 +50,19 @@ class Pieces {
 
 void multiply_piece(simd::Strided a, simd::Strided b, int64_t rows, int64_t depth, int64_t columns, simd::Result c) {
   thread_local Factor factor;
-  thread_local Scratch straight;
+  thread_local Scratch row_major;
   for (int64_t k = 0; k < depth; k += kPacked, c = c.adding()) {
-    const int64_t some = std::min(kPacked, depth - k);
-    factor.pack(b.from(k, 0), some, columns);
+    const int64_t block_depth = std::min(kPacked, depth - k);
+    factor.pack(b.from(k, 0), block_depth, columns);
     if (a.column_stride == 1) {
       factor.multiply(a.from(0, k), rows, c);
       continue;
     }
-    straight.reshape(kStraightenedRows, kPacked + simd::kCacheLine);
-    for (int64_t row = 0; row < rows; row += kStraightenedRows) {
-      const int64_t few = std::min(kStraightenedRows, rows - row);
-      simd::panel_kernels().straighten(a.from(row, k), few, some, straight[0], straight.columns());
-      factor.multiply(straight.from(0), few, c.from(row, 0));
+    row_major.reshape(kRowMajorRows, kPacked + simd::kCacheLine);
+    for (int64_t row = 0; row < rows; row += kRowMajorRows) {
+      const int64_t block_rows = std::min(kRowMajorRows, rows - row);
+      simd::panel_kernels().to_row_major(a.from(row, k), block_rows, block_depth, row_major[0], row_major.columns());
+      factor.multiply(row_major.from(0), block_rows, c.from(row, 0));
     }
   }
 }
@@ -68,8 +70,8 @@ void multiply_piece(simd::Strided a, simd::Strided b, int64_t rows, int64_t dept
 simd::Strided strided(const at::Tensor& matrix) { return {floats(matrix), matrix.stride(0), matrix.stride(1)}; }
 
 void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c) {
-  const Pieces pieces(a.size(0), b.size(1), a.size(1));
-  share_out(a.device(), at::get_num_threads(), pieces.count(), [&](int64_t /*thread*/, int64_t piece) {
+  const ResultBlocks pieces(a.size(0), b.size(1), a.size(1));
+  parallel_dynamic(a.device(), at::get_num_threads(), pieces.count(), [&](int64_t /*thread*/, int64_t piece) {
     const Range rows = pieces.rows(piece);
     const Range columns = pieces.columns(piece);
     if (rows.empty() || columns.empty()) return;
@@ -78,8 +80,9 @@ void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c
   });
 }
 
-/// A small result of long sums, such as the gradient of a convolution's weights, is cut along its depth instead, so
-/// that no operand is packed twice. The threads play no part in how. 1 if it is not worth it.
+/// Returns the number of slices to split the depth into (split-K), or 1 if that is not worthwhile. It pays for a small
+/// result with a large depth, such as the gradient of a convolution's weight, because no operand is then packed twice.
+/// The number does not depend on the number of threads.
 int64_t count_slices(const at::Tensor& a, const at::Tensor& b) {
   const auto slices = static_cast<uint64_t>(std::min<int64_t>(a.size(1) / (4 * kPacked), 32));
   return slices >= 8 && std::max(a.size(0), b.size(1)) <= kPacked ? static_cast<int64_t>(std::bit_floor(slices)) : 1;
@@ -87,7 +90,7 @@ int64_t count_slices(const at::Tensor& a, const at::Tensor& b) {
 
 at::Tensor multiply_in_slices(const at::Tensor& a, const at::Tensor& b, int64_t slices) {
   const at::Tensor products = a.new_empty({slices, a.size(0), b.size(1)});
-  share_out(a.device(), at::get_num_threads(), slices, [&](int64_t /*thread*/, int64_t slice) {
+  parallel_dynamic(a.device(), at::get_num_threads(), slices, [&](int64_t /*thread*/, int64_t slice) {
     const Range depth = Range{0, a.size(1)}.part(slice, slices);
     multiply_piece(strided(a).from(0, depth.begin), strided(b).from(depth.begin, 0), a.size(0), depth.size(), b.size(1),
                    {floats(products, slice * products.stride(0)), b.size(1)});

@@ -1,9 +1,9 @@
-// The operations that treat each row of a matrix alone.
+// Operations that process each row of a matrix independently.
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/sequence_ops.h"
 #include "stoker/kernels/cpu/simd/rows.h"
+#include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/op.h"
-#include "stoker/runtime/gradients.h"
 
 namespace stoker::kernels::cpu {
 namespace {
@@ -12,9 +12,9 @@ simd::Numbers row_of(const at::Tensor& matrix, int64_t row) {
   return matrix.defined() ? numbers(matrix, row * matrix.size(1)) : simd::Numbers();
 }
 
-class Drop final : public Op {
+class DropoutOp final : public Op {
  public:
-  explicit Drop(const Dropout& dropout) : Op("dropout"), masks_(dropout) {}
+  explicit DropoutOp(const Dropout& dropout) : Op("dropout"), masks_(dropout) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& /*saved*/) override { return drop(inputs[0]); }
   Tensors backward(const at::Tensor& gradient, const Tensors& /*saved*/) override {
@@ -33,10 +33,10 @@ class Drop final : public Op {
   RowMasks masks_;
 };
 
-class TakeRows final : public Op {
+class Embedding final : public Op {
  public:
-  explicit TakeRows(const at::Tensor& rows)
-      : Op("take_rows"), rows_(rows.data_ptr<int64_t>(), rows.data_ptr<int64_t>() + rows.numel()) {}
+  explicit Embedding(const at::Tensor& rows)
+      : Op("embedding"), rows_(rows.data_ptr<int64_t>(), rows.data_ptr<int64_t>() + rows.numel()) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const at::Tensor& table = inputs[0];
@@ -44,7 +44,7 @@ class TakeRows final : public Op {
     compute(y.device(), y.size(0), y.size(1),
             [&](int64_t i) { simd_.copy(row_of(table, rows_[static_cast<size_t>(i)]), y.size(1), row_of(y, i)); });
     table_rows_ = table.size(0);
-    saved = {table.is_leaf() ? table : at::Tensor()};  // An activation need not be kept.
+    saved = {table.is_leaf() ? table : at::Tensor()};  // A table that is an activation is not saved.
     return y;
   }
 
@@ -52,7 +52,7 @@ class TakeRows final : public Op {
     const at::Tensor dy = gradient.contiguous();
     const GradientSink sink(saved[0]);
     const at::Tensor dtable = sink.is_wanted() ? sink.buffer() : dy.new_zeros({table_rows_, dy.size(1)});
-    // Each thread owns some of the table's rows, so repeated ones add up in order.
+    // Each thread owns some of the table's rows, so the gradients of a repeated row are added in a fixed order.
     const int64_t parts = at::get_num_threads();
     compute(dy.device(), parts, dy.numel() / parts, [&](int64_t part) {
       for (int64_t i = 0; const int64_t row : rows_) {
@@ -115,7 +115,7 @@ class LayerNorm final : public Op {
   }
 
  private:
-  /// Fixed, so that sums do not depend on the threads.
+  /// The chunk size is fixed, so that the sums do not depend on the number of threads.
   static constexpr int64_t kChunkRows = 64;
 
   template <class Body>
@@ -138,16 +138,17 @@ class LayerNorm final : public Op {
 }  // namespace
 
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout) {
-  return apply(c10::make_intrusive<Drop>(dropout), {x.contiguous()});
+  return apply(c10::make_intrusive<DropoutOp>(dropout), {x.contiguous()});
 }
 
-at::Tensor take_rows(const at::Tensor& table, const at::Tensor& rows) {
-  return apply(c10::make_intrusive<TakeRows>(rows.contiguous()), {table.contiguous()});
+at::Tensor embedding(const at::Tensor& table, const at::Tensor& rows) {
+  return apply(c10::make_intrusive<Embedding>(rows.contiguous()), {table.contiguous()});
 }
 
-at::Tensor layer_norm(const at::Tensor& x, const NormTail& tail, double epsilon, const Dropout& dropout) {
-  return apply(c10::make_intrusive<LayerNorm>(epsilon, dropout),
-               {x.contiguous(), tail.weight.contiguous(), tail.bias.contiguous(), contiguous(tail.residual)});
+at::Tensor layer_norm(const at::Tensor& x, const NormEpilogue& epilogue, double epsilon, const Dropout& dropout) {
+  return apply(
+      c10::make_intrusive<LayerNorm>(epsilon, dropout),
+      {x.contiguous(), epilogue.weight.contiguous(), epilogue.bias.contiguous(), contiguous(epilogue.residual)});
 }
 
 }  // namespace stoker::kernels::cpu

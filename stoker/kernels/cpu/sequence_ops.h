@@ -3,19 +3,19 @@
 #include "stoker/kernels/row_mask.h"
 #include "stoker/kernels/sequence_ops.h"
 
-/// The tuned forms of the operations in `kernels/sequence_ops.h`, which has checked their arguments.
+/// The tuned CPU kernels for the operations in `kernels/sequence_ops.h`, which has checked their arguments.
 namespace stoker::kernels::cpu {
 
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
-at::Tensor take_rows(const at::Tensor& table, const at::Tensor& rows);
-at::Tensor layer_norm(const at::Tensor& x, const NormTail& tail, double epsilon, const Dropout& dropout);
+at::Tensor embedding(const at::Tensor& table, const at::Tensor& rows);
+at::Tensor layer_norm(const at::Tensor& x, const NormEpilogue& epilogue, double epsilon, const Dropout& dropout);
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention);
 at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
                            const Attention& attention);
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                        const at::Tensor& shares, double smoothing, const Division& classes);
 
-/// A dropout's masks, row by row.
+/// The dropout mask of each row of a matrix.
 class RowMasks {
  public:
   explicit RowMasks(const Dropout& dropout) : rate_(dropout.rate) {

@@ -7,20 +7,20 @@
 #include "stoker/kernels/cpu/simd/panels.h"
 #include "stoker/runtime/threads.h"
 
-/// Matrix products for one thread, on operands that fit its cache. Each element of a result is summed in one order,
-/// whatever the other rows and columns.
+/// Single-threaded matrix products on operands that fit in a core's cache. Each element of a result is summed in a
+/// fixed order that does not depend on the other rows and columns.
 namespace stoker::kernels::cpu {
 
-/// Small, dense and reused.
+/// A small, dense, row-major float32 matrix whose memory is reused.
 class Scratch {
  public:
-  /// With any contents.
+  /// Sets the shape. The contents are undefined afterwards.
   void reshape(int64_t rows, int64_t columns) {
     rows_ = rows;
     columns_ = columns;
     values_.resize(std::max(values_.size(), static_cast<size_t>(rows * columns)));
   }
-  /// With zeros.
+  /// Sets the shape and fills the matrix with zeros.
   void reset(int64_t rows, int64_t columns) {
     reshape(rows, columns);
     std::fill_n(values_.data(), rows * columns, 0.0F);
@@ -30,6 +30,7 @@ class Scratch {
   int64_t columns() const { return columns_; }
   float* operator[](int64_t row) { return values_.data() + row * columns_; }
   const float* operator[](int64_t row) const { return values_.data() + row * columns_; }
+  /// Returns a view of the rows from `row` on.
   simd::Strided from(int64_t row) { return {(*this)[row], columns_, 1}; }
   simd::Strided transposed() { return {values_.data(), 1, columns_}; }
 
@@ -39,9 +40,10 @@ class Scratch {
   hwy::AlignedVector<float> values_;
 };
 
-/// The right-hand side of products, packed once.
+/// The right-hand operand of matrix products, which is packed into panels once and then used many times.
 class Factor {
  public:
+  /// Packs `b`, which is [depth, width].
   void pack(simd::Strided b, int64_t depth, int64_t width) {
     simd_ = &simd::panel_kernels();
     depth_ = depth;
@@ -52,7 +54,7 @@ class Factor {
   void pack(Scratch& b) { pack(b.from(0), b.rows(), b.columns()); }
   void pack_transposed(Scratch& b) { pack(b.transposed(), b.columns(), b.rows()); }
 
-  /// c = a · this.
+  /// Computes c = a · this, where `a` is [rows, depth] and `c` is [rows, width].
   void multiply(simd::Strided a, int64_t rows, simd::Result c) const {
     simd_->multiply(a, rows, depth_, panels_[0], width_, c);
   }
@@ -60,7 +62,7 @@ class Factor {
     c.reshape(rows, width_);
     multiply(a, rows, {c[0], width_});
   }
-  /// c += a · this, where `c` is dense.
+  /// Computes c += a · this, where `a` is [rows, depth] and `c` is a dense [rows, width].
   void add_product(simd::Strided a, int64_t rows, float* c) const {
     const simd::Result dense{c, width_};
     multiply(a, rows, dense.adding());

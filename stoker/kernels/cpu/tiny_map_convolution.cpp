@@ -1,6 +1,7 @@
-// Convolutions on maps of a few pixels, as in a ResNet's last stages. There most taps see only padding, rows are
-// too short for oneDNN's kernels, and reordering the weights costs as much as using them. So each link between an
-// input and an output pixel becomes a matrix product over the batch, on the weights as they lie.
+// Convolutions on feature maps of only a few pixels, as in the last stages of a ResNet. There, most taps (kernel
+// positions) see only padding, rows are too short for oneDNN's kernels, and reordering the weights costs as much as
+// using them. So each connected pair of an input and an output pixel becomes one matrix product over the batch, which
+// uses the weights in their existing layout.
 #include <numeric>
 
 #include "stoker/kernels/cpu/column_sums.h"
@@ -8,30 +9,31 @@
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/panels.h"
+#include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/precision.h"
-#include "stoker/runtime/gradients.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::kernels::cpu {
 namespace {
 
-struct Link {
-  int64_t from;  ///< Pixels, counted row by row.
+/// An input pixel and an output pixel that a tap connects.
+struct PixelLink {
+  int64_t from;  ///< Pixels are numbered in row-major order.
   int64_t to;
 };
 
-/// One position in the kernel, and the pixels that it joins.
-struct Tap {
+/// One position in the kernel, and the pairs of pixels that it connects.
+struct KernelTap {
   int64_t number;
-  std::vector<Link> links;
+  std::vector<PixelLink> links;
 };
 
-/// The taps that meet at least one pixel.
-std::vector<Tap> live_taps(int64_t height, int64_t width, Window window) {
+/// Returns the taps that touch at least one real pixel, and not only padding.
+std::vector<KernelTap> taps_inside_image(int64_t height, int64_t width, Window window) {
   const int64_t out_width = window.positions(width);
-  std::vector<Tap> taps;
+  std::vector<KernelTap> taps;
   for (int64_t number = 0; number < window.size * window.size; ++number) {
-    Tap tap{number, {}};
+    KernelTap tap{number, {}};
     for (int64_t out = 0; out < window.positions(height) * out_width; ++out) {
       const int64_t row = out / out_width * window.stride - window.padding + number / window.size;
       const int64_t column = out % out_width * window.stride - window.padding + number % window.size;
@@ -42,7 +44,7 @@ std::vector<Tap> live_taps(int64_t height, int64_t width, Window window) {
   return taps;
 }
 
-/// A channels-last tensor of images or weights, as a matrix [first dimension, channel] for each pixel or tap.
+/// Views channels-last images or weights as one matrix [first dimension, channels] for each pixel or tap.
 struct Slices {
   explicit Slices(const at::Tensor& tensor)
       : data(floats(tensor)), rows(tensor.size(0)), channels(tensor.size(1)), stride(tensor.numel() / rows) {}
@@ -64,11 +66,11 @@ struct Slices {
 class TinyMapConvolution final : public ConvolutionOp {
  public:
   TinyMapConvolution(const at::Tensor& x, Window window)
-      : ConvolutionOp(window), device_(x.device()), taps_(live_taps(x.size(2), x.size(3), window)) {}
+      : ConvolutionOp(window), device_(x.device()), taps_(taps_inside_image(x.size(2), x.size(3), window)) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const auto& [weight, bias] = std::tie(inputs[1], inputs[2]);
-    const at::Tensor x = widened(inputs[0]);
+    const at::Tensor x = to_fp32(inputs[0]);
     const at::Tensor y = empty_images(output_shape(x, weight), x.options());
     bias.defined() ? y.copy_(bias.view({-1, 1, 1})) : y.zero_();
     propagate(Slices(x), Slices(weight), Slices(y), /*backward=*/false);
@@ -78,12 +80,12 @@ class TinyMapConvolution final : public ConvolutionOp {
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
     const auto& [x, weight, bias] = std::tie(saved[0], saved[1], saved[2]);
-    const at::Tensor dy = widened(channels_last(gradient));
+    const at::Tensor dy = to_fp32(channels_last(gradient));
     const at::Tensor dx = wants_gradient(0) ? empty_images(x.sizes(), dy.options()).zero_() : at::Tensor();
     const GradientSink dweight(weight);
     const GradientSink dbias(bias);
     if (dx.defined()) propagate(Slices(dy), Slices(weight), Slices(dx), /*backward=*/true);
-    if (dweight.is_wanted()) add_weight_gradient(Slices(widened(x)), Slices(dy), Slices(dweight.buffer()));
+    if (dweight.is_wanted()) add_weight_gradient(Slices(to_fp32(x)), Slices(dy), Slices(dweight.buffer()));
     if (dbias.is_wanted()) dbias.buffer().add_(channel_sums(dy));
     return {dx, dweight.result(), dbias.result()};
   }
@@ -97,7 +99,8 @@ class TinyMapConvolution final : public ConvolutionOp {
     int64_t channels;
   };
 
-  /// Calls `body(piece, panel)` with a panel's worth of channels, and as few rows as keep all threads busy.
+  /// Calls `body(piece, panel)` in parallel. A piece is one panel wide, and the rows are divided only as far as is
+  /// needed to keep all threads busy.
   template <class Body>
   void for_each_piece(const Slices& result, int64_t depth, const Body& body) const {
     if (device_.is_meta()) return;
@@ -116,10 +119,11 @@ class TinyMapConvolution final : public ConvolutionOp {
     });
   }
 
-  /// Along each link, out += in · weightᵀ; or against it, out += in · weight.
+  /// For each link, computes out += in · weightᵀ. With `backward`, it follows the links in reverse and computes out +=
+  /// in · weight.
   void propagate(const Slices& in, const Slices& weight, const Slices& out, bool backward) const {
     for_each_piece(out, in.channels, [&](const Piece& piece, float* panel) {
-      for (const Tap& tap : taps_) {
+      for (const KernelTap& tap : taps_) {
         simd_.pack(backward ? simd::Strided{weight.at(tap.number, 0, piece.channel), weight.stride, 1}
                             : simd::Strided{weight.at(tap.number, piece.channel, 0), 1, weight.stride},
                    in.channels, piece.channels, panel);
@@ -131,7 +135,7 @@ class TinyMapConvolution final : public ConvolutionOp {
     });
   }
 
-  /// For each link, dweight += dyᵀ · x.
+  /// For each link, computes dweight += dyᵀ · x.
   void add_weight_gradient(const Slices& x, const Slices& dy, const Slices& dweight) const {
     const int64_t pixels = x.stride / x.channels;
     for_each_piece(dweight, pixels * x.rows, [&](const Piece& piece, float* panels) {
@@ -139,7 +143,7 @@ class TinyMapConvolution final : public ConvolutionOp {
       for (int64_t pixel = 0; pixel < pixels; ++pixel) {
         simd_.pack({x.at(pixel, 0, piece.channel), x.stride, 1}, x.rows, piece.channels, panel(pixel));
       }
-      for (const Tap& tap : taps_) {
+      for (const KernelTap& tap : taps_) {
         for (const auto& [from, to] : tap.links) {
           simd_.multiply({dy.at(to, 0, piece.row), 1, dy.stride}, piece.rows, x.rows, panel(from), piece.channels,
                          dweight.sums_at(tap.number, piece.row, piece.channel));
@@ -150,13 +154,14 @@ class TinyMapConvolution final : public ConvolutionOp {
 
   const simd::PanelKernels& simd_ = simd::panel_kernels();
   at::Device device_;
-  std::vector<Tap> taps_;
+  std::vector<KernelTap> taps_;
 };
 
 }  // namespace
 
 bool has_tiny_maps(const at::Tensor& x, const at::Tensor& weight, Window window) {
-  // At 8×8, oneDNN has caught up; at 4×4 already, if it can use bfloat16 instructions and we cannot.
+  // oneDNN is as fast at 8×8. It is already as fast at 4×4 if it can use bfloat16 instructions, which this kernel
+  // cannot.
   const int64_t most_pixels = x.element_size() == 2 && has_bf16_instructions() ? 4 : 16;
   const bool fills_panels = std::min(weight.size(0), weight.size(1)) >= simd::panel_kernels().width;
   return fills_panels && window.positions(x.size(2)) * window.positions(x.size(3)) <= most_pixels;

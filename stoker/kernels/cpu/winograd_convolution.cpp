@@ -1,5 +1,6 @@
-// 3×3 convolutions by Winograd's method; see simd/winograd.h. A thread takes a few dozen tiles at a time through the
-// transform, a matrix product over the channels for each point, and the transform back, so that points stay in cache.
+// 3×3 convolutions by Winograd's method; see simd/winograd.h. A thread processes a few dozen tiles at a time, so that
+// the transformed points stay in the cache. It applies the input transform, one matrix product over the channels for
+// each point, and the output transform.
 #include <numeric>
 
 #include "stoker/base/range.h"
@@ -8,7 +9,7 @@
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/simd/winograd.h"
-#include "stoker/runtime/gradients.h"
+#include "stoker/kernels/gradient_sink.h"
 
 namespace stoker::kernels::cpu {
 namespace {
@@ -19,12 +20,12 @@ using simd::kTileSide;
 
 constexpr int64_t kTilesAtOnce = 48;
 
-int64_t padded(int64_t channels) {
+int64_t padded_channels(int64_t channels) {
   const int64_t width = simd::winograd_kernels().width;
   return ceil_div(channels, width) * width;
 }
 
-/// The squares that cover the output images, counted row by row and image by image.
+/// The 4×4 tiles that cover the output images, numbered in row-major order, one image after another.
 class Tiling {
  public:
   explicit Tiling(const at::Tensor& y)
@@ -33,13 +34,13 @@ class Tiling {
         count_(y.size(0) * per_image_) {}
 
   int64_t count() const { return count_; }
-  /// How many shares of them are worth making, for at most so many threads.
+  /// Returns how many shares the tiles are worth dividing into, which is at most `threads`.
   int64_t shares(int64_t threads) const { return std::min(threads, ceil_div(count_, kTilesAtOnce / 2)); }
 
-  /// The tiles of a run, such that each share gets equally many runs.
+  /// Returns how many tiles to process at a time, chosen so that each share gets the same number of such runs.
   int64_t run_size(int64_t shares) const { return ceil_div(count_, shares * ceil_div(count_, shares * kTilesAtOnce)); }
 
-  /// Calls `body(tiles)` for even runs of one share.
+  /// Calls `body(tiles)` for consecutive runs of up to `kTilesAtOnce` tiles that cover one share.
   template <class Body>
   void for_each_run(int64_t share, int64_t shares, const Body& body) const {
     const Range own{share * count_ / shares, (share + 1) * count_ / shares};
@@ -64,11 +65,11 @@ class Tiling {
   int64_t count_;
 };
 
-/// For each of several owners, rows of 36 points of some channels.
+/// Scratch memory for transformed tiles, laid out [owner, row, 36 points, channels]. Each thread is one owner.
 class PointRows {
  public:
   PointRows(int64_t owners, int64_t rows, int64_t channels, const at::TensorOptions& options)
-      : width_(padded(channels)),
+      : width_(padded_channels(channels)),
         stride_(kPoints * width_ + kCacheLine),
         data_(at::empty({owners, rows, stride_}, options.dtype(at::kFloat))) {}
 
@@ -77,7 +78,7 @@ class PointRows {
   simd::Points row(int64_t owner, int64_t row) const {
     return {floats(data_, owner * data_.stride(0) + row * stride_), width_};
   }
-  /// The matrix [row, channel] of one point.
+  /// Returns the matrix [row, channel] of one point.
   float* point(int64_t owner, int64_t point) const { return row(owner, 0).data + point * width_; }
 
  private:
@@ -106,26 +107,27 @@ class WinogradConvolution final : public ConvolutionOp {
     if (dweight.is_wanted()) add_weight_gradient(x, dy, dweight.buffer());
     if (dbias.is_wanted()) dbias.buffer().add_(channel_sums(dy));
     const at::Tensor dx = wants_gradient(0) ? empty_images(x.sizes(), dy.options()) : at::Tensor();
-    if (dx.defined()) convolve(dy, pack_turned(weight), {}, 2 - window_.padding, dx);
+    if (dx.defined()) convolve(dy, pack_flipped(weight), {}, 2 - window_.padding, dx);
     return {dx, dweight.result(), dbias.result()};
   }
 
  private:
   int64_t panel_size(int64_t in) const { return in * simd_.width + kCacheLine; }
 
-  /// [point, panel of outputs, in × width].
+  /// Returns an uninitialised buffer for transformed weights, laid out [point, panel of outputs, in × width].
   at::Tensor empty_pack(const at::Tensor& weight, int64_t in, int64_t out) const {
-    return weight.new_empty({kPoints, padded(out) / simd_.width * panel_size(in) + kCacheLine});
+    return weight.new_empty({kPoints, padded_channels(out) / simd_.width * panel_size(in) + kCacheLine});
   }
 
-  /// The weight has its outputs far apart, so each piece of it is first transposed.
+  /// Returns the transformed and packed weights. The output channels have a large stride in `weight`, so each block of
+  /// it is transposed first.
   at::Tensor pack(const at::Tensor& weight) const {
     const simd::PanelKernels& panels = simd::panel_kernels();
     const int64_t out = weight.size(0);
     const int64_t in = weight.size(1);
     const int64_t side = panels.width;
     const at::Tensor packed = empty_pack(weight, in, out);
-    compute(weight.device(), ceil_div(out, side) * ceil_div(in, side), kHeavy, [&](int64_t piece) {
+    compute(weight.device(), ceil_div(out, side) * ceil_div(in, side), kThreadPerCall, [&](int64_t piece) {
       const Range outputs = Range{0, side}.shifted(piece / ceil_div(in, side) * side).overlap({0, out});
       const Range inputs = Range{0, side}.shifted(piece % ceil_div(in, side) * side).overlap({0, in});
       const int64_t tap_size = side * side + kCacheLine;
@@ -144,8 +146,9 @@ class WinogradConvolution final : public ConvolutionOp {
     return packed;
   }
 
-  /// For the input's gradient: the kernels turned half round, with inputs and outputs swapped.
-  at::Tensor pack_turned(const at::Tensor& weight) const {
+  /// Packs the weights for the input gradient: the kernels are rotated by 180°, and input and output channels are
+  /// swapped.
+  at::Tensor pack_flipped(const at::Tensor& weight) const {
     const int64_t in = weight.size(0);
     const int64_t out = weight.size(1);
     const at::Tensor packed = empty_pack(weight, in, out);
@@ -164,7 +167,7 @@ class WinogradConvolution final : public ConvolutionOp {
     const int64_t depth = x.size(1);
     const PointRows in(shares, rows, depth, x.options());
     const PointRows out(shares, rows, y.size(1), x.options());
-    share_out(x.device(), shares, ceil_div(tiling.count(), rows), [&](int64_t share, int64_t run) {
+    parallel_dynamic(x.device(), shares, ceil_div(tiling.count(), rows), [&](int64_t share, int64_t run) {
       const Range tiles{run * rows, std::min((run + 1) * rows, tiling.count())};
       for (int64_t i = 0; i < tiles.size(); ++i)
         simd_.from_input(tiling.patch(x, tiles.begin + i, padding), in.row(share, i));
@@ -180,7 +183,8 @@ class WinogradConvolution final : public ConvolutionOp {
     });
   }
 
-  /// Each thread has sums of its own. In a wide layer those are large, so there threads first share out the outputs.
+  /// Each thread accumulates into its own sums. In a wide layer those would be large, so there the threads first divide
+  /// the output channels among themselves.
   void add_weight_gradient(const at::Tensor& x, const at::Tensor& dy, const at::Tensor& dweight) const {
     const Tiling tiling(dy);
     const int64_t threads = at::get_num_threads();
@@ -191,7 +195,7 @@ class WinogradConvolution final : public ConvolutionOp {
     const PointRows in(bands * shares, rows, x.size(1), x.options());
     const PointRows out(bands * shares, rows, band_size, x.options());
     const PointRows sums(bands * shares, band_size, x.size(1), x.options());
-    compute(x.device(), bands * shares, kHeavy, [&](int64_t owner) {
+    compute(x.device(), bands * shares, kThreadPerCall, [&](int64_t owner) {
       const int64_t first_output = owner / shares * band_size;
       const int64_t outputs = std::min(band_size, dy.size(1) - first_output);
       bool adds = false;

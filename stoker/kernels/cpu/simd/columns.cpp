@@ -13,8 +13,9 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-/// Calls `body(span, begin, end)` for a few rows at a time: enough to keep a column's coefficients and sums in
-/// registers, few enough to read memory nearly in order. `begin` and `end` are the offsets of rows.
+/// Calls `body(span, begin, end)` for a few rows at a time. There are enough rows to make it worth keeping a column's
+/// coefficients and sums in registers, and few enough to read memory almost sequentially. `begin` and `end` are the
+/// offsets of rows.
 template <class Body>
 HWY_INLINE void for_each_band(Matrix x, const Body& body) {
   const int64_t band = 8 * x.columns;
@@ -33,7 +34,7 @@ HWY_INLINE Vector load_gated(AnySpan span, Upstream upstream, int64_t row, Vecto
   return hn::IfThenZeroElse(hn::Le(output, zeros()), gradient);
 }
 
-/// Σ w and Σ w · (x - centre), for the weights w that `weigh(span, row, x - centre)` gives.
+/// Computes Σ w and Σ w · (x - centre), for the weights w that `weigh(span, row, x - centre)` returns.
 template <class Weigh>
 HWY_INLINE void weighted_sums(Matrix x, Numbers centre, double* sum, double* product_sum, const Weigh& weigh) {
   std::vector<float> totals(2 * static_cast<size_t>(x.columns));
@@ -57,7 +58,8 @@ HWY_INLINE void weighted_sums(Matrix x, Numbers centre, double* sum, double* pro
 }
 
 void moments(Matrix x, double* sum, double* square_sum) {
-  // Summing around the first row, and moving back in float64, keeps a large mean from swamping the variance.
+  // The sums are taken relative to the first row and corrected in float64, so that a large mean does not cost the
+  // variance its precision.
   weighted_sums(x, x.data, sum, square_sum,
                 [](auto /*span*/, int64_t /*row*/, Vector deviation) HWY_ATTR { return deviation; });
   const auto rows = static_cast<double>(x.rows);

@@ -6,22 +6,23 @@
 
 namespace stoker::kernels::simd {
 
-/// Row-major and dense. Every other matrix in a call has the same shape.
+/// A dense, row-major matrix. Every other matrix in the same call has the same shape.
 struct Matrix {
   Numbers data;
   int64_t rows;
   int64_t columns;
 };
 
-/// `(x - centre) · slope + shift`, with a value of each for every column.
+/// The affine function `(x - centre) · slope + shift`. Each array has one value for every column.
 struct Line {
   const float* centre;
   const float* slope;
   const float* shift;
 };
 
-/// The gradient g that reaches a norm: `gradient`, but zero where a ReLU's output is. With a residual, that takes the
-/// `output` itself. Without one it follows from x and the norm's `bias`, which spares reading it. Else both are null.
+/// Describes the gradient g that reaches a norm through its epilogue: `gradient`, but zero wherever the ReLU's output
+/// was zero. With a residual, that mask is read from `output`. Without one, it is recomputed from x, `scale` and
+/// `bias`, which saves reading the output. If there is no ReLU, `output` and `bias` are both null.
 struct Upstream {
   Numbers gradient;
   Numbers output;
@@ -29,16 +30,16 @@ struct Upstream {
   const float* bias;
 };
 
-/// The passes of a normalisation. Sums run down the columns.
+/// The passes of batch norm and group norm. Every sum runs over the rows, and has one value for each column.
 struct ColumnKernels {
-  /// Σ x and Σ x².
+  /// Computes Σ x and Σ x².
   void (*moments)(Matrix x, double* sum, double* square_sum);
-  /// y = line(x) + residual, then ReLU if asked. `residual` may be null.
+  /// Computes y = line(x) + residual, followed by ReLU if `relu` is true. `residual` may be null.
   void (*normalize)(Matrix x, Line line, Numbers residual, bool relu, Numbers y);
-  /// Σ g and Σ g · (x - mean). Writes g to `gated` unless that is null.
+  /// Computes Σ g and Σ g · (x - mean). It also writes g to `gated`, unless that is null.
   void (*sum_gradients)(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum,
                         Numbers gated);
-  /// dx = g · scale + line(x), where the line's centre is the mean.
+  /// Computes dx = g · scale + line(x), where the centre of `line` is the mean.
   void (*input_gradient)(Matrix x, Upstream upstream, Line line, Numbers dx);
 };
 

@@ -6,8 +6,8 @@
 
 namespace stoker::kernels::simd {
 
-/// A pointer to float32 or bfloat16 numbers. Kernels compute in float32 either way, and those that take one are
-/// bound by memory, so a branch at each load costs less than compiling them twice would.
+/// A pointer to float32 or bfloat16 numbers. Kernels compute in float32 in both cases. The kernels that take this type
+/// are memory-bound, so a branch at each load costs less than compiling them twice would.
 class Numbers {
  public:
   Numbers() = default;

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kVectors = kSumsInRegisters / 6;
 constexpr int64_t kWidth = kVectors * kLanes;
 
-void straighten(Strided from, int64_t rows, int64_t columns, float* to, int64_t stride) {
+void to_row_major(Strided from, int64_t rows, int64_t columns, float* to, int64_t stride) {
   for (int64_t column = 0; column < columns; column += kLanes) {
     for_each_span(rows, [&](auto span) HWY_ATTR {
       transpose(span, from.from(0, column).data, from.column_stride, columns - column,
@@ -29,10 +29,10 @@ void pack(Strided b, int64_t depth, int64_t columns, float* panels) {
   if (whole < columns) std::fill_n(panels + whole * depth, depth * kWidth, 0.0F);
   if (b.column_stride != 1) {
     for (int64_t first = 0; first < columns; first += kWidth)
-      straighten(b.from(0, first), depth, std::min(kWidth, columns - first), panels + first * depth, kWidth);
+      to_row_major(b.from(0, first), depth, std::min(kWidth, columns - first), panels + first * depth, kWidth);
     return;
   }
-  // A few rows at a time: the panels may all compete for one set of the cache, and so may the rows.
+  // Copy a few rows at a time, because the panels may all map to the same cache set, and so may the rows.
   constexpr int64_t kRowsAtOnce = 8;
   for (int64_t top = 0; top < depth; top += kRowsAtOnce) {
     for (int64_t first = 0; first < columns; first += kWidth) {
@@ -46,7 +46,7 @@ void pack(Strided b, int64_t depth, int64_t columns, float* panels) {
   }
 }
 
-/// A last panel that is partly padding takes only the vectors that it needs.
+/// Multiplies by one panel. If the last panel is partly padding, only the vectors that hold real columns are computed.
 template <size_t kRows, size_t kUsed = kVectors>
 HWY_INLINE void multiply_panel(Strided a, int64_t depth, const float* panel, int64_t columns, Result c) {
   if constexpr (kUsed > 1) {
@@ -64,7 +64,7 @@ void multiply(Strided a, int64_t rows, int64_t depth, const float* panels, int64
 }
 
 const PanelKernels& table() {
-  static constexpr PanelKernels kTable{kWidth, pack, multiply, straighten};
+  static constexpr PanelKernels kTable{kWidth, pack, multiply, to_row_major};
   return kTable;
 }
 

@@ -4,27 +4,30 @@
 
 namespace stoker::kernels::simd {
 
-/// In floats. Added to strides that would be powers of two, and make all rows compete for one set of the cache.
+/// The size of a cache line, in floats. It is added to strides that would otherwise be powers of two, which would map
+/// all rows to the same cache set.
 inline constexpr int64_t kCacheLine = 16;
 
+/// A read-only view of a float32 matrix with arbitrary strides.
 struct Strided {
   const float* data;
   int64_t row_stride;
   int64_t column_stride;
 
+  /// Returns the view that starts at (row, column).
   Strided from(int64_t row, int64_t column) const {
     return {data + row * row_stride + column * column_stride, row_stride, column_stride};
   }
 };
 
-/// Rows that take a product, and the rows that it is added to, if any.
+/// The destination of a matrix product: `data = product + addend`. `addend` may be null.
 struct Result {
   float* data;
   int64_t stride;
   const float* addend = nullptr;
-  int64_t addend_stride = 0;  ///< Zero for a bias.
+  int64_t addend_stride = 0;  ///< Zero for a bias, which is the same in every row.
 
-  /// The same rows, added to.
+  /// Returns a destination that accumulates: `data += product`.
   Result adding() const { return {data, stride, data, stride}; }
   Result from(int64_t row, int64_t column) const {
     return {data + row * stride + column, stride, addend == nullptr ? nullptr : addend + row * addend_stride + column,
@@ -32,16 +35,18 @@ struct Result {
   }
 };
 
-/// Matrix products whose right-hand side is cut into panels: a few vectors wide, and packed once for many uses.
+/// Matrix products whose right-hand operand is packed into panels. A panel is a strip of columns, a few vectors wide,
+/// that is packed once and used many times.
 struct PanelKernels {
-  int64_t width;
+  int64_t width;  ///< The number of columns in a panel.
 
-  /// `b` is `depth` × `columns`, with one of its strides 1. Each panel takes `depth` rows of the full width.
+  /// Packs `b` [depth, columns], one of whose strides must be 1. Each panel takes `depth` rows of the full `width`.
   void (*pack)(Strided b, int64_t depth, int64_t columns, float* panels);
-  /// c = a · panels, where `a` is `rows` × `depth`.
+  /// Computes c = a · panels, where `a` is [rows, depth] and `c` is [rows, columns].
   void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c);
-  /// Copies a matrix whose row stride is 1 into rows, which take a whole number of vectors.
-  void (*straighten)(Strided from, int64_t rows, int64_t columns, float* to, int64_t stride);
+  /// Copies a column-major matrix (row stride 1) into row-major order. Each row of `to` is written as a whole number of
+  /// vectors.
+  void (*to_row_major)(Strided from, int64_t rows, int64_t columns, float* to, int64_t stride);
 };
 
 const PanelKernels& panel_kernels();

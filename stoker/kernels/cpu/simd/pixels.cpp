@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-/// Values after which the channels line up with the lanes again.
+/// After this many values, the pattern of channels lines up with the vector lanes again.
 constexpr int64_t kPeriod = 3 * kLanes;
 
 void from_planes(const uint8_t* planes, int64_t pixels, int64_t channels, float* out) {
@@ -60,7 +60,7 @@ void blend_pixels(const float* row, int64_t channels, Taps taps, int64_t outputs
     auto sum = hn::Zero(pixel);
     for (int64_t i = 0; i < taps.count; ++i)
       sum = hn::MulAdd(hn::Set(pixel, taps.weights[i]), hn::LoadU(pixel, row + (taps.firsts[x] + i) * channels), sum);
-    // The spare lanes land where the next pixels will.
+    // The unused lanes spill into the following pixels, which overwrite them later.
     if ((outputs - x) * channels >= 4) {
       hn::StoreU(sum, pixel, out + x * channels);
     } else {

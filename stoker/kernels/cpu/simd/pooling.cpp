@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-/// The part of one window that lies on the map.
+/// The part of one window that is inside the feature map.
 struct Patch {
   int64_t corner;  ///< The offset of the window's first tap, which may lie outside.
   int64_t first_row, end_row;
@@ -53,7 +53,7 @@ void max(Numbers x, MapShape shape, Window window, Numbers y, uint8_t* choices) 
       Vector choice = splat(static_cast<float>(patch.first_row * window.size + patch.first_column));
       for_each_tap(patch, shape, window, [&](int64_t in, Vector tap) HWY_ATTR {
         const Vector value = span.load(x + in);
-        const auto wins = beats(value, best);
+        const auto wins = is_new_max(value, best);
         best = hn::IfThenElse(wins, value, best);
         choice = hn::IfThenElse(wins, tap, choice);
       });

@@ -7,15 +7,16 @@
 
 namespace stoker::kernels::simd {
 
+/// The shape of one sample's feature map.
 struct MapShape {
   int64_t channels;
   int64_t height;
   int64_t width;
 };
 
-/// Each works on one channels-last sample. `shape` is that of x.
+/// Pooling kernels. Each processes one channels-last sample, and `shape` is the shape of the input x.
 struct PoolingKernels {
-  /// Also notes which tap of the window won: the first, among equals.
+  /// Computes a max-pool, and stores in `choices` the position of each maximum in its window. The first one wins a tie.
   void (*max)(Numbers x, MapShape shape, Window window, Numbers y, uint8_t* choices);
   void (*max_gradient)(Numbers dy, const uint8_t* choices, MapShape shape, Window window, Numbers dx);
   void (*average)(Numbers x, MapShape shape, Numbers y);

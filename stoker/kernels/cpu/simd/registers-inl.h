@@ -1,4 +1,4 @@
-// Blocks of vectors that stay in registers, for the kernels that multiply matrices.
+// Register blocking for the matrix multiplication kernels.
 #if defined(STOKER_SIMD_REGISTERS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STOKER_SIMD_REGISTERS_INL_H
 #undef STOKER_SIMD_REGISTERS_INL_H
@@ -18,21 +18,22 @@
 HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 
-/// The inner loops keep this many sums in registers: 24 of 32, or 12 of 16.
+/// The number of accumulators that the inner loops keep in vector registers: 24 of 32 registers, or 12 of 16.
 inline constexpr int kSumsInRegisters = HWY_REGISTERS >= 32 ? 24 : 12;
 
 using Quad = std::array<Vector, 4>;
 using Square = std::array<Vector, kLanes>;
 
-/// Calls `body(size, first)` on blocks that cover [first, count), with the size as a compile-time constant.
+/// Calls `body(size, first)` on blocks that cover [first, count). The size is passed as a compile-time constant.
 template <int kSize = kSumsInRegisters / 4, class Body>
 HWY_INLINE void for_each_block(int64_t count, const Body& body, int64_t first = 0) {
   for (; first + kSize <= count; first += kSize) body(std::integral_constant<size_t, kSize>(), first);
   if constexpr (kSize > 1) for_each_block<kSize - 1>(count, body, first);
 }
 
+/// Transposes a square of `kLanes` vectors in registers.
 HWY_INLINE void transpose(Square& square) {
-  // A perfect shuffle of the rows, done once for each bit of the index, swaps row and lane.
+  // Applying a perfect shuffle to the rows once for each bit of the index swaps rows and lanes.
   HWY_UNROLL(4)
   for (int64_t bit = 1; bit < kLanes; bit *= 2) {
     const Square old = square;
@@ -44,7 +45,7 @@ HWY_INLINE void transpose(Square& square) {
   }
 }
 
-/// Takes `span` of each of `rows` rows, at most a vector's worth, and writes each of its columns as one vector.
+/// Loads `span` from each of `rows` rows (at most `kLanes` of them), and stores each of its columns as one vector.
 template <class AnySpan, class Pointer>
 HWY_INLINE void transpose(AnySpan span, Pointer in, int64_t in_stride, int64_t rows, float* out, int64_t out_stride) {
   Square square;
@@ -57,8 +58,9 @@ HWY_INLINE void transpose(AnySpan span, Pointer in, int64_t in_stride, int64_t r
   }
 }
 
-/// `sums[k][i] += a(i) · b(k)`: the multiply-adds that all the time goes into. The shorter side's factors wait in
-/// registers while the other's pass through one, which leaves just enough for the sums if there are 16.
+/// Computes `sums[k][i] += a(i) · b(k)`, the multiply-adds that take nearly all the time. The factors of the shorter
+/// side are held in registers, and those of the other side stream through a single register. With 16 registers, that
+/// leaves just enough for the accumulators.
 template <size_t kBlock, class A, class B>
 HWY_INLINE void add_outer_product(std::array<Quad, kBlock>& sums, const A& a, const B& b) {
   constexpr bool kHoldsA = kBlock >= 4;
@@ -79,6 +81,7 @@ HWY_INLINE void add_outer_product(std::array<Quad, kBlock>& sums, const A& a, co
 template <size_t kRows, size_t kVectors>
 using Block = std::array<std::array<Vector, kVectors>, kRows>;
 
+/// Stores a block of accumulators in `c`, after adding its addend. Unless `kWhole`, only `columns` columns are stored.
 template <bool kWhole, size_t kRows, size_t kVectors>
 HWY_INLINE void store_block(const Block<kRows, kVectors>& sums, int64_t columns, Result c) {
   HWY_UNROLL(12)
@@ -93,7 +96,7 @@ HWY_INLINE void store_block(const Block<kRows, kVectors>& sums, int64_t columns,
   }
 }
 
-/// `kRows` rows of c = a · b. `b` is `kVectors` wide, and `c` too, unless it has fewer `columns`.
+/// Computes `kRows` rows of c = a · b. `b` is `kVectors` vectors wide, and so is `c`, unless `columns` is smaller.
 template <size_t kRows, size_t kVectors>
 HWY_INLINE void multiply_block(Strided a, int64_t depth, const float* b, int64_t b_stride, int64_t columns, Result c) {
   constexpr int64_t kWidth = kVectors * kLanes;
@@ -103,8 +106,8 @@ HWY_INLINE void multiply_block(Strided a, int64_t depth, const float* b, int64_t
     sums[row].fill(zeros());
     for (int64_t i = 0; i < kWidth; i += kCacheLine) hwy::Prefetch(c.data + row * c.stride + i);
   }
-  // An x86 address reaches three rows from one pointer. Compilers would rather step a single one through all rows, and
-  // that chain of additions takes longer than the multiply-adds do; so the pointers are hidden from them.
+  // x86 addressing can reach three rows from one pointer. Compilers prefer to step a single pointer through all rows,
+  // and that chain of additions takes longer than the multiply-adds. The empty asm below hides the pointers from them.
   std::array<const float*, (kRows + 2) / 3> triples;
   for (size_t i = 0; i < triples.size(); ++i) triples[i] = a.data + 3 * i * a.row_stride;
   HWY_UNROLL(2)

@@ -8,14 +8,14 @@
 #include <hwy/foreach_target.h>
 
 #include "stoker/kernels/cpu/simd/vectors-inl.h"
-// After the headers above, which set the instruction set.
+// This must come after the headers above, which set the instruction set.
 #include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-/// What dropout multiplies the columns from `first` by.
+/// Returns dropout's multipliers (0 or the scale) for one vector of columns, starting at `first`.
 HWY_INLINE Vector factors(RowMask mask, int64_t first) {
   if (mask.threshold == 0) return splat(1);
   const hn::RebindToUnsigned<Floats> words;
@@ -46,7 +46,8 @@ struct Normal {
   Vector distribution;
 };
 
-/// By formula 26.2.17 of Abramowitz and Stegun, which is good to 7.5e-8.
+/// Returns the standard normal density and distribution function. It uses formula 26.2.17 of Abramowitz and Stegun,
+/// whose error is below 7.5e-8.
 HWY_INLINE Normal standard_normal(Vector x) {
   constexpr float kPeak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
   const Vector density = splat(kPeak) * hn::Exp(Floats(), splat(-0.5F) * x * x);
@@ -134,7 +135,7 @@ void softmax(float* x, int64_t size, float scale) {
   Vector sum = zeros();
   for_each_span(size, [&](auto span) HWY_ATTR {
     const Vector shifted = (span.load(x) - peak) * splat(scale);
-    // Adding 0 · shifted keeps a NaN, which `Exp` would not.
+    // Adding 0 · shifted propagates a NaN, which `Exp` alone would not.
     const Vector exponential =
         hn::IfThenElseZero(span.inside(), hn::MulAdd(zeros(), shifted, hn::Exp(Floats(), shifted)));
     span.store(exponential, x);

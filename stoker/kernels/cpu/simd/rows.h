@@ -7,7 +7,7 @@
 
 namespace stoker::kernels::simd {
 
-/// One row of a layer norm. `normalized` is written in the forward pass and read in the backward one.
+/// One row of a layer norm. `normalized` is written in the forward pass and read in the backward pass.
 struct NormRow {
   int64_t size;
   const float* gain;
@@ -15,7 +15,7 @@ struct NormRow {
   Numbers normalized;
 };
 
-/// The passes of a transformer, each over `size` consecutive numbers. A result may overwrite an input.
+/// The row-wise kernels of a transformer. Each processes `size` consecutive numbers, and an output may alias an input.
 struct RowKernels {
   void (*copy)(Numbers from, int64_t size, Numbers to);
   void (*add)(Numbers from, int64_t size, Numbers to);
@@ -25,16 +25,18 @@ struct RowKernels {
   void (*gelu_gradient)(Numbers x, Numbers dy, int64_t size, Numbers dx);
   void (*relu_gradient)(Numbers y, Numbers dy, int64_t size, Numbers dx);
 
-  /// y = norm(drop(x) + residual) · gain + bias. Returns the inverse deviation. `residual` may be null.
+  /// Computes y = norm(dropout(x) + residual) · gain + bias, and returns 1 / standard deviation. `residual` may be
+  /// null.
   float (*layer_norm)(const NormRow& row, Numbers x, Numbers residual, const float* bias, float epsilon, float* scratch,
                       Numbers y);
-  /// Writes the gradient of the sum, and adds to those of the gain and the bias.
+  /// Writes the gradient of dropout(x) + residual to `dsum`, and adds to the gradients `dgain` and `dbias`.
   void (*layer_norm_gradient)(const NormRow& row, Numbers dy, float inverse_deviation, Numbers dsum, float* dgain,
                               float* dbias);
 
-  /// x = softmax(scale · x).
+  /// Computes x = softmax(scale · x) in place.
   void (*softmax)(float* x, int64_t size, float scale);
-  /// Takes p, a softmax's result, and the gradient of drop(p). Leaves drop(p), and the gradient of the softmax's x.
+  /// The backward pass of softmax followed by dropout. On entry, `p` is the softmax's output and `gradient` is the
+  /// gradient of dropout(p). On return, `p` is dropout(p) and `gradient` is the gradient of the softmax's input x.
   void (*softmax_gradient)(float* p, float* gradient, int64_t size, float scale, RowMask mask);
 };
 

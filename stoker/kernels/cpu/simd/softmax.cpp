@@ -5,7 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "stoker/kernels/cpu/simd/vectors-inl.h"
-// After the headers above, which set the instruction set.
+// This must come after the headers above, which set the instruction set.
 #include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();

@@ -4,18 +4,19 @@
 
 namespace stoker::kernels::simd {
 
-/// Of some logits of one row.
+/// The softmax statistics of some of the logits of one row.
 struct RowSums {
-  float peak;
-  float exponentials;  ///< Both sums are over the logits less the peak.
-  float logits;
-  float beaten;  ///< How many the label's logit beats. Ties go to the lower class.
+  float peak;          ///< The largest logit.
+  float exponentials;  ///< Σ exp(logit - peak).
+  float logits;        ///< Σ (logit - peak).
+  float beaten;        ///< How many classes rank below the label. In a tie, the lower class index ranks higher.
 };
 
 struct SoftmaxKernels {
-  /// Writes the exponentials too, which may overwrite the logits. `label` may lie outside these classes.
+  /// Returns the statistics of `classes` logits, and writes exp(logit - peak) to `exponentials`, which may alias
+  /// `logits`. `own_logit` is the logit of `label`, which may be outside this range of classes.
   RowSums (*exponentiate)(const float* logits, int64_t classes, int64_t label, float own_logit, float* exponentials);
-  /// `values = values · factor - shift`.
+  /// Computes `values = values · factor - shift`.
   void (*rescale)(float* values, int64_t count, float factor, float shift);
 };
 

@@ -55,7 +55,7 @@ void store(const Tile& tile, Samples samples) {
   }
 }
 
-/// A 2×2 square of outputs at (row, column), for `kBlock` channels from `first`.
+/// Returns the 2×2 square of outputs at (row, column), for the `kBlock` channels that start at `first`.
 template <size_t kBlock>
 HWY_INLINE std::array<Quad, kBlock> correlate_square(const Tile& in, const Filter& filter, int64_t out_channels,
                                                      int64_t first, int64_t row, int64_t column) {
@@ -82,11 +82,11 @@ HWY_INLINE std::array<Quad, kBlock> correlate_square(const Tile& in, const Filte
 }
 
 HWY_INLINE void store_pooled(const Quad& quad, float* out, uint8_t* choice_out) {
-  Vector best = zeros();  // The ReLU.
+  Vector best = zeros();  // Starting from zero applies the ReLU.
   Vector choice = splat(kNoChoice);
   HWY_UNROLL(4)
   for (size_t i = 0; i < 4; ++i) {
-    const auto wins = beats(quad[i], best);
+    const auto wins = is_new_max(quad[i], best);
     best = hn::IfThenElse(wins, quad[i], best);
     choice = hn::IfThenElse(wins, splat(static_cast<float>(i)), choice);
   }
@@ -137,7 +137,8 @@ void unpool(const Tile& pooled, const uint8_t* choices, const Tile& out) {
   }
 }
 
-/// The sums for four taps of x, at the given offsets, and `kBlock` channels of dy, over some of its rows.
+/// Returns the weight gradients for four taps of x, at the given offsets, and `kBlock` channels of dy, summed over the
+/// rows [begin_row, end_row).
 template <size_t kBlock>
 HWY_INLINE std::array<Quad, kBlock> multiply_rows(const Tile& x, const int64_t* offsets, const Tile& dy, int64_t first,
                                                   int64_t begin_row, int64_t end_row) {
@@ -163,9 +164,9 @@ void add_products(const Tile& x, const Tile& dy, int64_t size, int64_t padding, 
       offsets.push_back(pixel(x, r - padding, -padding) - x.origin + j * kLanes);
   }
   const int64_t taps = std::ssize(offsets);
-  offsets.resize(offsets.size() + 3, offsets.back());  // To fill the last group of four.
+  offsets.resize(offsets.size() + 3, offsets.back());  // Pads the last group of four.
 
-  // Each band of dy is read once for every four taps, so it should stay in the first-level cache.
+  // Each band of dy is read once for every four taps, so it should fit in the L1 cache.
   const int64_t band = std::max<int64_t>(1, 64 / dy.width);
   for (int64_t row = 0; row < dy.height; row += band) {
     for_each_block(dy.channels, [&](auto block, int64_t first) HWY_ATTR {
@@ -200,14 +201,15 @@ void sum_lanes(const float* vectors, int64_t count, float* sums) {
   for (int64_t i = 0; i < count; ++i) sums[i] = hn::ReduceSum(Floats(), kVector.load(vectors + i * kLanes));
 }
 
-float add_windows(const float* image, std::span<const int64_t> offsets, std::span<const Winner> winners, float* sums) {
-  constexpr int kAtOnce = 10;  // Each offset takes a general register.
+float add_windows(const float* image, std::span<const int64_t> offsets, std::span<const SelectedWindow> selected,
+                  float* sums) {
+  constexpr int kAtOnce = 10;  // Each offset needs a general-purpose register.
   float total = 0;
   for_each_block<kAtOnce>(std::ssize(offsets), [&](auto block, int64_t first) HWY_ATTR {
     std::array<Vector, block.value> own;
     own.fill(zeros());
     Vector gradients = zeros();
-    for (const auto [corner, gradient] : winners) {
+    for (const auto [corner, gradient] : selected) {
       gradients += splat(gradient);
       HWY_UNROLL(10)
       for (size_t i = 0; i < block.value; ++i)

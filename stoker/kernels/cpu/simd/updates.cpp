@@ -22,30 +22,30 @@ void sgd(float* values, const float* gradients, float* velocity, int64_t count, 
     const Vector value = span.load(values);
     Vector direction = hn::MulAdd(decay, value, span.load(gradients));
     if (velocity != nullptr) {
-      const Vector speed = hn::MulAdd(momentum, span.load(velocity), direction);
-      span.store(speed, velocity);
-      direction = rule.nesterov ? hn::MulAdd(momentum, speed, direction) : speed;
+      const Vector new_velocity = hn::MulAdd(momentum, span.load(velocity), direction);
+      span.store(new_velocity, velocity);
+      direction = rule.nesterov ? hn::MulAdd(momentum, new_velocity, direction) : new_velocity;
     }
     span.store(hn::MulAdd(rate, direction, value), values);
   });
 }
 
-/// Calls `finish(span, value, step)`, where step is m / (√v + eps) after the moments have moved.
+/// Updates both moments and calls `finish(span, value, step)`, where step is m / (√v + eps) with the new moments.
 template <class Finish>
 HWY_INLINE void adam_steps(const float* values, const float* gradients, float* mean, float* square_mean, int64_t count,
                            const AdamRule& rule, const Finish& finish) {
   const Vector decay = constant(rule.decoupled ? 0 : rule.weight_decay);
-  const Vector forget1 = constant(1 - rule.beta1);
-  const Vector keep2 = constant(rule.beta2);
-  const Vector forget2 = constant(1 - rule.beta2);
+  const Vector one_minus_beta1 = constant(1 - rule.beta1);
+  const Vector beta2 = constant(rule.beta2);
+  const Vector one_minus_beta2 = constant(1 - rule.beta2);
   const Vector correction = constant(1 / std::sqrt(rule.correction2));
   const Vector epsilon = constant(rule.epsilon);
   for_each_span(count, [&](auto span) HWY_ATTR {
     const Vector value = span.load(values);
     const Vector gradient = hn::MulAdd(decay, value, span.load(gradients));
     const Vector old_mean = span.load(mean);
-    const Vector m = hn::MulAdd(forget1, gradient - old_mean, old_mean);
-    const Vector v = hn::MulAdd(forget2 * gradient, gradient, keep2 * span.load(square_mean));
+    const Vector m = hn::MulAdd(one_minus_beta1, gradient - old_mean, old_mean);
+    const Vector v = hn::MulAdd(one_minus_beta2 * gradient, gradient, beta2 * span.load(square_mean));
     span.store(m, mean);
     span.store(v, square_mean);
     finish(span, value, m / hn::MulAdd(hn::Sqrt(v), correction, epsilon));

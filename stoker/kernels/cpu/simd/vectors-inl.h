@@ -1,5 +1,6 @@
-// What the SIMD sources share. Highway compiles each of them once for every instruction set, and this header
-// with them; each exports one table of functions, chosen at run time. They use one thread and no LibTorch.
+// Definitions that all SIMD sources share. Highway compiles each source, together with this header, once for every
+// instruction set. Each source exports a table of functions, and the best one is chosen at run time. The kernels are
+// single-threaded and do not use LibTorch.
 #if defined(STOKER_SIMD_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STOKER_SIMD_VECTORS_INL_H
 #undef STOKER_SIMD_VECTORS_INL_H
@@ -29,13 +30,14 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
 
-/// Unlike `Max`, these keep a NaN, so that a diverged run is noticed.
+/// Unlike `Max`, `relu` and `is_new_max` propagate a NaN, so that a diverged run is noticed.
 HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, zeros()), x); }
-HWY_INLINE hn::Mask<Floats> beats(Vector challenger, Vector best) {
-  return hn::Or(hn::Gt(challenger, best), hn::IsNaN(challenger));
+HWY_INLINE hn::Mask<Floats> is_new_max(Vector value, Vector best) {
+  return hn::Or(hn::Gt(value, best), hn::IsNaN(value));
 }
 
-/// One vector's worth of an array, starting at `offset`. A partial one reads zeros past its end.
+/// Loads and stores one vector of an array, starting at `offset`. A partial span (`kWhole` is false) covers only
+/// `count` lanes, and loads zeros into the others.
 template <bool kWhole>
 struct Span {
   int64_t offset = 0;
@@ -63,19 +65,21 @@ struct Span {
     array.is_bf16() ? store(value, array.as<hwy::bfloat16_t>()) : store(value, array.as<float>());
   }
 
-  /// Whole numbers from 0 to 255, kept as bytes.
+  /// These two load and store integers from 0 to 255 as bytes.
   HWY_INLINE Vector load(const uint8_t* array) const {
     return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), load(Bytes(), array)));
   }
   HWY_INLINE void store(Vector value, uint8_t* array) const {
     store(Bytes(), hn::DemoteTo(Bytes(), hn::ConvertInRangeTo(Integers(), value)), array);
   }
+  /// Returns the mask of the lanes that the span covers.
   HWY_INLINE hn::Mask<Floats> inside() const { return hn::FirstN(Floats(), count); }
 };
 
+/// The span for one whole vector at the start of an array.
 inline constexpr Span<true> kVector;
 
-/// Calls `body(span)` for the whole vectors of [0, size), and then for what is left.
+/// Calls `body(span)` for each whole vector in [0, size), and then for the remainder.
 template <class Body>
 HWY_INLINE void for_each_span(int64_t size, const Body& body) {
   int64_t offset = 0;

@@ -14,12 +14,13 @@ namespace {
 
 constexpr int64_t kWidth = 2 * kLanes;
 
-// The polynomials are evaluated at 0, ±a, ±b and infinity. These round a third as much as the usual 1 and 2.
+// The polynomials are evaluated at 0, ±a, ±b and infinity. These values of a and b give a third of the rounding error
+// of the usual 1 and 2.
 constexpr float kA = 0.625F;
 constexpr float kB = 1.5F;
 constexpr float kAA = kA * kA;
 constexpr float kBB = kB * kB;
-// Lagrange's denominators, which the kernel's transform takes care of.
+// The reciprocals of the Lagrange denominators, which are folded into the kernel transform.
 constexpr float kAtZero = 1 / (kAA * kBB);
 constexpr float kAtA = 1 / (2 * kAA * (kAA - kBB));
 constexpr float kAtB = 1 / (2 * kBB * (kBB - kAA));
@@ -83,8 +84,8 @@ HWY_INLINE Line<3> points_to_kernel(const Line<6>& u) {
           add_times(add_times(u[5], kAA, even_a), kBB, even_b)};
 }
 
-/// Takes a square from `load(row, column)`, transforms its columns and then its rows, and calls `store(row, column,
-/// x)`.
+/// Reads a square with `load(row, column)`, applies the 1-D transform `along` to its columns and then to its rows, and
+/// writes the result with `store(row, column, x)`.
 template <size_t kIn, size_t kOut, class Load, class Store>
 HWY_INLINE void transform(Line<kOut> (*along)(const Line<kIn>&), const Load& load, const Store& store) {
   std::array<Line<kOut>, kIn> columns;
@@ -105,7 +106,7 @@ HWY_INLINE void transform(Line<kOut> (*along)(const Line<kIn>&), const Load& loa
   }
 }
 
-/// Null for the pixels that lie outside.
+/// Returns a pointer to each pixel of the patch, or null for pixels outside the image.
 template <size_t kSide, class Number>
 HWY_INLINE std::array<std::array<Number*, kSide>, kSide> pixels_of(const Patch& patch) {
   std::array<std::array<Number*, kSide>, kSide> pixels;
@@ -120,13 +121,13 @@ HWY_INLINE std::array<std::array<Number*, kSide>, kSide> pixels_of(const Patch& 
   return pixels;
 }
 
-/// Calls `body` with those, in the image's own type.
+/// Calls `body` with the result of `pixels_of`, typed as float32 or bfloat16 to match the image.
 template <size_t kSide, class Body>
 HWY_INLINE void with_pixels(const Patch& patch, const Body& body) {
   patch.image.is_bf16() ? body(pixels_of<kSide, hwy::bfloat16_t>(patch)) : body(pixels_of<kSide, float>(patch));
 }
 
-/// Like `for_each_span`, but it goes on to a multiple of the width, with an empty span if need be.
+/// Works like `for_each_span`, but continues to a multiple of `kWidth`, with an empty span if necessary.
 template <class Body>
 HWY_INLINE void for_each_padded_span(int64_t channels, const Body& body) {
   for (int64_t offset = 0; offset < channels || offset % kWidth != 0; offset += kLanes) {

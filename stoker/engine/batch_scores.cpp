@@ -1,0 +1,26 @@
+#include "stoker/engine/batch_scores.h"
+
+namespace stoker {
+
+void BatchScores::add(const Scores& scores) {
+  Scores& part = parts.emplace_back();
+  for (const at::Tensor& loss : scores.losses) part.losses.push_back(loss.detach());
+  if (scores.statistics.defined()) part.statistics = scores.statistics.detach();
+  part.per_sample = scores.per_sample;
+}
+
+Totals BatchScores::read() const {
+  Totals totals{.samples = samples, .denominators = denominators};
+  for (const Scores& part : parts) {
+    Totals read;
+    for (const at::Tensor& loss : part.losses) read.losses.push_back(loss.item<double>());
+    if (part.statistics.defined()) {
+      const at::Tensor values = part.statistics.to(at::kCPU, at::kDouble).contiguous();
+      read.statistics.assign(values.data_ptr<double>(), values.data_ptr<double>() + values.numel());
+    }
+    totals += read;
+  }
+  return totals;
+}
+
+}  // namespace stoker

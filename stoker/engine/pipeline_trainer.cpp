@@ -1,0 +1,138 @@
+#include "stoker/engine/pipeline_trainer.h"
+
+#include <algorithm>
+#include <map>
+
+#include "stoker/base/trace.h"
+#include "stoker/nn/subgraph.h"
+
+namespace stoker {
+namespace {
+
+/// Returns the samples of one micro-batch, out of the rank's share of the batch.
+Batch samples_of(const PipelineTrainer::Step& step, int64_t micro_batch) {
+  const int64_t first = micro_batch * step.micro_batches.front().own.size();  // Only the last one can be smaller.
+  return step.batch.slice(first, first + step.micro_batches[static_cast<size_t>(micro_batch)].own.size());
+}
+
+Tensors gradients_of(const Tensors& leaves) {
+  Tensors gradients;
+  for (const at::Tensor& leaf : leaves) gradients.push_back(leaf.defined() ? leaf.grad() : at::Tensor());
+  return gradients;
+}
+
+std::optional<int64_t> if_among(int64_t block, Range blocks) {
+  return blocks.contains(block) ? std::optional(block) : std::nullopt;
+}
+
+/// Each direction between two stages has a channel of its own.
+int64_t channel_between(int64_t from_stage, int64_t to_stage) {
+  return 2 * from_stage + (to_stage > from_stage ? 1 : 0);
+}
+
+}  // namespace
+
+PipelineTrainer::PipelineTrainer(const ModelState& state, const StageRunner& runner, PipelineSchedule schedule)
+    : state_(state),
+      runner_(runner),
+      schedule_(schedule),
+      has_collective_layer_(std::ranges::any_of(
+          state.model().blocks(), [](const Model::Block& block) { return nn::has_collective_layer(*block.module); })),
+      p2p_(state.mesh().pipeline, state.parameters().values().device()) {
+  for (const ParameterStore::Bucket& bucket : state.parameters().buckets())
+    bucket.holders().connect(state.parameters().values().device());
+}
+
+void PipelineTrainer::run(const Step& step, BatchScores& scores) {
+  const Group& ranks = state_.mesh().pipeline;
+  const std::vector<Action> actions = pipeline_schedule(
+      schedule_, {ranks.rank(), ranks.size()}, state_.stages().count() / ranks.size(), std::ssize(step.micro_batches));
+  std::map<std::pair<int64_t, int64_t>, SavedActivations> saved;
+  for (const Action& action : actions) {
+    const std::pair key(action.stage, action.micro_batch);
+    if (action.is_forward) {
+      saved[key] = forward(step, action, scores);
+      continue;
+    }
+    state_.data_parallel().begin_backward(/*is_last_of_step=*/&action == &actions.back());
+    backward(step, action, std::move(saved.extract(key).mapped()), scores.times);
+    trace::timed("communication", scores.times.communication, [&] { state_.data_parallel().finish_backward(); });
+  }
+  const trace::Span span("communication", scores.times.communication);
+  p2p_.flush();
+  all_reduce_tied_gradients();
+}
+
+PipelineTrainer::SavedActivations PipelineTrainer::forward(const Step& step, const Action& action,
+                                                           BatchScores& scores) {
+  const bool has_work = computes(step, action);
+  Tensors activations =
+      has_work && action.stage > 0 ? receive(action.stage - 1, action.stage, scores.times) : Tensors();
+
+  const trace::Span span("forward", scores.times.forward);
+  const auto& [all, own] = step.micro_batches[static_cast<size_t>(action.micro_batch)];
+  // Stock modules draw from LibTorch's generator. No checkpoint holds its state, so it is seeded for each pass.
+  at::manual_seed(step.random.bits(own.begin) + static_cast<uint64_t>(action.stage));
+  const Batch batch = samples_of(step, action.micro_batch);
+  StageRunner::Inputs inputs;
+  if (has_work) inputs = runner_.prepare(batch, {step.random, own.begin, all.size(), state_.mesh()});
+
+  DataParallel& data_parallel = state_.data_parallel();
+  const Range blocks = state_.stages().blocks(action.stage);
+  const int64_t segment_size = data_parallel.shards_weights() ? 1 : blocks.size();
+  SavedActivations saved;
+  for (int64_t first = blocks.begin; first < blocks.end; first += segment_size) {
+    Segment& segment =
+        saved.segments.emplace_back(Range{first, first + segment_size}, nn::as_leaves(std::move(activations)));
+    activations = segment.outputs = data_parallel.run_forward({first, if_among(segment.blocks.end, blocks)}, [&] {
+      if (!has_work) return Tensors();
+      Tensors outputs =
+          runner_.forward(segment.blocks, first == 0 ? std::move(inputs.activations) : segment.inputs, inputs.context);
+      if (segment.blocks.end < state_.model().all_blocks().end) return outputs;
+      const Scores result = runner_.score(outputs, batch);
+      scores.add(result);
+      saved.loss_gradients = loss_gradients(result, step.denominators, step.loss_scale);
+      return result.losses;
+    });
+  }
+  if (has_work && action.stage + 1 < state_.stages().count()) send(activations, action.stage, action.stage + 1);
+  return saved;
+}
+
+void PipelineTrainer::backward(const Step& step, const Action& action, SavedActivations saved, Times& times) {
+  const bool has_work = computes(step, action);
+  Tensors gradients = has_work && action.stage + 1 < state_.stages().count()
+                          ? receive(action.stage + 1, action.stage, times)
+                          : std::move(saved.loss_gradients);
+  const trace::Span span("backward", times.backward);
+  const Range blocks = state_.stages().blocks(action.stage);
+  for (; !saved.segments.empty(); saved.segments.pop_back()) {
+    const Segment& segment = saved.segments.back();
+    state_.data_parallel().run_backward({segment.blocks.begin, if_among(segment.blocks.begin - 1, blocks)},
+                                        [&] { runner_.backward(segment.outputs, gradients); });
+    gradients = gradients_of(segment.inputs);
+  }
+  if (has_work && action.stage > 0) send(gradients, action.stage, action.stage - 1);
+}
+
+bool PipelineTrainer::computes(const Step& step, const Action& action) const {
+  return has_collective_layer_ || !step.micro_batches[static_cast<size_t>(action.micro_batch)].own.empty();
+}
+
+void PipelineTrainer::send(const Tensors& tensors, int64_t from_stage, int64_t to_stage) {
+  p2p_.send(tensors, {state_.stages().rank_of_stage(to_stage), channel_between(from_stage, to_stage)});
+}
+
+Tensors PipelineTrainer::receive(int64_t from_stage, int64_t to_stage, Times& times) {
+  const trace::Span span("communication", times.communication);
+  return p2p_.receive({state_.stages().rank_of_stage(from_stage), channel_between(from_stage, to_stage)});
+}
+
+/// Stages that share a weight get the same gradient and so make the same update, and their copies never differ.
+void PipelineTrainer::all_reduce_tied_gradients() const {
+  for (const ParameterStore::Bucket& bucket : state_.parameters().buckets()) {
+    if (bucket.holders().size() > 1) bucket.holders().all_reduce(state_.parameters().owned_gradients(bucket))->wait();
+  }
+}
+
+}  // namespace stoker

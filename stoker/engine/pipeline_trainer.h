@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "stoker/comm/point_to_point.h"
+#include "stoker/engine/model_state.h"
+#include "stoker/engine/stage_runner.h"
+#include "stoker/parallel/pipeline_schedule.h"
+
+namespace stoker {
+
+/// Runs the forward and backward passes of a training step, in the order of this rank's pipeline schedule. A model on
+/// one rank is a pipeline of one stage, for which this is plain gradient accumulation.
+class PipelineTrainer {
+ public:
+  struct Step {
+    Batch batch;  ///< This data rank's share of the global batch, on its device.
+    std::vector<Partition::MicroBatch> micro_batches;
+    std::vector<double> denominators;  ///< The denominators of the global batch.
+    double loss_scale;
+    Random random;
+  };
+
+  /// `state` and `runner` must outlive the trainer. Every rank of the job must construct one.
+  PipelineTrainer(const ModelState& state, const StageRunner& runner, PipelineSchedule schedule);
+
+  /// Adds the global batch's gradient, times the loss scale, to the store's gradients. It adds the times to `scores`,
+  /// and on a rank that has the last stage, the losses and the statistics too. It is a collective.
+  void run(const Step& step, BatchScores& scores);
+
+ private:
+  /// Consecutive blocks that have an autograd graph of their own: a whole stage, or under ZeRO 3, a single block.
+  struct Segment {
+    Range blocks;
+    Tensors inputs;
+    Tensors outputs;
+  };
+
+  /// What a micro-batch's forward pass through a stage keeps for its backward pass.
+  struct SavedActivations {
+    std::vector<Segment> segments;
+    Tensors loss_gradients;  ///< In the last stage, the gradients of the last segment's outputs, which are the losses.
+  };
+
+  SavedActivations forward(const Step& step, const Action& action, BatchScores& scores);
+  void backward(const Step& step, const Action& action, SavedActivations saved, Times& times);
+  /// Whether this rank runs the model for the action. A rank without samples only joins the collectives.
+  bool computes(const Step& step, const Action& action) const;
+  void send(const Tensors& tensors, int64_t from_stage, int64_t to_stage);
+  Tensors receive(int64_t from_stage, int64_t to_stage, Times& times);
+  void all_reduce_tied_gradients() const;
+
+  const ModelState& state_;
+  const StageRunner& runner_;
+  PipelineSchedule schedule_;
+  bool has_collective_layer_;
+  PointToPoint p2p_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,73 @@
+#include "stoker/hooks/record.h"
+
+#include <algorithm>
+
+namespace stoker {
+
+Measurements& Measurements::operator+=(const Measurements& other) {
+  totals += other.totals;
+  seconds += other.seconds;
+  times.add(other.times);
+  readings += other.readings;
+  peak_memory_bytes = std::max(peak_memory_bytes, other.peak_memory_bytes);
+  held_memory_bytes = std::max(held_memory_bytes, other.held_memory_bytes);
+  bucket_memory_bytes = std::max(bucket_memory_bytes, other.bucket_memory_bytes);
+  const std::vector<int64_t>& peaks = other.rank_peak_memory_bytes;
+  rank_peak_memory_bytes.resize(peaks.size());
+  std::ranges::transform(rank_peak_memory_bytes, peaks, rank_peak_memory_bytes.begin(), std::ranges::max);
+  sent_bytes += other.sent_bytes;
+  return *this;
+}
+
+std::vector<Measurements> join_ranks(const std::vector<Measurements>& own, const Group& group) {
+  if (group.size() == 1) return own;
+  std::vector<Measurements> joined(own.size());
+  for (const Json& intervals : group.gather(own)) {
+    for (size_t i = 0; i < joined.size(); ++i) {
+      Measurements measured = intervals.at(i);
+      joined[i].times.add(std::exchange(measured.times, {}), 1 / static_cast<double>(group.size()));
+      const double longest = std::max(joined[i].seconds, measured.seconds);
+      measured.rank_peak_memory_bytes = joined[i].rank_peak_memory_bytes;
+      measured.rank_peak_memory_bytes.push_back(measured.peak_memory_bytes);
+      (joined[i] += measured).seconds = longest;
+    }
+  }
+  return joined;
+}
+
+double Record::samples_per_second() const { return static_cast<double>(measured.totals.samples) / measured.seconds; }
+
+Json Record::text_rates() const {
+  Json rates = Json::object();
+  for (const std::string unit : {"tokens", "words"}) {
+    if (metrics.contains(unit)) rates[unit + "_per_second"] = metrics[unit].get<double>() / measured.seconds;
+  }
+  return rates;
+}
+
+Json Record::json() const {
+  Json line = {{"split", is_evaluation() ? "eval" : "train"}};
+  if (!is_evaluation()) line["scope"] = kind == Kind::kEpoch ? "epoch" : "step";
+  line["step"] = step;
+  line["epoch"] = epoch;
+  line.update(metrics);
+  line.update(state);
+  line.update({{"elapsed", elapsed},
+               {"samples", measured.totals.samples},
+               {"seconds", measured.seconds},
+               {"samples_per_second", samples_per_second()},
+               {"peak_memory_bytes", measured.peak_memory_bytes}});
+  line.update(text_rates());
+  if (!is_evaluation()) line["held_memory_bytes"] = measured.held_memory_bytes;
+  if (measured.bucket_memory_bytes > 0) line["bucket_memory_bytes"] = measured.bucket_memory_bytes;
+  if (!measured.rank_peak_memory_bytes.empty()) line["rank_peak_memory_bytes"] = measured.rank_peak_memory_bytes;
+  if (measured.sent_bytes > 0) line["sent_bytes"] = measured.sent_bytes;
+  line.update(measured.readings.fields());
+  const Json times = measured.times;
+  for (const auto& [part, seconds] : times.items()) {
+    if (!is_evaluation() || (part != "backward" && part != "optimizer")) line[part + "_seconds"] = seconds;
+  }
+  return line;
+}
+
+}  // namespace stoker

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "stoker/checkpoint/checkpoint.h"
+#include "stoker/data/images/picture_reader.h"
+#include "stoker/formats/tables/table.h"
+#include "stoker/recipe/recipe.h"
+#include "stoker/tasks/prediction.h"
+
+namespace stoker {
+
+/// A checkpoint's model, loaded to make predictions on the CPU in full precision. It does not need the run's data.
+class Predictor {
+ public:
+  /// Throws an `InputError` at once if the run's task makes no predictions, or does not take these options.
+  Predictor(const Checkpoint& checkpoint, const Registry& registry, const PredictOptions& options = {});
+
+  /// Whether a query's text is the path of an image file.
+  bool takes_pictures() const { return pictures_.has_value(); }
+
+  /// Returns the columns that hold the model's input in a table like those that the run trained on, and their encoding.
+  TableRequest table_request() const;
+
+  /// Returns an answer for each query; see `tasks/prediction.h`. The answer for an image also has its `file`. If the
+  /// image cannot be read, the answer has only `file` and `error`.
+  std::vector<Json> predict(std::span<const Query> queries) const;
+
+ private:
+  std::vector<Json> classify(const PictureReader& reader, std::span<const Query> queries) const;
+
+  PredictOptions options_;
+  Recipe recipe_;
+  std::unique_ptr<Task> task_;
+  std::unique_ptr<Model> model_;
+  std::optional<PictureReader> pictures_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,14 @@
+#include "stoker/kernels/gradient_sink.h"
+
+#include "stoker/kernels/policy.h"
+
+namespace stoker::kernels {
+
+GradientSink::GradientSink(const at::Tensor& parameter) {
+  if (!parameter.defined() || !parameter.requires_grad()) return;
+  in_place_ = Scoped<Policy>::current().fuses_gradient_accumulation && parameter.is_leaf() &&
+              parameter.grad().defined() && parameter.grad().strides() == parameter.strides();
+  buffer_ = in_place_ ? parameter.grad() : at::zeros_like(parameter);
+}
+
+}  // namespace stoker::kernels

@@ -1,0 +1,56 @@
+#include "stoker/kernels/weight.h"
+
+namespace stoker::kernels {
+
+struct Weight::State {
+  StorageFormat storage = StorageFormat::kFull;
+  at::Tensor half_copy;
+  Role hooked_role = Role::kOther;
+  BackwardHook hook;
+};
+
+Weight Weight::shared(at::Tensor tensor) {
+  Weight weight(std::move(tensor));
+  weight.state_ = std::make_shared<State>();
+  return weight;
+}
+
+StorageFormat Weight::storage() const { return state_ ? state_->storage : StorageFormat::kFull; }
+
+void Weight::set_storage(StorageFormat format) const {
+  if (state_) state_->storage = format;
+}
+
+at::Tensor Weight::as(at::ScalarType type) const {
+  if (!tensor_.defined() || tensor_.scalar_type() == type) return tensor_;
+  if (state_ && state_->half_copy.defined() && state_->half_copy.scalar_type() == type)
+    return state_->half_copy.detach();
+  return tensor_.detach().to(type);
+}
+
+void Weight::set_half_copy(at::Tensor copy) const {
+  if (state_) state_->half_copy = std::move(copy);
+}
+
+void Weight::set_hook(Role role, BackwardHook hook) const {
+  if (!state_) return;
+  state_->hooked_role = role;
+  state_->hook = std::move(hook);
+}
+
+bool Weight::has_hook(Role role) const {
+  return state_ && state_->hook && state_->hooked_role == role && at::GradMode::is_enabled();
+}
+
+at::Tensor Weight::observe(at::Tensor output, WeightUse use, std::optional<Range> columns) const {
+  if (!has_hook(use.role)) return output;
+  use.input = use.input.detach();
+  output.register_hook(
+      [hook = state_->hook, use = std::make_shared<WeightUse>(std::move(use)), columns](const at::Tensor& gradient) {
+        if (gradient.defined()) hook(*use, columns ? gradient.narrow(-1, columns->begin, columns->size()) : gradient);
+        use->input.reset();  // The hook lives as long as the whole graph, which should not keep the input.
+      });
+  return output;
+}
+
+}  // namespace stoker::kernels

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "stoker/base/range.h"
+#include "stoker/kernels/window.h"
+
+namespace stoker::kernels {
+
+/// What a parameter does in its layer.
+enum class Role : uint8_t {
+  kOther,
+  kDense,
+  kConvolution,
+  kEmbedding,
+  kLayerNorm,
+  kAdditive,  ///< It is added to the activations as it is, like ViT's position table, and so is not a matrix.
+};
+
+/// How a weight's values are kept in memory.
+enum class StorageFormat : uint8_t {
+  kFull,  ///< The type of the master weights: float32, or float64 with `train.precision=fp64`.
+  kBf16,  ///< bfloat16, which halves the memory. Only a frozen weight of a linear layer can be stored like this.
+};
+
+/// One product of a weight with an input, as a backward hook sees it.
+struct WeightUse {
+  Role role;
+  at::Tensor input;  ///< Rows [..., in] of a linear layer, images [N, C, H, W], or an embedding's ids [T].
+  Window window;     ///< The window of a convolution.
+};
+
+/// A function that the backward pass calls with the gradient of a product's output, which has that output's shape.
+using BackwardHook = std::function<void(const WeightUse& use, const at::Tensor& output_gradient)>;
+
+/// A weight as the kernels take it: the parameter tensor, its storage format, its half-precision copy and its hook.
+///
+/// A layer makes its weights with `Weight::shared`, and copies of those refer to the same state. Any other tensor
+/// converts to a `Weight` without state, which is cast each time that it is used in half precision.
+class Weight {
+ public:
+  Weight() = default;
+  Weight(at::Tensor tensor)  // NOLINT(google-explicit-constructor): a kernel takes any tensor as a weight.
+      : tensor_(std::move(tensor)) {}
+
+  /// Returns a weight that can have a storage format, a half-precision copy and a hook.
+  static Weight shared(at::Tensor tensor);
+
+  const at::Tensor& tensor() const { return tensor_; }
+  bool defined() const { return tensor_.defined(); }
+
+  StorageFormat storage() const;
+  /// Chooses the storage format. Call this before making an engine, which gives the weight its memory.
+  void set_storage(StorageFormat format) const;
+
+  /// Returns the values in `type`, for use outside autograd. It costs nothing if the weight has a copy of that type.
+  at::Tensor as(at::ScalarType type) const;
+  /// Gives the weight a half-precision copy of its shape, which the caller keeps up to date. An undefined tensor
+  /// removes the copy.
+  void set_half_copy(at::Tensor copy) const;
+
+  /// Has the backward pass call `hook` for each product in which the weight has this role. An empty function removes
+  /// the hook. While a weight has a hook, its products are not fused with the operations that follow them.
+  void set_hook(Role role, BackwardHook hook) const;
+  /// Whether the weight has a hook for this role, and a backward pass may follow.
+  bool has_hook(Role role) const;
+  /// Arranges for the hook to get the gradient of `output`, or of some columns of it, and returns `output`.
+  at::Tensor observe(at::Tensor output, WeightUse use, std::optional<Range> columns = std::nullopt) const;
+
+ private:
+  struct State;
+
+  at::Tensor tensor_;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace stoker::kernels

@@ -1,0 +1,47 @@
+#include "stoker/nn/transformer/block.h"
+
+namespace stoker::nn {
+
+TransformerBlock::TransformerBlock(const TransformerBlockOptions& options)
+    : norm_place_(options.norm), is_last_(options.is_last) {
+  const auto build = [&]<class Part>(std::optional<Residual<Part>>& target, const auto& wanted) {
+    if (!wanted) return;
+    target = Residual<Part>{Part(*this, options.dimensions, wanted->options),
+                            add<LayerNorm>(wanted->residual.norm_name, options.dimensions.hidden, options.norm_epsilon),
+                            wanted->residual};
+  };
+  build(self_attention_, options.self_attention);
+  build(cross_attention_, options.cross_attention);
+  build(mlp_, options.mlp);
+}
+
+template <class Part, class Branch>
+at::Tensor TransformerBlock::apply(const Residual<Part>& sublayer, const at::Tensor& x, const at::Tensor& skip,
+                                   const at::Tensor& rows, const ForwardContext& context, const Branch& branch) const {
+  const bool is_pre_norm = norm_place_ == NormPlace::kPre;
+  const at::Tensor y = sublayer.options.stochastic_depth.drop_sequences(
+      branch(sublayer.part, is_pre_norm ? sublayer.norm->forward(x) : x), *this, context, rows);
+  const kernels::Dropout dropout = sublayer.options.dropout.mask(*this, context, rows);
+  return is_pre_norm ? kernels::dropout(y, dropout) + skip : sublayer.norm->forward(y, skip, dropout);
+}
+
+at::Tensor TransformerBlock::forward(at::Tensor x, const ForwardContext& context, const at::Tensor& source) const {
+  const at::Tensor rows = is_last_ ? context.output_rows : at::Tensor();
+  if (self_attention_) {
+    x = apply(*self_attention_, x, rows.defined() ? kernels::embedding(x, rows) : x, rows, context,
+              [&](const MultiHeadAttention& attention, const at::Tensor& input) {
+                return attention.self_attention(input, context, rows);
+              });
+  }
+  if (cross_attention_) {
+    x = apply(*cross_attention_, x, x, rows, context,
+              [&](const MultiHeadAttention& attention, const at::Tensor& input) {
+                return attention.cross_attention(input, source, context);
+              });
+  }
+  if (mlp_)
+    x = apply(*mlp_, x, x, rows, context, [](const Mlp& mlp, const at::Tensor& input) { return mlp.forward(input); });
+  return x;
+}
+
+}  // namespace stoker::nn

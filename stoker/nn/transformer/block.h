@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stoker/nn/layer_norm.h"
+#include "stoker/nn/transformer/attention.h"
+#include "stoker/nn/transformer/mlp.h"
+
+namespace stoker::nn {
+
+/// Where a sublayer's LayerNorm is: before the sublayer, or after the sum with its input.
+enum class NormPlace : uint8_t { kPre, kPost };
+
+inline std::vector<std::string> names_of(NormPlace /*unused*/) { return {"pre", "post"}; }
+
+/// The residual connection around a sublayer.
+struct ResidualOptions {
+  std::string norm_name;         ///< The path of its LayerNorm.
+  DropoutSite dropout;           ///< Applies to the sublayer's output.
+  DropoutSite stochastic_depth;  ///< Skips the sublayer for some samples.
+};
+
+struct TransformerBlockOptions {
+  template <class Options>
+  struct Sublayer {
+    Options options;
+    ResidualOptions residual;
+  };
+
+  TransformerDimensions dimensions;
+  NormPlace norm = NormPlace::kPre;
+  double norm_epsilon = kernels::kNormEpsilon;
+  /// Whether this is part of the last layer of an encoder. After that layer's attention no token affects another, so
+  /// the block drops all rows except `ForwardContext::output_rows`.
+  bool is_last = false;
+
+  // The block has the sublayers that are set, in this order.
+  std::optional<Sublayer<AttentionOptions>> self_attention;
+  std::optional<Sublayer<AttentionOptions>> cross_attention;
+  std::optional<Sublayer<MlpOptions>> mlp;
+};
+
+/// One layer of a transformer encoder or decoder, or a part of one. A model that makes attention and the MLP two blocks
+/// gives a pipeline more places to cut.
+class TransformerBlock : public Layer {
+ public:
+  explicit TransformerBlock(const TransformerBlockOptions& options);
+
+  /// Maps `x` [T, H] to [T, H]. `source` [S, H] is the encoder's output, for cross-attention.
+  at::Tensor forward(at::Tensor x, const ForwardContext& context, const at::Tensor& source = {}) const;
+
+ private:
+  template <class Part>
+  struct Residual {
+    Part part;
+    std::shared_ptr<LayerNorm> norm;
+    ResidualOptions options;
+  };
+
+  /// Returns `skip + dropout(branch(x))`, with the norm before the branch or after the sum. `skip` and the branch's
+  /// output have the given `rows`, or all rows if that is undefined.
+  template <class Part, class Branch>
+  at::Tensor apply(const Residual<Part>& sublayer, const at::Tensor& x, const at::Tensor& skip, const at::Tensor& rows,
+                   const ForwardContext& context, const Branch& branch) const;
+
+  NormPlace norm_place_;
+  bool is_last_;
+  std::optional<Residual<MultiHeadAttention>> self_attention_, cross_attention_;
+  std::optional<Residual<Mlp>> mlp_;
+};
+
+}  // namespace stoker::nn

@@ -1,0 +1,3 @@
+#include "tests/support/checkout.h"
+
+std::filesystem::path stoker::test::checkout() { return STOKER_SOURCE_DIR; }
