@@ -3,6 +3,8 @@ project(Stoker VERSION 0.2.0 DESCRIPTION "Trains neural networks from C++" LANGU
 
 option(STOKER_BUILD_TESTS "Build the tests" OFF)
 option(STOKER_BUILD_FUZZER "With the tests, build a libFuzzer program; needs Clang and the address sanitizer" OFF)
+option(STOKER_WHEEL "Build for a Python wheel, which must not refer to this machine; ./dev wheel sets this" OFF)
+set(STOKER_LINT_CUDA_PREFIX "" CACHE PATH "With a CPU LibTorch, the CUDA headers to compile the NCCL plug-in with")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

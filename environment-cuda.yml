@@ -26,11 +26,13 @@ dependencies:
   - libprotobuf=6.33.*
   - zlib=1.3.*
   - openmpi=5.0.*
-  - nccl=2.*
-  # LibTorch's CMake files look for the whole toolkit, though Stoker has no CUDA source of its own.
-  - cuda-nvcc=13.*
-  - cuda-libraries-dev=13.*
-  - cuda-nvtx-dev=13.*
+  - nccl=2.29.3.* # The version that this LibTorch was built with; see cmake/cuda_headers.cmake.
+  # Stoker has no CUDA kernel of its own, so it needs only the headers that LibTorch's include.
+  - cuda-cudart-dev=13.*
+  - cuda-crt=13.*
+  - libcublas-dev=13.*
+  - libcusolver-dev=12.*
+  - libcusparse-dev=12.*
   # Build
   - clangxx=22.1.0
   - llvm-openmp=23.1.*

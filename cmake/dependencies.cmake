@@ -1,20 +1,25 @@
 # environment.yml pins the versions that are tested.
 find_package(Protobuf CONFIG REQUIRED)
-find_package(Torch 2.10 REQUIRED)
-include(${CMAKE_CURRENT_LIST_DIR}/torch_link_path.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/libtorch.cmake)
+stoker_find_libtorch()
+if(NOT LibTorch_VERSION VERSION_GREATER_EQUAL 2.10)
+  message(FATAL_ERROR "Stoker needs LibTorch 2.10 or newer on CMAKE_PREFIX_PATH, but Torch_DIR is ${Torch_DIR} "
+                      "${LibTorch_VERSION}")
+endif()
 find_package(OpenMP REQUIRED)
 find_package(dnnl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
-if(TARGET torch_cuda)
-  # A PyTorch from pip has NVIDIA's libraries beside it. They must win over the system's, which may be older.
-  file(GLOB wheels LIST_DIRECTORIES ON ${TORCH_INSTALL_PREFIX}/../nvidia/*)
-  list(TRANSFORM wheels APPEND /lib OUTPUT_VARIABLE STOKER_LINK_PATH_OPTIONS)
-  list(TRANSFORM STOKER_LINK_PATH_OPTIONS PREPEND LINKER:-rpath-link,)
-  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR HINTS ${wheels} PATH_SUFFIXES lib)
-  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${wheels} PATH_SUFFIXES include)
+
+include(${CMAKE_CURRENT_LIST_DIR}/cuda_headers.cmake)
+if(LibTorch_HAS_NCCL)
+  # A PyTorch from pip has NVIDIA's packages beside it, and one from conda has them in its own prefix.
+  file(GLOB nvidia_packages LIST_DIRECTORIES ON ${LibTorch_PREFIX}/../nvidia/*)
+  stoker_find_cuda_headers(STOKER_CUDA_INCLUDE_DIRS ${nvidia_packages} ${LibTorch_PREFIX})
+elseif(STOKER_LINT_CUDA_PREFIX)
+  stoker_find_cuda_headers(STOKER_CUDA_INCLUDE_DIRS ${STOKER_LINT_CUDA_PREFIX})
 endif()
 
 find_package(CLI11 CONFIG REQUIRED)

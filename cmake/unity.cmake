@@ -43,5 +43,7 @@ function(stoker_precompile target)
     string(APPEND checksum ${own})
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/stoker/${header})
   endforeach()
-  file(CONFIGURE OUTPUT CMakeFiles/${target}.dir/cmake_pch.hxx.pch.sum CONTENT "${checksum} ${ARGN}\n")
+  foreach(extension IN ITEMS pch gch) # Clang's and GCC's.
+    file(CONFIGURE OUTPUT CMakeFiles/${target}.dir/cmake_pch.hxx.${extension}.sum CONTENT "${checksum} ${ARGN}\n")
+  endforeach()
 endfunction()

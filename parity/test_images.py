@@ -46,7 +46,9 @@ def test_decoding_is_pillows(picture_files, tmp_path):
     for number, file in enumerate(picture_files):
         image = ImageOps.exif_transpose(Image.open(file))
         if image.mode.startswith("I"):  # Pillow's conversion clips 16 bits rather than scaling them.
-            theirs = (tv.pil_to_tensor(image.convert("I")) / 65535).expand(3, -1, -1)
+            levels = tv.pil_to_tensor(image.convert("I"))
+            is_transparent = levels == image.info.get("transparency", -1)
+            theirs = torch.where(is_transparent, 128 / 255, levels / 65535).expand(3, -1, -1)
         else:
             grey = Image.new("RGBA", image.size, (128, 128, 128))
             theirs = tv.to_tensor(Image.alpha_composite(grey, image.convert("RGBA")).convert("RGB"))

@@ -31,23 +31,23 @@ target_compile_definitions(
 # Shared, so that a program which links it needs to find only the libraries that its headers use.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
-list(FILTER sources EXCLUDE REGEX "(comm/(nccl|no_nccl)|/(mpi|parquet)_module).cpp$")
+list(FILTER sources EXCLUDE REGEX "/(mpi|nccl|parquet)_module.cpp$")
 stoker_unity(units SOURCES ${sources} SPLIT data/images data/text kernels/cpu)
 add_library(stoker SHARED ${units})
 add_library(Stoker::stoker ALIAS stoker)
-if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
-  target_sources(stoker PRIVATE comm/nccl.cpp)
-  set_property(SOURCE comm/nccl.cpp PROPERTY INCLUDE_DIRECTORIES ${NCCL_INCLUDE_DIR})
-  target_link_libraries(stoker PRIVATE ${NCCL_LIBRARY})
+set(header_libraries fmt::fmt nlohmann_json::nlohmann_json)
+if(STOKER_WHEEL)
+  # A wheel has no symbolic links and no path of this machine, and it has its own copies of these libraries' headers.
+  target_compile_definitions(stoker PRIVATE STOKER_MPIRUN="")
+  list(TRANSFORM header_libraries REPLACE ".+" "$<BUILD_INTERFACE:\\0>")
 else()
-  target_sources(stoker PRIVATE comm/no_nccl.cpp)
+  target_compile_definitions(stoker PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
+  set_target_properties(stoker PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endif()
-target_compile_definitions(stoker PRIVATE STOKER_MPIRUN="${MPIEXEC_EXECUTABLE}")
-set_target_properties(stoker PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(stoker PUBLIC cxx_std_20)
 target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 stoker_precompile(stoker <stoker/precompiled.h>)
-target_link_options(stoker PRIVATE LINKER:-Bsymbolic-functions PUBLIC ${STOKER_LINK_PATH_OPTIONS})
+target_link_options(stoker PRIVATE LINKER:-Bsymbolic-functions)
 # Some PyTorch wheels export broken copies of libstdc++'s functions. The dynamic loader takes a symbol from the first
 # library that has it, so libstdc++ goes before all others, in whatever order a program lists its libraries.
 target_link_options(stoker PUBLIC LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state)
@@ -55,7 +55,7 @@ target_link_options(stoker PUBLIC LINKER:--push-state,--no-as-needed,-lstdc++,--
 target_link_libraries(
   stoker
   PRIVATE stoker_core stoker_simd CLI11::CLI11 DNNL::dnnl ${CMAKE_DL_LIBS}
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX torch)
+  PUBLIC ${header_libraries} OpenMP::OpenMP_CXX Stoker::libtorch)
 
 # Loaded only by ranks that mpirun or srun started; see comm/mpi.h.
 add_library(stoker_mpi MODULE comm/mpi_module.cpp)
@@ -66,7 +66,26 @@ target_link_libraries(stoker_mpi PRIVATE fmt::fmt MPI::MPI_CXX ${CMAKE_DL_LIBS})
 add_library(stoker_parquet MODULE formats/tables/parquet_module.cpp)
 target_include_directories(stoker_parquet PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(stoker_parquet PRIVATE nlohmann_json::nlohmann_json Parquet::parquet_shared)
-add_dependencies(stoker stoker_mpi stoker_parquet)
+set(plugins stoker_mpi stoker_parquet)
+
+# Loaded only by ranks that train on GPUs; see comm/nccl.h. It is the only file that links LibTorch's CUDA libraries.
+if(STOKER_CUDA_INCLUDE_DIRS)
+  if(LibTorch_HAS_NCCL)
+    add_library(stoker_nccl MODULE comm/nccl_module.cpp)
+    target_link_libraries(stoker_nccl PRIVATE ${LibTorch_PREFIX}/lib/libtorch_cuda.so ${LibTorch_PREFIX}/lib/libc10_cuda.so)
+    list(APPEND plugins stoker_nccl)
+  else()
+    # A CPU LibTorch has the headers but not the libraries, which is enough for the warnings and clang-tidy.
+    add_library(stoker_nccl OBJECT EXCLUDE_FROM_ALL comm/nccl_module.cpp)
+    target_compile_definitions(stoker_nccl PRIVATE C10_CUDA_NO_CMAKE_CONFIGURE_FILE)
+  endif()
+  target_compile_definitions(stoker_nccl PRIVATE USE_C10D_NCCL)
+  target_include_directories(stoker_nccl PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(stoker_nccl SYSTEM PRIVATE ${STOKER_CUDA_INCLUDE_DIRS})
+  target_link_libraries(stoker_nccl PRIVATE fmt::fmt nlohmann_json::nlohmann_json Stoker::libtorch)
+endif()
+add_dependencies(stoker ${plugins})
+set(STOKER_PLUGINS ${plugins} PARENT_SCOPE)
 
 add_executable(stoker_command cli/main.cpp)
 set_target_properties(stoker_command PROPERTIES OUTPUT_NAME stoker)

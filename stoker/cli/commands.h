@@ -54,7 +54,8 @@ struct PredictCommand {
   std::string folder;
   std::vector<std::string> inputs;
   std::string checkpoint;
-  PredictOptions asking;
+  PredictOptions options;
+  std::string device = "auto";
   std::vector<std::string> columns;
   std::string encoding;
   bool json = false;

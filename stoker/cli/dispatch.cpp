@@ -131,17 +131,21 @@ CLI::App* declare(CLI::App& app, PredictCommand& command) {
                    "for files, and UTF-8 for standard input.")
       ->type_name("NAME");
   parser->add_option("--checkpoint", command.checkpoint, kCheckpointHelp)->type_name("WHICH");
-  parser->add_option("--top-k", command.asking.top_k, "Print the K most probable classes. The default is 1.")
+  parser
+      ->add_option("--device", command.device,
+                   "Where the model runs: cpu, cuda or cuda:N. The default is a GPU if there is one.")
+      ->type_name("DEVICE");
+  parser->add_option("--top-k", command.options.top_k, "Print the K most probable classes. The default is 1.")
       ->check(at_least(1))
       ->type_name("K");
   parser
-      ->add_option("--beam", command.asking.beam,
+      ->add_option("--beam", command.options.beam,
                    "The width of the beam search in translation; 1 is greedy search. The default is the run's "
                    "task.beam.")
       ->check(in_range(1, static_cast<double>(BeamSearchOptions::kWidestBeam)))
       ->type_name("N");
   parser
-      ->add_option("--length-penalty", command.asking.length_penalty,
+      ->add_option("--length-penalty", command.options.length_penalty,
                    "How strongly beam search favours longer translations, from 0 (not at all) to 10. The default is "
                    "the run's task.length_penalty.")
       ->check(in_range(0, 10))

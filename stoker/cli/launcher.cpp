@@ -59,6 +59,7 @@ std::vector<std::string> variables_to_forward() {
                                  "nccl_*",
                                  "cuda_visible_devices",
                                  "cuda_device_order",
+                                 "ld_library_path",
                                  "omp_*",
                                  "onednn_*",
                                  "*_proxy",

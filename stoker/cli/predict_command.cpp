@@ -15,6 +15,19 @@
 namespace stoker::cli {
 namespace {
 
+PredictOptions options_of(const PredictCommand& command, const Registry& registry) {
+  const Source flag{Value::scalar(command.device), "--device"};
+  DeviceChoice choice;
+  Codec<DeviceChoice>::read(flag, registry, choice);
+  PredictOptions options = command.options;
+  try {
+    options.device = choice.resolve(0, 1, gpu_count());
+  } catch (const OptionError& error) {
+    throw InputError("--device {}", error.problem());
+  }
+  return options;
+}
+
 constexpr size_t kLinesPerBatch = 128;
 constexpr size_t kImagesPerBatch = 32;
 
@@ -61,7 +74,7 @@ class PredictionQueue {
  public:
   PredictionQueue(const PredictCommand& command, const Registry& registry)
       : command_(command),
-        predictor_(pick_checkpoint(command.folder, command.checkpoint), registry, command.asking),
+        predictor_(pick_checkpoint(command.folder, command.checkpoint), registry, options_of(command, registry)),
         table_(predictor_.table_request()) {
     if (!command.encoding.empty())
       Codec<Encoding>::read({Value::scalar(command.encoding), "--encoding"}, registry, table_.encoding);

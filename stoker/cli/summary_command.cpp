@@ -46,10 +46,11 @@ void print_memory(const Summary& summary, const Recipe& recipe) {
   }
   if (summary.stages.size() > 1) print_wrapped(fmt::format("The stages have {} blocks.\n", summary.stages));
   print_line(format_table(rows, 1));
-  print_wrapped(
-      fmt::format("That {} the {} {}.", memory.total() <= summary.memory_limit ? "fits" : "does not fit",
-                  size_of(summary.memory_limit),
-                  recipe.train.engine.memory_limit ? "of train.memory_limit" : "that this machine's CPU leaves"));
+  if (recipe.train.engine.device.is_gpu())
+    print_wrapped("That is on a GPU, without the memory that CUDA and its libraries take for themselves.");
+  if (const auto& budget = summary.budget)
+    print_wrapped(
+        fmt::format("That {} {}.", memory.total() <= budget->bytes() ? "fits" : "does not fit", budget->str()));
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include "stoker/base/version.h"
 #include "stoker/cli/commands.h"
+#include "stoker/comm/communicator.h"
 #include "stoker/comm/job.h"
-#include "stoker/comm/nccl_transport.h"
 #include "stoker/kernels/policy.h"
 #include "stoker/runtime/device.h"
 

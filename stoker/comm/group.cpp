@@ -4,8 +4,8 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/range.h"
+#include "stoker/comm/gpu_transport.h"
 #include "stoker/comm/host_transport.h"
-#include "stoker/comm/nccl_transport.h"
 #include "stoker/comm/traffic.h"
 
 namespace stoker {
@@ -85,7 +85,7 @@ Group Group::select(const std::vector<int64_t>& ranks) const {
 Group Group::duplicate() const { return select(Range{0, size()}.numbers()); }
 
 void Group::connect(at::Device device) const {
-  if (links_ && links_->host && !device.is_cpu() && !links_->gpu) links_->gpu = make_nccl_transport(*this, device);
+  if (links_ && links_->host && !device.is_cpu() && !links_->gpu) links_->gpu = make_gpu_transport(*this, device);
 }
 
 std::unique_ptr<Work> Group::reduce_scatter(const at::Tensor& tensor, WireDtype wire) const {

@@ -28,7 +28,7 @@ const at::Tensor& Batch::on_host(std::string_view name) const {
 
 Batch Batch::slice(int64_t begin, int64_t end) const {
   if (begin == 0 && end == size()) return *this;
-  Batch part{.tensors = tensors, .originals = originals};
+  Batch part{.tensors = tensors, .originals = originals, .is_for_gpu = is_for_gpu};
   for (NamedTensors* list : {&part.tensors, &part.originals}) {
     for (auto& [name, tensor] : *list) tensor = tensor.narrow(0, begin, end - begin);
   }
@@ -36,7 +36,9 @@ Batch Batch::slice(int64_t begin, int64_t end) const {
 }
 
 Batch Batch::to(const at::TensorOptions& options) const {
-  Batch moved{.tensors = upload ? upload->take() : tensors, .originals = originals.empty() ? tensors : originals};
+  Batch moved{.tensors = upload ? upload->take() : tensors,
+              .originals = originals.empty() ? tensors : originals,
+              .is_for_gpu = !options.device().is_cpu() && !options.device().is_meta()};
   for (auto& [name, tensor] : moved.tensors) tensor = move_to(tensor, options);
   return moved;
 }

@@ -24,6 +24,7 @@ struct Batch {
   NamedTensors tensors;
   std::shared_ptr<const Upload> upload;  ///< A copy of `tensors` that a loader has prefetched to a GPU.
   NamedTensors originals;                ///< After `to`, the tensors as they were loaded on the CPU.
+  bool is_for_gpu = false;               ///< Whether `to` has moved the batch to a GPU.
 
   int64_t size() const { return tensors.front().second.size(0); }
   int64_t bytes() const;

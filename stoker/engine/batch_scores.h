@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "stoker/engine/times.h"
+#include "stoker/engine/phase_timer.h"
 #include "stoker/tasks/task.h"
 
 namespace stoker {
@@ -13,7 +13,7 @@ struct BatchScores {
   int64_t samples = 0;
   std::vector<double> denominators;
   std::vector<Scores> parts;  ///< One for each micro-batch.
-  Times times;
+  PhaseTimer timer;
 
   /// Adds a micro-batch's scores, without their autograd graph.
   void add(const Scores& scores);

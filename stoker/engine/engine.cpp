@@ -1,6 +1,8 @@
 #include "stoker/engine/engine.h"
 
-#include "stoker/base/trace.h"
+#include <cstdlib>
+#include <set>
+
 #include "stoker/engine/memory_policy.h"
 #include "stoker/engine/model_state.h"
 #include "stoker/engine/pipeline_evaluator.h"
@@ -22,20 +24,32 @@ auto within(const std::string& section, const Function& function) {
   }
 }
 
+/// Checks that either all ranks are on the CPU, or each has a GPU to itself. It is a collective.
+void check_devices(at::Device device, const Group& world) {
+  const Json own = device.is_cpu() ? Json() : Json{world.host().id, gpu_identity(device)};
+  const std::vector<Json> all = world.gather(own);
+  if (std::ranges::any_of(all, [&](const Json& other) { return other.is_null() != own.is_null(); }))
+    throw OptionError("train.device", "gives some ranks a GPU and others none; set it to cpu or cuda");
+  if (device.is_cpu()) return;
+  if (std::set(all.begin(), all.end()).size() < all.size()) {
+    throw OptionError("train.device",
+                      "gives several ranks the same GPU, and each needs its own; use fewer ranks, or set it to cpu");
+  }
+  // NCCL connects through sockets, which by default listen on the machine's network interface.
+  if (world.host().place.size == world.size()) ::setenv("NCCL_SOCKET_IFNAME", "=lo", /*replace=*/0);
+}
+
 /// Sets up the process for training, and returns the device and the type of the master weights.
 at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh) {
   const Group::Place on_host = mesh.world.host().place;
   const at::Device device =
       within("train", [&] { return options.device.resolve(on_host.rank, on_host.size, gpu_count()); });
-  for (const Json& other : mesh.world.gather(device.is_cpu())) {
-    if (other != device.is_cpu())
-      throw OptionError("train.device", "gives some ranks a GPU and others none; set it to cpu or cuda");
-  }
+  check_devices(device, mesh.world);
   install_caching_allocator();
   kernels::follow_instruction_limit();
   // Next to a GPU, the cores are better spent on loading.
   use_threads(options.threads.value_or(device.is_cpu() ? available_cores() : 1));
-  use_device(device);
+  use_device(device, options.gpu);
   for (const Group& group : {mesh.data, mesh.tensor, mesh.pipeline}) group.connect(device);
   return at::device(device).dtype(options.full_type());
 }
@@ -64,43 +78,44 @@ Engine::~Engine() = default;
 
 BatchScores Engine::train(const Batch& batch, int64_t step, double lr) {
   const BatchScores counts{batch.size(), task_.denominators(batch)};
-  Times times;
-  trace::timed("forward", times.forward, [&] { state_->prepare_for_forward(/*training=*/true); });
+  PhaseTimer timer(device());
+  timer.time(PhaseTimer::kForward, [&] { state_->prepare_for_forward(/*training=*/true); });
 
   // Every loss sum is divided by the global batch's denominator, so the ranks' gradients simply add up.
   Totals global;
-  trace::timed("communication", times.communication, [&] {
+  timer.time(PhaseTimer::kCommunication, [&] {
     for (const Json& theirs : mesh_.data.gather(counts.read())) global += theirs;
   });
 
   BatchScores scores;
   memory_->run_step(step, batch.size(), [&] {
     scores = counts;
-    trace::timed("optimizer", times.optimizer, [&] { updater_->begin_step(global.samples); });
+    timer.time(PhaseTimer::kOptimizer, [&] { updater_->begin_step(global.samples); });
     trainer_->run({batch.to(tensor_options_), partition().micro_batches(global.samples), global.denominators,
                    updater_->loss_scale().value(), Random(seed_).fork("forward").fork(step)},
-                  scores);
+                  scores, timer);
   });
 
   is_updating_ = true;
   const auto averaging =
       state_->statistics().average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(global.samples));
-  const bool has_updated = trace::timed("optimizer", times.optimizer, [&] { return updater_->update(lr); });
-  trace::timed("communication", times.communication, [&] {
+  bool has_updated = false;
+  timer.time(PhaseTimer::kOptimizer, [&] { has_updated = updater_->update(lr); });
+  timer.time(PhaseTimer::kCommunication, [&] {
     if (has_updated) state_->sync_weights();
     averaging->wait();
   });
-  if (has_updated) trace::timed("optimizer", times.optimizer, [&] { state_->update_average(updates()); });
+  if (has_updated) timer.time(PhaseTimer::kOptimizer, [&] { state_->update_average(updates()); });
   is_updating_ = false;
 
-  scores.times.add(times);
+  scores.timer = std::move(timer);
   return as_reported(std::move(scores));
 }
 
 BatchScores Engine::evaluate(const Batch& batch) {
   const at::NoGradGuard no_gradients;
-  BatchScores scores{batch.size(), task_.denominators(batch)};
-  trace::timed("forward", scores.times.forward, [&] {
+  BatchScores scores{batch.size(), task_.denominators(batch), {}, PhaseTimer(device())};
+  scores.timer.time(PhaseTimer::kForward, [&] {
     state_->prepare_for_forward(/*training=*/false);
     const Batch on_device = batch.to(tensor_options_);
     // The other ranks of a split model would be in the middle of a part that failed here.
@@ -108,7 +123,7 @@ BatchScores Engine::evaluate(const Batch& batch) {
       for (const Scores& some : evaluator_->run(on_device.slice(part.begin, part.end))) scores.add(some);
     });
   });
-  trace::timed("communication", scores.times.communication, [&] { evaluator_->finish(); });
+  scores.timer.time(PhaseTimer::kCommunication, [&] { evaluator_->finish(); });
   return as_reported(std::move(scores));
 }
 
@@ -133,7 +148,7 @@ Totals Engine::total(const BatchScores& scores) const {
 
 BatchScores Engine::as_reported(BatchScores scores) const {
   const bool reports = mesh_.tensor.is_leader() && mesh_.pipeline.rank() + 1 == mesh_.pipeline.size();
-  return reports ? std::move(scores) : BatchScores{.times = scores.times};
+  return reports ? std::move(scores) : BatchScores{.timer = std::move(scores.timer)};
 }
 
 void Engine::with_final_weights(const std::function<void()>& work) { state_->with_average(work); }

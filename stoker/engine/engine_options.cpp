@@ -76,7 +76,8 @@ void EngineOptions::describe(Fields& fields) {
            "The memory that tensors may take on each rank. auto is what the device or the container has")
       .or_word("auto")
       .may_change();
-  fields.add("kernels", kernels, "tuned uses Stoker's own kernels on a CPU, and aten uses only LibTorch's")
+  fields
+      .add("kernels", kernels, "tuned uses the fastest kernels for the device, and aten uses the plain reference ones")
       .may_change();
   fields
       .add(
@@ -86,6 +87,16 @@ void EngineOptions::describe(Fields& fields) {
   fields
       .add("device", device,
            "The device to train on. auto takes a GPU for each rank if there is one, and the CPU otherwise")
+      .may_change();
+  fields
+      .add("tf32", gpu.tf32,
+           "On a GPU, round the inputs of fp32 matrix products and convolutions to 10 bits, which is several times "
+           "faster")
+      .may_change();
+  fields
+      .add("cudnn_benchmark", gpu.cudnn_benchmark,
+           "On a GPU, time cuDNN's algorithms for each shape and keep the fastest. A resumed run may then round "
+           "differently")
       .may_change();
   fields
       .add("threads", threads,

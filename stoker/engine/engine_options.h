@@ -59,6 +59,7 @@ struct EngineOptions {
   kernels::Backend kernels = kernels::Backend::kTuned;
   bool winograd = true;
   DeviceChoice device;
+  GpuTuning gpu;
   std::optional<int64_t> threads;
 
   void describe(Fields& fields);
@@ -68,7 +69,7 @@ struct EngineOptions {
   /// Returns the type of activations under mixed precision, and nothing otherwise.
   std::optional<at::ScalarType> half_type() const;
   /// Returns the policy that the kernels run under.
-  kernels::Policy policy() const { return {kernels, half_type(), fp32_norms, winograd}; }
+  kernels::Policy policy() const { return {kernels, half_type(), fp32_norms, winograd, device.is_gpu()}; }
   /// Returns `loss_scale`, or if that is `auto`, the default for the precision.
   LossScaleOptions scaling() const;
 };

@@ -10,18 +10,18 @@ namespace stoker {
 
 MemoryBudget::MemoryBudget(const EngineOptions& options, at::Device device, int64_t ranks_on_host)
     : options_(options), device_(device) {
-  if (options.memory_limit) bytes_ = options.memory_limit->bytes;
-  if (!bytes_ && device.is_cpu()) bytes_ = usual_cpu_bytes(ranks_on_host);
-}
-
-int64_t MemoryBudget::usual_cpu_bytes(int64_t ranks_on_host) {
-  // The eighth is for the holes between tensors.
-  return std::max<int64_t>(1, host_memory_bytes() / ranks_on_host - resident_bytes()) / 8 * 7;
+  if (options.memory_limit) {
+    bytes_ = options.memory_limit->bytes;
+    return;
+  }
+  const int64_t available =
+      device.is_cpu() ? host_memory_bytes() / ranks_on_host - resident_bytes() : gpu_memory_bytes(device);
+  bytes_ = std::max<int64_t>(1, available) / 8 * 7;
 }
 
 std::optional<std::string> MemoryBudget::catch_out_of_memory(const std::function<void()>& work) const {
   try {
-    const Scoped accounting(bytes_ && device_.is_cpu() ? Accounting{*bytes_} : Accounting());
+    const Scoped accounting(device_.is_cpu() ? Accounting{bytes_} : Accounting());
     work();
     return std::nullopt;
   } catch (const OutOfMemory& error) {
@@ -35,14 +35,15 @@ std::optional<std::string> MemoryBudget::check_peak_memory(const std::function<v
   reset_peak_memory(device_);
   if (auto problem = catch_out_of_memory(work)) return problem;
   const int64_t peak = memory_use(device_).peak;
-  if (peak <= bytes_.value_or(peak)) return std::nullopt;
+  if (peak <= bytes_) return std::nullopt;
   return "tensors took " + format_bytes(static_cast<double>(peak));
 }
 
 std::string MemoryBudget::str() const {
-  if (!bytes_) return "the GPU";
-  const std::string size = format_bytes(static_cast<double>(*bytes_));
-  return options_.memory_limit ? "the limit of " + size : fmt::format("the {} that this machine leaves", size);
+  const std::string size = format_bytes(static_cast<double>(bytes_));
+  return options_.memory_limit
+             ? "the limit of " + size
+             : fmt::format("the {} that {} leaves", size, device_.is_cpu() ? "this machine" : "the GPU");
 }
 
 std::string MemoryBudget::remedies(int64_t micro_batch_size) const {

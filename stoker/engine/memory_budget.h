@@ -12,19 +12,17 @@ namespace stoker {
 /// GPU's allocator knows only the size of the device, so there a limit only guides `micro_batch_size: auto`.
 class MemoryBudget {
  public:
+  /// Without `train.memory_limit`, the budget is seven eighths of the rank's share of the host's memory, or of its
+  /// GPU's free memory. The rest is for the holes between tensors, and for the buffers that NCCL allocates later.
   MemoryBudget(const EngineOptions& options, at::Device device, int64_t ranks_on_host);
-
-  /// Returns a rank's share of the host's memory, less what the process needs besides tensors.
-  static int64_t usual_cpu_bytes(int64_t ranks_on_host);
 
   /// Calls `work`. If memory runs out, it returns the allocator's message.
   std::optional<std::string> catch_out_of_memory(const std::function<void()>& work) const;
   /// Does what `catch_out_of_memory` does, and also returns a message if the device's peak went over the limit.
   std::optional<std::string> check_peak_memory(const std::function<void()>& work) const;
 
-  /// Returns the limit, which is empty for a GPU without `train.memory_limit`.
-  std::optional<int64_t> bytes() const { return bytes_; }
-  /// Returns a phrase for messages, such as "the limit of 2.0 GB" or "the GPU".
+  int64_t bytes() const { return bytes_; }
+  /// Returns a phrase for messages, such as "the limit of 2.0 GB".
   std::string str() const;
   /// Returns a sentence with the settings that would help when micro-batches of this size do not fit.
   std::string remedies(int64_t micro_batch_size) const;
@@ -32,7 +30,7 @@ class MemoryBudget {
  private:
   EngineOptions options_;
   at::Device device_;
-  std::optional<int64_t> bytes_;
+  int64_t bytes_;
 };
 
 /// Returns the largest size from 1 to `most` that fits, or 0. It tries `most` first, since that usually fits.

@@ -9,7 +9,11 @@ PipelineEvaluator::PipelineEvaluator(const ModelState& state, const StageRunner&
     : state_(state),
       runner_(runner),
       task_(TaskEvaluator::of(task)),
-      p2p_(state.mesh().pipeline, state.parameters().values().device()) {}
+      p2p_(state.mesh().pipeline, state.parameters().values().device()) {
+  const Stages& stages = state.stages();
+  for (int64_t stage = 1; stage < std::min(stages.count(), state.mesh().pipeline.size() + 1); ++stage)
+    p2p_.connect({stages.rank_of_stage(stage - 1), stages.rank_of_stage(stage)});
+}
 
 std::vector<Scores> PipelineEvaluator::run(const Batch& batch) {
   const Model& model = state_.model();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "stoker/base/trace.h"
 #include "stoker/nn/subgraph.h"
 
 namespace stoker {
@@ -25,11 +24,6 @@ std::optional<int64_t> if_among(int64_t block, Range blocks) {
   return blocks.contains(block) ? std::optional(block) : std::nullopt;
 }
 
-/// Each direction between two stages has a channel of its own.
-int64_t channel_between(int64_t from_stage, int64_t to_stage) {
-  return 2 * from_stage + (to_stage > from_stage ? 1 : 0);
-}
-
 }  // namespace
 
 PipelineTrainer::PipelineTrainer(const ModelState& state, const StageRunner& runner, PipelineSchedule schedule)
@@ -41,35 +35,38 @@ PipelineTrainer::PipelineTrainer(const ModelState& state, const StageRunner& run
       p2p_(state.mesh().pipeline, state.parameters().values().device()) {
   for (const ParameterStore::Bucket& bucket : state.parameters().buckets())
     bucket.holders().connect(state.parameters().values().device());
+  for (int64_t stage = 1; stage < state.stages().count(); ++stage) {
+    p2p_.connect(route(stage - 1, stage));
+    p2p_.connect(route(stage, stage - 1));
+  }
 }
 
-void PipelineTrainer::run(const Step& step, BatchScores& scores) {
+void PipelineTrainer::run(const Step& step, BatchScores& scores, PhaseTimer& timer) {
   const Group& ranks = state_.mesh().pipeline;
   const std::vector<Action> actions = pipeline_schedule(
       schedule_, {ranks.rank(), ranks.size()}, state_.stages().count() / ranks.size(), std::ssize(step.micro_batches));
   std::map<std::pair<int64_t, int64_t>, SavedActivations> saved;
   for (const Action& action : actions) {
     const std::pair key(action.stage, action.micro_batch);
+    Tensors received = receive(step, action, timer);
     if (action.is_forward) {
-      saved[key] = forward(step, action, scores);
+      timer.time(PhaseTimer::kForward, [&] { saved[key] = forward(step, action, std::move(received), scores); });
       continue;
     }
     state_.data_parallel().begin_backward(/*is_last_of_step=*/&action == &actions.back());
-    backward(step, action, std::move(saved.extract(key).mapped()), scores.times);
-    trace::timed("communication", scores.times.communication, [&] { state_.data_parallel().finish_backward(); });
+    timer.time(PhaseTimer::kBackward,
+               [&] { backward(step, action, std::move(received), std::move(saved.extract(key).mapped())); });
+    timer.time(PhaseTimer::kCommunication, [&] { state_.data_parallel().finish_backward(); });
   }
-  const trace::Span span("communication", scores.times.communication);
-  p2p_.flush();
-  all_reduce_tied_gradients();
+  timer.time(PhaseTimer::kCommunication, [&] {
+    p2p_.flush();
+    all_reduce_tied_gradients();
+  });
 }
 
-PipelineTrainer::SavedActivations PipelineTrainer::forward(const Step& step, const Action& action,
+PipelineTrainer::SavedActivations PipelineTrainer::forward(const Step& step, const Action& action, Tensors activations,
                                                            BatchScores& scores) {
   const bool has_work = computes(step, action);
-  Tensors activations =
-      has_work && action.stage > 0 ? receive(action.stage - 1, action.stage, scores.times) : Tensors();
-
-  const trace::Span span("forward", scores.times.forward);
   const auto& [all, own] = step.micro_batches[static_cast<size_t>(action.micro_batch)];
   // Stock modules draw from LibTorch's generator. No checkpoint holds its state, so it is seeded for each pass.
   at::manual_seed(step.random.bits(own.begin) + static_cast<uint64_t>(action.stage));
@@ -99,12 +96,8 @@ PipelineTrainer::SavedActivations PipelineTrainer::forward(const Step& step, con
   return saved;
 }
 
-void PipelineTrainer::backward(const Step& step, const Action& action, SavedActivations saved, Times& times) {
-  const bool has_work = computes(step, action);
-  Tensors gradients = has_work && action.stage + 1 < state_.stages().count()
-                          ? receive(action.stage + 1, action.stage, times)
-                          : std::move(saved.loss_gradients);
-  const trace::Span span("backward", times.backward);
+void PipelineTrainer::backward(const Step& step, const Action& action, Tensors gradients, SavedActivations saved) {
+  if (action.stage + 1 == state_.stages().count()) gradients = std::move(saved.loss_gradients);
   const Range blocks = state_.stages().blocks(action.stage);
   for (; !saved.segments.empty(); saved.segments.pop_back()) {
     const Segment& segment = saved.segments.back();
@@ -112,20 +105,31 @@ void PipelineTrainer::backward(const Step& step, const Action& action, SavedActi
                                         [&] { runner_.backward(segment.outputs, gradients); });
     gradients = gradients_of(segment.inputs);
   }
-  if (has_work && action.stage > 0) send(gradients, action.stage, action.stage - 1);
+  if (computes(step, action) && action.stage > 0) send(gradients, action.stage, action.stage - 1);
 }
 
 bool PipelineTrainer::computes(const Step& step, const Action& action) const {
   return has_collective_layer_ || !step.micro_batches[static_cast<size_t>(action.micro_batch)].own.empty();
 }
 
-void PipelineTrainer::send(const Tensors& tensors, int64_t from_stage, int64_t to_stage) {
-  p2p_.send(tensors, {state_.stages().rank_of_stage(to_stage), channel_between(from_stage, to_stage)});
+/// Each direction between two stages has a channel of its own.
+PointToPoint::Route PipelineTrainer::route(int64_t from_stage, int64_t to_stage) const {
+  return {state_.stages().rank_of_stage(from_stage), state_.stages().rank_of_stage(to_stage),
+          2 * from_stage + (to_stage > from_stage ? 1 : 0)};
 }
 
-Tensors PipelineTrainer::receive(int64_t from_stage, int64_t to_stage, Times& times) {
-  const trace::Span span("communication", times.communication);
-  return p2p_.receive({state_.stages().rank_of_stage(from_stage), channel_between(from_stage, to_stage)});
+void PipelineTrainer::send(const Tensors& tensors, int64_t from_stage, int64_t to_stage) {
+  const PointToPoint::Route way = route(from_stage, to_stage);
+  p2p_.send(tensors, {way.to, way.channel});
+}
+
+Tensors PipelineTrainer::receive(const Step& step, const Action& action, PhaseTimer& timer) {
+  const int64_t sender = action.stage + (action.is_forward ? -1 : 1);
+  Tensors received;
+  if (!computes(step, action) || !Range{0, state_.stages().count()}.contains(sender)) return received;
+  const PointToPoint::Route way = route(sender, action.stage);
+  timer.time(PhaseTimer::kCommunication, [&] { received = p2p_.receive({way.from, way.channel}); });
+  return received;
 }
 
 /// Stages that share a weight get the same gradient and so make the same update, and their copies never differ.

@@ -24,9 +24,9 @@ class PipelineTrainer {
   /// `state` and `runner` must outlive the trainer. Every rank of the job must construct one.
   PipelineTrainer(const ModelState& state, const StageRunner& runner, PipelineSchedule schedule);
 
-  /// Adds the global batch's gradient, times the loss scale, to the store's gradients. It adds the times to `scores`,
-  /// and on a rank that has the last stage, the losses and the statistics too. It is a collective.
-  void run(const Step& step, BatchScores& scores);
+  /// Adds the global batch's gradient, times the loss scale, to the store's gradients. On a rank that has the last
+  /// stage, it adds the losses and the statistics to `scores`. It is a collective.
+  void run(const Step& step, BatchScores& scores, PhaseTimer& timer);
 
  private:
   /// Consecutive blocks that have an autograd graph of their own: a whole stage, or under ZeRO 3, a single block.
@@ -42,12 +42,16 @@ class PipelineTrainer {
     Tensors loss_gradients;  ///< In the last stage, the gradients of the last segment's outputs, which are the losses.
   };
 
-  SavedActivations forward(const Step& step, const Action& action, BatchScores& scores);
-  void backward(const Step& step, const Action& action, SavedActivations saved, Times& times);
+  /// Runs a stage on the `activations` that the stage before it has sent, and sends its outputs on.
+  SavedActivations forward(const Step& step, const Action& action, Tensors activations, BatchScores& scores);
+  /// Runs a stage's backward pass on the `gradients` that the stage after it has sent, and sends its own back.
+  void backward(const Step& step, const Action& action, Tensors gradients, SavedActivations saved);
   /// Whether this rank runs the model for the action. A rank without samples only joins the collectives.
   bool computes(const Step& step, const Action& action) const;
+  PointToPoint::Route route(int64_t from_stage, int64_t to_stage) const;
   void send(const Tensors& tensors, int64_t from_stage, int64_t to_stage);
-  Tensors receive(int64_t from_stage, int64_t to_stage, Times& times);
+  /// Returns what the neighbouring stage sends for an action, or nothing if the action starts at an end of the model.
+  Tensors receive(const Step& step, const Action& action, PhaseTimer& timer);
   void all_reduce_tied_gradients() const;
 
   const ModelState& state_;

@@ -1,6 +1,7 @@
 #include "stoker/engine/stage_runner.h"
 
 #include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/autograd.h>
 
 #include "stoker/nn/recompute.h"
@@ -67,6 +68,10 @@ void StageRunner::backward(const Tensors& outputs, const Tensors& gradients) con
   kernels::Policy fusing = policy_;
   fusing.fuses_gradient_accumulation = true;
   const Scoped policy(fusing);
+  // LibTorch would run a GPU's backward pass on a thread of its own, which has neither this policy nor the messenger.
+  c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
+  const auto restore = c10::make_scope_exit([&, before = autograd] { autograd = before; });
+  autograd.set_multithreading_enabled(false);
   if (!roots.empty()) torch::autograd::backward(roots, seeds);
 }
 

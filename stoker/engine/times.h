@@ -4,7 +4,7 @@
 
 namespace stoker {
 
-/// The seconds that each part of a step took, by the host's clock.
+/// The seconds that each part of a step took; see `PhaseTimer`.
 struct Times {
   double data = 0;  ///< Waiting for the loader, or loading if it has no workers.
   double forward = 0;

@@ -40,7 +40,8 @@ const at::Tensor& WeightUpdater::measure_gradient() {
   if (gradient_norm_.defined()) return gradient_norm_;
   const Scoped policy(policy_);
   const at::Tensor squares = at::zeros({1}, parameters_.values().options().dtype(at::kDouble));
-  for (const at::Tensor& part : parameters_.distinct_gradients()) squares.add_(kernels::sum_of_squares(part));
+  if (const Tensors parts = parameters_.distinct_gradients(); !parts.empty())
+    squares.add_(kernels::sums_of_squares(parts).sum());
   const Mesh& mesh = parameters_.mesh();
   if (parameters_.shards_updates()) mesh.data.all_reduce(squares)->wait();
   mesh.tensor.all_reduce(squares)->wait();

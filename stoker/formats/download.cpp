@@ -55,6 +55,33 @@ std::optional<double> requested_pause(const Response& response) {
   return std::nullopt;
 }
 
+/// Returns the file with the certificate authorities to trust, or an empty string if the machine has none.
+std::string certificate_file(CURL* curl) {
+  for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (std::string file = environment_variable(name); !file.empty()) return file;
+  }
+  // The file that libcurl was built for is missing if libcurl came with a wheel. The others are the places of Debian,
+  // Red Hat, SUSE and Alpine.
+  const char* built_in = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in);
+  for (const char* file : {built_in, "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    std::error_code unreadable;
+    if (file != nullptr && fs::is_regular_file(file, unreadable)) return file;
+  }
+  return "";
+}
+
+void choose_certificates(CURL* curl) {
+  const std::string file = certificate_file(curl);
+  for (const CURLoption option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO})
+    curl_easy_setopt(curl, option, file.empty() ? nullptr : file.c_str());
+  if (const std::string folder = environment_variable("SSL_CERT_DIR"); !folder.empty()) {
+    for (const CURLoption option : {CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH})
+      curl_easy_setopt(curl, option, folder.c_str());
+  }
+}
+
 /// One HTTP request, which the constructor performs.
 class HttpAttempt {
  public:
@@ -83,7 +110,10 @@ class HttpAttempt {
 
   std::string problem() const {
     if (has_response()) return fmt::format("the server answers with status {}", response_.status);
-    return reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(code_);
+    std::string reason = reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(code_);
+    if (code_ == CURLE_PEER_FAILED_VERIFICATION)
+      reason += "; install your system's ca-certificates package, or set SSL_CERT_FILE to the authorities to trust";
+    return reason;
   }
 
  private:
@@ -112,10 +142,7 @@ class HttpAttempt {
       curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token.c_str());
     }
-    for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
-      if (const std::string file = environment_variable(name); !file.empty())
-        curl_easy_setopt(curl, CURLOPT_CAINFO, file.c_str());
-    }
+    choose_certificates(curl);
   }
 
   long status() const {

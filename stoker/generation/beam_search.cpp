@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "stoker/base/range.h"
+#include "stoker/runtime/tensors.h"
 
 namespace stoker {
 namespace {
@@ -17,12 +17,16 @@ struct Continuations {
 
   Continuations(const at::Tensor& logits, const BeamSearchOptions& search) {
     const at::Tensor all = logits.log_softmax(1, at::promote_types(logits.scalar_type(), at::kFloat));
-    end_scores = all.select(1, search.end).to(at::kCPU, at::kDouble, false, /*copy=*/true);
+    const at::Tensor end = all.narrow(1, search.end, 1).to(at::kDouble, false, /*copy=*/true);
     all.select(1, search.end).fill_(-HUGE_VAL);
-    all.index_fill_(1, at::tensor(search.banned, at::kLong).to(all.device()), -HUGE_VAL);
-    const auto [best, places] = all.topk(std::min(search.beam, all.size(1) - 1 - std::ssize(search.banned)), 1);
-    scores = best.to(at::kCPU, at::kDouble);
-    tokens = places.cpu();
+    all.index_fill_(1, upload(at::tensor(search.banned, at::kLong), all.device()), -HUGE_VAL);
+    const int64_t count = std::min(search.beam, all.size(1) - 1 - std::ssize(search.banned));
+    const auto [best, places] = all.topk(count, 1);
+    // Everything comes back in one copy, so that the host waits for a GPU only once for each token.
+    const at::Tensor columns = at::cat({end, best.to(at::kDouble), places.to(at::kDouble)}, 1).cpu();
+    end_scores = columns.select(1, 0);
+    scores = columns.narrow(1, 1, count);
+    tokens = columns.narrow(1, 1 + count, count).to(at::kLong);
   }
 };
 

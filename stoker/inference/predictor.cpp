@@ -36,6 +36,8 @@ Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry, con
   use_threads(available_cores());
   const SafetensorsReader weights(checkpoint.model_file());
   model_->assign(state_dict_for(model_->metadata(), weights));
+  use_device(options.device);
+  for (const auto& [name, tensor] : model_->state()) tensor.set_data(tensor.detach().to(options.device));
   model_->set_training(false);
 }
 
@@ -71,8 +73,8 @@ std::vector<Json> Predictor::classify(const PictureReader& reader, std::span<con
   if (images.empty()) return answers;
 
   const Batch batch{{{"images", at::cat(images).contiguous(at::MemoryFormat::ChannelsLast)}}};
-  const std::vector<Json> guesses =
-      task_as<ImagePostprocessor>(*task_).postprocess(model_->forward(task_->inputs(batch)), options_);
+  const std::vector<Json> guesses = task_as<ImagePostprocessor>(*task_).postprocess(
+      model_->forward(task_->inputs(batch.to(at::device(options_.device)))), options_);
   for (size_t next = 0; Json& answer : answers) {
     if (!answer.contains("error")) answer.update(guesses.at(next++));
   }

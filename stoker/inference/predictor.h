@@ -8,7 +8,7 @@
 
 namespace stoker {
 
-/// A checkpoint's model, loaded to make predictions on the CPU in full precision. It does not need the run's data.
+/// A checkpoint's model, loaded to make predictions in full precision. It does not need the run's data.
 class Predictor {
  public:
   /// Throws an `InputError` at once if the run's task makes no predictions, or does not take these options.

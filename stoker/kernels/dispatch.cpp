@@ -3,12 +3,12 @@
 namespace stoker::kernels {
 
 const KernelTable& kernels_for(const at::TensorOptions& options) {
-  // A dry run on meta tensors measures the CPU's kernels. LibTorch lacks shape rules for much of the reference.
-  if (options.device().is_meta()) return cpu::kernels();
-  if (Scoped<Policy>::current().backend == Backend::kAten) return aten::kernels();
-  if (options.device().is_cpu() && (options.dtype() == at::kFloat || options.dtype() == at::kBFloat16))
-    return cpu::kernels();
-  return aten::kernels();
+  const Policy& policy = Scoped<Policy>::current();
+  // A dry run on meta tensors measures the tuned kernels. LibTorch lacks shape rules for much of the reference.
+  if (options.device().is_meta()) return policy.dry_runs_gpu ? gpu::kernels() : cpu::kernels();
+  if (policy.backend == Backend::kAten) return aten::kernels();
+  if (!options.device().is_cpu()) return gpu::kernels();
+  return options.dtype() == at::kFloat || options.dtype() == at::kBFloat16 ? cpu::kernels() : aten::kernels();
 }
 
 const KernelTable& kernels_for(const at::Tensor& input) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "stoker/kernels/sequence_ops.h"
-#include "stoker/kernels/update_rules.h"
+#include "stoker/kernels/updates.h"
 
 namespace stoker::kernels {
 
@@ -29,19 +29,18 @@ struct KernelTable {
   Tensor (*embedding)(const Tensor& table, const Tensor& rows);
   Tensor (*layer_norm)(const Tensor& x, const NormEpilogue& epilogue, double epsilon, const Dropout& dropout);
   Tensor (*self_attention)(const Tensor& qkv, const Tensor& relative, const Attention& attention);
-  Tensor (*cross_attention)(const Tensor& queries, const Tensor& keys_and_values, const Tensor& key_offsets,
+  Tensor (*cross_attention)(const Tensor& queries, const Tensor& keys_and_values, const SequenceLayout& keys,
                             const Attention& attention);
   Classification (*projected_cross_entropy)(const Tensor& x, const Affine& projection, const Tensor& labels,
                                             const Tensor& shares, double smoothing, const Division& classes);
 
-  void (*sgd_update)(const Tensor& values, const Tensor& gradients, const Tensor& velocity, const SgdRule& rule);
-  void (*adam_update)(const Tensor& values, const Tensor& gradients, const Tensor& mean, const Tensor& square_mean,
-                      const AdamRule& rule);
-  void (*adam_direction)(const Tensor& values, const Tensor& gradients, const Tensor& mean, const Tensor& square_mean,
-                         const AdamRule& rule, const Tensor& direction);
-  Tensor (*sum_of_squares)(const Tensor& x);
+  void (*sgd_update)(const Tensors& values, const Tensors& gradients, const Tensors& velocity, const SgdRule& rule);
+  void (*adam_update)(const AdamTensors& tensors, const AdamRule& rule);
+  void (*adam_direction)(const AdamTensors& tensors, const AdamRule& rule, const Tensors& directions);
+  Tensor (*sums_of_squares)(const Tensors& tensors);
 
   Tensor (*matmul)(const Tensor& a, const Tensor& b);
+  Tensor (*orthogonalize)(const Tensor& wide_matrix);
   void (*add_gram_blocks)(const Tensor& blocks, const Tensor& rows);
   void (*multiply_by_blocks)(const Tensor& left, const Tensor& matrix, const Tensor& right);
 };
@@ -61,5 +60,11 @@ namespace cpu {
 /// Returns the implementation that is tuned for float32 and bfloat16 on a CPU.
 const KernelTable& kernels();
 }  // namespace cpu
+
+namespace gpu {
+/// Returns the implementation that is tuned for a GPU. It is made of LibTorch's fused operators, and never makes the
+/// host wait for the device.
+const KernelTable& kernels();
+}  // namespace gpu
 
 }  // namespace stoker::kernels

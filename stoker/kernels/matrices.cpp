@@ -17,8 +17,6 @@ void expect_blocks(std::string_view op, const at::Tensor& blocks, const at::Tens
   expect(op, "the blocks", blocks, {x.size(0), ceil_div(x.size(axis), size), size, size}, x.options());
 }
 
-at::Tensor product(const at::Tensor& a, const at::Tensor& b) { return kernels_for(a).matmul(a, b); }
-
 }  // namespace
 
 void add_gram_blocks(const at::Tensor& blocks, const at::Tensor& rows) {
@@ -51,14 +49,7 @@ void multiply_by_blocks(const at::Tensor& left, const at::Tensor& matrix, const 
 
 at::Tensor orthogonalize(const at::Tensor& matrix) {
   if (matrix.size(0) > matrix.size(1)) return orthogonalize(matrix.t().contiguous()).t();
-  at::Tensor x = matrix / (matrix.norm() + 1e-7);
-  for (int step = 0; step < 5; ++step) {
-    const at::Tensor square = product(x, x.t());
-    const at::Tensor polynomial = product(square, square).mul_(2.0315).add_(square, -4.7750);
-    polynomial.diagonal().add_(3.4445);
-    x = product(polynomial, x);
-  }
-  return x;
+  return kernels_for(matrix).orthogonalize(matrix);
 }
 
 }  // namespace stoker::kernels

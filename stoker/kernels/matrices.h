@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "stoker/kernels/window.h"
 #include "stoker/runtime/tensors.h"
 
@@ -20,7 +22,12 @@ void add_patch_gram_blocks(const at::Tensor& blocks, const at::Tensor& images, W
 /// Sets `matrix` [G, M, K] to `left · matrix · right`, for block-diagonal `left` and `right`. `left` may be undefined.
 void multiply_by_blocks(const at::Tensor& left, const at::Tensor& matrix, const at::Tensor& right);
 
-/// Returns `matrix` [M, K] with its singular values moved close to 1, by five steps of Muon's Newton-Schulz iteration.
+/// Each step of Muon's Newton-Schulz iteration maps a singular value s to a·s + b·s³ + c·s⁵, with these a, b and c.
+inline constexpr std::array kNewtonSchulzCoefficients{3.4445, -4.7750, 2.0315};
+inline constexpr int kNewtonSchulzSteps = 5;
+
+/// Returns `matrix` [M, K] with its singular values moved close to 1 by the Newton-Schulz iteration. Under bf16 mixed
+/// precision, a GPU iterates in bf16, as Muon's authors do.
 at::Tensor orthogonalize(const at::Tensor& matrix);
 
 }  // namespace stoker::kernels

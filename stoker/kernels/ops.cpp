@@ -125,9 +125,7 @@ at::Tensor weighted_cross_entropy(at::Tensor logits, const at::Tensor& labels, d
   if (logits.dim() != 2) throw Error("cross_entropy: the logits must be [N, K]; got {}", logits.sizes().vec());
   const int64_t classes = logits.size(1);
   const at::Tensor shares =
-      (labels.is_floating_point()
-           ? labels
-           : labels.unsqueeze(1) == at::arange(classes, at::kLong).to(labels.device(), /*non_blocking=*/true))
+      (labels.is_floating_point() ? labels : labels.unsqueeze(1) == at::arange(classes, labels.options()))
           .to(logits.dtype());
   expect("cross_entropy", "the labels' shares", shares, logits.sizes(), logits.options());
   at::Tensor targets =

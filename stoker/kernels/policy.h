@@ -26,6 +26,8 @@ struct Policy {
   bool fp32_norms = true;
   /// Whether tuned 3×3 convolutions may use Winograd's method, which is faster and has a few times the rounding error.
   bool winograd = true;
+  /// Whether a dry run on meta tensors measures the GPU's kernels instead of the CPU's.
+  bool dry_runs_gpu = false;
   /// Whether tuned kernels add a parameter's gradient straight into its `.grad`, which saves a temporary tensor and a
   /// pass over memory. Set it only around `backward()`, because `autograd::grad` would not see those gradients.
   bool fuses_gradient_accumulation = false;

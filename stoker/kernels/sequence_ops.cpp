@@ -18,15 +18,15 @@ void expect_rows(std::string_view op, const at::Tensor& x, const Dropout& dropou
   expect(op, "the dropout's keys", dropout.keys, {x.size(0)}, at::kLong);
 }
 
-/// Checks that `x` has `parts` blocks of columns that divide among the heads, and that `offsets` cover its rows.
-void expect_sequences(std::string_view op, const at::Tensor& x, int64_t parts, int64_t heads, const at::Tensor& offsets,
-                      int64_t shortest) {
+/// Checks that `x` has `parts` blocks of columns that divide among the heads, and that `layout` covers its rows.
+void expect_sequences(std::string_view op, const at::Tensor& x, int64_t parts, int64_t heads,
+                      const SequenceLayout& layout, int64_t shortest) {
   expect_rows(op, x);
   if (heads < 1 || x.size(1) % (parts * heads) != 0)
     throw Error("{}: {} × {} heads must divide the columns; got {}", op, parts, heads, x.size(1));
-  expect(op, "the offsets", offsets, {std::max<int64_t>(1, offsets.numel())}, at::kLong);
-  if (offsets[0].item<int64_t>() != 0 || offsets[-1].item<int64_t>() != x.size(0) ||
-      offsets.diff().lt(shortest).any().item<bool>())
+  const at::Tensor& offsets = layout.offsets();
+  if (!offsets.defined() || offsets[0].item<int64_t>() != 0 || offsets[-1].item<int64_t>() != x.size(0) ||
+      (layout.count() > 0 && layout.shortest() < shortest))
     throw Error("{}: the offsets must increase from 0 to the {} rows", op, x.size(0));
 }
 
@@ -62,23 +62,23 @@ at::Tensor layer_norm(const at::Tensor& x, NormEpilogue epilogue, double epsilon
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
   constexpr auto kOp = "self_attention";
   expect_rows(kOp, qkv, attention.dropout);
-  expect_sequences(kOp, qkv, 3, attention.heads, attention.offsets, 1);
+  expect_sequences(kOp, qkv, 3, attention.heads, attention.queries, 1);
   if (relative.defined())
     expect(kOp, "the positions", relative, {relative.size(0) | 1, qkv.size(1) / 3 / attention.heads},
            parameters_for(qkv));
   return kernels_for(qkv).self_attention(qkv, relative, attention);
 }
 
-at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const SequenceLayout& keys,
                            const Attention& attention) {
   constexpr auto kOp = "cross_attention";
   expect_rows(kOp, queries, attention.dropout);
-  expect_sequences(kOp, queries, 1, attention.heads, attention.offsets, 0);
-  expect_sequences(kOp, keys_and_values, 2, attention.heads, key_offsets, 1);
+  expect_sequences(kOp, queries, 1, attention.heads, attention.queries, 0);
+  expect_sequences(kOp, keys_and_values, 2, attention.heads, keys, 1);
   expect(kOp, "the keys and values", keys_and_values, {keys_and_values.size(0), 2 * queries.size(1)},
          queries.options());
-  expect(kOp, "the keys' offsets", key_offsets, attention.offsets.sizes(), at::kLong);
-  return kernels_for(queries).cross_attention(queries, keys_and_values, key_offsets, attention);
+  expect(kOp, "the keys' offsets", keys.offsets(), attention.queries.offsets().sizes(), at::kLong);
+  return kernels_for(queries).cross_attention(queries, keys_and_values, keys, attention);
 }
 
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,

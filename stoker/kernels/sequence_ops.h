@@ -3,15 +3,15 @@
 #include <ATen/ATen.h>
 
 #include "stoker/kernels/ops.h"
+#include "stoker/kernels/sequence_layout.h"
 #include "stoker/kernels/tensor_parallel.h"
 
 /// The operations of a transformer. Sequences are packed without padding into a matrix [T, H], with a row for each
-/// token. Their `offsets` say where each of the N sequences starts and where the last one ends, like FlashAttention's
-/// `cu_seqlens`. Offsets are int64 [N + 1], and always on the CPU.
+/// token; see `SequenceLayout`.
 namespace stoker::kernels {
 
-/// A dropout mask. On a CPU, the mask is a function of `keys` alone; see `RowMask`. On a GPU, LibTorch's generator
-/// draws it.
+/// A dropout mask. It is a function of `keys` alone, and is the same on every device; see `RowMask`. Only flash
+/// attention draws a mask of its own, from a seed that is made of the keys.
 struct Dropout {
   double rate = 0;
   at::Tensor keys;  ///< int64 [T] on the CPU, with 32 random bits for each row. It is not needed if the rate is 0.
@@ -31,7 +31,7 @@ at::Tensor layer_norm(const at::Tensor& x, NormEpilogue epilogue, double epsilon
 
 /// The settings of one attention call.
 struct Attention {
-  at::Tensor offsets;  ///< The offsets of the queries' sequences.
+  SequenceLayout queries;
   int64_t heads = 1;
   Dropout dropout;      ///< Applies to the probabilities, and has a key for each query.
   bool causal = false;  ///< Whether a query is kept from the keys that come later in its sequence.
@@ -44,12 +44,13 @@ at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, con
 
 /// Lets the `queries` [T, H] of each sequence attend to the same sequence of `keys_and_values` [S, 2H], and returns
 /// [T, H]. A sequence may have no queries.
-at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const SequenceLayout& keys,
                            const Attention& attention);
 
 /// Computes the cross-entropy of the logits `x · weightᵀ + bias`, for `x` [T, H] and `labels` [T]. Each row's loss is
 /// multiplied by its entry of `shares` [T]. If `classes` is divided among ranks, the projection has only this rank's
-/// classes, and the ranks exchange a few numbers for each row instead of the logits.
+/// classes, and the ranks exchange a few numbers for each row instead of the logits. The result's `ranks` only
+/// tell whether a prediction is correct, so any rank above 0 may be given as 1.
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                        const at::Tensor& shares, double smoothing = 0, const Division& classes = {});
 

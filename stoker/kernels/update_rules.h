@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 namespace stoker::kernels {
 
 /// The settings of one SGD step, with the meanings of `torch.optim.SGD`.
@@ -20,6 +22,7 @@ struct AdamRule {
   double epsilon = 0;
   double correction1 = 1;  ///< The first moment's bias correction, 1 - beta1^t.
   double correction2 = 1;  ///< The second moment's bias correction, 1 - beta2^t.
+  int64_t step = 0;        ///< The step number t, or 0 if there is no bias correction.
 };
 
 }  // namespace stoker::kernels

@@ -4,21 +4,20 @@
 
 namespace stoker::kernels {
 
-void sgd_update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& velocity,
-                const SgdRule& rule) {
-  kernels_for(values).sgd_update(values, gradients, velocity, rule);
+void sgd_update(const Tensors& values, const Tensors& gradients, const Tensors& velocity, const SgdRule& rule) {
+  kernels_for(values.at(0).options()).sgd_update(values, gradients, velocity, rule);
 }
 
-void adam_update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
-                 const at::Tensor& square_mean, const AdamRule& rule) {
-  kernels_for(values).adam_update(values, gradients, mean, square_mean, rule);
+void adam_update(const AdamTensors& tensors, const AdamRule& rule) {
+  kernels_for(tensors.values.at(0).options()).adam_update(tensors, rule);
 }
 
-void adam_direction(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
-                    const at::Tensor& square_mean, const AdamRule& rule, const at::Tensor& direction) {
-  kernels_for(values).adam_direction(values, gradients, mean, square_mean, rule, direction);
+void adam_direction(const AdamTensors& tensors, const AdamRule& rule, const Tensors& directions) {
+  kernels_for(tensors.values.at(0).options()).adam_direction(tensors, rule, directions);
 }
 
-at::Tensor sum_of_squares(const at::Tensor& x) { return kernels_for(x).sum_of_squares(x); }
+at::Tensor sums_of_squares(const Tensors& tensors) {
+  return kernels_for(tensors.at(0).options()).sums_of_squares(tensors);
+}
 
 }  // namespace stoker::kernels

@@ -1,26 +1,32 @@
 #pragma once
 
-#include <ATen/ATen.h>
-
 #include "stoker/kernels/update_rules.h"
+#include "stoker/runtime/tensors.h"
 
-/// The arithmetic of optimizers, which equals PyTorch's. The tensors of a call are flat and contiguous, have the same
-/// size and type, and change in place.
+/// The arithmetic of optimizers, which equals PyTorch's. Each function takes lists of tensors, which a GPU updates in
+/// one operation. The lists are not empty and are equally long. The tensors at one position are flat and contiguous,
+/// have the same size and type, and change in place.
 namespace stoker::kernels {
 
-/// Applies one step of SGD to `values`. `velocity` is undefined if there is no momentum.
-void sgd_update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& velocity, const SgdRule& rule);
+/// Applies one step of SGD to `values`. `velocity` is empty if there is no momentum.
+void sgd_update(const Tensors& values, const Tensors& gradients, const Tensors& velocity, const SgdRule& rule);
 
-/// Applies one step of Adam or AdamW to `values`, and updates the moments `mean` and `square_mean`.
-void adam_update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
-                 const at::Tensor& square_mean, const AdamRule& rule);
+/// The tensors of one step of Adam.
+struct AdamTensors {
+  Tensors values;
+  Tensors gradients;
+  Tensors mean;         ///< The moving average of the gradients.
+  Tensors square_mean;  ///< The moving average of their squares.
+};
 
-/// Updates the moments as `adam_update` does, but leaves `values` unchanged. It writes into `direction` what Adam would
-/// subtract at a learning rate of 1.
-void adam_direction(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
-                    const at::Tensor& square_mean, const AdamRule& rule, const at::Tensor& direction);
+/// Applies one step of Adam or AdamW to the values, and updates the two moments.
+void adam_update(const AdamTensors& tensors, const AdamRule& rule);
 
-/// Returns the sum of the squares of `x`, as a float64 scalar on its device.
-at::Tensor sum_of_squares(const at::Tensor& x);
+/// Updates the moments as `adam_update` does, but leaves the values unchanged. It writes into `directions` what Adam
+/// would subtract at a learning rate of 1.
+void adam_direction(const AdamTensors& tensors, const AdamRule& rule, const Tensors& directions);
+
+/// Returns the sum of the squares of each of N tensors, as float64 [N] on their device.
+at::Tensor sums_of_squares(const Tensors& tensors);
 
 }  // namespace stoker::kernels

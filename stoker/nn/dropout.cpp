@@ -1,4 +1,5 @@
 #include "stoker/nn/dropout.h"
+#include "stoker/runtime/tensors.h"
 
 #include <algorithm>
 
@@ -13,14 +14,14 @@ void for_each_sequence(const std::string& site, const ForwardContext& context, c
                           ? *context.random
                           : Random(static_cast<uint64_t>(at::empty({}, at::kLong).random_().item<int64_t>()));
   const Random key = step.fork(site);
-  const auto offsets = context.sequences.offsets.accessor<int64_t, 1>();
+  const auto offsets = context.sequences.offsets().accessor<int64_t, 1>();
   for (int64_t i = 0; i + 1 < offsets.size(0); ++i)
     fill(key.fork(context.first_sample + i), Range{offsets[i], offsets[i + 1]});
 }
 
 at::Tensor value_for_each_row(const ForwardContext& context, at::ScalarType type) {
-  TORCH_CHECK(context.sequences.offsets.defined(), "dropout needs ForwardContext::sequences");
-  return at::empty({context.sequences.offsets[-1].item<int64_t>()}, type);
+  TORCH_CHECK(context.sequences.offsets().defined(), "dropout needs ForwardContext::sequences");
+  return at::empty({context.sequences.offsets()[-1].item<int64_t>()}, type);
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ at::Tensor DropoutSite::drop_sequences(const at::Tensor& x, const torch::nn::Mod
   for_each_sequence(name, context, [&, scale = scales.data_ptr<double>()](Random random, Range own) {
     std::fill_n(scale + own.begin, own.size(), random.uniform(0) < rate ? 0 : 1 / (1 - rate));
   });
-  return x * (rows.defined() ? scales.take(rows) : scales).unsqueeze(1).to(x.options(), /*non_blocking=*/true);
+  return x * move_to((rows.defined() ? scales.take(rows) : scales).unsqueeze(1), x.options());
 }
 
 }  // namespace stoker::nn

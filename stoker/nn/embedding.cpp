@@ -12,7 +12,7 @@ at::Tensor Embedding::forward(const at::Tensor& ids) const {
   if (!rows_.is_divided()) return kernels::embedding(weight_, ids);
   if (!kernels::Division::none(rows_.whole).has(ids).all().item<bool>())
     throw Error("Embedding: the ids must be from 0 to {}; got up to {}", rows_.whole - 1, ids.max().item<int64_t>());
-  const at::Tensor is_own = rows_.has(ids).unsqueeze(1).to(weight_.tensor().options(), /*non_blocking=*/true);
+  const at::Tensor is_own = upload(rows_.has(ids).unsqueeze(1), weight_.tensor().device());
   return kernels::reduce_from_tensor_group(kernels::embedding(weight_, rows_.place_of(ids)) * is_own, rows_.group);
 }
 

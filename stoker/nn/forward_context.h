@@ -6,28 +6,13 @@
 
 #include "stoker/base/random.h"
 #include "stoker/comm/mesh.h"
+#include "stoker/kernels/sequence_layout.h"
 
 namespace stoker::nn {
 
 class KvCache;
 
-/// Where N sequences lie in a matrix [T, H] that has a row for each token and no padding.
-struct SequenceLayout {
-  /// int64 [N + 1] on the CPU: the row at which each sequence starts, and the end of the last one.
-  at::Tensor offsets;
-
-  /// Returns the layout of `count` sequences of `length` tokens each.
-  static SequenceLayout uniform(int64_t count, int64_t length) { return {at::arange(count + 1, at::kLong) * length}; }
-
-  int64_t count() const { return offsets.numel() - 1; }
-  /// Returns the row of each sequence's first token, as int64 [N].
-  at::Tensor starts() const { return offsets.slice(0, 0, -1); }
-  /// Returns each token's position in its sequence, as int64 [T].
-  at::Tensor positions() const {
-    const at::Tensor start_of_row = starts().repeat_interleave(offsets.diff());
-    return at::arange(start_of_row.numel(), at::kLong) - start_of_row;
-  }
-};
+using kernels::SequenceLayout;
 
 /// The tokens that a language-model head is to predict, with an entry for each of the T rows that the head gets.
 struct TokenLabels {

@@ -71,6 +71,7 @@ struct Parameter {
   Slice slice;                                              ///< The part of the whole that `tensor` is.
   bool is_loaded = false;  ///< Whether the tensor has been given values, which replace the initializer's.
   Weight weight = tensor;  ///< The same tensor as the layer's kernels see it.
+  at::Tensor follows;      ///< The parameter after which this one should be stored, so that both are one view.
 
   bool is_split() const { return tensor.sizes() != whole_shape; }
   /// Whether the tensor is stored in channels-last order, which oneDNN and cuDNN read fastest. A stock module's weight
@@ -107,6 +108,8 @@ class Layer : public torch::nn::Module {
   /// Registers a parameter of this shape, of which this rank holds `slice`.
   Weight declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose = {},
                  const Slice& slice = {});
+  /// Asks for this layer's parameter `name` to be stored right after `previous`; see `Parameter::follows`.
+  void store_after(const std::string& name, const at::Tensor& previous) { declared_.at(name).follows = previous; }
 
  private:
   void register_at(const std::string& path, std::shared_ptr<Module> child);

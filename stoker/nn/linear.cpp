@@ -27,6 +27,14 @@ at::Tensor Linear::forward(const at::Tensor& x, Activation activation) const {
       kernels::reduce_from_tensor_group(kernels::linear(x, affine_.weight, own_bias), input_group_), activation);
 }
 
+void Linear::store_together(const std::vector<std::shared_ptr<Linear>>& layers) {
+  for (size_t i = 1; i < layers.size(); ++i) {
+    const auto& [weight, bias] = layers[i - 1]->affine_;
+    layers[i]->store_after("weight", weight.tensor());
+    if (layers[i]->affine_.bias.defined()) layers[i]->store_after("bias", bias);
+  }
+}
+
 at::Tensor Linear::fused(const at::Tensor& x, const std::vector<std::shared_ptr<Linear>>& layers) {
   std::vector<kernels::Affine> affines;
   for (const auto& layer : layers) {

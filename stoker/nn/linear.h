@@ -39,6 +39,10 @@ class Linear : public Layer {
   /// dimension. Their inputs must not be divided.
   static at::Tensor fused(const at::Tensor& x, const std::vector<std::shared_ptr<Linear>>& layers);
 
+  /// Asks for the layers' weights to be stored next to each other, and their biases too. `fused` then needs no copy on
+  /// a GPU.
+  static void store_together(const std::vector<std::shared_ptr<Linear>>& layers);
+
   const Weight& weight() const { return affine_.weight; }
 
  private:

@@ -40,7 +40,7 @@ Tensors parameters_behind(const Tensors& outputs, const Tensors& inputs, uint64_
 }
 
 /// A function call that can be repeated, with the generator's state and the thread-local settings that it ran under. It
-/// keeps those settings because a GPU's backward pass runs on another thread.
+/// keeps those settings because the backward pass runs outside their scope.
 class Replay : public torch::CustomClassHolder {
  public:
   Replay(const torch::nn::Module& module, std::function<Tensors(const Tensors&)> function, at::Device device)

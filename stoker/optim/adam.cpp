@@ -17,9 +17,9 @@ class Adam final : public Optimizer {
 
  private:
   void apply(const std::vector<Update>& updates, int64_t number) override {
-    for (const Update& update : updates) {
-      kernels::adam_update(update.values, update.gradients, slice(mean_, update.range),
-                           slice(square_mean_, update.range), options_.rule(update.lr, update.weight_decay, number));
+    for (const UpdateList& list : by_settings(updates)) {
+      kernels::adam_update({list.values, list.gradients, list.parts_of(mean_), list.parts_of(square_mean_)},
+                           options_.rule(list.lr, list.weight_decay, number));
     }
   }
 
@@ -46,7 +46,15 @@ void AdamOptions::complete() const {
 
 kernels::AdamRule AdamOptions::rule(double rate, double decay, int64_t number) const {
   const auto correction = [&](double beta) { return bias_correction ? 1 - std::pow(beta, number) : 1; };
-  return {rate, decay, decouples_decay, betas.at(0), betas.at(1), eps, correction(betas[0]), correction(betas[1])};
+  return {rate,
+          decay,
+          decouples_decay,
+          betas.at(0),
+          betas.at(1),
+          eps,
+          correction(betas[0]),
+          correction(betas[1]),
+          bias_correction ? number : 0};
 }
 
 std::unique_ptr<Optimizer> AdamOptions::build(const Optimizer::Context& context) const {

@@ -77,7 +77,7 @@ void Curvature::add(const kernels::WeightUse& use, const at::Tensor& gradient, d
   }
   const at::Tensor counted = rows.ne(0).any(1).to(a.dtype());
   if (is_embedding_) {
-    a.index_add_(0, use.input.to(a.device()), counted);
+    a.index_add_(0, upload(use.input, a.device()), counted);
   } else {
     kernels::add_gram_blocks(a, use.input.reshape({1, rows.size(0), -1}) * counted.unsqueeze(1));
   }

@@ -34,14 +34,19 @@ class Muon final : public Optimizer {
 
   void apply(const std::vector<Update>& updates, int64_t number) override {
     const at::Tensor directions = copy_gradients();
-    for (const Update& update : updates) {
-      const at::Tensor mean = slice(mean_, update.range);
-      if (is_hidden(update.tensor)) {
-        slice(directions, update.range).add_(mean.mul_(options_.momentum).add_(update.gradients), options_.momentum);
-      } else {
-        kernels::adam_update(update.values, update.gradients, mean, slice(square_mean_, update.range),
-                             options_.rule(update.lr * options_.adamw_lr_scale, update.weight_decay, number));
-      }
+    std::vector<Update> matrices;
+    std::vector<Update> others;
+    for (const Update& update : updates) (is_hidden(update.tensor) ? matrices : others).push_back(update);
+    for (const UpdateList& list : by_settings(others)) {
+      kernels::adam_update({list.values, list.gradients, list.parts_of(mean_), list.parts_of(square_mean_)},
+                           options_.rule(list.lr * options_.adamw_lr_scale, list.weight_decay, number));
+    }
+    const std::vector<UpdateList> lists = by_settings(matrices);
+    for (const UpdateList& list : lists) {
+      const Tensors momenta = list.parts_of(mean_);
+      at::_foreach_mul_(momenta, options_.momentum);
+      at::_foreach_add_(momenta, list.gradients);
+      at::_foreach_add_(list.parts_of(directions), momenta, options_.momentum);
     }
     change_whole_tensors(directions, [&](const ParameterStore::Entry& entry, const at::Tensor& direction) {
       if (!is_hidden(&entry - parameters().entries().data())) return;
@@ -52,10 +57,8 @@ class Muon final : public Optimizer {
       matrix.copy_(kernels::orthogonalize(matrix));
       if (out > in) matrix.mul_(std::sqrt(static_cast<double>(out) / static_cast<double>(in)));
     });
-    for (const Update& update : updates) {
-      if (is_hidden(update.tensor))
-        kernels::sgd_update(update.values, slice(directions, update.range), {}, {update.lr, update.weight_decay});
-    }
+    for (const UpdateList& list : lists)
+      kernels::sgd_update(list.values, list.parts_of(directions), {}, {list.lr, list.weight_decay});
   }
 
   MuonOptions options_;

@@ -72,6 +72,27 @@ void Optimizer::update(double lr, int64_t number) {
   apply(updates, number);
 }
 
+Tensors Optimizer::UpdateList::parts_of(const at::Tensor& buffer) const {
+  Tensors parts;
+  if (!buffer.defined()) return parts;
+  for (const Range range : ranges) parts.push_back(slice(buffer, range));
+  return parts;
+}
+
+std::vector<Optimizer::UpdateList> Optimizer::by_settings(const std::vector<Update>& updates) {
+  std::vector<UpdateList> lists;
+  for (const Update& update : updates) {
+    const auto found = std::ranges::find_if(lists, [&](const UpdateList& list) {
+      return list.lr == update.lr && list.weight_decay == update.weight_decay;
+    });
+    UpdateList& list = found != lists.end() ? *found : lists.emplace_back(update.lr, update.weight_decay);
+    list.values.push_back(update.values);
+    list.gradients.push_back(update.gradients);
+    list.ranges.push_back(update.range);
+  }
+  return lists;
+}
+
 at::Tensor Optimizer::copy_gradients() const {
   const at::Tensor copy = parameters_.values().new_empty({parameters_.owned_size()});
   for (const ParameterStore::Bucket& bucket : parameters_.buckets())

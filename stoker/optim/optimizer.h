@@ -93,6 +93,21 @@ class Optimizer {
     int64_t tensor;  ///< The index of the store's entry in which the run starts.
   };
 
+  /// The updates that share a learning rate and a weight decay, as lists for the functions in `kernels/updates.h`.
+  struct UpdateList {
+    double lr;
+    double weight_decay;
+    Tensors values;
+    Tensors gradients;
+    std::vector<Range> ranges;
+
+    /// Returns the matching parts of a state buffer, or an empty list if the buffer is undefined.
+    Tensors parts_of(const at::Tensor& buffer) const;
+  };
+
+  /// Returns one list for each combination of settings, however many tensors have it.
+  static std::vector<UpdateList> by_settings(const std::vector<Update>& updates);
+
   Optimizer(const OptimizerOptions& options, const Context& context, Needs needs = Needs::kElements);
 
   /// Returns a new buffer of zeros, with an element for each value that this rank owns. Checkpoints keep it under

@@ -11,8 +11,6 @@
 namespace stoker {
 namespace {
 
-constexpr int64_t kAlignment = 16;
-
 int64_t round_up(int64_t size, int64_t multiple) { return ceil_div(size, multiple) * multiple; }
 
 /// Makes `place` the parameter's storage, and fills it with the initial or loaded values.
@@ -48,8 +46,9 @@ std::set<int64_t> bucket_ends(const std::vector<ParameterStore::Entry>& entries,
   for (int64_t i = last, bytes = 0; i > 0 && sharding.bucket_splits.empty(); --i) {
     const ParameterStore::Entry& entry = entries[static_cast<size_t>(i)];
     bytes += entry.tensor.numel() * element_size;
-    if (bytes < sharding.bucket_bytes && entry.placement.unit == entries[static_cast<size_t>(i) - 1].placement.unit)
-      continue;
+    const ParameterStore::Entry& previous = entries[static_cast<size_t>(i) - 1];
+    const bool may_end = bytes >= sharding.bucket_bytes && !entry.follows.is_same(previous.tensor);
+    if (!may_end && entry.placement.unit == previous.placement.unit) continue;
     ends.insert(i - 1);
     bytes = 0;
   }
@@ -82,13 +81,17 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
     } else if (tensor.requires_grad()) {
       if (parameter.weight.storage() != nn::StorageFormat::kFull)
         throw Error("{} is stored in bf16, so it cannot be trained; freeze it", parameter.name);
-      places_[tensor.unsafeGetTensorImpl()] = entries_.size();
-      entries_.push_back({parameter, placement});
+      // Only the GPU's kernels gain from `follows`.
+      const auto previous = std::ranges::find_if(entries_, [&](const Entry& entry) {
+        return !options.device().is_cpu() && entry.tensor.is_same(parameter.follows);
+      });
+      entries_.insert(previous == entries_.end() ? previous : previous + 1, {parameter, placement});
     } else {
       materialize(frozen_.emplace_back(parameter), frozen_storage(parameter, options), seed);
     }
   }
 
+  for (size_t i = 0; i < entries_.size(); ++i) places_[entries_[i].tensor.unsafeGetTensorImpl()] = i;
   lay_out(sharding, static_cast<int64_t>(options.dtype().itemsize()));
   const int64_t size = entries_.empty() ? 0 : entries_.back().range.end;
   values_ = at::zeros({shards_values() ? owned_size() : size}, options);

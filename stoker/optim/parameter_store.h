@@ -40,6 +40,9 @@ struct Sharding {
 /// of its own, in its weight's storage format.
 class ParameterStore {
  public:
+  /// Every entry and every rank's part of a bucket starts at a multiple of this many elements.
+  static constexpr int64_t kAlignment = 16;
+
   /// A trainable parameter and its place in the flat buffers.
   struct Entry : nn::Parameter {
     Placement placement;
@@ -76,7 +79,8 @@ class ParameterStore {
   /// Returns the number of elements in the whole model's trainable tensors.
   int64_t count() const { return count_; }
 
-  /// Returns this rank's trainable parameters, in the order in which they were given.
+  /// Returns this rank's trainable parameters, in the order in which they were given. On a GPU, one that
+  /// `follows` another comes right after it.
   const std::vector<Entry>& entries() const { return entries_; }
   /// Returns the frozen parameters that this rank holds.
   const std::vector<nn::Parameter>& frozen() const { return frozen_; }

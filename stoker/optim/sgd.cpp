@@ -14,9 +14,9 @@ class Sgd final : public Optimizer {
 
  private:
   void apply(const std::vector<Update>& updates, int64_t /*number*/) override {
-    for (const Update& update : updates) {
-      kernels::sgd_update(update.values, update.gradients, slice(velocity_, update.range),
-                          {update.lr, update.weight_decay, options_.momentum, options_.nesterov});
+    for (const UpdateList& list : by_settings(updates)) {
+      kernels::sgd_update(list.values, list.gradients, list.parts_of(velocity_),
+                          {list.lr, list.weight_decay, options_.momentum, options_.nesterov});
     }
   }
 

@@ -50,9 +50,9 @@ class Thor final : public Optimizer {
         preconditioner_.apply(entry.tensor, d);
       }
     });
-    for (const Update& update : updates) {
-      kernels::sgd_update(update.values, slice(directions, update.range), slice(velocity_, update.range),
-                          {update.lr, update.weight_decay, options_.momentum});
+    for (const UpdateList& list : by_settings(updates)) {
+      kernels::sgd_update(list.values, list.parts_of(directions), list.parts_of(velocity_),
+                          {list.lr, list.weight_decay, options_.momentum});
     }
   }
 

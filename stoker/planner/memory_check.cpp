@@ -33,7 +33,7 @@ std::optional<std::string> batch_problem(const Recipe& recipe, const DataSource&
 /// Returns why the model and its activations do not fit the budget, or nothing if they fit.
 std::optional<std::string> model_problem(const Recipe& recipe, const DataSource& data, const ParallelOptions& parallel,
                                          const MemoryBudget& budget) {
-  const auto limit = static_cast<double>(budget.bytes().value_or(0));
+  const auto limit = static_cast<double>(budget.bytes());
   const EngineOptions& options = recipe.train.engine;
   Estimator estimator(recipe, data, Estimator::Effort::kQuick);
   const StepEstimate estimate = estimator.estimate(parallel);
@@ -70,7 +70,7 @@ void refuse_unless_it_fits(const Recipe& recipe, const DataSource& data, const G
     use_threads(options.threads.value_or(available_cores()));
     ParallelOptions parallel = recipe.parallel;
     parallel.data = parallel.shape_of(group).data;
-    problem = batch_problem(recipe, data, *parallel.data, budget.bytes().value_or(0));
+    problem = batch_problem(recipe, data, *parallel.data, budget.bytes());
     if (!problem) problem = model_problem(recipe, data, parallel, budget);
   } catch (const std::exception&) {
     return;  // Stock modules cannot be estimated. An error in the recipe or the data is reported later, by the setup.

@@ -114,7 +114,8 @@ std::vector<ModelProfile::Layer> ModelProfile::layers(const Batch& batch) const 
         Layer& layer = layers.emplace_back("", std::string(op.name()), output.sizes().vec(), 0, op.flops(inputs));
         for (const at::Tensor& input : inputs) counter.count(input, layer);
       }});
-  const StageRunner runner(model_, task_, {}, options_.device());  // In full precision, so that no casts are listed.
+  // The CPU's kernels report their FLOPs, and in full precision no casts are listed.
+  const StageRunner runner(model_, task_, {.device = {{"cpu"}}}, options_.device());
   const at::NoGradGuard no_gradients;
   auto [values, context] = runner.prepare(batch.to(options_));
   for (const int64_t index : model_.all_blocks().numbers()) {
@@ -130,10 +131,21 @@ std::vector<ModelProfile::Layer> ModelProfile::layers(const Batch& batch) const 
 std::vector<ModelProfile::Block> ModelProfile::blocks(const Batch& batch, Recomputation recomputation) const {
   EngineOptions options = engine_;
   options.recompute = recomputation;
+  options.device = {{"cpu"}};
+  std::vector<Block> on_cpu = measure(batch, options);
+  if (!engine_.device.is_gpu() || !options_.device().is_meta()) return on_cpu;
+  options.device = engine_.device;
+  std::vector<Block> on_gpu = measure(batch, options);
+  for (size_t i = 0; i < on_gpu.size(); ++i) on_gpu[i].flops = on_cpu[i].flops;  // The GPU's kernels report none.
+  return on_gpu;
+}
+
+std::vector<ModelProfile::Block> ModelProfile::measure(const Batch& batch, const EngineOptions& options) const {
   const StageRunner runner(model_, task_, options, options_.device());
   HalfCopies half_copies(parameters_, options.half_type());
   half_copies.refresh();
-  const Batch moved = batch.to(options_);
+  Batch moved = batch.to(options_);
+  moved.is_for_gpu = options.device.is_gpu();
   const size_t count = model_.blocks().size();
   BlockMeter meter(options_.device(), count);
   auto [values, context] = runner.prepare(moved);
@@ -154,7 +166,7 @@ std::vector<ModelProfile::Block> ModelProfile::blocks(const Batch& batch, Recomp
     meter.end_forward(i, values);
     int64_t weights = 0;
     for (const at::Tensor& parameter : model_.blocks()[i].uses()) weights += parameter.numel();
-    meter.blocks[i].flops = flops.value_or(2 * weights * batch.size()) * (recomputation.covers(i, count) ? 4 : 3);
+    meter.blocks[i].flops = flops.value_or(2 * weights * batch.size()) * (options.recompute.covers(i, count) ? 4 : 3);
   }
   runner.backward(values, gradients);
   meter.end_backward();

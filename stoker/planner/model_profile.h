@@ -43,6 +43,8 @@ class ModelProfile {
   std::vector<Block> blocks(const Batch& batch, Recomputation recomputation) const;
 
  private:
+  std::vector<Block> measure(const Batch& batch, const EngineOptions& options) const;
+
   const Model& model_;
   const Task& task_;
   EngineOptions engine_;

@@ -1,6 +1,5 @@
 #include "stoker/planner/summary.h"
 
-#include "stoker/engine/memory_budget.h"
 #include "stoker/planner/estimator.h"
 #include "stoker/recipe/initial_weights.h"
 #include "stoker/runtime/threads.h"
@@ -46,11 +45,15 @@ Summary summarize(const Recipe& recipe) {
     summary.parameters += layer.parameters;
     summary.flops += layer.flops;
   }
-  summary.memory_limit = options.memory_limit ? options.memory_limit->bytes : MemoryBudget::usual_cpu_bytes(ranks);
+  if (!options.device.is_gpu() || options.memory_limit) {
+    summary.budget.emplace(options, at::kCPU, ranks);
+  } else if (gpu_count() > 0) {
+    summary.budget.emplace(options, DeviceChoice().resolve(0, 1, gpu_count()), ranks);
+  }
   const int64_t share = estimator.share(parallel);
   summary.micro_batch_size =
-      options.micro_batch_size.is_auto
-          ? std::max<int64_t>(1, estimator.automatic_micro_batch_size(parallel, summary.memory_limit))
+      options.micro_batch_size.is_auto && summary.budget
+          ? std::max<int64_t>(1, estimator.automatic_micro_batch_size(parallel, summary.budget->bytes()))
           : std::min(share, options.micro_batch_size.samples.value_or(share));
   const StepEstimate estimate = estimator.estimate(parallel);
   summary.stages = estimate.stages().sizes();

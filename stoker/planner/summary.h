@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "stoker/engine/memory_budget.h"
 #include "stoker/planner/step_estimate.h"
 #include "stoker/recipe/recipe.h"
 
@@ -16,8 +17,8 @@ struct Summary {
   std::vector<int64_t> stages;               ///< The number of blocks in each pipeline stage.
   std::vector<RankEstimate> rank_estimates;  ///< An estimate for each pipeline rank.
   RankEstimate::Memory memory;               ///< The memory of the rank that needs the most.
-  int64_t memory_limit = 0;                  ///< The recipe's limit, or else this machine's memory.
-  bool is_dry_run = false;                   ///< Whether the model ran on meta tensors. Otherwise, a real step was run.
+  std::optional<MemoryBudget> budget;  ///< This is empty for a GPU that the machine lacks, unless there is a limit.
+  bool is_dry_run = false;             ///< Whether the model ran on meta tensors. Otherwise, a real step was run.
 
   Json json() const;
 };

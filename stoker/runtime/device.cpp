@@ -1,12 +1,36 @@
 #include "stoker/runtime/device.h"
 
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <regex>
 #include <set>
 
+#include "stoker/base/log.h"
+#include "stoker/base/process.h"
+#include "stoker/runtime/allocator.h"
+#include "stoker/runtime/nvml.h"
+
 namespace stoker {
+namespace {
+
+at::DeviceType gpu_type() { return at::isPrivateUse1HooksRegistered() ? at::kPrivateUse1 : at::kCUDA; }
+
+/// Logs each of LibTorch's warnings once. Its own handler would repeat them in every step.
+class WarnOnce final : public c10::WarningHandler {
+ public:
+  void process(const c10::Warning& warning) override {
+    if (seen_.insert(warning.msg()).second) log::warn("LibTorch: {}", warning.msg());
+  }
+
+ private:
+  std::set<std::string> seen_;
+};
+
+}  // namespace
+
+bool DeviceChoice::is_gpu() const { return names.front() == "auto" ? gpu_count() > 0 : names.front() != "cpu"; }
 
 at::Device DeviceChoice::resolve(int64_t local_rank, int64_t local_ranks, int64_t gpus) const {
   const bool is_list = names.size() > 1;
@@ -20,15 +44,16 @@ at::Device DeviceChoice::resolve(int64_t local_rank, int64_t local_ranks, int64_
     throw OptionError("device", "is {}, but {}; set it to cpu", name,
                       at::detail::getCUDAHooks().isBuilt()
                           ? "no GPU was found (see nvidia-smi and CUDA_VISIBLE_DEVICES)"
-                          : "this build has no CUDA (./dev builds with it where nvidia-smi shows a GPU)");
+                          : "this LibTorch has no CUDA (install Stoker's wheel next to PyTorch for CUDA)");
   }
+  if (gpus == 1 && !name.starts_with("cuda:")) return {gpu_type(), 0};
   const int64_t first = name.starts_with("cuda:") ? std::stoi(name.substr(5)) : 0;
   if (const int64_t last = is_list ? first : first + local_ranks - 1; last >= gpus) {
     throw OptionError(
         "device", "is {}, so with a GPU for each rank this host needs cuda:{}, but it has {}; use fewer ranks, or cpu",
         name, last, gpus);
   }
-  return {at::kCUDA, static_cast<at::DeviceIndex>(is_list ? first : first + local_rank)};
+  return {gpu_type(), static_cast<at::DeviceIndex>(is_list ? first : first + local_rank)};
 }
 
 void Codec<DeviceChoice>::read(const Source& source, const Registry& registry, DeviceChoice& target) {
@@ -48,28 +73,57 @@ Value Codec<DeviceChoice>::write(const DeviceChoice& choice, Selection selection
   return list.items.size() == 1 ? list.items.front() : list;
 }
 
-int64_t gpu_count() { return at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0; }
+int64_t gpu_count() {
+  if (gpu_type() == at::kCUDA && !at::hasCUDA()) return 0;
+  return at::globalContext().getAcceleratorHooksInterface(gpu_type()).deviceCount();
+}
 
-void use_device(at::Device device) {
-  if (device.is_cpu()) return;
+std::string gpu_identity(at::Device device) {
+  if (const auto gpu = device.is_cuda() ? Gpu::open(device.index()) : nullptr) return gpu->bus_id();
+  return fmt::format("{} of {}", device.index(), environment_variable("CUDA_VISIBLE_DEVICES"));
+}
+
+int64_t gpu_memory_bytes(at::Device device) {
   at::globalContext().lazyInitDevice(device.type());
+  const MemoryUse use = memory_use(device);
+  const size_t unused = c10::getDeviceAllocator(device.type())->getMemoryInfo(device.index()).first;
+  return static_cast<int64_t>(unused) + use.live + use.cached;
+}
+
+void use_device(at::Device device, GpuTuning tuning) {
+  if (device.is_cpu()) return;
+  at::Context& context = at::globalContext();
+  context.lazyInitDevice(device.type());
   c10::impl::VirtualGuardImpl(device.type()).setDevice(device);
-  at::globalContext().setDeterministicCuDNN(true);
-  at::globalContext().setBenchmarkCuDNN(false);
-  at::globalContext().setAllowTF32CuDNN(false);
+  context.setAllowTF32CuBLAS(tuning.tf32);
+  context.setAllowTF32CuDNN(tuning.tf32);
+  context.setAllowBF16ReductionCuBLAS(false);
+  context.setAllowFP16ReductionCuBLAS(false);
+  context.setBenchmarkCuDNN(tuning.cudnn_benchmark);
+  context.setDeterministicCuDNN(true);
+  context.setDeterministicAlgorithms(true, /*warn_only=*/true);
+  context.setDeterministicFillUninitializedMemory(false);
+  context.setSDPUseCuDNN(false);  // cuDNN's attention makes a new plan for each shape.
+  thread_local WarnOnce warn_once;
+  c10::WarningUtils::set_warning_handler(&warn_once);
+}
+
+c10::Stream current_stream(at::Device device) { return c10::impl::VirtualGuardImpl(device.type()).getStream(device); }
+
+c10::Stream pool_stream(at::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
 }
 
 Upload::Upload(const NamedTensors& tensors, at::Device device) : device_(device), arrived_(device.type()) {
   // Each thread keeps one stream, so that the allocator can reuse that stream's memory.
-  thread_local const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
+  thread_local const c10::Stream stream = pool_stream(device);
   const c10::StreamGuard on_stream(stream);
-  for (const auto& [name, tensor] : tensors)
-    tensors_.emplace_back(name, tensor.pin_memory().to(device, /*non_blocking=*/true));
+  for (const auto& [name, tensor] : tensors) tensors_.emplace_back(name, upload(tensor, device));
   arrived_.record(stream);
 }
 
 const NamedTensors& Upload::take() const {
-  const c10::Stream stream = c10::impl::VirtualGuardImpl(device_.type()).getStream(device_);
+  const c10::Stream stream = current_stream(device_);
   arrived_.block(stream);
   for (const auto& [name, tensor] : tensors_) tensor.record_stream(stream);
   return tensors_;

@@ -23,16 +23,18 @@ std::unique_ptr<Gpu> Gpu::open(int index, const char* driver, const char* nvml) 
   auto gpu = std::make_unique<Gpu>();
   gpu->library_ = ::dlopen(nvml, RTLD_NOW);
   int device = 0;
+  std::array<char, 96> bus_id{};
   std::array<char, 96> text{};
   const bool is_found =
       call_in_library(cuda, "cuInit", 0U) && call_in_library(cuda, "cuDeviceGet", &device, index) &&
-      call_in_library(cuda, "cuDeviceGetPCIBusId", text.data(), int{text.size()}, device) &&
+      call_in_library(cuda, "cuDeviceGetPCIBusId", bus_id.data(), int{bus_id.size()}, device) &&
       call_in_library(gpu->library_, "nvmlInit_v2") &&
-      call_in_library(gpu->library_, "nvmlDeviceGetHandleByPciBusId_v2", static_cast<const char*>(text.data()),
+      call_in_library(gpu->library_, "nvmlDeviceGetHandleByPciBusId_v2", static_cast<const char*>(bus_id.data()),
                       &gpu->handle_) &&
       call_in_library(gpu->library_, "nvmlDeviceGetName", gpu->handle_, text.data(), unsigned{text.size()});
   if (!is_found) return nullptr;
   gpu->name_ = text.data();
+  gpu->bus_id_ = bus_id.data();
   return gpu;
 }
 

@@ -22,12 +22,15 @@ class Gpu {
                                    const char* nvml = "libnvidia-ml.so.1");
 
   const std::string& name() const { return name_; }
+  /// Returns the address of the GPU on the PCI bus, such as "0000:07:00.0".
+  const std::string& bus_id() const { return bus_id_; }
   std::optional<State> read() const;
 
  private:
   void* library_ = nullptr;
   void* handle_ = nullptr;
   std::string name_;
+  std::string bus_id_;
 };
 
 }  // namespace stoker

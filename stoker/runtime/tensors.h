@@ -22,9 +22,16 @@ inline at::Tensor slice(const at::Tensor& flat, Range range) {
   return flat.defined() ? flat.narrow(0, range.begin, range.size()) : flat;
 }
 
+/// Returns the tensor on `device`. A copy from the host to a GPU goes through pinned memory, so the host does not wait.
+inline at::Tensor upload(const at::Tensor& tensor, at::Device device) {
+  if (!tensor.is_cpu() || device.is_cpu() || device.is_meta()) return tensor.to(device);
+  const at::Tensor dense = tensor.is_non_overlapping_and_dense() ? tensor : tensor.contiguous();
+  return dense.pin_memory().to(device, /*non_blocking=*/true);
+}
+
 /// Returns the tensor on the device of `options`. A floating-point tensor is also cast to the type of `options`.
 inline at::Tensor move_to(const at::Tensor& tensor, const at::TensorOptions& options) {
-  return tensor.to(tensor.is_floating_point() ? options : options.dtype(tensor.dtype()), /*non_blocking=*/true);
+  return upload(tensor.is_floating_point() ? tensor.to(options.dtype()) : tensor, options.device());
 }
 
 /// Updates a running mean in place: `mean += share * (value - mean)`. Where an element is infinite, as in an attention

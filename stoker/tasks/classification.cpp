@@ -66,7 +66,7 @@ std::vector<Json> predictions(const at::Tensor& logits, const std::vector<std::s
   if (options.beam || options.length_penalty)
     throw InputError("--beam and --length-penalty are for translation; a classifier has --top-k instead");
   const int64_t top_k = options.top_k;
-  const auto [probabilities, guesses] = logits.softmax(1, at::kDouble).topk(std::min(top_k, logits.size(1)), 1);
+  const auto [probabilities, guesses] = logits.cpu().softmax(1, at::kDouble).topk(std::min(top_k, logits.size(1)), 1);
   std::vector<Json> results;
   for (int64_t sample = 0; sample < guesses.size(0); ++sample) {
     Json top = Json::array();

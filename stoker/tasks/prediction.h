@@ -26,6 +26,7 @@ struct PredictOptions {
   int64_t top_k = 1;
   std::optional<int64_t> beam;
   std::optional<double> length_penalty;
+  at::Device device = at::kCPU;  ///< Where the model runs.
 };
 
 /// A task that answers lines of text.

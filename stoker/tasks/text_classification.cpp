@@ -21,7 +21,7 @@ class TextClassification final : public Task, public TaskEvaluator, public TextP
 
   Scores score(const Tensors& outputs, const Batch& batch) const override {
     const at::Tensor& labels = batch["labels"];
-    const at::Tensor all = at::arange(std::ssize(text_.classes), at::kLong).to(labels.device(), /*non_blocking=*/true);
+    const at::Tensor all = at::arange(std::ssize(text_.classes), labels.options());
     const at::Tensor is_guess = outputs.at(0).detach().argmax(1, /*keepdim=*/true) == all;
     const at::Tensor is_label = labels.unsqueeze(1) == all;
     const at::Tensor counts = at::stack({is_guess & is_label, is_guess, is_label}, 2).sum(0);
@@ -61,7 +61,8 @@ class TextClassification final : public Task, public TaskEvaluator, public TextP
     std::vector<TokenSample> samples;
     samples.reserve(queries.size());
     for (const Query& query : queries) samples.push_back(encode(query));
-    return classification::predictions(model.forward(inputs(collate(samples))).at(0), text_.classes, options);
+    const Batch batch = collate(samples).to(at::device(options.device));
+    return classification::predictions(model.forward(inputs(batch)).at(0), text_.classes, options);
   }
 
  private:

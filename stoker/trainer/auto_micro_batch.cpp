@@ -13,13 +13,10 @@ namespace {
 /// that runs out of memory would leave the others waiting in a collective.
 int64_t estimate_micro_batch_size(const Setup& setup) {
   const Engine& engine = setup.engine;
-  const std::optional<int64_t> limit = engine.memory().budget().bytes();
-  if (!limit)
-    throw OptionError("micro_batch_size",
-                      "is auto, for which a model split over GPUs needs train.memory_limit; set one of them");
+  const int64_t limit = engine.memory().budget().bytes();
   ParallelOptions parallel = setup.recipe.parallel;
   parallel.data = engine.mesh().data.size();
-  const int64_t own = Estimator(setup.recipe, *setup.data).automatic_micro_batch_size(parallel, *limit);
+  const int64_t own = Estimator(setup.recipe, *setup.data).automatic_micro_batch_size(parallel, limit);
   if (own == 0) {
     throw OptionError("micro_batch_size", "is auto, but even one sample does not fit {}. {}",
                       engine.memory().budget().str(), engine.memory().budget().remedies(1));

@@ -47,10 +47,10 @@ at::Tensor gather_per_sample(const std::vector<BatchScores>& results, const Batc
   Tensors parts;
   for (const BatchScores& scores : results) {
     for (const Scores& part : scores.parts) {
-      if (part.per_sample.defined()) parts.push_back(part.per_sample.flatten());
+      if (part.per_sample.defined()) parts.push_back(part.per_sample.flatten().cpu());
     }
   }
-  const at::Tensor own = parts.empty() ? at::empty({0}) : at::cat(parts).cpu();
+  const at::Tensor own = parts.empty() ? at::empty({0}) : at::cat(parts);
   const auto* bytes = static_cast<const uint8_t*>(own.const_data_ptr());
   std::vector<Json> all =
       mesh.world.gather({{"rank", mesh.data.rank()}, {"rows", Json::binary({bytes, bytes + own.nbytes()})}});
@@ -82,7 +82,7 @@ Setup::Setup(Recipe from, std::unique_ptr<DataSource> built, const Group& group,
         return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed,
                       layout_for(recipe, *data, *model, mesh));
       })),
-      monitor(engine.device().is_cpu() ? nullptr : Gpu::open(engine.device().index())) {
+      monitor(engine.device().is_cuda() ? Gpu::open(engine.device().index()) : nullptr) {
   if (data->for_evaluation(Split::kEval)->size() == 0) recipe.train.eval_every.reset();
 }
 
@@ -126,7 +126,7 @@ std::optional<Evaluation> Setup::evaluate(Split split, const EvalControl& contro
       if (engine.splits_model()) results.push_back(engine.evaluate(dataset->load({})));
     }
   }
-  for (const BatchScores& scores : results) own += {.totals = scores.read(), .times = scores.times};
+  for (const BatchScores& scores : results) own += {.totals = scores.read(), .times = scores.timer.read()};
 
   const std::vector<Json> finished = trace::timed("communication", own.times.communication, [&] {
     return group.gather(!has_failed && std::ssize(results) == plan.steps_per_epoch());

@@ -114,12 +114,12 @@ void Trainer::step(Loader& loader) {
   const MemoryUse memory = memory_use(engine.device());
   measured += {{},
                watch.seconds(),
-               scores.times,
+               {},
                setup_.monitor.take(),
                memory.peak,
                memory.live,
                engine.model_state().data_parallel().take_peak_bucket_bytes()};
-  if (engine.device().is_cpu()) measured.sent_bytes = traffic::sent() - sent_before;
+  measured.sent_bytes = traffic::sent() - sent_before;
   uncollected_.emplace_back(std::move(scores), measured);
   progress_.now = plan_.after(position());
   progress_.now.seconds = elapsed();
@@ -189,6 +189,7 @@ void Trainer::collect() {
   std::vector<Measurements> own;
   for (auto& [scores, measured] : std::exchange(uncollected_, {})) {
     measured.totals = scores.read();
+    measured.times.add(scores.timer.read());
     own.push_back(measured);
   }
   int64_t step = position().steps - std::ssize(own);

@@ -92,7 +92,7 @@ TEST(Optimizer, SumOfSquaresMatchesAten) {
   on_each_instruction_set([] {
     for (const int64_t size : {1, 17, 4096, 1'000'003}) {
       const at::Tensor x = at::randn({size});
-      EXPECT_LT(distance(kernels::sum_of_squares(x), x.to(at::kDouble).square().sum()), 1e-6);
+      EXPECT_LT(distance(kernels::sums_of_squares({x})[0], x.to(at::kDouble).square().sum()), 1e-6);
     }
   });
 }

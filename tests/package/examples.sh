@@ -4,6 +4,8 @@
 set -euo pipefail
 build=$1 mpirun=$2
 shift 2
+# shellcheck source=tests/package/expect.sh
+source "$(dirname "$0")/expect.sh"
 examples=$(cd "$(dirname "$0")/../../examples" && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -14,16 +16,6 @@ cmake -S "$examples" -B "$build/examples" -G Ninja -D CMAKE_PREFIX_PATH="$build/
 cmake --build "$build/examples" --parallel 2
 cd "$scratch"
 PATH=$build/examples:$build/installed/bin:$PATH
-
-# expect PATTERN COMMAND...: the command succeeds, and its standard output matches.
-expect() {
-  local output
-  if ! output=$("${@:2}" 2>errors) || [[ ! $output =~ $1 ]]; then
-    printf '%s should have printed %s:\n%s\n' "${*:2}" "$1" "$output"
-    cat errors
-    exit 1
-  fi
-}
 
 expect 'LibTorch 2.*oneDNN.*Open MPI' stoker --version
 

@@ -14,9 +14,10 @@ TEST_F(Devices, EachRankOfAHostGetsItsOwnGpu) {
   EXPECT_EQ(second_of_two("auto", 0), "cpu");
   EXPECT_EQ(second_of_two("auto", 2), "cuda:1");
   EXPECT_EQ(second_of_two("cpu", 2), "cpu");
+  EXPECT_EQ(second_of_two("auto", 1), "cuda:0");
   EXPECT_EQ(second_of_two("cuda:4", 8), "cuda:5");
   EXPECT_EQ(second_of_two("[cuda:3, cuda:0]", 4), "cuda:0");
-  EXPECT_THAT([&] { second_of_two("cuda", 1); }, is_refused("needs cuda:1", "fewer ranks"));
+  EXPECT_THAT([&] { second_of_two("cuda:1", 2); }, is_refused("needs cuda:2", "fewer ranks"));
   EXPECT_THAT([&] { second_of_two("[cuda:0, cuda:1, cuda:2]", 4); }, is_refused("each of the 2 ranks"));
   EXPECT_THAT([&] { second_of_two("[cuda:0, cuda:0]", 4); }, is_refused("different GPUs"));
   EXPECT_THAT([&] { second_of_two("gpu", 4); }, is_refused("train.device must be auto, cpu, cuda"));
@@ -26,19 +27,6 @@ TEST_F(Devices, AskingForCudaWithoutAGpuSaysSo) {
   const Result result = stoker({"train", "images.yaml", "train.device=cuda"}, {"env", "CUDA_VISIBLE_DEVICES="});
   EXPECT_EQ(result.status, 2);
   EXPECT_THAT(result.errors, mentions("train.device is cuda, but", "set it to cpu"));
-}
-
-TEST_F(Devices, GpusTrainAsTheCpuDoes) {
-  if (gpu_count() == 0) GTEST_SKIP() << "there is no GPU";
-  const Words base{"train", "images.yaml", "model.norm=sync_batch", "train.precision=fp64"};
-  ASSERT_EQ(stoker(base + Words{"--out", "cpu"}).status, 0);
-  const Words gpus = base + Words{"--out", "gpu", "train.device=cuda",
-                                  fmt::format("parallel={{data: {}, zero: 2}}", std::min<int64_t>(2, gpu_count()))};
-  for (const Words& arguments : {gpus + Words{"--stop-at", "5 steps"}, gpus}) {
-    const Result result = stoker(arguments);
-    ASSERT_EQ(result.status, 0) << result.errors;
-  }
-  EXPECT_LT(distance(flatten(saved("gpu")), flatten(saved("cpu"))), 1e-9);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 // The stoker command with the toy components, as a user's own main would be. Tests run it on several ranks.
 #include "stoker/cli/cli.h"
+#include "tests/support/simulated_gpu/simulated_gpu.h"
 #include "tests/support/toys.h"
 
 // The PyTorch 2.11 wheel exports copies of `std::filesystem::remove_all` that crash. These stand in for them, so every
@@ -13,4 +14,7 @@ void crashing_remove_all_with_code() asm("_ZNSt10filesystem10remove_allERKNS_7__
 void crashing_remove_all_with_code() { std::abort(); }
 // NOLINTEND(misc-use-internal-linkage)
 
-int main(int argc, char** argv) { return stoker::run_command(argc, argv, stoker::test::toy_components()); }
+int main(int argc, char** argv) {
+  if (const char* gpus = std::getenv("STOKER_SIMULATED_GPUS")) stoker::test::simulated_gpu::set_count(std::stoi(gpus));
+  return stoker::run_command(argc, argv, stoker::test::toy_components());
+}

@@ -8,6 +8,7 @@
 #include <torch/nn/modules/linear.h>
 #include <torch/nn/modules/pooling.h>
 
+#include <fstream>
 #include <thread>
 
 #include "stoker/data/batch_plan.h"
@@ -17,6 +18,7 @@
 #include "stoker/nn/split_layers.h"
 #include "stoker/tasks/image_classification.h"
 #include "stoker/trainer/builtins.h"
+#include "tests/support/simulated_gpu/simulated_gpu.h"
 #include "tests/support/tensor_files.h"
 
 namespace stoker::test {
@@ -227,6 +229,28 @@ struct KeepFirstStep final : Hook {
   }
 };
 
+struct CountThirdStep final : Hook {
+  using Kind = Hook;
+  static constexpr auto kName = "count_third_step";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Hook> build(const Context& context) {
+    auto hook = std::make_unique<CountThirdStep>();
+    hook->file = context.folder / "third_step.json";
+    return hook;
+  }
+  void on_step(Run& run) override {
+    const simulated_gpu::Counts counts = simulated_gpu::take_counts();
+    if (run.position().steps != 3) return;
+    std::ofstream(file) << Json{{"calls", counts.calls},
+                                {"synchronizations", counts.synchronizations},
+                                {"pageable_uploads", counts.pageable_uploads}};
+  }
+
+  fs::path file;
+};
+
 struct Dawdle : SimpleTransform<Dawdle> {
   static constexpr auto kName = "dawdle";
   static constexpr auto kHelp = "";
@@ -269,7 +293,7 @@ class Scripted final : public Task {
 Registry toy_components() {
   Registry registry = builtin_components();
   registry.add<Sequences, Tagging, Tagger, DropoutNet, SplitMlp, ScriptClock, Scripted, MemoryHog, KeepSamples,
-               KeepFirstStep, Dawdle>();
+               KeepFirstStep, CountThirdStep, Dawdle>();
   return registry;
 }
 

@@ -19,6 +19,7 @@ namespace stoker::test {
 /// - hook `memory_hog`: holds a tensor of `bytes` once `after` steps are done.
 /// - hook `keep_samples`: writes all the training samples to the run's `samples.safetensors`.
 /// - hook `keep_first_step`: saves a checkpoint after the first step.
+/// - hook `count_third_step`: writes what rank 0 asks of its simulated GPU in that step to the run's `third_step.json`.
 /// - transform `dawdle`: takes its time.
 Registry toy_components();
 

@@ -71,7 +71,7 @@ PackedPairs PackedPairs::from(const Batch& batch, double label_smoothing) {
   const at::Tensor source = unpadded(batch, "source");
   const at::Tensor labels = unpadded(batch, "target");
   const at::Tensor target = labels.roll(1);  // Every sentence ends with the token that the next one is to start with.
-  const bool needs_filler = filler_rows(source.numel()) > 0 || filler_rows(target.numel()) > 0;
+  const bool needs_filler = !batch.is_for_gpu && (filler_rows(source.numel()) > 0 || filler_rows(target.numel()) > 0);
   const auto packed = [&](const at::Tensor& ids, const char* lengths) {
     const at::Tensor offsets = at::constant_pad_nd(batch.on_host(lengths).cumsum(0), {1, 0});
     if (!needs_filler) return std::pair(ids, offsets);

@@ -71,10 +71,10 @@ PackedTokens PackedTokens::from(const Batch& batch) {
   const at::Tensor is_masked = batch.on_host("masked_weights") > 0;
   const auto of_masked = [&](const at::Tensor& padded) {
     const at::Tensor used = padded.masked_select(is_masked);
-    return at::constant_pad_nd(used, {0, filler_rows(used.numel(), 16)});
+    return at::constant_pad_nd(used, {0, batch.is_for_gpu ? 0 : filler_rows(used.numel(), 16)});
   };
   const auto tokens = offsets[-1].item<int64_t>();
-  const int64_t filler = filler_rows(tokens);
+  const int64_t filler = batch.is_for_gpu ? 0 : filler_rows(tokens);
   const auto packed = [&](const at::Tensor& padded) {
     return at::constant_pad_nd(padded.masked_select(is_token), {0, filler});
   };

@@ -36,8 +36,9 @@ Batch collate(std::span<const TokenSample> samples);
 /// compiles and caches a kernel for each number of rows, so there should be few different ones.
 int64_t filler_rows(int64_t count, int64_t steps = 32);
 
-/// The inputs of a text encoder: a collated batch without its padding. All tensors are on the CPU. A filler sequence
-/// may add up to 3% to the T tokens, and filler rows with a weight of 0 up to 6% to the M masked ones.
+/// The inputs of a text encoder: a collated batch without its padding. All tensors are on the CPU. For the CPU's
+/// kernels, a filler sequence may add up to 3% to the T tokens, and filler rows with a weight of 0 up to 6% to the M
+/// masked ones.
 struct PackedTokens {
   at::Tensor ids;             ///< int64 [T]
   at::Tensor segments;        ///< int64 [T]

@@ -19,7 +19,9 @@ bool is_parquet(const fs::path& path) {
 
 void read_parquet(const fs::path& path, const TableRequest& request, const RowVisitor& visit) {
   static const auto kRead = reinterpret_cast<decltype(&stoker_read_parquet)>(
-      load_plugin("libstoker_parquet.so", "stoker_read_parquet", /*is_global=*/false));
+      load_plugin("libstoker_parquet.so", "stoker_read_parquet", /*is_global=*/false,
+                  "Parquet files need Apache Arrow. If you installed Stoker with pip, `pip check` names the version "
+                  "of pyarrow to install"));
   int64_t number = 0;
   std::string problem;
   kRead(path, [&](const Json& record) { visit(row_of_record(record, request, path, ++number)); }, problem);

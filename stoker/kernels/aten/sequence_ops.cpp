@@ -1,16 +1,15 @@
 // The reference definitions of the operations in kernels/sequence_ops.h.
-#include <cmath>
-
 #include "stoker/kernels/aten/ops.h"
+#include "stoker/kernels/aten/padded_attention.h"
 #include "stoker/kernels/precision.h"
 #include "stoker/kernels/row_mask.h"
+#include "stoker/runtime/tensors.h"
 
 namespace stoker::kernels::aten {
 namespace {
 
-/// Applies the mask that `RowMask` defines. `keys` and `columns` broadcast to the shape of `x`.
+/// A `DropFunction` that follows the definition of `RowMask` step by step.
 at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys, const at::Tensor& columns) {
-  if (!x.is_cpu()) return at::dropout(x, rate, /*train=*/true);
   // The factor is split into halves, so that no product overflows int64.
   const auto times = [](const at::Tensor& h, int64_t factor) {
     return (h * (factor & 0xffff) + (h * (factor >> 16) & 0xffff) * 0x10000) & int64_t{0xffffffff};
@@ -19,59 +18,6 @@ at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys, const 
   h = times(h ^ at::bitwise_right_shift(h, 16), RowMask::kMixers[0]);
   h = times(h ^ at::bitwise_right_shift(h, 15), RowMask::kMixers[1]);
   return x * at::bitwise_right_shift(h, 8).ge(RowMask::at_rate(rate).threshold) / (1 - rate);
-}
-
-/// Converts between packed sequences and N padded sequences of one length L.
-class Padding {
- public:
-  explicit Padding(const at::Tensor& offsets) {
-    const at::Tensor lengths = offsets.diff().unsqueeze(1);
-    const at::Tensor place = at::arange(lengths.max().item<int64_t>(), at::kLong);
-    is_token = place < lengths;
-    rows = (offsets.slice(0, 0, -1).unsqueeze(1) + place) * is_token;
-  }
-
-  /// Returns each of the `parts` blocks of columns as [N, heads, L, size].
-  Tensors pad(const at::Tensor& x, int64_t parts, int64_t heads) const {
-    const at::Tensor padded = at::embedding(x, rows.to(x.device(), /*non_blocking=*/true));
-    return padded.view({rows.size(0), rows.size(1), parts, heads, -1}).permute({2, 0, 3, 1, 4}).unbind();
-  }
-
-  at::Tensor pack(const at::Tensor& y) const {
-    return at::embedding(y.transpose(1, 2).reshape({rows.numel(), -1}),
-                         is_token.flatten().nonzero().flatten().to(y.device(), /*non_blocking=*/true));
-  }
-
-  at::Tensor is_token;  ///< Both are [N, L], on the CPU.
-  at::Tensor rows;
-};
-
-at::Tensor attend_padded(const Tensors& qkv, const at::Tensor& relative, const Attention& attention,
-                         const Padding& queries, const Padding& keys) {
-  const auto& [q, k, v] = std::tie(qkv[0], qkv[1], qkv[2]);
-  const double rate = attention.dropout.rate;
-  const at::Tensor place = at::arange(k.size(2), q.options().dtype(at::kLong));
-  at::Tensor visible = keys.is_token.to(q.device(), /*non_blocking=*/true).view({q.size(0), 1, 1, -1});
-  if (attention.causal) visible = visible & (place <= at::arange(q.size(2), place.options()).unsqueeze(1));
-  if (!q.is_cpu() && !relative.defined()) return at::scaled_dot_product_attention(q, k, v, visible, rate);
-
-  at::Tensor scores = at::matmul(q, k.transpose(2, 3));
-  at::Tensor distances;
-  if (relative.defined()) {
-    const int64_t reach = relative.size(0) / 2;
-    distances = ((place - place.unsqueeze(1)).clamp(-reach, reach) + reach).expand(scores.sizes());
-    scores = scores + at::matmul(q, relative.t()).gather(3, distances);
-  }
-  at::Tensor p = (to_fp32(scores) / std::sqrt(q.size(3))).masked_fill(~visible, -HUGE_VAL).softmax(3).to(q.dtype());
-  if (rate > 0) {
-    const at::Tensor heads = at::arange(q.size(1), place.options()).view({-1, 1, 1});
-    p = drop(p, rate, attention.dropout.keys.take(queries.rows).view({q.size(0), 1, -1, 1}),
-             heads * int64_t{RowMask::kColumnsOfAHead} + place);
-  }
-  if (!relative.defined()) return at::matmul(p, v);
-  const at::Tensor by_distance =
-      p.new_zeros({p.size(0), p.size(1), p.size(2), relative.size(0)}).scatter_add(3, distances, p);
-  return at::matmul(p, v) + at::matmul(by_distance, relative);
 }
 
 /// Computes the cross-entropy from the logits [T, own] of this rank's classes, as Megatron-LM does.
@@ -94,11 +40,12 @@ Classification split_cross_entropy(const at::Tensor& logits, const at::Tensor& l
 }
 
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout) {
-  return drop(x, dropout.rate, dropout.keys.unsqueeze(1), at::arange(x.size(1), at::kLong));
+  return drop(x, dropout.rate, upload(dropout.keys, x.device()).unsqueeze(1),
+              at::arange(x.size(1), x.options().dtype(at::kLong)));
 }
 
 at::Tensor embedding(const at::Tensor& table, const at::Tensor& rows) {
-  return at::embedding(table, rows.to(table.device(), /*non_blocking=*/true));
+  return at::embedding(table, upload(rows, table.device()));
 }
 
 at::Tensor layer_norm(const at::Tensor& x, const NormEpilogue& epilogue, double epsilon, const Dropout& dropout) {
@@ -109,18 +56,15 @@ at::Tensor layer_norm(const at::Tensor& x, const NormEpilogue& epilogue, double 
 }
 
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-  const Padding padding(attention.offsets);
-  return padding.pack(
-      attend_padded(padding.pad(qkv, 3, attention.heads), cast_parameter(relative, qkv), attention, padding, padding));
+  const Tensors padded = pad_heads(qkv, attention.queries, 3, attention.heads);
+  return pack_heads(attend_padded(padded, relative, attention, attention.queries, drop), attention.queries);
 }
 
-at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const SequenceLayout& keys,
                            const Attention& attention) {
-  const Padding padding(attention.offsets);
-  const Padding key_padding(key_offsets);
-  Tensors qkv = key_padding.pad(keys_and_values, 2, attention.heads);
-  qkv.insert(qkv.begin(), padding.pad(queries, 1, attention.heads).front());
-  return padding.pack(attend_padded(qkv, {}, attention, padding, key_padding));
+  Tensors padded = pad_heads(keys_and_values, keys, 2, attention.heads);
+  padded.insert(padded.begin(), pad_heads(queries, attention.queries, 1, attention.heads).front());
+  return pack_heads(attend_padded(padded, {}, attention, keys, drop), attention.queries);
 }
 
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,

@@ -189,7 +189,7 @@ class AttentionOp final : public Op {
         attention_{.heads = attention.heads, .causal = attention.causal},
         masks_(attention.dropout),
         hidden_(hidden) {
-    const auto queries = attention.offsets.accessor<int64_t, 1>();
+    const auto queries = attention.queries.offsets().accessor<int64_t, 1>();
     const auto keys = key_offsets.accessor<int64_t, 1>();
     for (int64_t i = 1; i < queries.size(0); ++i) {
       if (queries[i] > queries[i - 1]) sequences_.push_back({{queries[i - 1], queries[i]}, {keys[i - 1], keys[i]}});
@@ -262,13 +262,13 @@ class AttentionOp final : public Op {
 }  // namespace
 
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-  return apply(c10::make_intrusive<AttentionOp>(attention, attention.offsets, qkv.size(1) / 3),
+  return apply(c10::make_intrusive<AttentionOp>(attention, attention.queries.offsets(), qkv.size(1) / 3),
                {qkv.contiguous(), contiguous(relative), {}});
 }
 
-at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const SequenceLayout& keys,
                            const Attention& attention) {
-  return apply(c10::make_intrusive<AttentionOp>(attention, key_offsets, queries.size(1)),
+  return apply(c10::make_intrusive<AttentionOp>(attention, keys.offsets(), queries.size(1)),
                {queries.contiguous(), {}, keys_and_values.contiguous()});
 }
 

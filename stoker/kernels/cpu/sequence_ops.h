@@ -10,7 +10,7 @@ at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
 at::Tensor embedding(const at::Tensor& table, const at::Tensor& rows);
 at::Tensor layer_norm(const at::Tensor& x, const NormEpilogue& epilogue, double epsilon, const Dropout& dropout);
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention);
-at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const at::Tensor& key_offsets,
+at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const SequenceLayout& keys,
                            const Attention& attention);
 Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                        const at::Tensor& shares, double smoothing, const Division& classes);

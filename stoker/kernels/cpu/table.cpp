@@ -54,7 +54,7 @@ KernelTable make_table() {
   table.sgd_update = sgd_update;
   table.adam_update = adam_update;
   table.adam_direction = adam_direction;
-  table.sum_of_squares = sum_of_squares;
+  table.sums_of_squares = sums_of_squares;
   table.matmul = [](const at::Tensor& a, const at::Tensor& b) {
     at::Tensor result = a.new_empty({a.size(0), b.size(1)});
     multiply(result, a, b);

@@ -20,34 +20,43 @@ void for_each_update_chunk(int64_t size, const Body& body) {
 
 }  // namespace
 
-void sgd_update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& velocity,
-                const SgdRule& rule) {
-  for_each_update_chunk(values.numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
-    simd.sgd(floats(values, at), floats(gradients, at), floats(velocity, at), count, rule);
-  });
+void sgd_update(const Tensors& values, const Tensors& gradients, const Tensors& velocity, const SgdRule& rule) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    for_each_update_chunk(values[i].numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
+      simd.sgd(floats(values[i], at), floats(gradients[i], at), velocity.empty() ? nullptr : floats(velocity[i], at),
+               count, rule);
+    });
+  }
 }
 
-void adam_update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
-                 const at::Tensor& square_mean, const AdamRule& rule) {
-  for_each_update_chunk(values.numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
-    simd.adam(floats(values, at), floats(gradients, at), floats(mean, at), floats(square_mean, at), count, rule);
-  });
+void adam_update(const AdamTensors& tensors, const AdamRule& rule) {
+  for (size_t i = 0; i < tensors.values.size(); ++i) {
+    for_each_update_chunk(tensors.values[i].numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
+      simd.adam(floats(tensors.values[i], at), floats(tensors.gradients[i], at), floats(tensors.mean[i], at),
+                floats(tensors.square_mean[i], at), count, rule);
+    });
+  }
 }
 
-void adam_direction(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& mean,
-                    const at::Tensor& square_mean, const AdamRule& rule, const at::Tensor& direction) {
-  for_each_update_chunk(values.numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
-    simd.adam_direction(floats(values, at), floats(gradients, at), floats(mean, at), floats(square_mean, at), count,
-                        rule, floats(direction, at));
-  });
+void adam_direction(const AdamTensors& tensors, const AdamRule& rule, const Tensors& directions) {
+  for (size_t i = 0; i < tensors.values.size(); ++i) {
+    for_each_update_chunk(tensors.values[i].numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
+      simd.adam_direction(floats(tensors.values[i], at), floats(tensors.gradients[i], at), floats(tensors.mean[i], at),
+                          floats(tensors.square_mean[i], at), count, rule, floats(directions[i], at));
+    });
+  }
 }
 
-at::Tensor sum_of_squares(const at::Tensor& x) {
-  std::vector<double> sums(static_cast<size_t>(ceil_div(x.numel(), kUpdateChunk)));
-  for_each_update_chunk(x.numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
-    sums[static_cast<size_t>(at / kUpdateChunk)] = simd.sum_of_squares(floats(x, at), count);
-  });
-  return at::scalar_tensor(std::accumulate(sums.begin(), sums.end(), 0.0), at::kDouble);
+at::Tensor sums_of_squares(const Tensors& tensors) {
+  std::vector<double> totals;
+  for (const at::Tensor& x : tensors) {
+    std::vector<double> sums(static_cast<size_t>(ceil_div(x.numel(), kUpdateChunk)));
+    for_each_update_chunk(x.numel(), [&, &simd = simd::update_kernels()](int64_t at, int64_t count) {
+      sums[static_cast<size_t>(at / kUpdateChunk)] = simd.sum_of_squares(floats(x, at), count);
+    });
+    totals.push_back(std::accumulate(sums.begin(), sums.end(), 0.0));
+  }
+  return at::tensor(totals, at::kDouble);
 }
 
 }  // namespace stoker::kernels::cpu

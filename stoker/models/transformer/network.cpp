@@ -39,7 +39,7 @@ class TokenEmbedding : public nn::Embedding {
     const int64_t needed = positions.max().item<int64_t>() + 1;
     if (!sinusoids_.defined() || sinusoids_.size(0) < needed) {
       const auto count = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(needed)));
-      sinusoids_ = make_sinusoids(count, table.size(1)).to(table.options());
+      sinusoids_ = move_to(make_sinusoids(count, table.size(1)), table.options());
     }
     const at::Tensor x = forward(ids) * std::sqrt(table.size(1)) + kernels::embedding(sinusoids_, positions);
     return kernels::dropout(kernels::to_half(x), nn::DropoutSite{site, dropout_}.mask(*this, context));

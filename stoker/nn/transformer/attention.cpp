@@ -15,6 +15,7 @@ MultiHeadAttention::MultiHeadAttention(Layer& owner, const TransformerDimensions
   query_ = owner.add<Linear>(options.names.query, projection);
   key_ = owner.add<Linear>(options.names.key, projection);
   value_ = owner.add<Linear>(options.names.value, projection);
+  Linear::store_together({query_, key_, value_});
   if (const auto& reach = options.relative_reach)
     relative_positions_ =
         owner.add<Embedding>(options.names.relative_positions, 2 * *reach + 1, head_size_, initializer);
@@ -37,12 +38,12 @@ at::Tensor MultiHeadAttention::cross_attention(const at::Tensor& x, const at::Te
   at::Tensor uncached;
   at::Tensor& keys_and_values = context.cache != nullptr ? context.cache->source(this) : uncached;
   if (!keys_and_values.defined()) keys_and_values = Linear::fused(source, {key_, value_});
-  return output_->forward(kernels::cross_attention(
-      query_->forward(x), keys_and_values, context.source_sequences.offsets, settings(context, /*causal=*/false)));
+  return output_->forward(kernels::cross_attention(query_->forward(x), keys_and_values, context.source_sequences,
+                                                   settings(context, /*causal=*/false)));
 }
 
 kernels::Attention MultiHeadAttention::settings(const ForwardContext& context, bool causal) const {
-  return {context.sequences.offsets, features_.own.size() / head_size_,
+  return {context.sequences, features_.own.size() / head_size_,
           options_.dropout.mask(*output_, context).from_head(features_.own.begin / head_size_), causal};
 }
 
@@ -52,7 +53,7 @@ at::Tensor MultiHeadAttention::attend_to_cache(const at::Tensor& x, const Forwar
   const at::Tensor& past = context.cache->append(this, Linear::fused(x, {key_, value_}));
   const ForwardContext one_query_each = context.with_sequences(SequenceLayout::uniform(x.size(0), 1));
   return kernels::cross_attention(query_->forward(x), past.flatten(0, 1),
-                                  SequenceLayout::uniform(x.size(0), past.size(1)).offsets,
+                                  SequenceLayout::uniform(x.size(0), past.size(1)),
                                   settings(one_query_each, /*causal=*/false));
 }
 

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "stoker/runtime/tensors.h"
+
 namespace stoker::nn {
 
 /// The keys and values that attention layers keep while a model generates text, one token at a time. It has a row for
@@ -25,7 +27,9 @@ class KvCache {
   const at::Tensor& append(const void* layer, const at::Tensor& latest) {
     at::Tensor& past = entries_[layer];
     const at::Tensor step = latest.unsqueeze(1);
-    return past = past.defined() ? at::cat({past.index_select(0, parents_.to(past.device())), step}, 1) : step;
+    if (!past.defined()) return past = step;
+    parents_ = upload(parents_, past.device());
+    return past = at::cat({past.index_select(0, parents_), step}, 1);
   }
 
   /// Returns the place for a cross-attention layer's keys and values [S, 2H], which is undefined in the first step.

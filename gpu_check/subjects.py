@@ -1,0 +1,74 @@
+"""The tiny models and the optimizers that the results and resume parts train. A new task adds a `Subject` here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpu_check.session import Recipe
+
+STEPS = 3
+
+# The rates are low, and `eps` is large, so that a gradient that is only rounding error does not become a full step.
+OPTIMIZERS: dict[str, dict[str, Any]] = {
+    "sgd": {"lr": 0.01, "momentum": 0.9, "weight_decay": 0.01},
+    "adam": {"lr": 3e-4, "eps": 1e-2, "weight_decay": 0.01},
+    "adamw": {"lr": 3e-4, "eps": 1e-2, "weight_decay": 0.5},
+    "lamb": {"lr": 1e-3, "eps": 1e-2},
+    "thor": {"lr": 0.003, "damping": 0.3, "refresh_threshold": 0},
+    "muon": {"lr": 1e-3, "eps": 1e-2},
+}
+
+# Flash attention needs a head size that is a multiple of 8.
+TRANSFORMER = {"layers": 2, "hidden": 32, "heads": 2, "feed_forward": 48, "dropout": 0.1, "attention_dropout": 0.1}
+BERT = {"type": "bert", **TRANSFORMER, "max_positions": 32, "initializer_range": 0.1}
+VIT = {"type": "vit", **TRANSFORMER, "patch_size": 8, "stochastic_depth": 0.2, "initializer_range": 0.1}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A task with a tiny model and its data. Every kind of dropout that the model has is on."""
+
+    name: str
+    task: dict[str, Any]
+    data: dict[str, Any]
+    model: dict[str, Any]
+    batch_size: int | str = 48
+    inputs: Path | None = None  # This is what `stoker predict` reads, if the task can predict.
+    has_relu: bool = False
+
+    def recipe(self, optimizer: str, precision: str) -> Recipe:
+        train = {"duration": f"{STEPS} steps", "batch_size": self.batch_size, "precision": precision}
+        train |= {"threads": 1, "log_every": "1 step"}
+        if precision == "fp16":
+            train["loss_scale.scale"] = 256  # The default would overflow, and skip the few steps that there are.
+        return {
+            "task": self.task,
+            "data": self.data,
+            "loader": {"workers": 1},
+            "model": self.model,
+            "optimizer": {"type": optimizer, **OPTIMIZERS[optimizer]},
+            "train": train,
+        }
+
+
+def subjects(folder: Path) -> dict[str, Subject]:
+    """Returns the subjects by name. `folder` is where `data.write_small_sets` writes their data."""
+
+    def texts(kind: str, suffix: str) -> dict[str, Any]:
+        files = {split: f"{folder}/{split}.{suffix}" for split in ("train", "eval")}
+        return {"type": kind, "vocab": f"{folder}/vocab.txt", "max_length": 32, **files}
+
+    sides = {split: {side: f"{folder}/{split}.{side}" for side in ("source", "target")} for split in ("train", "eval")}
+    pairs = {"type": "parallel_text", "vocab": f"{folder}/pieces.model", **sides}
+    images = {"type": "cifar10", "root": f"{folder}/cifar"}
+    classify = {"type": "image_classification", "label_smoothing": 0.1}
+    translate = {"type": "translation", "label_smoothing": 0.1, "beam": 2}
+    pictures, lines = folder / "pictures", folder / "inputs.txt"
+    every = [
+        Subject("resnet", classify, images, {"type": "resnet8", "stem": "imagenet"}, inputs=pictures, has_relu=True),
+        Subject("vit", classify, images, VIT, inputs=pictures),
+        Subject("text", {"type": "text_classification"}, texts("text_table", "csv"), BERT, inputs=lines),
+        Subject("bert", {"type": "bert_pretraining"}, texts("text_corpus", "txt"), BERT),
+        Subject("translation", translate, pairs, {"type": "transformer", **TRANSFORMER}, "400 tokens", lines, True),
+    ]
+    return {subject.name: subject for subject in every}
