@@ -28,12 +28,13 @@ def checked_torch() -> Path:
 
 
 def library_folders() -> list[Path]:
-    """Returns the folders of the libraries that the program cannot find by itself, as they are not next to Stoker."""
+    """Returns the folders of the libraries that the program cannot find by itself."""
     torch, arrow = checked_torch(), package_folder("pyarrow")
     folders = [] if torch.parent == PREFIX.parent else [torch / "lib"]
     if arrow and arrow.parent != PREFIX.parent:
         folders.append(arrow)
-    return folders
+    # NVRTC, which cuDNN and some operators use, opens its library of built-in functions by name alone.
+    return folders + sorted({file.parent for file in torch.parent.glob("nvidia/*/lib/libnvrtc-builtins.so.*")})
 
 
 def main() -> NoReturn:

@@ -3,9 +3,11 @@
 #include "stoker/base/text.h"
 #include "stoker/checkpoint/selection.h"
 #include "stoker/data/images/image.h"
+#include "stoker/data/text/language_schema.h"
 #include "stoker/data/text/pair_batch.h"
 #include "stoker/data/text/schema_tokenizer.h"
 #include "stoker/data/text/text_schema.h"
+#include "stoker/formats/hub.h"
 #include "stoker/formats/own_folders.h"
 #include "stoker/formats/safetensors.h"
 #include "stoker/formats/shards.h"
@@ -16,9 +18,26 @@
 namespace stoker {
 namespace {
 
+/// The entry of a LoRA run that may hold its base, or link to it.
+constexpr auto kBaseFolder = "base";
+
 std::optional<fs::path> find_weights(const Location& folder) {
   return folder.first_file(
       {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"});
+}
+
+LazyStateDict keeping_alive(const std::shared_ptr<const TensorReader>& reader, LazyStateDict state) {
+  for (auto& [name, load] : state) load = [reader, load] { return load(); };
+  return state;
+}
+
+/// Returns PEFT's configuration, if `folder` has that in place of a whole model.
+std::optional<fs::path> find_peft_config(const Location& folder) {
+  try {
+    return folder.file("config.json") ? std::nullopt : folder.file(AdapterRecord::kPeftConfigFile);
+  } catch (const NotCached&) {
+    return std::nullopt;  // The cache has the weights of a model without a configuration, or the error comes later.
+  }
 }
 
 /// Returns the recipe in a checkpoint. It is null for a checkpoint from a program's own loop.
@@ -59,10 +78,14 @@ void check_vocabulary(const std::vector<std::string>& ours, const std::vector<st
 
 }  // namespace
 
-Pretrained::Pretrained(Location from) : from_(std::move(from)), folder_(from_) {
-  if (from_.is_on_hub()) return;
-  if (!fs::exists(from_.text))
+Pretrained::Pretrained(Location from, int depth) : from_(std::move(from)), folder_(from_) {
+  if (!from_.is_on_hub() && !fs::exists(from_.text))
     throw OptionError("", "must be a file or folder that exists, or hf://ORG/NAME; got {}", from_.text);
+  if (const auto peft = find_peft_config(from_)) {
+    open_adapter(AdapterRecord::in_peft_config(*peft), depth);
+    return;
+  }
+  if (from_.is_on_hub()) return;
   const bool is_file = !fs::is_directory(from_.text);
   if (is_file) folder_.text = fs::path(from_.text).parent_path();
   const bool has_state = folder_.file(Checkpoint::kStateFile) && folder_.file(Checkpoint::kOptimizerFile);
@@ -73,11 +96,59 @@ Pretrained::Pretrained(Location from) : from_(std::move(from)), folder_(from_) {
               : has_state || is_run || !find_weights(folder_)) {
     if (has_state || is_run || !folder_.file("config.json")) checkpoint_ = select_checkpoint(folder_.text);
   }
+  if (const auto record = checkpoint_ ? AdapterRecord::in(*checkpoint_) : std::nullopt) open_adapter(*record, depth);
+}
+
+Pretrained::Pretrained(const Checkpoint& checkpoint)
+    : from_{checkpoint.folder()}, folder_(from_), checkpoint_(checkpoint) {
+  if (const auto record = AdapterRecord::in(checkpoint)) open_adapter(*record, 0);
+}
+
+void Pretrained::open_adapter(const AdapterRecord& record, int depth) {
+  constexpr int kMostAdapters = 16;
+  if (depth == kMostAdapters)
+    throw InputError("{} is on top of {} adapters, or names itself as its base; export a merged model", from_.text,
+                     depth);
+  adapter_ = record.settings;
+  if (!record.base) return;
+  if (!checkpoint_) {
+    base_ = std::make_shared<Pretrained>(Pretrained(*record.base, depth + 1));
+    return;
+  }
+  const fs::path own = checkpoint_->folder();
+  const fs::path kept =
+      (own.filename() == kBaseFolder ? own : resolve_path(own.string()).parent_path().parent_path()) / kBaseFolder;
+  for (const Location& place : {Location{kept}, *record.base}) {
+    if (!place.is_on_hub() && !fs::exists(place.text)) continue;
+    base_ = std::make_shared<Pretrained>(Pretrained(place, depth + 1));
+    if (base_->checksum() == record.base_checksum) return;
+  }
+  throw InputError(
+      "{} holds only adapters, and their base, {}, {}. Restore the weights that they were trained on, or link to them "
+      "from {}",
+      own.string(), record.base->text, base_ ? "has changed" : "is missing", kept.string());
+}
+
+void Pretrained::keep_as_base_of(const fs::path& run) const {
+  if (!checkpoint_ || fs::exists(fs::symlink_status(run / kBaseFolder))) return;
+  Staged kept(run / kBaseFolder);
+  make_folder(kept.path());
+  for (const char* name : {Checkpoint::kModelFile, Checkpoint::kOptimizerFile, Checkpoint::kStateFile}) {
+    std::error_code unlinkable;
+    fs::create_hard_link(checkpoint_->folder() / name, kept.path() / name, unlinkable);
+    if (unlinkable) fs::copy_file(checkpoint_->folder() / name, kept.path() / name);
+  }
+  if (base_) base_->keep_as_base_of(kept.path());
+  kept.publish();
 }
 
 fs::path Pretrained::weights_path() const {
   if (checkpoint_) return checkpoint_->model_file()->path();
   if (folder_.text != from_.text) return from_.text;
+  if (adapter_) {
+    if (const auto file = folder_.first_file({AdapterRecord::kPeftWeightsFile, "adapter_model.bin"})) return *file;
+    throw OptionError("", "has {}, but no {}", AdapterRecord::kPeftConfigFile, AdapterRecord::kPeftWeightsFile);
+  }
   const std::optional<fs::path> file = find_weights(folder_);
   if (!file)
     throw OptionError("", "must have a model.safetensors or pytorch_model.bin, whole or in shards; {} has none",
@@ -85,7 +156,7 @@ fs::path Pretrained::weights_path() const {
   return *file;
 }
 
-std::unique_ptr<TensorReader> Pretrained::open_weights() const {
+std::shared_ptr<const TensorReader> Pretrained::open_weights() const {
   if (checkpoint_) return std::make_unique<SafetensorsReader>(checkpoint_->model_file());
   const fs::path path = weights_path();
   for (const std::string& shard : is_shard_index(path) ? shard_names(path) : std::set<std::string>()) {
@@ -95,23 +166,47 @@ std::unique_ptr<TensorReader> Pretrained::open_weights() const {
   return TensorReader::open(path);
 }
 
-std::string Pretrained::fingerprint() const {
+LazyStateDict Pretrained::load(const Model& model, const ImportOptions& options) const {
+  const std::shared_ptr<const TensorReader> reader = root().open_weights();
+  return keeping_alive(reader, import_weights(model, *reader, options));
+}
+
+bool Pretrained::is_bf16() const {
+  return !adapter_ && std::ranges::all_of(open_weights()->entries(), [](const TensorEntry& entry) {
+    return entry.shape.size() != 2 || entry.dtype == "BF16" || entry.dtype == "I64";
+  });
+}
+
+Location Pretrained::pinned() const {
+  if (checkpoint_) return {resolve_path(checkpoint_->folder().string())};
+  return from_.is_on_hub() ? Location{split(from_.text, '@').front() + "@" + fingerprint()} : from_;
+}
+
+std::string Pretrained::checksum() const {
   if (checkpoint_) return checkpoint_->fingerprint();
   const fs::path path = weights_path();
-  if (from_.is_on_hub()) return path.parent_path().filename();  // The folder is named after the commit hash.
-  Crc32c checksum = crc32c_of(path);
+  open_weights();  // This downloads any shards.
+  Crc32c sum = crc32c_of(path);
   for (const std::string& shard : is_shard_index(path) ? shard_names(path) : std::set<std::string>())
-    checksum.add(crc32c_of(path.parent_path() / shard).hex());
-  return checksum.hex();
+    sum.add(crc32c_of(path.parent_path() / shard).hex());
+  if (adapter_) sum.add(fmt::format("{} {}", adapter_->scale, base_->checksum()));
+  return sum.hex();
+}
+
+std::string Pretrained::fingerprint() const {
+  // The folder of a hub model is named after the commit hash.
+  return from_.is_on_hub() ? weights_path().parent_path().filename().string() : checksum();
 }
 
 ModelConfig Pretrained::config() const {
+  if (base_ && !checkpoint_) return base_->config();
   const std::optional<fs::path> file = checkpoint_ ? std::nullopt : folder_.file("config.json");
   return file ? ModelConfig{read_json_object(*file), *file} : ModelConfig();
 }
 
 Value Pretrained::recorded_model() const {
   if (checkpoint_) return recipe_in(*checkpoint_).at("model").value;
+  if (base_) return base_->recorded_model();
   const auto [settings, place] = config();
   const Json model = settings.value("model", Json());
   const Json type = model.is_object() ? model.value("type", Json()) : Json();
@@ -122,8 +217,9 @@ Json Pretrained::schema() const {
   if (checkpoint_) return checkpoint_->state().value("schema", Json());
   if (const auto file = folder_.file(SentencePiece::kModelFile); file && !folder_.file("vocab.txt"))
     return PairSchema{load_sentence_piece(*file)}.json();
-  const std::shared_ptr<const WordPiece> tokenizer = load_tokenizer(folder_);
-  return tokenizer ? TextSchema{tokenizer}.json() : Json();
+  if (const std::optional<LanguageSchema> language = LanguageSchema::at(folder_)) return language->json();
+  if (const std::shared_ptr<const WordPiece> tokenizer = load_tokenizer(folder_)) return TextSchema{tokenizer}.json();
+  return base_ ? base_->schema() : Json();
 }
 
 std::string Pretrained::model_type(const Registry& registry) const {
@@ -156,6 +252,7 @@ std::optional<Preprocessing> Pretrained::preprocessing() const {
     return Preprocessing{parse_yaml(trained_on.at("train_size").dump(), checkpoint_->folder()),
                          recipe_in(*checkpoint_).at("data.transforms.eval").value};
   }
+  if (base_) return base_->preprocessing();
   const std::optional<fs::path> file = folder_.file("config.json");
   if (auto own = file ? Preprocessing::in_config(*file) : std::nullopt) return own;
   if (!file) return std::nullopt;
@@ -178,16 +275,23 @@ std::vector<int64_t> Pretrained::image_size() const {
   return {};
 }
 
-ImportOptions Pretrained::check(const Model& model, const Choice<Model>& choice, const Json& run_schema,
-                                const Patterns& ignored) const {
+ImportOptions Pretrained::import_options(const Json& run_schema, const Patterns& ignored) const {
   const ModelConfig found = config();
   ImportOptions options{ignored, classes_in(run_schema), classes_in(checkpoint_ ? schema() : found.json)};
   const Json problem = found.json.value("problem_type", Json());
   const bool tags_tokens =
       dump(found.json.value("architectures", Json())).find("ForTokenClassification") != std::string::npos;
   options.has_foreign_head = tags_tokens || problem == "regression" || problem == "multi_label_classification";
-  options.trained_on = image_size();
+  options.trained_on = root().image_size();
+  for (const Pretrained* level = this; level != nullptr; level = level->base()) {
+    if (level->adapter_) options.adapters.insert(options.adapters.begin(), {level->open_weights(), *level->adapter_});
+  }
+  return options;
+}
 
+ImportOptions Pretrained::check(const Model& model, const Choice<Model>& choice, const Json& run_schema,
+                                const Patterns& ignored) const {
+  const ModelConfig found = config();
   const auto adapter = adapter_of(choice.adapter());
   adapter->check(found, run_schema);
   const Source ours{Codec<Choice<Model>>::write(choice, Selection::kAll), ""};
@@ -204,7 +308,16 @@ ImportOptions Pretrained::check(const Model& model, const Choice<Model>& choice,
 
   const std::string& table = model.import_rules.token_table;
   if (!table.empty() && !selects(ignored, table)) check_vocabulary(tokens_in(run_schema), tokens_in(schema()), table);
-  return options;
+  return import_options(run_schema, ignored);
+}
+
+LazyStateDict trained_weights(const Checkpoint& checkpoint, const Model& model) {
+  if (AdapterRecord::in(checkpoint)) {
+    const Pretrained adapted(checkpoint);
+    return adapted.load(model, adapted.import_options({}));
+  }
+  const auto reader = std::make_shared<const SafetensorsReader>(checkpoint.model_file());
+  return keeping_alive(reader, state_dict_for(model.metadata(), *reader));
 }
 
 }  // namespace stoker

@@ -8,7 +8,7 @@
 #include "stoker/cli/output.h"
 #include "stoker/comm/group.h"
 #include "stoker/config/registry.h"
-#include "stoker/tasks/prediction.h"
+#include "stoker/inference/predictor.h"
 
 /// Each subcommand is a struct that holds its parsed arguments. Its `run` does the work and returns the exit status.
 namespace stoker::cli {
@@ -49,13 +49,24 @@ struct EvalCommand {
   int run(const Registry& registry, const Group& group) const;
 };
 
-/// `stoker predict` prints a prediction for each line, table row or image.
-struct PredictCommand {
+/// The arguments that say which model `predict` and `chat` load, and how it answers.
+struct ModelArguments {
   std::string folder;
-  std::vector<std::string> inputs;
   std::string checkpoint;
   PredictOptions options;
   std::string device = "auto";
+
+  Predictor load(const Registry& registry) const;
+};
+
+/// `stoker chat` holds a conversation with a language model.
+struct ChatCommand : ModelArguments {
+  int run(const Registry& registry) const;
+};
+
+/// `stoker predict` prints a prediction for each line, table row or image.
+struct PredictCommand : ModelArguments {
+  std::vector<std::string> inputs;
   std::vector<std::string> columns;
   std::string encoding;
   bool json = false;
@@ -63,10 +74,12 @@ struct PredictCommand {
   int run(const Registry& registry) const;
 };
 
-/// `stoker export` writes a checkpoint's weights and configuration for use in Python.
+/// `stoker export` writes a checkpoint's weights and configuration for other programs.
 struct ExportCommand {
   std::string folder;
   std::string target;
+  std::string format = "transformers";
+  std::string type;
   std::string checkpoint;
 
   int run(const Registry& registry) const;

@@ -113,9 +113,59 @@ stoker eval runs/first --data new-photos)");
   return parser;
 }
 
+/// Declares the argument and the flags that `predict` and `chat` share. `max_tokens` is the default of its flag.
+void declare_model(CLI::App& parser, ModelArguments& model, int max_tokens) {
+  parser
+      .add_option("run", model.folder,
+                  std::string(kRunHelp) + " A language model may also be an export, a PEFT adapter or hf://ORG/NAME.")
+      ->required();
+  parser.add_option("--checkpoint", model.checkpoint, kCheckpointHelp)->type_name("WHICH");
+  parser
+      .add_option("--device", model.device,
+                  "Where the model runs: cpu, cuda or cuda:N. The default is a GPU if there is one.")
+      ->type_name("DEVICE");
+  parser
+      .add_option("--max-tokens", model.options.max_tokens,
+                  fmt::format("The most tokens in a language model's answer. The default is {}.", max_tokens))
+      ->check(in_range(1, 1 << 20))
+      ->type_name("N");
+  parser
+      .add_option(
+          "--temperature", model.options.temperature,
+          "How randomly a language model chooses its tokens, such as 0.7. The default is 0, which always takes the "
+          "most probable one.")
+      ->check(in_range(0, 100))
+      ->type_name("T");
+  parser
+      .add_option(
+          "--top-p", model.options.top_p,
+          "Draw only from the most probable tokens that together have this probability, such as 0.9. With it, the "
+          "default temperature is 1.")
+      ->check(in_range(0, 1))
+      ->type_name("P");
+  parser.add_option("--seed", model.options.seed, "The seed of those draws. The default is 0.")
+      ->check(at_least(0))
+      ->type_name("S");
+  parser
+      .add_option("--system", model.options.system,
+                  "A chat model's system message. The default is that of its chat template.")
+      ->type_name("TEXT");
+}
+
+CLI::App* declare(CLI::App& app, ChatCommand& command) {
+  CLI::App* parser = app.add_subcommand("chat", "Talk to a language model. Each line of input is one message.");
+  declare_model(*parser, command, 1024);
+  parser->footer(R"(
+Talk to a model that you have fine-tuned:
+stoker chat runs/mine
+Talk to a model from the hub, with varied answers:
+stoker chat hf://HuggingFaceTB/SmolLM2-135M-Instruct --temperature 0.7)");
+  return parser;
+}
+
 CLI::App* declare(CLI::App& app, PredictCommand& command) {
-  CLI::App* parser = app.add_subcommand("predict", "Classify images or text, or translate, with a trained model.");
-  parser->add_option("run", command.folder, kRunHelp)->required();
+  CLI::App* parser = app.add_subcommand("predict", "Classify images or text, translate, or answer prompts.");
+  declare_model(*parser, command, 256);
   parser->add_option("inputs", command.inputs,
                      "Text files, tables, images or folders of images. Without any, or for -, lines are read from "
                      "standard input.");
@@ -130,11 +180,6 @@ CLI::App* declare(CLI::App& app, PredictCommand& command) {
                    "The character encoding of the input, such as windows-1252. The default is the run's data.encoding "
                    "for files, and UTF-8 for standard input.")
       ->type_name("NAME");
-  parser->add_option("--checkpoint", command.checkpoint, kCheckpointHelp)->type_name("WHICH");
-  parser
-      ->add_option("--device", command.device,
-                   "Where the model runs: cpu, cuda or cuda:N. The default is a GPU if there is one.")
-      ->type_name("DEVICE");
   parser->add_option("--top-k", command.options.top_k, "Print the K most probable classes. The default is 1.")
       ->check(at_least(1))
       ->type_name("K");
@@ -157,20 +202,35 @@ stoker predict runs/photos new-photos --top-k 3
 Classify one column of a table:
 stoker predict runs/reviews reviews.csv --text review --json
 Translate a file line by line:
-stoker predict runs/en-de --beam 4 < test.en > test.de)");
+stoker predict runs/en-de --beam 4 < test.en > test.de
+Have a language model answer each line:
+stoker predict runs/mine questions.txt --max-tokens 100 --json)");
   return parser;
 }
 
 CLI::App* declare(CLI::App& app, ExportCommand& command) {
-  CLI::App* parser = app.add_subcommand("export", "Write a model's weights in a form that Python can load.");
+  CLI::App* parser =
+      app.add_subcommand("export", "Write a model's weights in a form that Python or llama.cpp can load.");
   parser->add_option("run", command.folder, kRunHelp)->required();
   parser->add_option("dir", command.target, "The folder to write the weights and their configuration to.")->required();
   parser->add_option("--checkpoint", command.checkpoint, kCheckpointHelp)->type_name("WHICH");
+  parser
+      ->add_option(
+          "--format", command.format,
+          "transformers writes the whole model, with any adapters merged, and is the default. peft writes only "
+          "the adapters. gguf writes a language model for llama.cpp.")
+      ->type_name("FORMAT");
+  parser
+      ->add_option("--type", command.type,
+                   "The type of the weights: f32, f16, bf16, or for gguf q8_0. The default is f32.")
+      ->type_name("TYPE");
   parser->footer(R"(
 Write model.safetensors and config.json to the folder exported:
 stoker export runs/first exported
 Export the mean of the last two checkpoints:
-stoker export runs/first exported --checkpoint average:2)");
+stoker export runs/first exported --checkpoint average:2
+Write a language model as mine/model.gguf, with 8-bit weights:
+stoker export runs/mine mine --format gguf --type q8_0)");
   return parser;
 }
 
@@ -405,6 +465,7 @@ stoker train --help)",
   const Declared<TrainCommand> train(app, {.arguments = arguments});
   const Declared<EvalCommand> eval(app);
   const Declared<PredictCommand> predict(app);
+  const Declared<ChatCommand> chat(app);
   const Declared<ExportCommand> exporter(app);
   const Declared<SummaryCommand> summary(app);
   const Declared<PlanCommand> plan(app);
@@ -433,6 +494,7 @@ stoker train --help)",
   if (train) return train.command.run(registry, join_ranks());
   if (eval) return eval.command.run(registry, join_ranks());
   if (predict) return predict.command.run(registry);
+  if (chat) return chat.command.run(registry);
   if (exporter) return exporter.command.run(registry);
   if (summary) return summary.command.run(registry);
   if (plan) return plan.command.run(registry);

@@ -1,12 +1,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "stoker/base/exit_status.h"
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
+#include "stoker/cli/input.h"
 #include "stoker/formats/images/class_folders.h"
 #include "stoker/formats/images/image_file.h"
 #include "stoker/formats/text_file.h"
@@ -15,31 +15,19 @@
 namespace stoker::cli {
 namespace {
 
-PredictOptions options_of(const PredictCommand& command, const Registry& registry) {
-  const Source flag{Value::scalar(command.device), "--device"};
-  DeviceChoice choice;
-  Codec<DeviceChoice>::read(flag, registry, choice);
-  PredictOptions options = command.options;
-  try {
-    options.device = choice.resolve(0, 1, gpu_count());
-  } catch (const OptionError& error) {
-    throw InputError("--device {}", error.problem());
-  }
-  return options;
-}
-
 constexpr size_t kLinesPerBatch = 128;
-constexpr size_t kImagesPerBatch = 32;
+constexpr size_t kSlowInputsPerBatch = 32;  // For images and prompts.
 
 std::string without_control_characters(std::string text) {
   std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
   return text;
 }
 
-/// Formats a prediction as one line. A translation is just its text. A classification is the file name, if there is
-/// one, and then "positive<TAB>0.9931" for each of the most probable classes.
+/// Formats a prediction as one line. Generated text has `\n` for each line break. A classification is the file name, if
+/// there is one, and then "positive<TAB>0.9931" for each of the most probable classes.
 std::string plain_line(const Json& prediction) {
-  if (prediction.contains("text")) return prediction["text"];
+  if (prediction.contains("text"))
+    return fmt::format("{}", fmt::join(split(prediction["text"].get<std::string>(), '\n'), "\\n"));
   std::vector<std::string> cells;
   if (prediction.contains("file")) cells.push_back(without_control_characters(prediction["file"]));
   for (const Json& guess : prediction.value("top", Json::array({prediction})))
@@ -58,24 +46,11 @@ Json with_columns(Json prediction, const Json& row) {
   return prediction;
 }
 
-/// Returns what has arrived on standard input, waiting only if nothing has.
-std::string read_some_input() {
-  std::string bytes(1 << 16, '\0');
-  ssize_t count = 0;
-  while ((count = ::read(STDIN_FILENO, bytes.data(), bytes.size())) < 0) {
-    if (errno != EINTR) throw InputError("cannot read standard input: {}", std::generic_category().message(errno));
-  }
-  bytes.resize(static_cast<size_t>(count));
-  return bytes;
-}
-
 /// A `PredictionQueue` collects lines, rows or images, and prints their predictions one batch at a time.
 class PredictionQueue {
  public:
   PredictionQueue(const PredictCommand& command, const Registry& registry)
-      : command_(command),
-        predictor_(pick_checkpoint(command.folder, command.checkpoint), registry, options_of(command, registry)),
-        table_(predictor_.table_request()) {
+      : command_(command), predictor_(command.load(registry)), table_(predictor_.table_request()) {
     if (!command.encoding.empty())
       Codec<Encoding>::read({Value::scalar(command.encoding), "--encoding"}, registry, table_.encoding);
     if (!command.columns.empty() && command.columns.size() != table_.columns.size())
@@ -146,7 +121,8 @@ class PredictionQueue {
   void read_rows(const fs::path& path) {
     try {
       read_table(path, table_, [&](TableRow row) {
-        std::ranges::transform(row.cells, row.cells.begin(), without_control_characters);
+        if (!predictor_.is_language_model())
+          std::ranges::transform(row.cells, row.cells.begin(), without_control_characters);
         enqueue(fmt::format("{}", fmt::join(row.cells, "\t")), path, row.line, std::move(row.all));
       });
     } catch (const MissingColumn& error) {
@@ -169,9 +145,11 @@ class PredictionQueue {
   }
 
   void enqueue(const std::string& line, const std::string& name, int64_t number, Json row = Json::object()) {
-    queries_.push_back({line, fmt::format("{}:{}", name, number)});
+    queries_.push_back({line, fmt::format("{}:{}", name, number), count_++});
     rows_.push_back(std::move(row));
-    if (queries_.size() == (predictor_.takes_pictures() ? kImagesPerBatch : kLinesPerBatch)) flush();
+    if (queries_.size() ==
+        (predictor_.takes_pictures() || predictor_.is_language_model() ? kSlowInputsPerBatch : kLinesPerBatch))
+      flush();
   }
 
   /// Reports an input that cannot be used, such as a damaged image. The other inputs are still processed.
@@ -185,6 +163,7 @@ class PredictionQueue {
   TableRequest table_;
   std::vector<Query> queries_;
   std::vector<Json> rows_;  // This holds the input columns of each query.
+  int64_t count_ = 0;
   bool has_failed_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include "stoker/checkpoint/selection.h"
 #include "stoker/cli/commands.h"
 #include "stoker/cli/output.h"
+#include "stoker/formats/own_folders.h"
 #include "stoker/inference/evaluate.h"
 #include "stoker/inference/export.h"
 
@@ -31,6 +32,25 @@ Checkpoint pick_checkpoint(const std::string& run, const std::string& which) {
   return checkpoint;
 }
 
+Predictor ModelArguments::load(const Registry& registry) const {
+  DeviceChoice choice;
+  Codec<DeviceChoice>::read({Value::scalar(device), "--device"}, registry, choice);
+  PredictOptions completed = options;
+  try {
+    completed.device = choice.resolve(0, 1, gpu_count());
+  } catch (const OptionError& error) {
+    throw InputError("--device {}", error.problem());
+  }
+
+  Location from;
+  Codec<Location>::read({Value::scalar(folder), "the run"}, registry, from);
+  const bool is_model =
+      from.is_on_hub() || (!is_run_folder(from.text) && from.first_file({"config.json", "adapter_config.json"}));
+  if (!is_model) return {pick_checkpoint(folder, checkpoint), registry, completed};
+  if (!checkpoint.empty()) throw InputError("--checkpoint needs a run, and {} is a single model", folder);
+  return {from, registry, completed};
+}
+
 int EvalCommand::run(const Registry& registry, const Group& group) const {
   Split chosen = Split::kEval;
   Codec<Split>::read({Value::scalar(split), "--split"}, registry, chosen);
@@ -54,7 +74,10 @@ int EvalCommand::run(const Registry& registry, const Group& group) const {
 
 int ExportCommand::run(const Registry& registry) const {
   const fs::path destination = expand_home(target);
-  for (const std::string& name : export_model(pick_checkpoint(folder, checkpoint), destination, registry)) {
+  ExportOptions options;
+  Codec<ExportFormat>::read({Value::scalar(format), "--format"}, registry, options.format);
+  if (!type.empty()) Codec<ExportType>::read({Value::scalar(type), "--type"}, registry, options.type.emplace());
+  for (const std::string& name : export_model(pick_checkpoint(folder, checkpoint), destination, registry, options)) {
     print_line(destination / name);
   }
   return 0;

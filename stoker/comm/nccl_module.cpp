@@ -1,3 +1,4 @@
+#include <cuda_runtime_api.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 #include <cstdlib>
@@ -5,8 +6,11 @@
 #include "stoker/comm/nccl.h"
 
 void stoker_nccl(const stoker::CommunicatorOptions& options, stoker::GpuBackend& backend) {
-  // NCCL launches the kernels of different communicators in the order of the host's calls, so they cannot deadlock.
-  ::setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*replace=*/0);
+  // This has NCCL start the kernels of different communicators in the order of the host's calls. With a driver from
+  // before CUDA 12.3, it would also run them one at a time, and two stages that both send before they receive would
+  // hang.
+  if (int driver = 0; ::cudaDriverGetVersion(&driver) == cudaSuccess && driver >= 12030)
+    ::setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*replace=*/0);
   // The store carries one id from rank 0, so a large job must not ask several ranks for one.
   ::setenv("TORCH_NCCL_RANKS_PER_ROOT", "1000000", /*replace=*/1);
   // Each pipeline route has its own communicator, so the warning that its sends are serialised does not apply.

@@ -8,7 +8,8 @@
 namespace stoker {
 namespace {
 
-constexpr std::array<std::string_view, 6> kDurationUnitNames{"step", "sample", "epoch", "second", "minute", "hour"};
+constexpr std::array<std::string_view, 7> kDurationUnitNames{"step",   "sample", "token", "epoch",
+                                                             "second", "minute", "hour"};
 constexpr double kLargestAmount = 1e15;
 
 }  // namespace
@@ -36,6 +37,7 @@ double Duration::share(const Position& position) const {
   if (amount == 0) return 1;
   const std::array done{static_cast<double>(position.steps),
                         static_cast<double>(position.samples),
+                        position.tokens,
                         position.epochs,
                         position.seconds,
                         position.seconds / 60,

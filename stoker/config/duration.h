@@ -15,11 +15,12 @@ struct Position {
   int64_t samples = 0;
   double epochs = 0;
   double seconds = 0;
+  double tokens = 0;  ///< Each sample counts with the mean length of the training samples.
 };
 
-/// A length of training: "10 epochs", "500 steps", "20000 samples" or "30 minutes".
+/// A length of training: "10 epochs", "500 steps", "20000 samples", "2000000 tokens" or "30 minutes".
 struct Duration {
-  enum class Unit : uint8_t { kSteps, kSamples, kEpochs, kSeconds, kMinutes, kHours };
+  enum class Unit : uint8_t { kSteps, kSamples, kTokens, kEpochs, kSeconds, kMinutes, kHours };
 
   double amount = 0;
   Unit unit = Unit::kSteps;

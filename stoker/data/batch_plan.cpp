@@ -74,12 +74,19 @@ Position BatchPlan::after(const Position& before) const {
 }
 
 Position BatchPlan::at(int64_t steps, int64_t samples_done) const {
-  return {steps, samples_done, static_cast<double>(steps) / static_cast<double>(steps_per_epoch())};
+  return {steps, samples_done, static_cast<double>(steps) / static_cast<double>(steps_per_epoch()),
+          /*seconds=*/0, static_cast<double>(samples_done) * mean_length};
 }
 
 int64_t BatchPlan::epoch(int64_t steps) const { return std::max<int64_t>(1, ceil_div(steps, steps_per_epoch())); }
 
+void BatchPlan::check_unit(const Duration& duration) const {
+  if (duration.unit == Duration::Unit::kTokens && mean_length == 0)
+    throw InputError("this data does not count its tokens, so give {} in steps, samples or epochs", duration.str());
+}
+
 int64_t BatchPlan::steps_in(const Duration& duration) const {
+  check_unit(duration);
   const int64_t most = (int64_t{1} << 60) / std::min(batch_size, samples_per_epoch());
   const auto is_before_end = [&](int64_t steps) { return !duration.reached(position(steps)); };
   return *std::ranges::partition_point(std::views::iota(int64_t{0}, most), is_before_end);

@@ -26,6 +26,7 @@ struct BatchPlan {
   /// from where the previous one stopped.
   std::optional<int64_t> epoch_size;
   std::shared_ptr<const LengthGroups> groups;
+  double mean_length = 0;  ///< The mean number of tokens in a sample, or 0 if the data does not count them.
 
   /// Switches the plan to batches whose samples have similar lengths.
   void group_by_length(const Dataset& dataset, BatchSize size);
@@ -48,6 +49,8 @@ struct BatchPlan {
   /// Returns the epoch, counted from 1, that the last of `steps` steps belongs to.
   int64_t epoch(int64_t steps) const;
 
+  /// Throws an `InputError` if `duration` is in tokens, and the data does not count them.
+  void check_unit(const Duration& duration) const;
   /// Returns the smallest number of steps that reaches `duration`, which must not be a wall-clock time.
   int64_t steps_in(const Duration& duration) const;
 

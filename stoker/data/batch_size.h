@@ -17,7 +17,9 @@ struct BatchSize {
 
 template <>
 struct Codec<BatchSize> {
-  static std::string expected() { return "a whole number, or for translation one such as 4096 tokens"; }
+  static std::string expected() {
+    return "a whole number, or for translation and language models one such as 4096 tokens";
+  }
   static void read(const Source& source, const Registry& registry, BatchSize& target);
   static Value write(const BatchSize& size, Selection /*selection*/) { return Value::scalar(size.str()); }
 };

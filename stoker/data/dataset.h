@@ -51,10 +51,13 @@ class Dataset {
   /// Loads a batch with one sample for each slot. `slots` may be empty. The result must be a pure function of the
   /// slots, and several threads may call this at once.
   virtual Batch load(std::span<const Slot> slots) const = 0;
-  /// Returns a sample's length in tokens if the set is to be batched by length, and otherwise 0.
+  /// Returns a sample's length in tokens if batches and durations may be given in tokens, and otherwise 0.
   virtual int64_t length(int64_t /*index*/) const { return 0; }
+  /// Whether shuffled samples that have a length are batched with others of a similar length. With a batch size in
+  /// tokens, they always are.
+  virtual bool groups_by_length() const { return true; }
 
-  /// Returns a sample in a form for display, or null. The forms are `{text}`, `{source, reference}` and
+  /// Returns a sample in a form for display, or null. The forms are `{text}`, `{source, reference}`, `{tokens}` and
   /// `{height, width, planes}`, where `planes` holds one plane of bytes for each channel, in base64.
   virtual Json preview(int64_t /*index*/) const { return nullptr; }
 };

@@ -91,9 +91,10 @@ BatchScores Engine::train(const Batch& batch, int64_t step, double lr) {
   memory_->run_step(step, batch.size(), [&] {
     scores = counts;
     timer.time(PhaseTimer::kOptimizer, [&] { updater_->begin_step(global.samples); });
-    trainer_->run({batch.to(tensor_options_), partition().micro_batches(global.samples), global.denominators,
-                   updater_->loss_scale().value(), Random(seed_).fork("forward").fork(step)},
-                  scores, timer);
+    trainer_->run(
+        {batch.to(tensor_options_), partition().micro_batches(global.samples), global.denominators,
+         updater_->loss_scale().value(), Random(seed_).fork("forward").fork(step), optimizer().observes_rows()},
+        scores, timer);
   });
 
   is_updating_ = true;
@@ -127,13 +128,21 @@ BatchScores Engine::evaluate(const Batch& batch) {
   return as_reported(std::move(scores));
 }
 
+void Engine::generate(const std::function<void(const BlockRunner&)>& work) {
+  const at::NoGradGuard no_gradients;
+  const Scoped policy(runner_->policy());
+  state_->prepare_for_forward(/*training=*/false);
+  work(evaluator_->across_ranks());
+  evaluator_->finish();
+}
+
 void Engine::probe_micro_batch_size(const Batch& batch, int64_t reserve) {
   state_->prepare_for_forward(/*training=*/true);
   memory_->choose_micro_batch_size(batch.size(), [&](int64_t size) {
     const at::Tensor reserved =
         at::empty({reserve + state_->data_parallel().final_buffer_bytes()}, tensor_options_.dtype(at::kByte));
     const Batch part = batch.to(tensor_options_).slice(0, size);
-    auto [activations, context] = runner_->prepare(part);
+    auto [activations, context] = runner_->prepare(part, {.needs_every_row = true});  // The worst case.
     const Scores scores =
         runner_->score(runner_->forward(state_->model().all_blocks(), std::move(activations), context), part);
     runner_->backward(scores.losses, loss_gradients(scores, task_.denominators(batch)));

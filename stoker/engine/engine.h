@@ -81,6 +81,8 @@ class Engine {
 
   ModelState& model_state() const { return *state_; }
   MemoryPolicy& memory() const { return *memory_; }
+  /// Calls `work` with a runner for the model in evaluation mode. All ranks must run the same blocks with it.
+  void generate(const std::function<void(const BlockRunner&)>& work);
   /// Continues after this many updates, once a checkpoint's weights and optimizer state have been loaded.
   void resume(int64_t updates);
   /// Finds the largest micro-batch size that fits on every rank next to `reserve` bytes, by trying parts of `batch`,

@@ -26,17 +26,19 @@ std::vector<Scores> PipelineEvaluator::run(const Batch& batch) {
     scores.emplace_back(runner_.score(outputs, batch)).per_sample = task_.eval_step(outputs, batch);
     return Tensors();
   });
+  scores.push_back(task_.generate(model, across_ranks(), batch));
+  return scores;
+}
 
-  // Generation chooses its own precision, so it runs the blocks directly.
-  const BlockRunner across_ranks = [&](Range blocks, Tensors first, nn::ForwardContext context) {
+/// Generation chooses its own precision, so it runs the blocks directly.
+BlockRunner PipelineEvaluator::across_ranks() {
+  return [this](Range blocks, Tensors first, nn::ForwardContext context) {
     context.mesh = state_.mesh();
     Tensors outputs = run_blocks(blocks, std::move(first), [&](int64_t block, const Tensors& activations) {
-      return model.block(block).forward(activations, context);
+      return state_.model().block(block).forward(activations, context);
     });
     return broadcast(std::move(outputs), state_.stages().rank_of_block(blocks.end - 1));
   };
-  scores.push_back(task_.generate(model, across_ranks, batch));
-  return scores;
 }
 
 void PipelineEvaluator::finish() {

@@ -72,7 +72,8 @@ PipelineTrainer::SavedActivations PipelineTrainer::forward(const Step& step, con
   at::manual_seed(step.random.bits(own.begin) + static_cast<uint64_t>(action.stage));
   const Batch batch = samples_of(step, action.micro_batch);
   StageRunner::Inputs inputs;
-  if (has_work) inputs = runner_.prepare(batch, {step.random, own.begin, all.size(), state_.mesh()});
+  if (has_work)
+    inputs = runner_.prepare(batch, {step.random, own.begin, all.size(), state_.mesh(), step.needs_every_row});
 
   DataParallel& data_parallel = state_.data_parallel();
   const Range blocks = state_.stages().blocks(action.stage);

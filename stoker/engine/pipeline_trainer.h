@@ -19,6 +19,7 @@ class PipelineTrainer {
     std::vector<double> denominators;  ///< The denominators of the global batch.
     double loss_scale;
     Random random;
+    bool needs_every_row;  ///< See `nn::ForwardContext`.
   };
 
   /// `state` and `runner` must outlive the trainer. Every rank of the job must construct one.

@@ -54,6 +54,8 @@ class Console final : public Hook {
     const auto format_rate = [](double rate) {
       return rate < 10 ? fmt::format("{:.2g}", rate) : format_count(std::llround(rate));
     };
+    if (record.metrics.contains("input_tokens"))
+      return format_rate(record.text_rates().at("tokens_per_second").get<double>()) + " tokens/s";
     const std::string samples = format_rate(record.samples_per_second());
     const Json words = record.text_rates().value("words_per_second", Json());
     if (words.is_null()) return samples + " samples/s";

@@ -42,6 +42,9 @@ Json Record::text_rates() const {
   for (const std::string unit : {"tokens", "words"}) {
     if (metrics.contains(unit)) rates[unit + "_per_second"] = metrics[unit].get<double>() / measured.seconds;
   }
+  // A language model's `tokens` are only those that are scored.
+  if (metrics.contains("input_tokens"))
+    rates["tokens_per_second"] = metrics["input_tokens"].get<double>() / measured.seconds;
   return rates;
 }
 

@@ -55,6 +55,7 @@ Json score(const Checkpoint& checkpoint, const Recipe& recipe, std::unique_ptr<D
                      dump(classes_in(data->schema())), dump(classes_in(saved)));
   }
   Setup setup(recipe, std::move(data), group, saved);
+  setup.import_base(checkpoint);
   EngineState tensors(setup.engine);
   load_saved_weights(tensors, group.is_leader() ? std::optional(checkpoint) : std::nullopt);
   const Evaluation evaluation = setup.evaluate(split).value_or(Evaluation());

@@ -1,89 +1,178 @@
 #include "stoker/inference/export.h"
 
-#include "stoker/base/version.h"
-#include "stoker/formats/checksum.h"
-#include "stoker/formats/location.h"
-#include "stoker/formats/own_folders.h"
-#include "stoker/models/checkpoint_adapter.h"
+#include <cstring>
+#include <set>
+
+#include "stoker/base/log.h"
+#include "stoker/base/text.h"
+#include "stoker/checkpoint/pretrained.h"
+#include "stoker/data/text/language_schema.h"
+#include "stoker/data/text/pair_batch.h"
+#include "stoker/data/text/schema_tokenizer.h"
+#include "stoker/data/text/text_schema.h"
+#include "stoker/inference/export_folder.h"
+#include "stoker/inference/gguf_export.h"
 #include "stoker/recipe/continuation.h"
 
 namespace stoker {
 namespace {
 
-/// A hidden file in an export that lists the files that Stoker wrote, with their checksums. A file that is not listed,
-/// or that has changed since, belongs to the user.
-class Manifest {
- public:
-  explicit Manifest(fs::path folder) : folder_(std::move(folder)) {
-    const Json listed =
-        fs::exists(folder_ / kExportFile) ? read_json_object(folder_ / kExportFile).value("files", Json()) : Json();
-    for (const auto& [name, checksums] : listed.items()) {
-      const fs::path path = folder_ / name;
-      if (path.filename() != name || !fs::is_regular_file(path)) continue;
-      const std::string found = crc32c_of(path).hex();
-      for (const Json& checksum : checksums) {
-        if (checksum == found) own_[name] = found;
-      }
+/// A checkpoint that is being exported.
+struct Trained {
+  const Checkpoint& checkpoint;
+  Recipe recipe;
+  const Json& schema = checkpoint.state().at("schema");
+
+  ExportFiles model_files() const {
+    return adapter_of(recipe.model.adapter())->export_files(recipe.write().json(), schema);
+  }
+};
+
+/// Writes the tensors of `state` that `metadata` lists, one at a time, with the floating-point ones in `type`.
+void write_as(const fs::path& path, NamedTensors metadata, const LazyStateDict& state, std::optional<ExportType> type) {
+  const at::ScalarType floats =
+      std::array{at::kFloat, at::kHalf, at::kBFloat16}.at(static_cast<size_t>(type.value_or(ExportType::kF32)));
+  for (auto& [name, tensor] : metadata) {
+    if (tensor.is_floating_point()) tensor = nn::placeholder(tensor.sizes(), floats);
+  }
+  TensorStream stream = TensorStream::of(std::move(metadata));
+  stream.for_each = [&](const TensorStream::Sink& sink) {
+    for (const auto& [name, like] : stream.metadata) {
+      const at::Tensor exact = state.at(name)();
+      const at::Tensor rounded = exact.to(like.dtype());
+      if (floats == at::kHalf && !rounded.isinf().equal(exact.isinf()))
+        throw InputError("{} has values that are too large for f16; choose --type bf16", name);
+      sink(rounded);
+    }
+  };
+  write_tensors(path, stream);
+}
+
+ExportContents for_transformers(const Trained& trained, std::optional<ExportType> type) {
+  const auto write = [&trained, type](const fs::path& path) {
+    if (trained.recipe.lora || type) {
+      const std::unique_ptr<Model> model = trained.recipe.model.build({trained.schema});
+      write_as(path, model->metadata(), trained_weights(trained.checkpoint, *model), type);
+      return;
+    }
+    File copy = File::create(path);
+    trained.checkpoint.model_file()->stream([&](std::string_view piece) { copy.write(piece); });
+    copy.sync();
+  };
+  return {Checkpoint::kModelFile, write, trained.model_files()};
+}
+
+Json peft_task_type(const Json& schema) {
+  if (LanguageSchema::describes(schema)) return "CAUSAL_LM";
+  if (PairSchema::describes(schema)) return "SEQ_2_SEQ_LM";
+  return TextSchema::describes(schema) && !schema.at("classes").empty() ? Json("SEQ_CLS") : Json();
+}
+
+Json peft_config(const Trained& trained, const LoraOptions& lora, const Location& base) {
+  const std::unique_ptr<Model> model = trained.recipe.build_model({trained.schema});
+  std::set<std::string> adapted;
+  std::set<std::string> whole;
+  bool is_transposed = false;
+  for (const nn::Parameter& parameter : model->parameters()) {
+    const std::string module = parameter.name.substr(0, parameter.name.rfind('.'));
+    const std::vector<std::string>& heads = model->import_rules.heads;
+    const auto head =
+        std::ranges::find_if(heads, [&](const std::string& name) { return selects({name}, parameter.name); });
+    is_transposed |= parameter.is_transposed;
+    if (is_adapter_matrix(parameter.name)) {
+      adapted.insert(model->import_rules.name_in_peft(module.substr(0, module.rfind('.'))));
+    } else if (!parameter.is_base) {
+      whole.insert(head == heads.end() ? model->import_rules.name_in_peft(module) : *head);
     }
   }
+  const std::vector<std::string> on_hub =
+      base.is_on_hub() ? split(base.text.substr(std::strlen("hf://")), '@') : std::vector<std::string>();
+  const double alpha = lora.alpha.value_or(2 * lora.rank);
+  return {{"peft_type", "LORA"},
+          {"task_type", peft_task_type(trained.schema)},
+          {"base_model_name_or_path", on_hub.empty() ? base.text : on_hub.front()},
+          {"revision", on_hub.empty() ? Json() : Json(on_hub.back())},
+          {"r", lora.rank},
+          {"lora_alpha", alpha == std::floor(alpha) ? Json(std::llround(alpha)) : Json(alpha)},
+          {"lora_dropout", lora.dropout},
+          {"target_modules", adapted},
+          {"modules_to_save", whole.empty() ? Json() : Json(whole)},
+          {"fan_in_fan_out", is_transposed},
+          {"inference_mode", true}};
+}
 
-  /// Returns the earlier export's unchanged files, with their checksums.
-  const std::map<std::string, std::string>& own() const { return own_; }
+ExportContents for_peft(const Trained& trained, std::optional<ExportType> type) {
+  const Pretrained adapted(trained.checkpoint);
+  if (!trained.recipe.lora || adapted.base() == nullptr)
+    throw InputError("--format peft needs a run with lora and init.from; leave it out to export the whole model");
+  if (!adapted.base()->is_plain_model()) {
+    throw InputError(
+        "PEFT cannot load the base of these adapters, {}; leave out --format peft to export the whole model",
+        adapted.base()->pinned().text);
+  }
+  if (trained.recipe.base_format() != nn::StorageFormat::kFull &&
+      (trained.recipe.base_format() == nn::StorageFormat::kInt8 || !adapted.base()->is_bf16()))
+    log::warn("the adapters were trained on a rounded base, so they give slightly other results on the original one");
 
-  /// Writes the manifest with the checksums of both the new files and the files that they replace. If the export is
-  /// killed halfway, every file is then still recognised as Stoker's.
-  void announce(const std::map<std::string, std::string>& checksums) const {
-    Json files = Json::object();
-    for (const auto* list : {&own_, &checksums}) {
-      for (const auto& [name, checksum] : *list) files[name].push_back(checksum);
+  const std::shared_ptr<const Tokenizer> tokenizer = tokenizer_in(trained.schema);
+  ExportFiles files = tokenizer ? tokenizer->files(trained.schema.at("max_length")) : ExportFiles();
+  files[AdapterRecord::kPeftConfigFile] =
+      dump(peft_config(trained, *trained.recipe.lora, adapted.base()->pinned()), 2) + "\n";
+  const auto write = [&trained, type](const fs::path& path) {
+    const SafetensorsReader file(trained.checkpoint.model_file());
+    NamedTensors metadata;
+    LazyStateDict state;
+    const ImportRules rules = trained.recipe.model.build({trained.schema})->import_rules;
+    for (const auto& [name, source] : sources_in(file)) {
+      const std::string key = "base_model.model." + rules.name_in_peft(name);
+      metadata.emplace_back(key, nn::placeholder(source.shape, at::kFloat));
+      state[key] = source.load;
     }
-    write_file_atomically(folder_ / kExportFile, dump({{"stoker_version", version()}, {"files", files}}, 2) + "\n");
+    write_as(path, metadata, state, type);
+  };
+  return {AdapterRecord::kPeftWeightsFile, write, files};
+}
+
+/// A state dict as a file of float32 tensors.
+class StateDictReader final : public TensorReader {
+ public:
+  StateDictReader(const fs::path& path, const NamedTensors& metadata, LazyStateDict state)
+      : TensorReader(path), state_(std::move(state)) {
+    for (const auto& [name, tensor] : metadata) add({name, "F32", tensor.sizes().vec()});
   }
 
  private:
-  fs::path folder_;
-  std::map<std::string, std::string> own_;
+  void read_at(size_t number, std::span<char> buffer) const override {
+    const TensorEntry& entry = entries().at(number);
+    at::from_blob(buffer.data(), entry.shape, at::kFloat).copy_(state_.at(entry.name)());
+  }
+
+  LazyStateDict state_;
 };
 
-void refuse_foreign_files(const fs::path& folder, std::vector<std::string> names, const Manifest& earlier) {
-  // transformers would load these files in preference to the exported ones.
-  names.insert(names.end(),
-               {"tokenizer.json", "added_tokens.json", "model.safetensors.index.json", "pytorch_model.bin"});
-  for (const std::string& name : names) {
-    if (fs::exists(fs::symlink_status(folder / name)) && !earlier.own().contains(name)) {
-      throw InputError(
-          "{} is in the way: Stoker has no record of writing it, or it was changed since. Move it, or choose another "
-          "folder",
-          (folder / name).string());
-    }
-  }
+ExportContents for_llama_cpp(const Trained& trained, std::optional<ExportType> type) {
+  if (!LanguageSchema::describes(trained.schema)) throw InputError("--format gguf is only for language models");
+  const auto write = [&trained, type](const fs::path& path) {
+    const std::unique_ptr<Model> model = trained.recipe.model.build({trained.schema});
+    const StateDictReader weights(trained.checkpoint.folder(), model->metadata(),
+                                  trained_weights(trained.checkpoint, *model));
+    constexpr std::array kTypes{GgufType::kF32, GgufType::kF16, GgufType::kBf16, GgufType::kQ8_0};
+    write_gguf(parse_json(trained.model_files().at("config.json")), weights,
+               *LanguageSchema::from(trained.schema).tokenizer,
+               kTypes.at(static_cast<size_t>(type.value_or(ExportType::kF32))), path);
+  };
+  return {kGgufFile, write};
 }
 
 }  // namespace
 
-std::vector<std::string> export_model(const Checkpoint& checkpoint, const fs::path& folder, const Registry& registry) {
-  const Recipe recipe = recipe_of(checkpoint, registry);
-  const ExportFiles files =
-      adapter_of(recipe.model.adapter())->export_files(recipe.write().json(), checkpoint.state().at("schema"));
-  std::vector<std::string> names{Checkpoint::kModelFile};
-  std::map<std::string, std::string> checksums{
-      {Checkpoint::kModelFile, checkpoint.state().at("files").at(Checkpoint::kModelFile).at("crc32c")}};
-  for (const auto& [name, contents] : files) checksums[names.emplace_back(name)] = Crc32c().add(contents).hex();
-
-  const Manifest earlier(folder);
-  refuse_foreign_files(folder, names, earlier);
-  make_folder(folder);
-  earlier.announce(checksums);
-  Staged weights(folder / Checkpoint::kModelFile);
-  File copy = File::create(weights.path());
-  checkpoint.model_file()->stream([&](std::string_view piece) { copy.write(piece); });
-  copy.sync();
-  weights.publish();
-  for (const auto& [name, contents] : files) write_file_atomically(folder / name, contents);
-  for (const auto& [name, checksum] : earlier.own()) {
-    if (!checksums.contains(name)) fs::remove(folder / name);  // Remove files that only the earlier export had.
-  }
-  return names;
+std::vector<std::string> export_model(const Checkpoint& checkpoint, const fs::path& folder, const Registry& registry,
+                                      const ExportOptions& options) {
+  if (options.type == ExportType::kQ8 && options.format != ExportFormat::kGguf)
+    throw InputError("--type q8_0 needs --format gguf; the other formats take f32, f16 or bf16");
+  const Trained trained{checkpoint, recipe_of(checkpoint, registry)};
+  constexpr std::array kFormats{for_transformers, for_peft, for_llama_cpp};
+  return write_export(kFormats.at(static_cast<size_t>(options.format))(trained, options.type), folder);
 }
 
 }  // namespace stoker

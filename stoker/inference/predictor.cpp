@@ -1,9 +1,11 @@
 #include "stoker/inference/predictor.h"
 
+#include "stoker/checkpoint/pretrained.h"
+#include "stoker/data/text/language_schema.h"
 #include "stoker/recipe/continuation.h"
 #include "stoker/runtime/allocator.h"
-#include "stoker/runtime/tensor_file.h"
 #include "stoker/runtime/threads.h"
+#include "stoker/tasks/language_tasks.h"
 
 namespace stoker {
 namespace {
@@ -11,44 +13,89 @@ namespace {
 template <class Interface>
 const Interface& task_as(const Task& task) {
   if (const auto* found = dynamic_cast<const Interface*>(&task)) return *found;
-  throw InputError("this run's task makes no predictions; those of classifiers and of translation do");
+  throw InputError("this run's task makes no predictions; those of classifiers, translation and language models do");
 }
 
 }  // namespace
 
 Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry, const PredictOptions& options)
-    : options_(options),
-      recipe_(recipe_of(checkpoint, registry)),
-      task_(recipe_.task.build({checkpoint.state().at("schema")})),
-      model_(recipe_.model.build({checkpoint.state().at("schema")})) {
+    : options_(options) {
+  const Recipe recipe = recipe_of(checkpoint, registry);
+  const Json& schema = checkpoint.state().at("schema");
+  data_ = Source{recipe.write(), ""}.at("data");
+  task_ = recipe.build_task(schema);
+  model_ = recipe.model.build({schema});
+  if (options.is_for_language_model() && !is_language_model())
+    throw InputError("--max-tokens, --temperature, --top-p, --seed and --system are only for language models");
   // Predict on an empty input, so that a task that cannot predict with these options throws before any input is read.
-  if (const Json& schema = checkpoint.state().at("schema"); ImageSchema::is_kind_of(schema)) {
+  if (ImageSchema::is_kind_of(schema)) {
     const ImageSchema images = ImageSchema::from(schema);
     task_as<ImagePostprocessor>(*task_).postprocess({at::empty({0, std::ssize(images.classes)})}, options);
     TransformList transforms;
-    if (const Source written = recipe_.source.at("data.transforms.eval"); !written.value.is_null())
+    if (const Source written = recipe.source.at("data.transforms.eval"); !written.value.is_null())
       Codec<TransformList>::read(written, registry, transforms);
     pictures_.emplace(images, transforms);
   } else {
     predict({});
   }
+  load(trained_weights(checkpoint, *model_), /*keeps_bf16=*/false);
+}
+
+Predictor::Predictor(const Location& from, const Registry& registry, const PredictOptions& options)
+    : options_(options) {
+  Source{Value::scalar(from.text), from.text}.blame([&] {
+    const Pretrained pretrained(from);
+    const Json found = pretrained.schema();
+    if (!LanguageSchema::describes(found))
+      throw OptionError("", "is not a run, and not a language model with a tokenizer.json; give the folder of a run");
+    LanguageSchema text = LanguageSchema::from(found);
+    if (text.samples != LanguageSchema::Samples::kText) text = text.for_conversations(LanguageSchema::Samples::kChat);
+    const Json schema = text.json();
+
+    const std::string type = pretrained.model_type(registry);
+    Value architecture = pretrained.architecture(type, *adapter_of(registry.find(Model::kKind, type)->adapter()));
+    architecture.set("type", Value::scalar(type));
+    Choice<Model> choice;
+    Codec<Choice<Model>>::read({architecture, "model"}, registry, choice);
+    task_ = LanguageModelingOptions().build({schema});
+    model_ = choice.build({schema});
+    predict({});
+    load(pretrained.load(*model_, pretrained.import_options(schema)), pretrained.is_bf16());
+  });
+}
+
+void Predictor::load(const LazyStateDict& state, bool keeps_bf16) {
   install_caching_allocator();
   use_threads(available_cores());
-  const SafetensorsReader weights(checkpoint.model_file());
-  model_->assign(state_dict_for(model_->metadata(), weights));
-  use_device(options.device);
-  for (const auto& [name, tensor] : model_->state()) tensor.set_data(tensor.detach().to(options.device));
+  Tensors all;
+  for (const nn::Parameter& parameter : model_->parameters()) all.push_back(parameter.tensor.requires_grad_(false));
+  for (const auto& [name, buffer] : model_->buffers()) all.push_back(buffer);
+  // On a GPU, widening the weights at each token would take longer than reading wider ones.
+  if (keeps_bf16 && options_.device.is_cpu()) store_as_base(*model_, nn::StorageFormat::kBf16);
+  model_->assign(state);
+  use_device(options_.device);
+  for (const at::Tensor& tensor : all) tensor.set_data(tensor.detach().to(options_.device));
   model_->set_training(false);
 }
 
 TableRequest Predictor::table_request() const {
-  const Source data = Source{recipe_.write(), ""}.at("data");
   TableRequest request{.encoding = {.option = "--encoding"}, .keeps_all_columns = true};
-  for (const Value& column : data.at("text").value.items) request.columns.push_back(column.text);
-  if (request.columns.empty())
-    request.columns = {data.at("columns.0").value.is_null() ? "text" : data.at("columns.0").value.text};
-  if (const Value encoding = data.at("encoding").value; encoding.is_scalar()) request.encoding.name = encoding.text;
+  for (const Value& column : data_.at("text").value.items) request.columns.push_back(column.text);
+  if (is_language_model()) {
+    const Value prompt = data_.at("prompt").value;
+    request.columns = {prompt.is_null() || prompt.text == "auto" ? "prompt" : prompt.text};
+  } else if (request.columns.empty()) {
+    request.columns = {data_.at("columns.0").value.is_null() ? "text" : data_.at("columns.0").value.text};
+  }
+  if (const Value encoding = data_.at("encoding").value; encoding.is_scalar()) request.encoding.name = encoding.text;
   return request;
+}
+
+std::string Predictor::reply(std::vector<ChatMessage>& messages,
+                             const std::function<void(std::string_view)>& stream) const {
+  if (!is_language_model()) throw InputError("only a language model can chat; use stoker predict for this run");
+  const at::NoGradGuard no_gradients;
+  return task_as<ChatPredictor>(*task_).reply(*model_, messages, options_, stream);
 }
 
 std::vector<Json> Predictor::predict(std::span<const Query> queries) const {

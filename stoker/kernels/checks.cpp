@@ -15,6 +15,11 @@ void expect(std::string_view op, std::string_view name, const at::Tensor& tensor
               options.device().str(), tensor.dtype().name(), tensor.sizes().vec(), tensor.device().str());
 }
 
+void expect_weight(std::string_view op, const Weight& weight, at::IntArrayRef shape, const at::Tensor& x) {
+  const std::array types{full_type(x), at::kBFloat16, at::kChar};
+  expect(op, "the weight", weight.tensor(), shape, x.options().dtype(types.at(static_cast<size_t>(weight.storage()))));
+}
+
 at::TensorOptions parameters_for(const at::Tensor& x) { return x.options().dtype(full_type(x)); }
 
 void prepare_epilogue(std::string_view op, const at::Tensor& x, NormEpilogue& epilogue) {

@@ -13,6 +13,9 @@ namespace stoker::kernels {
 void expect(std::string_view op, std::string_view name, const at::Tensor& tensor, at::IntArrayRef shape,
             const at::TensorOptions& options);
 
+/// Checks that `weight` has this shape, and the type that its storage format has next to the activation `x`.
+void expect_weight(std::string_view op, const Weight& weight, at::IntArrayRef shape, const at::Tensor& x);
+
 /// Returns the type and device that parameters must have to be used with the activation `x`.
 at::TensorOptions parameters_for(const at::Tensor& x);
 

@@ -1,12 +1,14 @@
 #pragma once
 
+#include "stoker/kernels/decoder_ops.h"
 #include "stoker/kernels/sequence_ops.h"
 #include "stoker/kernels/updates.h"
 
 namespace stoker::kernels {
 
-/// One implementation of the kernels. The functions in `ops.h`, `sequence_ops.h`, `updates.h` and `matrices.h` document
-/// each entry, and have checked its arguments, cast its input and dealt with hooks before they call it.
+/// One implementation of the kernels. The functions in `ops.h`, `sequence_ops.h`, `decoder_ops.h`, `updates.h` and
+/// `matrices.h` document each entry, and have checked its arguments, cast its input and dealt with hooks before they
+/// call it.
 ///
 /// `aten::kernels()` is the reference, and works on any device and type. An implementation for a device starts from a
 /// copy of that table and replaces the entries that it tunes, as `cpu::kernels()` does.
@@ -16,6 +18,7 @@ struct KernelTable {
   Tensor (*conv2d)(const Tensor& x, const Weight& weight, const Tensor& bias, Window window, int64_t groups);
   Tensor (*conv2d_relu_pool)(const Tensor& x, const Weight& weight, const Tensor& bias, Window window);
   Tensor (*linear)(const Tensor& x, const std::vector<Affine>& layers, Activation activation);
+  Tensor (*adapted_linear)(const Tensor& x, const std::vector<Affine>& layers);
   Tensor (*max_pool2d)(const Tensor& x, Window window);
   Tensor (*global_average_pool)(const Tensor& x);
   Tensor (*batch_norm)(const Tensor& x, const RunningStatistics& running, bool from_batch,
@@ -31,8 +34,13 @@ struct KernelTable {
   Tensor (*self_attention)(const Tensor& qkv, const Tensor& relative, const Attention& attention);
   Tensor (*cross_attention)(const Tensor& queries, const Tensor& keys_and_values, const SequenceLayout& keys,
                             const Attention& attention);
-  Classification (*projected_cross_entropy)(const Tensor& x, const Affine& projection, const Tensor& labels,
-                                            const Tensor& shares, double smoothing, const Division& classes);
+  TokenLosses (*projected_cross_entropy)(const Tensor& x, const Affine& projection, const Tensor& labels,
+                                         double smoothing, const Division& classes);
+
+  Tensor (*rms_norm)(const Tensor& x, const Tensor& gain, double epsilon);
+  Tensor (*rotate)(const Tensor& x, const Tensor& angles, int64_t heads);
+  Tensor (*swiglu)(const Tensor& gates_and_values);
+  Tensor (*cached_attention)(const Tensor& queries, const CachedKeys& cached, const Attention& attention);
 
   void (*sgd_update)(const Tensors& values, const Tensors& gradients, const Tensors& velocity, const SgdRule& rule);
   void (*adam_update)(const AdamTensors& tensors, const AdamRule& rule);

@@ -61,14 +61,19 @@ at::Tensor linear(const at::Tensor& rows, const Weight& weight, const at::Tensor
 
 at::Tensor linear(const at::Tensor& rows, const std::vector<Affine>& layers, Activation activation) {
   const at::Tensor x = to_half(rows);
-  for (const auto& [weight, bias] : layers) {
+  for (const auto& [weight, bias, adapter] : layers) {
     const int64_t out = weight.tensor().size(0);
-    expect("linear", "the weight", weight.tensor(), {out, x.size(-1)},
-           weight.storage() == StorageFormat::kBf16 ? x.options().dtype(at::kBFloat16) : parameters_for(x));
+    expect_weight("linear", weight, {out, x.size(-1)}, x);
     expect("linear", "the bias", bias, {out}, parameters_for(x));
     if (bias.defined() != layers.front().bias.defined())
       throw Error("linear: either all of several layers must have a bias, or none");
+    if (!adapter) continue;
+    expect_weight("linear", adapter->a, {adapter->a.tensor().size(0), x.size(-1)}, x);
+    expect_weight("linear", adapter->b, {out, adapter->a.tensor().size(0)}, x);
   }
+  if (std::ranges::any_of(layers, [](const Affine& layer) { return layer.adapter.has_value(); }))
+    return activate(kernels_for(x).adapted_linear(x, layers), activation);
+  if (activation == Activation::kGeluTanh) return activate(linear(x, layers), activation);
   if (std::ranges::none_of(layers, [](const Affine& layer) { return layer.weight.has_hook(Role::kDense); }))
     return kernels_for(x).linear(x, layers, activation);
 

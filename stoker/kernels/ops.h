@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "stoker/comm/group.h"
+#include "stoker/kernels/dropout.h"
 #include "stoker/kernels/policy.h"
 #include "stoker/kernels/weight.h"
 #include "stoker/kernels/window.h"
@@ -27,10 +28,20 @@ at::Tensor conv2d_relu_pool(const at::Tensor& images, const Weight& weight, cons
 at::Tensor linear(const at::Tensor& rows, const Weight& weight, const at::Tensor& bias,
                   Activation activation = Activation::kNone);
 
+/// A low-rank update of a frozen matrix, as in LoRA (Hu et al., 2021). It adds `scale · dropout(x) · aᵀ · bᵀ` to a
+/// linear layer's output.
+struct LowRank {
+  Weight a;  ///< [rank, in]
+  Weight b;  ///< [out, rank]
+  double scale = 1;
+  Dropout dropout;
+};
+
 /// The parameters of a linear layer.
 struct Affine {
   Weight weight;    ///< [out, in]
   at::Tensor bias;  ///< [out], or undefined.
+  std::optional<LowRank> adapter;
 };
 
 /// Applies several linear layers to the same rows in one matrix product, and concatenates their outputs along the last
@@ -88,8 +99,6 @@ struct Classification {
   /// [N]. How many classes score above the labelled one, so that 0 is a correct prediction. A tie goes to the lower
   /// class, and a row without a label gets the number of classes.
   at::Tensor ranks;
-  /// [N]. The loss without label smoothing, and without a gradient. Only `projected_cross_entropy` returns it.
-  at::Tensor plain_losses;
 };
 
 /// Computes the softmax cross-entropy of `logits` [N, K] with `labels` [N]. Smoothing is spread over all K classes.

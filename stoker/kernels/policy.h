@@ -26,6 +26,9 @@ struct Policy {
   bool fp32_norms = true;
   /// Whether tuned 3×3 convolutions may use Winograd's method, which is faster and has a few times the rounding error.
   bool winograd = true;
+  /// Whether a language model is generating text. A product with a few rows then reads its weight in place, which is
+  /// several times as fast, but rounds differently from the same rows in a larger batch.
+  bool generates = false;
   /// Whether a dry run on meta tensors measures the GPU's kernels instead of the CPU's.
   bool dry_runs_gpu = false;
   /// Whether tuned kernels add a parameter's gradient straight into its `.grad`, which saves a temporary tensor and a
@@ -49,12 +52,14 @@ bool has_matrix_instructions();
 /// Limits Stoker's own loops to AVX2 if `ONEDNN_MAX_CPU_ISA` limits oneDNN to it, so that one variable governs both.
 void follow_instruction_limit();
 
-/// An activation function that a kernel can apply to its output. GELU is the exact one, with `erf`.
-enum class Activation : uint8_t { kNone, kRelu, kGelu };
+/// An activation function that a kernel can apply to its output. `kGelu` is the exact GELU, with `erf`, and
+/// `kGeluTanh` is GPT-2's approximation.
+enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh };
 
 /// Applies an activation function as an operation of its own.
 inline at::Tensor activate(const at::Tensor& x, Activation activation) {
   if (activation == Activation::kGelu) return at::gelu(x);
+  if (activation == Activation::kGeluTanh) return at::gelu(x, "tanh");
   return activation == Activation::kRelu ? at::relu(x) : x;
 }
 

@@ -22,9 +22,11 @@ struct RowMask {
   static constexpr RowMask at_rate(double rate, uint32_t key = 0) {
     return {key, static_cast<int32_t>(rate * (1 << 24)), static_cast<float>(1 / (1 - rate))};
   }
-  constexpr RowMask for_head(int64_t head) const {
-    return {key + static_cast<uint32_t>(head) * kColumnsOfAHead * kStride, threshold, scale};
+  /// Returns the mask of the part of the row that starts at this column.
+  constexpr RowMask from_column(int64_t first) const {
+    return {key + static_cast<uint32_t>(first) * kStride, threshold, scale};
   }
+  constexpr RowMask for_head(int64_t head) const { return from_column(head * kColumnsOfAHead); }
 };
 
 }  // namespace stoker::kernels

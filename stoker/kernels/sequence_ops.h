@@ -10,16 +10,6 @@
 /// token; see `SequenceLayout`.
 namespace stoker::kernels {
 
-/// A dropout mask. It is a function of `keys` alone, and is the same on every device; see `RowMask`. Only flash
-/// attention draws a mask of its own, from a seed that is made of the keys.
-struct Dropout {
-  double rate = 0;
-  at::Tensor keys;  ///< int64 [T] on the CPU, with 32 random bits for each row. It is not needed if the rate is 0.
-
-  /// Returns the dropout for a rank whose first attention head is head number `first` of the whole layer.
-  Dropout from_head(int64_t first) const;
-};
-
 /// Zeroes elements of `x` [T, H], and scales the others by 1 / (1 - rate).
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
 
@@ -35,11 +25,19 @@ struct Attention {
   int64_t heads = 1;
   Dropout dropout;      ///< Applies to the probabilities, and has a key for each query.
   bool causal = false;  ///< Whether a query is kept from the keys that come later in its sequence.
+  /// In grouped-query attention, the number of key and value heads. Each serves that many consecutive query heads.
+  std::optional<int64_t> kv_heads;
+  /// With a sliding window, the number of keys that a causal query sees, its own included.
+  std::optional<int64_t> window;
+
+  int64_t key_heads() const { return kv_heads.value_or(heads); }
+  /// Returns the size of a head, given the queries, keys and values side by side.
+  int64_t head_size(const at::Tensor& qkv) const { return qkv.size(1) / (heads + 2 * key_heads()); }
 };
 
-/// Lets each token attend to the tokens of its own sequence, and returns [T, H]. `qkv` [T, 3H] has the queries, keys
-/// and values side by side. `relative` is undefined, or a table [2k + 1, H / heads] of relative positions, whose row
-/// clip(j - i, -k, k) + k is added to key j and value j for query i.
+/// Lets each token attend to the tokens of its own sequence, and returns [T, H]. `qkv` has the queries [T, H], the keys
+/// and the values side by side. `relative` is undefined, or a table [2k + 1, H / heads] of relative positions, whose
+/// row clip(j - i, -k, k) + k is added to key j and value j for query i.
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention);
 
 /// Lets the `queries` [T, H] of each sequence attend to the same sequence of `keys_and_values` [S, 2H], and returns
@@ -47,11 +45,17 @@ at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, con
 at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const SequenceLayout& keys,
                            const Attention& attention);
 
-/// Computes the cross-entropy of the logits `x · weightᵀ + bias`, for `x` [T, H] and `labels` [T]. Each row's loss is
-/// multiplied by its entry of `shares` [T]. If `classes` is divided among ranks, the projection has only this rank's
-/// classes, and the ranks exchange a few numbers for each row instead of the logits. The result's `ranks` only
-/// tell whether a prediction is correct, so any rank above 0 may be given as 1.
-Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                       const at::Tensor& shares, double smoothing = 0, const Division& classes = {});
+/// The cross-entropy of each of T tokens. A token without a label has a loss of 0.
+struct TokenLosses {
+  at::Tensor losses;        ///< [T]
+  at::Tensor ranks;         ///< int64 [T]. It is 0 where the label has the highest logit, and above 0 elsewhere.
+  at::Tensor plain_losses;  ///< [T]. The loss without label smoothing, and without a gradient.
+};
+
+/// Computes the cross-entropy of the logits `x · weightᵀ + bias`, for `x` [T, H] and `labels` [T]. If `classes` is
+/// divided among ranks, the projection has only this rank's classes, and the ranks exchange a few numbers for each row
+/// instead of the logits.
+TokenLosses projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
+                                    double smoothing = 0, const Division& classes = {});
 
 }  // namespace stoker::kernels

@@ -4,10 +4,17 @@ namespace stoker::kernels {
 
 struct Weight::State {
   StorageFormat storage = StorageFormat::kFull;
+  at::Tensor scales;
   at::Tensor half_copy;
   Role hooked_role = Role::kOther;
   BackwardHook hook;
 };
+
+QuantizedMatrix QuantizedMatrix::of(const at::Tensor& matrix) {
+  const at::Tensor values = matrix.to(at::kFloat);
+  const at::Tensor scales = (values.abs().amax(1) / 127).clamp_min(std::numeric_limits<float>::min());
+  return {(values / scales.unsqueeze(1)).round().to(at::kChar), scales};
+}
 
 Weight Weight::shared(at::Tensor tensor) {
   Weight weight(std::move(tensor));
@@ -21,11 +28,17 @@ void Weight::set_storage(StorageFormat format) const {
   if (state_) state_->storage = format;
 }
 
+at::Tensor Weight::scales() const { return state_ ? state_->scales : at::Tensor(); }
+
+void Weight::set_scales(at::Tensor scales) const {
+  if (state_) state_->scales = std::move(scales);
+}
+
 at::Tensor Weight::as(at::ScalarType type) const {
   if (!tensor_.defined() || tensor_.scalar_type() == type) return tensor_;
   if (state_ && state_->half_copy.defined() && state_->half_copy.scalar_type() == type)
     return state_->half_copy.detach();
-  return tensor_.detach().to(type);
+  return (storage() == StorageFormat::kInt8 ? QuantizedMatrix{tensor_, scales()}.values() : tensor_.detach()).to(type);
 }
 
 void Weight::set_half_copy(at::Tensor copy) const {

@@ -24,7 +24,19 @@ enum class Role : uint8_t {
 /// How a weight's values are kept in memory.
 enum class StorageFormat : uint8_t {
   kFull,  ///< The type of the master weights: float32, or float64 with `train.precision=fp64`.
-  kBf16,  ///< bfloat16, which halves the memory. Only a frozen weight of a linear layer can be stored like this.
+  kBf16,  ///< bfloat16, which halves the memory. It is only for a frozen matrix or embedding table.
+  kInt8,  ///< 8-bit integers, with a float32 scale for each row. It is only for a frozen matrix.
+};
+
+/// A matrix in `StorageFormat::kInt8`.
+struct QuantizedMatrix {
+  at::Tensor integers;  ///< int8 [out, in], from -127 to 127.
+  at::Tensor scales;    ///< float32 [out]
+
+  /// Rounds `matrix` [out, in] so that the largest magnitude in each row becomes 127.
+  static QuantizedMatrix of(const at::Tensor& matrix);
+  /// Returns the values that the integers stand for, in float32.
+  at::Tensor values() const { return integers * scales.unsqueeze(1); }
 };
 
 /// One product of a weight with an input, as a backward hook sees it.
@@ -56,6 +68,9 @@ class Weight {
   StorageFormat storage() const;
   /// Chooses the storage format. Call this before making an engine, which gives the weight its memory.
   void set_storage(StorageFormat format) const;
+  /// Returns the rows' scales [out] of a weight in `StorageFormat::kInt8`. They are undefined in any other format.
+  at::Tensor scales() const;
+  void set_scales(at::Tensor scales) const;
 
   /// Returns the values in `type`, for use outside autograd. It costs nothing if the weight has a copy of that type.
   at::Tensor as(at::ScalarType type) const;

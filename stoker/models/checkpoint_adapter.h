@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <any>
 #include <map>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "stoker/base/json.h"
+#include "stoker/config/options.h"
 #include "stoker/config/source.h"
 
 namespace stoker {
@@ -29,6 +31,14 @@ struct ConfigKey {
 
 /// Returns the options that `config` has values for, as part of a recipe.
 Value options_in(const ModelConfig& config, std::span<const ConfigKey> keys);
+
+/// Whether a recipe's `model` leaves out any of the options of `ModelOptions`. A run's own `recipe.yaml` states them
+/// all.
+template <Options ModelOptions>
+bool lacks_an_option(const Source& model) {
+  return std::ranges::any_of(Codec<ModelOptions>::write({}, Selection::kAll).items,
+                             [&](const Value& option) { return model.value.find(option.key) == nullptr; });
+}
 
 /// Adds `id2label` and `label2id` to a `config.json` for transformers.
 void add_class_names(Json& config, const std::vector<std::string>& classes);

@@ -112,8 +112,10 @@ void match_other_heads(const std::vector<std::string>& heads, NamedTensors& targ
 
 LazyStateDict import_weights(const Model& model, const TensorReader& reader, const ImportOptions& options) {
   NamedTensors targets = model.metadata();
+  std::erase_if(targets, [](const auto& target) { return is_adapter_matrix(target.first); });
   TensorSources sources = find_sources(reader, model, targets);
   if (model.import_rules.convert) model.import_rules.convert(sources, options.trained_on);
+  for (const SavedAdapter& adapter : options.adapters) merge_adapter(model, adapter, sources);
 
   std::vector<std::string> names;
   for (const auto& [name, tensor] : targets) names.push_back(name);

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "stoker/models/lora.h"
 #include "stoker/models/model.h"
 #include "stoker/runtime/tensor_file.h"
 
@@ -15,6 +16,7 @@ struct ImportOptions {
   bool has_foreign_head = false;          ///< Whether the file's head is for regression, tagging or several labels.
   std::vector<int64_t> trained_on;        ///< The [height, width] of the images that the file was trained on, or empty.
   uint64_t seed = 0;                      ///< The seed of the initial weights for classes that the file lacks.
+  std::vector<SavedAdapter> adapters;     ///< Are merged into the file's weights, in this order.
 };
 
 /// Returns a file's weights under the model's names, by the model's `ImportRules`. The file must outlive the result.

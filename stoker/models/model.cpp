@@ -5,6 +5,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/config/value.h"
+#include "stoker/models/lora.h"
 
 namespace stoker {
 namespace {
@@ -16,7 +17,8 @@ void mark_output_layer(std::vector<nn::Parameter>& parameters, const std::string
         !name.empty() && parameter.tensor.requires_grad() && selects({name}, parameter.name);
     is_marked |= parameter.purpose.is_output_layer;
   }
-  if (is_marked) return;
+  // A named layer that is frozen under adapters has no stand-in, since those are all alike.
+  if (is_marked || std::ranges::any_of(parameters, is_adapter_matrix, &nn::Parameter::name)) return;
   std::set<const void*> seen;
   std::vector<nn::Parameter*> trainable;
   for (nn::Parameter& parameter : parameters) {
@@ -105,8 +107,10 @@ void Model::assign(const LazyStateDict& state) const {
   for (const nn::Parameter& parameter : parameters()) {
     if (!state.contains(parameter.name)) continue;
     const at::Tensor& tensor = parameter.tensor;
-    if (nn::is_placeholder(tensor)) tensor.set_data(at::empty(tensor.sizes(), tensor.options()));
-    tensor.copy_(parameter.slice.of(state.at(parameter.name)()));
+    const at::ScalarType type =
+        parameter.weight.storage() == nn::StorageFormat::kBf16 ? at::kBFloat16 : tensor.scalar_type();
+    if (nn::is_placeholder(tensor)) tensor.set_data(at::empty(tensor.sizes(), tensor.options().dtype(type)));
+    tensor.copy_(parameter.slice.of(parameter.oriented(state.at(parameter.name)())).reshape(tensor.sizes()));
   }
   for (const Block& block : blocks_) {
     for (const auto& module : block.module->named_modules(block.prefix)) {
@@ -123,6 +127,7 @@ std::vector<nn::Parameter> Model::parameters() const {
   for (const Block& block : blocks_) {
     for (nn::Parameter& parameter : nn::parameters_of(*block.module, block.prefix)) all.push_back(std::move(parameter));
   }
+  for (nn::Parameter& parameter : all) parameter.is_base = base_.contains(parameter.tensor.unsafeGetTensorImpl());
   mark_output_layer(all, output_layer);
   return all;
 }
@@ -135,14 +140,16 @@ NamedTensors Model::buffers() const {
 
 NamedTensors Model::state() const {
   NamedTensors all = buffers();
-  for (const nn::Parameter& parameter : parameters()) all.emplace_back(parameter.name, parameter.tensor);
+  for (const nn::Parameter& parameter : parameters())
+    all.emplace_back(parameter.name, parameter.oriented(parameter.tensor));
   return all;
 }
 
 NamedTensors Model::metadata() const {
   NamedTensors all = buffers();
   for (const nn::Parameter& parameter : parameters())
-    all.emplace_back(parameter.name, nn::placeholder(parameter.whole_shape, parameter.tensor.options()));
+    all.emplace_back(parameter.name,
+                     parameter.oriented(nn::placeholder(parameter.whole_shape, parameter.tensor.options())));
   return all;
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -62,6 +63,9 @@ struct ImportRules {
   std::string class_head;
   /// The parameter that has a row for each token of the vocabulary, if there is one.
   std::string token_table;
+  /// Maps a name to the one that PEFT uses, for the models whose modules transformers renames when it loads them.
+  /// `rename` has to map it back.
+  std::function<std::string(std::string)> name_in_peft = [](std::string name) { return name; };
 };
 
 /// A network as an ordered list of blocks, each of which takes the activations of the one before it. The engine cuts a
@@ -104,6 +108,10 @@ class Model {
   std::string output_layer;
   /// Set by a model that can generate text: the first block that runs for each new token. See `CachedDecoder`.
   std::optional<int64_t> first_decoder_block;
+  /// Set by a language model: the most tokens that a text may have.
+  std::optional<int64_t> max_positions;
+  /// Whether a language model or its adapters have dropout, so that equal tokens differ in training.
+  bool has_dropout = false;
 
   /// Appends a block.
   void add(Block block) { blocks_.push_back(std::move(block)); }
@@ -138,6 +146,9 @@ class Model {
   /// statistics. Call this before making an engine. An `OptionError` from it is for the key `freeze`.
   void freeze(const Patterns& patterns);
 
+  /// Records that a frozen parameter keeps the values that it has in `init.from`; see `nn::Parameter::is_base`.
+  void mark_as_base(const at::Tensor& parameter) { base_.insert(parameter.unsafeGetTensorImpl()); }
+
   /// Copies the tensors of `state` into the model, and gives them memory if they have none yet. An engine keeps those
   /// values, whether it is made before or after this call.
   void assign(const LazyStateDict& state) const;
@@ -154,6 +165,7 @@ class Model {
  private:
   std::vector<Block> blocks_;
   std::vector<std::shared_ptr<torch::nn::Module>> frozen_norms_;
+  std::set<const void*> base_;
 };
 
 }  // namespace stoker

@@ -15,8 +15,13 @@ void for_each_sequence(const std::string& site, const ForwardContext& context, c
                           : Random(static_cast<uint64_t>(at::empty({}, at::kLong).random_().item<int64_t>()));
   const Random key = step.fork(site);
   const auto offsets = context.sequences.offsets().accessor<int64_t, 1>();
-  for (int64_t i = 0; i + 1 < offsets.size(0); ++i)
-    fill(key.fork(context.first_sample + i), Range{offsets[i], offsets[i + 1]});
+  const int64_t* samples = context.sequence_samples.defined() ? context.sequence_samples.data_ptr<int64_t>() : nullptr;
+  Random own = key;
+  for (int64_t i = 0; i + 1 < offsets.size(0); ++i) {
+    const bool continues_sample = samples != nullptr && i > 0 && samples[i] == samples[i - 1];
+    own = continues_sample ? own.fork("next") : key.fork(context.first_sample + (samples == nullptr ? i : samples[i]));
+    fill(own, Range{offsets[i], offsets[i + 1]});
+  }
 }
 
 at::Tensor value_for_each_row(const ForwardContext& context, at::ScalarType type) {

@@ -9,7 +9,8 @@ namespace stoker::nn {
 /// ranks of a tensor group, and every rank then still gets the whole result.
 class Embedding : public Layer {
  public:
-  Embedding(const kernels::Division& rows, int64_t size, Initializer initializer);
+  /// A table that is only projected onto, as an untied language-model head is, has the `role` of a matrix.
+  Embedding(const kernels::Division& rows, int64_t size, Initializer initializer, Role role = Role::kEmbedding);
   Embedding(int64_t count, int64_t size, Initializer initializer)
       : Embedding(kernels::Division::none(count), size, initializer) {}
 

@@ -14,8 +14,8 @@
 namespace stoker::nn {
 
 at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options) {
-  return at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0), options)
-      .fill_(std::numeric_limits<float>::quiet_NaN());
+  const at::Tensor tensor = at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0), options);
+  return tensor.fill_(tensor.is_floating_point() ? std::numeric_limits<float>::quiet_NaN() : 0);
 }
 
 bool is_placeholder(const at::Tensor& tensor) {
@@ -33,9 +33,9 @@ void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef 
   auto* data = values.data_ptr<float>();
   // A slice consists of runs of consecutive elements, which are `period` apart in the whole tensor.
   const auto dimension = static_cast<size_t>(slice.dimension);
-  const int64_t run = c10::multiply_integers(target.sizes().slice(dimension));
-  const int64_t period = c10::multiply_integers(whole_shape.slice(dimension));
-  const int64_t first = slice.range ? slice.range->begin * (period / whole_shape[dimension]) : 0;
+  const int64_t run = c10::multiply_integers(target.sizes().slice(dimension)) / slice.parts;
+  const int64_t period = c10::multiply_integers(whole_shape.slice(dimension)) / slice.parts;
+  const int64_t first = slice.range ? slice.range->begin * (period * slice.parts / whole_shape[dimension]) : 0;
   parallel_each(values.numel(), 8, [&](int64_t place) {
     const int64_t i = first + place / run * period + place % run;
     data[place] = static_cast<float>(scale * (kind == Kind::kNormal ? random.normal(i) : random.uniform(i, -1, 1)));
@@ -55,7 +55,7 @@ void Layer::describe(const std::string& name, Parameter& parameter) const {
 Weight Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose,
                       const Slice& slice) {
   std::vector<int64_t> own = shape.vec();
-  if (slice.range) own.at(static_cast<size_t>(slice.dimension)) = slice.range->size();
+  if (slice.range) own.at(static_cast<size_t>(slice.dimension)) = slice.range->size() * slice.parts;
   Weight weight = Weight::shared(register_parameter(name, placeholder(own, DryRun::device())));
   declared_.insert_or_assign(
       name, Parameter{name, weight.tensor(), initializer, purpose, shape.vec(), slice, /*is_loaded=*/false, weight});

@@ -23,10 +23,15 @@ using kernels::Weight;
 struct Slice {
   int64_t dimension = 0;
   std::optional<Range> range;  ///< Empty if the rank holds the whole tensor.
+  /// If the dimension consists of several equal parts, such as queries, keys and values, the rank holds `range` of
+  /// each.
+  int64_t parts = 1;
 
-  /// Returns this part of `whole`, as a view.
+  /// Returns this part of `whole` as a view, which has an extra dimension if there are several parts.
   at::Tensor of(const at::Tensor& whole) const {
-    return range ? whole.narrow(dimension, range->begin, range->size()) : whole;
+    if (!range) return whole;
+    if (parts == 1) return whole.narrow(dimension, range->begin, range->size());
+    return whole.unflatten(dimension, {parts, -1}).narrow(dimension + 1, range->begin, range->size());
   }
 };
 
@@ -69,11 +74,15 @@ struct Parameter {
   Purpose purpose;
   std::vector<int64_t> whole_shape = tensor.sizes().vec();  ///< The shape before any tensor-parallel split.
   Slice slice;                                              ///< The part of the whole that `tensor` is.
-  bool is_loaded = false;  ///< Whether the tensor has been given values, which replace the initializer's.
-  Weight weight = tensor;  ///< The same tensor as the layer's kernels see it.
-  at::Tensor follows;      ///< The parameter after which this one should be stored, so that both are one view.
+  bool is_loaded = false;      ///< Whether the tensor has been given values, which replace the initializer's.
+  Weight weight = tensor;      ///< The same tensor as the layer's kernels see it.
+  at::Tensor follows;          ///< The parameter after which this one should be stored, so that both are one view.
+  bool is_transposed = false;  ///< Whether state dicts hold the transpose of this matrix, as those of GPT-2 do.
+  bool is_base = false;  ///< Whether it is a frozen weight from `init.from` under LoRA, which checkpoints leave out.
 
   bool is_split() const { return tensor.sizes() != whole_shape; }
+  /// Turns the matrix into what a state dict holds for it, or the reverse. Any other tensor is returned as it is.
+  at::Tensor oriented(const at::Tensor& values) const { return is_transposed ? values.t() : values; }
   /// Whether the tensor is stored in channels-last order, which oneDNN and cuDNN read fastest. A stock module's weight
   /// keeps its order, because the order of the module's outputs depends on it.
   bool is_channels_last() const { return tensor.dim() == 4 && initializer; }
@@ -110,6 +119,8 @@ class Layer : public torch::nn::Module {
                  const Slice& slice = {});
   /// Asks for this layer's parameter `name` to be stored right after `previous`; see `Parameter::follows`.
   void store_after(const std::string& name, const at::Tensor& previous) { declared_.at(name).follows = previous; }
+  /// Has state dicts hold the transpose of this layer's matrix `name`.
+  void save_transposed(const std::string& name) { declared_.at(name).is_transposed = true; }
 
  private:
   void register_at(const std::string& path, std::shared_ptr<Module> child);

@@ -3,45 +3,86 @@
 #include "stoker/base/error.h"
 
 namespace stoker::nn {
+namespace {
 
-Linear::Linear(const LinearOptions& options) : input_group_(options.in.group), output_group_(options.out.group) {
-  const auto& [in, out] = std::tie(options.in, options.out);
-  if (in.is_divided() && out.is_divided())
+/// One of the two matrices of a LoRA adapter.
+class AdapterMatrix : public Layer {
+ public:
+  AdapterMatrix(at::IntArrayRef shape, Initializer initializer, const Slice& slice)
+      : weight(declare("weight", shape, initializer, {Role::kDense}, slice)) {}
+
+  Weight weight;
+};
+
+}  // namespace
+
+Linear::Linear(const LinearOptions& options) : options_(options) {
+  const Division& in = options.in;
+  const int64_t outputs = options.parts * options.out.whole;
+  if (in.is_divided() && options.out.is_divided())
     throw Error("Linear: the inputs or the outputs can be divided, but not both");
   const Initializer usual = Initializer::by_fan_in(in.whole);
-  affine_.weight = declare("weight", {out.whole, in.whole}, options.initializer.value_or(usual), {Role::kDense},
-                           in.is_divided() ? Slice{1, in.own} : Slice{0, out.own});
+  affine_.weight = declare("weight", {outputs, in.whole}, options.initializer.value_or(usual), {Role::kDense},
+                           in.is_divided() ? Slice{1, in.own} : output_slice());
+  if (options.is_transposed) save_transposed("weight");
   if (!options.bias) return;
   affine_.bias =
-      declare("bias", {out.whole}, options.initializer ? Initializer::constant(0) : usual, {}, {0, out.own}).tensor();
+      declare("bias", {outputs}, options.initializer ? Initializer::constant(0) : usual, {}, output_slice()).tensor();
 }
 
-at::Tensor Linear::forward(const at::Tensor& x, Activation activation) const {
-  if (input_group_.size() == 1)
-    return kernels::linear(kernels::copy_to_tensor_group(x, output_group_), {affine_}, activation);
+void Linear::add_adapter(int64_t rank, double scale, DropoutSite dropout) {
+  const Division& in = options_.in;
+  const std::array a_shape{rank, in.whole};
+  const std::array b_shape{options_.parts * options_.out.whole, rank};
+  affine_.adapter = {add<AdapterMatrix>("lora_A", a_shape, Initializer::by_fan_in(in.whole), Slice{1, in.own})->weight,
+                     add<AdapterMatrix>("lora_B", b_shape, Initializer::constant(0), output_slice())->weight, scale};
+  adapter_dropout_ = std::move(dropout);
+}
+
+kernels::Affine Linear::affine_for(const at::Tensor& x, const ForwardContext& context, const at::Tensor& rows) const {
+  if (!affine_.adapter || context.skips_adapters) return {affine_.weight, affine_.bias};
+  kernels::LowRank adapter = *affine_.adapter;
+  // Every rank has all of the matrix on the undivided side, and computes a part of its gradient.
+  if (options_.out.is_divided()) adapter.a = kernels::copy_to_tensor_group(adapter.a.tensor(), options_.out.group);
+  if (options_.in.is_divided()) adapter.b = kernels::copy_to_tensor_group(adapter.b.tensor(), options_.in.group);
+  if (adapter_dropout_.rate > 0 && x.numel() > 0) {
+    const SequenceLayout layout = context.sequences.offsets().defined()
+                                      ? context.sequences
+                                      : SequenceLayout::uniform(x.size(0), x.numel() / x.size(0) / x.size(-1));
+    adapter.dropout =
+        adapter_dropout_.mask(*this, context.with_sequences(layout), rows).from_column(options_.in.own.begin);
+  }
+  return {affine_.weight, affine_.bias, adapter};
+}
+
+at::Tensor Linear::forward(const at::Tensor& x, const ForwardContext& context, const at::Tensor& rows,
+                           Activation activation) const {
+  kernels::Affine affine = affine_for(x, context, rows);
+  const Group& group = options_.in.group;
+  if (group.size() == 1)
+    return kernels::linear(kernels::copy_to_tensor_group(x, options_.out.group), {affine}, activation);
 
   // The sum over the ranks must contain the bias once, but every rank needs the bias's gradient.
-  const at::Tensor& bias = affine_.bias;
-  const at::Tensor own_bias = input_group_.is_leader() || !bias.defined() ? bias : bias - bias.detach();
-  return kernels::activate(
-      kernels::reduce_from_tensor_group(kernels::linear(x, affine_.weight, own_bias), input_group_), activation);
+  if (!group.is_leader() && affine.bias.defined()) affine.bias = affine.bias - affine.bias.detach();
+  return kernels::activate(kernels::reduce_from_tensor_group(kernels::linear(x, {affine}), group), activation);
 }
 
 void Linear::store_together(const std::vector<std::shared_ptr<Linear>>& layers) {
   for (size_t i = 1; i < layers.size(); ++i) {
-    const auto& [weight, bias] = layers[i - 1]->affine_;
-    layers[i]->store_after("weight", weight.tensor());
-    if (layers[i]->affine_.bias.defined()) layers[i]->store_after("bias", bias);
+    const kernels::Affine& previous = layers[i - 1]->affine_;
+    layers[i]->store_after("weight", previous.weight.tensor());
+    if (layers[i]->affine_.bias.defined()) layers[i]->store_after("bias", previous.bias);
   }
 }
 
-at::Tensor Linear::fused(const at::Tensor& x, const std::vector<std::shared_ptr<Linear>>& layers) {
+at::Tensor Linear::fused(const at::Tensor& x, const std::vector<std::shared_ptr<Linear>>& layers,
+                         const ForwardContext& context, const at::Tensor& rows) {
   std::vector<kernels::Affine> affines;
   for (const auto& layer : layers) {
-    if (layer->input_group_.size() > 1) throw Error("Linear::fused: the layers' inputs must not be divided");
-    affines.push_back(layer->affine_);
+    if (layer->options_.in.is_divided()) throw Error("Linear::fused: the layers' inputs must not be divided");
+    affines.push_back(layer->affine_for(x, context, rows));
   }
-  return kernels::linear(kernels::copy_to_tensor_group(x, layers.at(0)->output_group_), affines);
+  return kernels::linear(kernels::copy_to_tensor_group(x, layers.at(0)->options_.out.group), affines);
 }
 
 }  // namespace stoker::nn

@@ -6,6 +6,7 @@
 
 #include "stoker/kernels/ops.h"
 #include "stoker/kernels/tensor_parallel.h"
+#include "stoker/nn/dropout.h"
 #include "stoker/nn/layer.h"
 
 namespace stoker::nn {
@@ -19,6 +20,10 @@ struct LinearOptions {
   bool bias = true;
   /// The weight's initializer, with which the bias starts at zero. By default, both start as in `torch.nn.Linear`.
   std::optional<Initializer> initializer;
+  /// The output has this many parts with the features `out` each, as a joint projection of queries, keys and values
+  /// has.
+  int64_t parts = 1;
+  bool is_transposed = false;  ///< Whether state dicts hold the weight as [in, out], like transformers' `Conv1D`.
 };
 
 /// A linear layer with the parameters of `torch.nn.Linear`: `weight` [out, in] and `bias` [out].
@@ -33,22 +38,37 @@ class Linear : public Layer {
       : Linear({Division::none(in), Division::none(out), /*bias=*/true, initializer}) {}
 
   /// Maps `x` [..., in] to [..., out], and applies `activation`. A divided dimension has only this rank's features.
-  at::Tensor forward(const at::Tensor& x, Activation activation = Activation::kNone) const;
+  at::Tensor forward(const at::Tensor& x, Activation activation = Activation::kNone) const {
+    return forward(x, ForwardContext(), {}, activation);
+  }
+  /// Does the same with a `context`, which an adapter needs. If `x` has only some of the context's rows, `rows` says
+  /// which.
+  at::Tensor forward(const at::Tensor& x, const ForwardContext& context, const at::Tensor& rows = {},
+                     Activation activation = Activation::kNone) const;
 
   /// Applies several layers to the same `x` in one matrix product, and concatenates their outputs along the last
   /// dimension. Their inputs must not be divided.
-  static at::Tensor fused(const at::Tensor& x, const std::vector<std::shared_ptr<Linear>>& layers);
+  static at::Tensor fused(const at::Tensor& x, const std::vector<std::shared_ptr<Linear>>& layers,
+                          const ForwardContext& context = {}, const at::Tensor& rows = {});
 
   /// Asks for the layers' weights to be stored next to each other, and their biases too. `fused` then needs no copy on
   /// a GPU.
   static void store_together(const std::vector<std::shared_ptr<Linear>>& layers);
 
+  /// Adds a LoRA adapter with PEFT's parameters and initial values: `lora_A.weight` [rank, in], and `lora_B.weight`
+  /// [out, rank], which starts at zero. `dropout` applies to the adapter's input.
+  void add_adapter(int64_t rank, double scale, DropoutSite dropout);
+
   const Weight& weight() const { return affine_.weight; }
 
  private:
-  Group input_group_;
-  Group output_group_;
+  /// Returns the parameters as the kernels take them for `x`.
+  kernels::Affine affine_for(const at::Tensor& x, const ForwardContext& context, const at::Tensor& rows) const;
+  Slice output_slice() const { return {0, options_.out.own, options_.parts}; }
+
+  LinearOptions options_;
   kernels::Affine affine_;
+  DropoutSite adapter_dropout_;
 };
 
 }  // namespace stoker::nn

@@ -69,6 +69,9 @@ class Optimizer {
   /// more than gradients sets its hooks here; see `kernels::Weight::set_hook`.
   virtual void begin_step(const Step& /*step*/) {}
 
+  /// Whether the optimizer measures the rows that pass through the layers, so that each token must have its own.
+  virtual bool observes_rows() const { return false; }
+
   /// Applies update `number`, counted from 1.
   void update(double lr, int64_t number);
 

@@ -15,7 +15,9 @@ int64_t round_up(int64_t size, int64_t multiple) { return ceil_div(size, multipl
 
 /// Makes `place` the parameter's storage, and fills it with the initial or loaded values.
 void materialize(const nn::Parameter& parameter, const at::Tensor& place, uint64_t seed) {
-  if (parameter.initializer && !parameter.is_loaded) {
+  if (parameter.is_base && nn::is_placeholder(parameter.tensor)) {
+    place.zero_();  // Its values are about to be loaded.
+  } else if (parameter.initializer && !parameter.is_loaded) {
     parameter.initializer->fill(place, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape,
                                 parameter.slice);
   } else {
@@ -30,6 +32,10 @@ at::Tensor frozen_storage(const nn::Parameter& parameter, const at::TensorOption
   const auto order = parameter.is_channels_last() ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
   at::ScalarType type = tensor.is_floating_point() ? options.dtype().toScalarType() : tensor.scalar_type();
   if (parameter.weight.storage() == nn::StorageFormat::kBf16) type = at::kBFloat16;
+  if (parameter.weight.storage() == nn::StorageFormat::kInt8) {
+    type = at::kChar;
+    parameter.weight.set_scales(at::ones({tensor.size(0)}, options.dtype(at::kFloat)));
+  }
   return at::empty(tensor.sizes(), options.dtype(type), order);
 }
 
@@ -80,14 +86,14 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
       tensor.set_data(nn::placeholder(tensor.sizes(), options));
     } else if (tensor.requires_grad()) {
       if (parameter.weight.storage() != nn::StorageFormat::kFull)
-        throw Error("{} is stored in bf16, so it cannot be trained; freeze it", parameter.name);
+        throw Error("{} is stored in fewer bits, so it cannot be trained; freeze it", parameter.name);
       // Only the GPU's kernels gain from `follows`.
       const auto previous = std::ranges::find_if(entries_, [&](const Entry& entry) {
         return !options.device().is_cpu() && entry.tensor.is_same(parameter.follows);
       });
       entries_.insert(previous == entries_.end() ? previous : previous + 1, {parameter, placement});
     } else {
-      materialize(frozen_.emplace_back(parameter), frozen_storage(parameter, options), seed);
+      materialize_frozen(frozen_.emplace_back(parameter), options, seed);
     }
   }
 
@@ -97,6 +103,35 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
   values_ = at::zeros({shards_values() ? owned_size() : size}, options);
   gradients_ = at::zeros({shards_gradients() ? owned_size() : size}, options);
   for (const Bucket& bucket : buckets_) materialize_bucket(bucket, seed);
+}
+
+void ParameterStore::materialize_frozen(const nn::Parameter& parameter, const at::TensorOptions& options,
+                                        uint64_t seed) {
+  const at::Tensor whole = frozen_storage(parameter, options);
+  materialize(parameter, whole, seed);
+  const nn::Role role = parameter.purpose.role;
+  if (!shards_values() || !parameter.initializer || (role != nn::Role::kDense && role != nn::Role::kEmbedding)) return;
+  const at::Tensor shard = whole.new_zeros({ceil_div(whole.numel(), mesh_.data.size())});
+  const at::Tensor own =
+      whole.view(-1).slice(0, mesh_.data.rank() * shard.numel(), (mesh_.data.rank() + 1) * shard.numel());
+  shard.narrow(0, 0, own.numel()).copy_(own);
+  frozen_shards_[parameter.tensor.unsafeGetTensorImpl()] = shard;
+  parameter.tensor.set_data(nn::placeholder(whole.sizes(), whole.options()));
+}
+
+at::Tensor ParameterStore::frozen_shard(const at::Tensor& tensor) const {
+  const auto found = frozen_shards_.find(tensor.unsafeGetTensorImpl());
+  return found == frozen_shards_.end() ? at::Tensor() : found->second;
+}
+
+int64_t ParameterStore::frozen_bytes() const {
+  size_t bytes = 0;
+  for (const nn::Parameter& parameter : frozen_) {
+    const at::Tensor shard = frozen_shard(parameter.tensor);
+    bytes += (shard.defined() ? shard : parameter.tensor).nbytes();
+    if (const at::Tensor scales = parameter.weight.scales(); scales.defined()) bytes += scales.nbytes();
+  }
+  return static_cast<int64_t>(bytes);
 }
 
 void ParameterStore::lay_out(const Sharding& sharding, int64_t element_size) {

@@ -37,7 +37,7 @@ struct Sharding {
 /// Owns this rank's trainable parameters as one flat buffer, and their gradients as another. The modules' tensors
 /// become views of those buffers, so updating, clipping, reducing and sharding are all operations on ranges. A
 /// parameter that the rank does not hold, or holds only a shard of, stays a placeholder. A frozen parameter gets memory
-/// of its own, in its weight's storage format.
+/// of its own, in its weight's storage format. ZeRO 3 shards the frozen matrices and embedding tables one by one.
 class ParameterStore {
  public:
   /// Every entry and every rank's part of a bucket starts at a multiple of this many elements.
@@ -84,6 +84,11 @@ class ParameterStore {
   const std::vector<Entry>& entries() const { return entries_; }
   /// Returns the frozen parameters that this rank holds.
   const std::vector<nn::Parameter>& frozen() const { return frozen_; }
+  /// Returns this rank's part of a frozen tensor's elements, or an undefined tensor if it is not sharded. All parts
+  /// have the same size, so the last ones may end in padding.
+  at::Tensor frozen_shard(const at::Tensor& tensor) const;
+  /// Returns the memory that the frozen parameters take on this rank.
+  int64_t frozen_bytes() const;
   const std::vector<Bucket>& buckets() const { return buckets_; }
   /// Returns a tensor's entry, or null if it has none.
   const Entry* find(const at::Tensor& tensor) const;
@@ -113,6 +118,7 @@ class ParameterStore {
 
  private:
   void lay_out(const Sharding& sharding, int64_t element_size);
+  void materialize_frozen(const nn::Parameter& parameter, const at::TensorOptions& options, uint64_t seed);
   void materialize_bucket(const Bucket& bucket, uint64_t seed) const;
 
   Mesh mesh_;
@@ -121,6 +127,7 @@ class ParameterStore {
   int64_t count_ = 0;
   std::vector<Entry> entries_;
   std::vector<nn::Parameter> frozen_;
+  std::map<const void*, at::Tensor> frozen_shards_;
   std::map<const void*, size_t> places_;
   std::vector<Bucket> buckets_;
   at::Tensor values_;

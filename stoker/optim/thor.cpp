@@ -20,6 +20,8 @@ class Thor final : public Optimizer {
   void fit_to(const Schedule::Context& run) override { damping_ = options_.damping.build(run); }
   NamedTensors whole_state() const override { return preconditioner_.state(); }
 
+  bool observes_rows() const override { return true; }
+
   void begin_step(const Step& step) override {
     samples_ = step.samples;
     if (options_.refreshes_after(step.number - 1)) preconditioner_.collect_factors(step.samples, step.loss_scale);

@@ -15,6 +15,8 @@ Json describe(const Shard& shard) {
           {"channels_last", shard.is_channels_last},
           {"dimension", shard.slice.dimension},
           {"range", range ? Json{range->begin, range->end} : Json()},
+          {"parts", shard.slice.parts},
+          {"transposed", shard.is_transposed},
           {"first", shard.first},
           {"size", shard.values.numel()}};
 }
@@ -24,22 +26,30 @@ Shard shard_in(const Json& description) {
   return {description["name"],
           {},
           description["shape"],
-          {description["dimension"], range.is_null() ? std::nullopt : std::optional(Range{range[0], range[1]})},
+          {description["dimension"], range.is_null() ? std::nullopt : std::optional(Range{range[0], range[1]}),
+           description["parts"]},
           description["first"],
-          description["channels_last"]};
+          description["channels_last"],
+          /*may_be_infinite=*/false,
+          description["transposed"]};
 }
 
 /// Returns the shard's slice of `whole`, with its dimensions permuted into the order in which the shard stores its
 /// elements.
 at::Tensor ordered_slice(const at::Tensor& whole, const Shard& shard) {
-  const at::Tensor part = shard.slice.of(whole);
+  const at::Tensor part = shard.slice.of(shard.is_transposed ? whole.t() : whole);
   return shard.is_channels_last ? part.permute({0, 2, 3, 1}) : part;
 }
 
 }  // namespace
 
+std::vector<int64_t> ShardedStateDict::Whole::shape() const {
+  const std::vector<int64_t>& sizes = any().whole_shape;
+  return any().is_transposed ? std::vector(sizes.rbegin(), sizes.rend()) : sizes;
+}
+
 at::Tensor ShardedStateDict::Whole::allocate() const {
-  return at::empty(any().whole_shape, type,
+  return at::empty(shape(), type,
                    any().is_channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
 }
 
@@ -65,7 +75,7 @@ ShardedStateDict::ShardedStateDict(const std::vector<Shard>& own, Group group, P
 NamedTensors ShardedStateDict::metadata() const {
   NamedTensors all;
   for (const Whole& whole : wholes_)
-    all.emplace_back(whole.any().name, at::empty({}, whole.type).expand(whole.any().whole_shape));
+    all.emplace_back(whole.any().name, at::empty({}, whole.type).expand(whole.shape()));
   return all;
 }
 

@@ -19,6 +19,7 @@ struct Shard {
   bool is_channels_last = false;  ///< Whether those elements are counted in channels-last order instead of row-major.
   bool may_be_infinite =
       false;  ///< Whether training never computes the tensor, so an infinity is intended, as in a mask.
+  bool is_transposed = false;  ///< See `nn::Parameter::is_transposed`.
 
   /// Returns the shard that is all of a contiguous tensor.
   static Shard whole(const std::string& name, const at::Tensor& tensor) {
@@ -59,6 +60,8 @@ class ShardedStateDict {
     std::vector<Part> parts;
 
     const Shard& any() const { return parts.front().shard; }
+    /// Returns the shape that the tensor has in a state dict.
+    std::vector<int64_t> shape() const;
     at::Tensor allocate() const;
   };
 

@@ -17,22 +17,45 @@ void resize_storage(const at::Tensor& tensor, size_t bytes) {
 
 Zero3::Zero3(const ParameterStore& parameters, const std::vector<BlockParameters>& blocks, WireDtype wire)
     : parameters_(parameters), wire_(wire) {
-  for (const BlockParameters& block : blocks) buckets_.push_back(parameters.buckets_of(block.all()));
   for (const ParameterStore::Bucket& bucket : parameters.buckets()) {
-    Unsharded& whole = unsharded_.emplace_back(parameters.values().new_empty({bucket.range.size()}));
-    resize_storage(whole.weights, 0);
+    Unit& unit = add_unit(parameters.owned_values(bucket));
     for (const ParameterStore::Entry& entry : bucket.entries)
-      whole.placeholders.push_back(entry.tensor.variable_data());
+      unit.members.push_back(
+          {entry.tensor, entry.view(unit.weights, bucket.range.begin), entry.tensor.variable_data()});
+    resize_storage(unit.weights, 0);
   }
+  std::map<const void*, size_t> frozen_units;
+  for (const nn::Parameter& parameter : parameters.frozen()) {
+    const at::Tensor& tensor = parameter.tensor;
+    const at::Tensor shard = parameters.frozen_shard(tensor);
+    if (!shard.defined()) continue;
+    frozen_units[tensor.unsafeGetTensorImpl()] = units_.size();
+    Unit& unit = add_unit(shard);
+    unit.members.push_back(
+        {tensor, unit.weights.narrow(0, 0, tensor.numel()).view(tensor.sizes()), tensor.variable_data()});
+    resize_storage(unit.weights, 0);
+  }
+  for (const BlockParameters& block : blocks) {
+    std::vector<size_t>& units =
+        units_of_blocks_.emplace_back(buckets_.emplace_back(parameters.buckets_of(block.all())));
+    for (const at::Tensor& tensor : block.all()) {
+      if (const auto found = frozen_units.find(tensor.unsafeGetTensorImpl()); found != frozen_units.end())
+        units.push_back(found->second);
+    }
+  }
+}
+
+Zero3::Unit& Zero3::add_unit(const at::Tensor& shard) {
+  return units_.emplace_back(shard, shard.new_empty({shard.numel() * parameters_.mesh().data.size()}));
 }
 
 Tensors Zero3::run_forward(NextBlock upcoming, const std::function<Tensors()>& forward) {
   unshard(upcoming);
   Tensors outputs = forward();
   // An output that is a view of a weight has to outlive that weight.
-  for (const size_t index : buckets_of(upcoming.block)) {
+  for (const size_t index : units_of(upcoming.block)) {
     for (at::Tensor& output : outputs) {
-      if (output.defined() && output.is_alias_of(unsharded_[index].weights)) output = output.clone();
+      if (output.defined() && output.is_alias_of(units_[index].weights)) output = output.clone();
     }
   }
   reshard(upcoming.block);
@@ -67,40 +90,44 @@ void Zero3::finish_backward() {
 }
 
 void Zero3::start_unshard(int64_t block) {
-  for (const size_t index : buckets_of(block)) {
-    Unsharded& whole = unsharded_[index];
-    if (whole.users++ > 0) continue;
-    const ParameterStore::Bucket& bucket = parameters_.buckets()[index];
-    resize_storage(whole.weights, whole.weights.nbytes());
-    bucket.owned_part(whole.weights).copy_(parameters_.owned_values(bucket));
-    whole.all_gather = parameters_.mesh().data.all_gather(whole.weights);
+  const Group& ranks = parameters_.mesh().data;
+  for (const size_t index : units_of(block)) {
+    Unit& unit = units_[index];
+    if (unit.users++ > 0) continue;
+    resize_storage(unit.weights, unit.weights.nbytes());
+    unit.weights.view({ranks.size(), -1})[ranks.rank()].copy_(unit.shard);
+    unit.all_gather = ranks.all_gather(unit.weights);
   }
 }
 
 void Zero3::unshard(NextBlock upcoming) {
   if (!std::exchange(prefetched_, upcoming.prefetch)) start_unshard(upcoming.block);
   if (upcoming.prefetch) start_unshard(*upcoming.prefetch);
-  for (const size_t index : buckets_of(upcoming.block)) {
+  for (const size_t index : units_of(upcoming.block)) {
     const trace::Span span("gather weights");
-    const ParameterStore::Bucket& bucket = parameters_.buckets()[index];
-    unsharded_[index].all_gather->wait();
-    for (const ParameterStore::Entry& entry : bucket.entries)
-      entry.tensor.set_data(entry.view(unsharded_[index].weights, bucket.range.begin));
+    units_[index].all_gather->wait();
+    for (const Unit::Member& member : units_[index].members) member.parameter.set_data(member.unsharded);
   }
 }
 
 void Zero3::reshard(int64_t block) {
-  for (const size_t index : buckets_of(block)) {
-    Unsharded& whole = unsharded_[index];
-    if (--whole.users > 0) continue;
-    for (size_t i = 0; const ParameterStore::Entry& entry : parameters_.buckets()[index].entries)
-      entry.tensor.set_data(whole.placeholders[i++]);
-    whole.all_gather.reset();
-    resize_storage(whole.weights, 0);
+  for (const size_t index : units_of(block)) {
+    Unit& unit = units_[index];
+    if (--unit.users > 0) continue;
+    for (const Unit::Member& member : unit.members) member.parameter.set_data(member.placeholder);
+    unit.all_gather.reset();
+    resize_storage(unit.weights, 0);
   }
 }
 
 int64_t Zero3::unsharded_bytes(int64_t block, Range stage) const {
+  if (!stage.contains(block)) return 0;
+  size_t bytes = 0;
+  for (const size_t index : units_of(block)) bytes += units_[index].weights.nbytes();
+  return static_cast<int64_t>(bytes);
+}
+
+int64_t Zero3::gradient_bytes(int64_t block, Range stage) const {
   if (!stage.contains(block)) return 0;
   int64_t bytes = 0;
   for (const size_t index : buckets_of(block)) bytes += bytes_of(parameters_.buckets()[index], parameters_);
@@ -110,9 +137,11 @@ int64_t Zero3::unsharded_bytes(int64_t block, Range stage) const {
 DataParallel::Traffic Zero3::traffic(int64_t /*stages*/) const {
   Traffic sent;
   const Range all{0, std::ssize(buckets_)};
+  const int64_t ranks = parameters_.mesh().data.size();
   for (const int64_t block : all.numbers()) {
-    const int64_t weights = traffic::of_parts(unsharded_bytes(block, all), parameters_.mesh().data.size());
-    sent.per_micro_batch += 2 * weights + gradient_bytes_sent(weights, wire_, parameters_);
+    sent.per_micro_batch +=
+        2 * traffic::of_parts(unsharded_bytes(block, all), ranks) +
+        gradient_bytes_sent(traffic::of_parts(gradient_bytes(block, all), ranks), wire_, parameters_);
   }
   return sent;
 }
@@ -124,8 +153,8 @@ int64_t Zero3::forward_buffer_bytes(int64_t block, Range stage) const {
 /// The buffers are the prefetched weights, this block's weights and gradients, and the gradients that are being
 /// reduced.
 int64_t Zero3::backward_buffer_bytes(int64_t block, Range stage, bool /*is_last_of_step*/) const {
-  const int64_t reducing = unsharded_bytes(block + 1, stage);
-  return unsharded_bytes(block - 1, stage) + 2 * unsharded_bytes(block, stage) + reducing +
+  const int64_t reducing = gradient_bytes(block + 1, stage);
+  return unsharded_bytes(block - 1, stage) + unsharded_bytes(block, stage) + gradient_bytes(block, stage) + reducing +
          traffic::of_parts(reducing, parameters_.mesh().data.size());
 }
 

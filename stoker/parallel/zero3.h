@@ -20,11 +20,18 @@ class Zero3 final : public DataParallel {
   int64_t backward_buffer_bytes(int64_t block, Range stage, bool is_last_of_step) const override;
 
  private:
-  /// The whole weights of one bucket.
-  struct Unsharded {
+  /// The weights that one all-gather brings together: a bucket, or one frozen tensor.
+  struct Unit {
+    struct Member {
+      at::Tensor parameter;
+      at::Tensor unsharded;    ///< Its view of `weights`.
+      at::Tensor placeholder;  ///< What it holds while it is sharded.
+    };
+
+    at::Tensor shard;
     /// Resharding empties this tensor's storage and does not replace it, because autograd may have saved views of it.
     at::Tensor weights;
-    Tensors placeholders;  ///< What the parameters hold while they are sharded.
+    std::vector<Member> members;
     std::unique_ptr<Work> all_gather;
     int64_t users = 0;  ///< The blocks that need it now.
   };
@@ -36,8 +43,11 @@ class Zero3 final : public DataParallel {
   };
 
   const std::vector<size_t>& buckets_of(int64_t block) const { return buckets_.at(static_cast<size_t>(block)); }
-  /// Returns the size of a block's whole weights, or 0 for a block outside `stage`.
+  const std::vector<size_t>& units_of(int64_t block) const { return units_of_blocks_.at(static_cast<size_t>(block)); }
+  /// These two return the size of a block's whole weights and of its whole gradients, or 0 for a block outside `stage`.
   int64_t unsharded_bytes(int64_t block, Range stage) const;
+  int64_t gradient_bytes(int64_t block, Range stage) const;
+  Unit& add_unit(const at::Tensor& shard);
   void start_unshard(int64_t block);
   void unshard(NextBlock upcoming);
   void reshard(int64_t block);
@@ -45,7 +55,8 @@ class Zero3 final : public DataParallel {
   const ParameterStore& parameters_;
   WireDtype wire_;
   std::vector<std::vector<size_t>> buckets_;  // For each block.
-  std::vector<Unsharded> unsharded_;          // For each bucket.
+  std::vector<std::vector<size_t>> units_of_blocks_;
+  std::vector<Unit> units_;  // The buckets come first, in their order.
   std::optional<int64_t> prefetched_;
   std::vector<Reduction> reductions_;
 };

@@ -6,6 +6,7 @@
 #include "stoker/comm/traffic.h"
 #include "stoker/engine/half_copies.h"
 #include "stoker/kernels/op.h"
+#include "stoker/models/lora.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/dry_run.h"
 
@@ -27,7 +28,7 @@ class ParameterCounter {
     const std::string module = found->second.substr(0, found->second.rfind('.'));
     if (layer.parameters == 0) {
       layer.name = module;
-    } else if (tensor.dim() > 1 && layer.operation == "linear") {
+    } else if (tensor.dim() > 1 && layer.operation == "linear" && !is_adapter_matrix(found->second)) {
       layer.name += "+" + module.substr(module.rfind('.') + 1);  // Several linear layers run as one product.
     }
     if (is_first_use) layer.parameters += tensor.numel();

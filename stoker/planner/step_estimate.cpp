@@ -90,7 +90,7 @@ StepEstimate::FixedCosts StepEstimate::fixed_costs(const Model& model, const Cho
   memory = {.weights = bytes_of(store.values()) + HalfCopies(store, options.half_type()).bytes(),
             .gradients = bytes_of(store.gradients()),
             .optimizer = bytes_of(built->state()) + bytes_of(built->whole_state()) + (options.ema ? owned_bytes : 0)};
-  for (const nn::Parameter& parameter : store.frozen()) memory.weights += bytes_of(parameter.tensor);
+  memory.weights += store.frozen_bytes();
   for (int64_t stage = rank; stage < stages_.count(); stage += parallel_.pipeline) {
     const Range blocks = stages_.blocks(stage);
     for (const int64_t index : blocks.numbers()) {

@@ -61,7 +61,7 @@ void check_duration(const Recipe& before, const Recipe& now, const BatchPlan& pl
 void check_branchable(const Recipe& before, const Recipe& now, const fs::path& checkpoint) {
   constexpr std::array kFixed{"task.type",      "data.type",        "data.limit.train", "data.holdout",
                               "data.classes",   "data.epoch_size",  "train.ema",        "model",
-                              "optimizer.type", "train.batch_size", "loader.drop_last"};
+                              "optimizer.type", "train.batch_size", "loader.drop_last", "lora"};
   std::vector<Difference> changes = defining_differences(before, now);
   std::erase_if(changes, [&](const Difference& change) {
     return std::ranges::none_of(kFixed, [&](const char* key) { return change.key.starts_with(key); });

@@ -16,6 +16,9 @@ void InitOptions::describe(Fields& fields) {
   fields.add(
       "ignore", ignore,
       "Name patterns for parameters or modules that are not taken from init.from, and so start with new weights");
+  fields.add("storage", storage,
+             "How lora holds the frozen weights. auto keeps bf16 if the file has that, and otherwise fp32, so it loses "
+             "nothing. int8 halves the memory of bf16, and rounds");
 }
 
 void InitOptions::complete() const {
@@ -23,7 +26,7 @@ void InitOptions::complete() const {
 }
 
 void TrainOptions::describe(Fields& fields) {
-  fields.add("duration", duration, "How long to train, such as 10 epochs, 500 steps or 2 hours")
+  fields.add("duration", duration, "How long to train, such as 10 epochs, 500 steps, 2000000 tokens or 2 hours")
       .required()
       .above(0)
       .may_change();
@@ -94,6 +97,8 @@ void Recipe::describe(Fields& fields) {
   fields.add("loader", loader, "");
   fields.add("model", model, "The network to train").required();
   fields.add("init", init, "");
+  fields.add("lora", lora, "Train only low-rank adapters, and a classifier's head. none trains all weights")
+      .or_word("none");
   fields.add("optimizer", optimizer, "The rule that updates the weights").required();
   fields.add("schedule", schedule, "How the learning rate changes during the run");
   fields.add("train", train, "");
@@ -103,6 +108,11 @@ void Recipe::describe(Fields& fields) {
       .add("hooks", hooks,
            "Extra hooks to call during the run, such as early_stopping. The hooks that write the logs always run")
       .may_change();
+}
+
+void Recipe::complete() const {
+  if (init.storage > BaseStorage::kFp32 && !(lora && init.from))
+    throw OptionError("init.storage", "is for the frozen base of lora, so it needs lora and init.from; leave it out");
 }
 
 Recipe Recipe::read(const Value& value, const Registry& registry) {
@@ -119,8 +129,19 @@ bool Recipe::needs_validation() const {
 
 Value Recipe::write(Selection selection) const { return Codec<Recipe>::write(*this, selection); }
 
+nn::StorageFormat Recipe::base_format() const {
+  if (init.storage <= BaseStorage::kFp32 || train.engine.precision == Precision::kFp64) return nn::StorageFormat::kFull;
+  return init.storage == BaseStorage::kBf16 ? nn::StorageFormat::kBf16 : nn::StorageFormat::kInt8;
+}
+
+std::unique_ptr<Task> Recipe::build_task(const Json& schema) const {
+  return task.build({schema, /*trains_only_adapters=*/lora && init.ignore.empty()});
+}
+
 std::unique_ptr<Model> Recipe::build_model(const Model::Context& context) const {
   std::unique_ptr<Model> built = model.build(context);
+  if (lora) source.at("lora").blame([&] { add_adapters(*built, *lora, init.ignore); });
+  if (lora && init.from) store_as_base(*built, base_format());
   source.at("init").blame([&] { built->freeze(init.freeze); });
   return built;
 }
@@ -138,7 +159,14 @@ BatchPlan Recipe::plan(const DataSource& built_data) const {
         .fail(fmt::format("must be at most the {} training samples while loader.drop_last is on; got {}",
                           result.epoch_size.value_or(result.samples), size.count));
   }
-  if (has_lengths && (size.in_tokens || loader.shuffle)) result.group_by_length(*dataset, size);
+  if (has_lengths && (size.in_tokens || (loader.shuffle && dataset->groups_by_length())))
+    result.group_by_length(*dataset, size);
+  int64_t tokens = 0;
+  for (int64_t i = 0; has_lengths && i < dataset->size(); ++i) tokens += dataset->length(i);
+  result.mean_length = static_cast<double>(tokens) / static_cast<double>(dataset->size());
+  for (const auto& duration : {std::optional(train.duration), train.eval_every, train.log_every, checkpoint.every}) {
+    if (duration) result.check_unit(*duration);
+  }
   return result;
 }
 

@@ -10,6 +10,7 @@
 #include "stoker/engine/engine_options.h"
 #include "stoker/formats/location.h"
 #include "stoker/hooks/hook.h"
+#include "stoker/models/lora.h"
 #include "stoker/models/model.h"
 #include "stoker/optim/optimizer.h"
 #include "stoker/optim/schedules.h"
@@ -17,11 +18,17 @@
 
 namespace stoker {
 
+/// How the frozen weights are held under LoRA. `resolve_recipe` replaces `kAuto` with the type in the file.
+enum class BaseStorage : uint8_t { kAuto, kFp32, kBf16, kInt8 };
+
+inline std::vector<std::string> names_of(BaseStorage /*unused*/) { return {"auto", "fp32", "bf16", "int8"}; }
+
 /// A recipe's `init` section.
 struct InitOptions {
   std::optional<Location> from;
   Patterns freeze;
   Patterns ignore;
+  BaseStorage storage = BaseStorage::kAuto;
 
   void describe(Fields& fields);
   void complete() const;
@@ -59,6 +66,7 @@ struct Recipe {
   LoaderOptions loader;
   Choice<Model> model;
   InitOptions init;
+  std::optional<LoraOptions> lora;
   Choice<Optimizer> optimizer;
   Choice<Schedule> schedule = ConstantScheduleOptions();
   TrainOptions train;
@@ -71,6 +79,7 @@ struct Recipe {
   Json inherited;            ///< The settings that `resolve_recipe` took from `init.from`.
 
   void describe(Fields& fields);
+  void complete() const;
 
   /// Parses and checks a recipe. It opens no files, and takes nothing from `init.from`; see `resolve_recipe`.
   static Recipe read(const Value& value, const Registry& registry);
@@ -79,7 +88,10 @@ struct Recipe {
 
   /// Whether evaluations decide something: the best checkpoint, when the run ends, or the learning rate.
   bool needs_validation() const;
-  /// Builds the model, and applies `init.freeze` to it.
+  /// Returns the format that the frozen weights have under LoRA.
+  nn::StorageFormat base_format() const;
+  std::unique_ptr<Task> build_task(const Json& schema) const;
+  /// Builds the model, and applies `lora` and `init.freeze` to it.
   std::unique_ptr<Model> build_model(const Model::Context& context) const;
   /// Returns which samples of the training split form each step.
   BatchPlan plan(const DataSource& built_data) const;

@@ -91,6 +91,16 @@ void inherit_transforms(Value& recipe, const Registry& registry, Inheritance& in
   recipe.set("data", data);
 }
 
+void inherit_storage(Value& recipe, Inheritance& inheritance) {
+  const Source given{recipe, ""};
+  const Value storage = given.at("init.storage").value;
+  if (!given.at("lora").value.is_map() || (!storage.is_null() && storage.text != "auto")) return;
+  const auto find_type = [](const Pretrained& from) {
+    return nest("init.storage", Value::scalar(from.is_bf16() ? "bf16" : "fp32"));
+  };
+  merge(recipe, inheritance.take("storage", find_type));
+}
+
 }  // namespace
 
 Recipe resolve_recipe(Value recipe, const Registry& registry, const Json& inherited) {
@@ -104,6 +114,7 @@ Recipe resolve_recipe(Value recipe, const Registry& registry, const Json& inheri
   Inheritance inheritance(named, registry, inherited);
   inherit_model(recipe, registry, inheritance);
   inherit_transforms(recipe, registry, inheritance);
+  inherit_storage(recipe, inheritance);
   Recipe resolved = Recipe::read(recipe, registry);
   resolved.inherited = inheritance.record();
   return resolved;

@@ -23,6 +23,14 @@ class TaskEvaluator {
     return {};
   }
 
+  /// Whether `write_examples` has anything to do.
+  virtual bool writes_examples() const { return false; }
+  /// Has the model continue a few of the samples once in each evaluation, and returns them for the report. All ranks
+  /// call it, and each must generate the same text.
+  virtual Json write_examples(const Model& /*model*/, const BlockRunner& /*runner*/, const Dataset& /*dataset*/) const {
+    return nullptr;
+  }
+
   /// Returns the totals of an evaluation without samples, for which `Task::metrics` must give every name.
   virtual Totals empty_totals() const { return {}; }
 

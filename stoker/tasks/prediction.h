@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -7,18 +8,20 @@
 
 #include "stoker/base/json.h"
 #include "stoker/runtime/tensors.h"
+#include "stoker/text/chat_template.h"
 
 /// The interfaces through which `stoker predict` uses a task. Each returns a JSON object for every input. A
 /// classifier's has `label` and `probability`, and if `top_k` is above 1, a list of that many under `top`. A
-/// translation has `text` and `score`.
+/// translation has `text` and `score`. A language model's answer has `text`, `tokens` and `stopped`.
 namespace stoker {
 
 class Model;
 
 /// One input of `stoker predict`.
 struct Query {
-  std::string text;   ///< A line of text, or the path of an image file.
-  std::string place;  ///< "FILE:LINE", for messages.
+  std::string text;    ///< A line of text, or the path of an image file.
+  std::string place;   ///< "FILE:LINE", for messages.
+  int64_t number = 0;  ///< Its place among all of the inputs, from which its random draws follow.
 };
 
 /// The flags of `stoker predict`. A task refuses those that do not apply to it.
@@ -27,6 +30,14 @@ struct PredictOptions {
   std::optional<int64_t> beam;
   std::optional<double> length_penalty;
   at::Device device = at::kCPU;  ///< Where the model runs.
+  std::optional<int64_t> max_tokens;
+  std::optional<double> temperature;
+  std::optional<double> top_p;
+  std::optional<int64_t> seed;
+  std::optional<std::string> system;  ///< A chat model's system message.
+
+  /// Whether one of the flags for language models is set.
+  bool is_for_language_model() const { return max_tokens || temperature || top_p || seed || system; }
 };
 
 /// A task that answers lines of text.
@@ -37,6 +48,17 @@ class TextPredictor {
   /// Tokenises the queries, runs the model, and returns an answer for each.
   virtual std::vector<Json> predict(const Model& model, std::span<const Query> queries,
                                     const PredictOptions& options) const = 0;
+};
+
+/// A task that holds a conversation.
+class ChatPredictor {
+ public:
+  virtual ~ChatPredictor() = default;
+
+  /// Returns the answer to a conversation that ends with the user's message. It passes each piece of the answer to
+  /// `stream` as soon as it is known. If the conversation is too long for the model, it removes the oldest turns.
+  virtual std::string reply(const Model& model, std::vector<ChatMessage>& messages, const PredictOptions& options,
+                            const std::function<void(std::string_view)>& stream) const = 0;
 };
 
 /// A task that answers images. The caller reads them, applies the run's transforms and runs the model.

@@ -49,6 +49,8 @@ class Task {
   /// What a task's `build` function gets.
   struct Context {
     const Json& schema;  ///< Describes the data; see `DataSource::schema`.
+    /// Whether only adapters are trained, so that the model without them is the one that training started from.
+    bool trains_only_adapters = true;
   };
 
   virtual ~Task() = default;

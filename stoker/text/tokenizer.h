@@ -21,7 +21,7 @@ class Tokenizer {
 
   /// Returns the ids of `text`, without the special tokens that a model's input starts or ends with.
   virtual std::vector<int32_t> encode(std::string_view text) const = 0;
-  /// Returns the text that `ids` stand for, as one line.
+  /// Returns the text that `ids` stand for, without special tokens. The text may have line breaks.
   virtual std::string decode(std::span<const int32_t> ids) const = 0;
 
   /// Returns the files, by name, from which other libraries load the same tokenizer. `max_length` is the longest input

@@ -3,6 +3,7 @@
 #include "stoker/base/log.h"
 #include "stoker/base/text.h"
 #include "stoker/data/split_plan.h"
+#include "stoker/data/text/language_schema.h"
 #include "stoker/engine/memory_policy.h"
 #include "stoker/engine/model_state.h"
 #include "stoker/parallel/pipeline_schedule.h"
@@ -50,6 +51,11 @@ void describe_data(const Trainer& trainer) {
             format_count(trainer.plan().samples), format_count(evaluated),
             evaluated == 0 ? "" : fmt::format(", from {}", describe(eval_source_of(setup.schema))));
   describe_classes(setup.schema);
+  if (LanguageSchema::describes(setup.schema) &&
+      LanguageSchema::from(setup.schema).samples != LanguageSchema::Samples::kText) {
+    log::info("the first sample, with its scored tokens in ⟦ ⟧:\n{:.2000}",
+              setup.data->for_training()->preview(0).at("tokens").get<std::string>());
+  }
   if (evaluated > 0 && setup.schema.contains("bleu_tokenizer"))
     log::info("BLEU uses sacreBLEU's {} tokenizer, which suits the targets' script",
               setup.schema["bleu_tokenizer"].get<std::string>());
@@ -69,6 +75,14 @@ void describe_pipeline(const Trainer& trainer) {
   }
 }
 
+void describe_adapters(const Setup& setup, const LoraOptions& lora) {
+  const auto matrices = std::ranges::count_if(setup.model->parameters(), is_adapter_matrix, &nn::Parameter::name);
+  log::info("lora: rank {} on {} linear layers; the frozen weights take {}{}", lora.rank, matrices / 2,
+            format_bytes(static_cast<double>(setup.engine.parameters().frozen_bytes())),
+            setup.engine.splits_model() ? " on this rank" : "");
+  if (!setup.recipe.init.from) log::warn("there is no init.from, so the frozen weights keep their random values");
+}
+
 void warn_of_slow_precision(Precision precision) {
   if (precision == Precision::kBf16 && !kernels::has_bf16_instructions())
     log::warn("this CPU has no bf16 instructions, so products take the slower way through fp32; expect little gain");
@@ -85,7 +99,8 @@ void announce(const Trainer& trainer) {
   const Duration& duration = recipe.train.duration;
   describe_data(trainer);
   log::info("model: {}, {} parameters{}, on {}", recipe.model.name(), format_count(engine.parameters().count()),
-            recipe.init.freeze.empty() ? "" : " to train", describe_hardware(setup));
+            recipe.init.freeze.empty() && !recipe.lora ? "" : " to train", describe_hardware(setup));
+  if (recipe.lora) describe_adapters(setup, *recipe.lora);
   const bool counts_steps = !duration.is_time() && duration.unit != Duration::Unit::kSteps;
   log::info("training: {}{} with {} at batch size {}, in {}", duration.str(),
             counts_steps ? fmt::format(" ({} steps)", format_count(trainer.plan().steps_in(duration))) : "",

@@ -5,13 +5,16 @@
 #include "stoker/data/images/published_sets.h"
 #include "stoker/data/images/rand_augment.h"
 #include "stoker/data/images/transforms.h"
+#include "stoker/data/text/chat_sets.h"
 #include "stoker/data/text/parallel_text.h"
 #include "stoker/data/text/text_sets.h"
 #include "stoker/hooks/early_stopping.h"
 #include "stoker/models/auto_model.h"
 #include "stoker/models/bert/bert.h"
 #include "stoker/models/convnet/convnet.h"
+#include "stoker/models/gpt2/gpt2.h"
 #include "stoker/models/lenet/lenet.h"
+#include "stoker/models/llama/llama.h"
 #include "stoker/models/resnet/resnet.h"
 #include "stoker/models/transformer/transformer.h"
 #include "stoker/models/vit/vit.h"
@@ -22,6 +25,7 @@
 #include "stoker/optim/sgd.h"
 #include "stoker/optim/thor.h"
 #include "stoker/tasks/image_classification.h"
+#include "stoker/tasks/language_tasks.h"
 #include "stoker/tasks/text_tasks.h"
 #include "stoker/tasks/translation.h"
 
@@ -29,14 +33,16 @@ namespace stoker {
 
 Registry builtin_components() {
   Registry registry;
-  registry.add<ImageClassificationOptions, BertPretrainingOptions, TextClassificationOptions, TranslationOptions>();
+  registry.add<ImageClassificationOptions, BertPretrainingOptions, TextClassificationOptions, TranslationOptions,
+               LanguageModelingOptions, PreferenceOptions>();
   registry.add<MnistOptions, FashionMnistOptions, Cifar10Options, Cifar100Options, ImageFolderOptions>();
-  registry.add<BertRecordsOptions, TextCorpusOptions, TextTableOptions, ParallelTextOptions>();
+  registry.add<BertRecordsOptions, TextCorpusOptions, TextTableOptions, ParallelTextOptions, ChatOptions,
+               PreferencesOptions>();
   registry.add<Resize, RandomCrop, CenterCrop, RandomResizedCrop, HorizontalFlip, Normalize, Cutout, RandAugment, Mixup,
                Cutmix>();
   registry.add<AutoModelOptions, LeNetOptions, ConvNetOptions, ResNet8Options, ResNet18Options, ResNet34Options,
                ResNet50Options, BertOptions, TransformerOptions>();
-  registry.add<VitOptions>();
+  registry.add<VitOptions, LlamaOptions, Gpt2Options>();
   registry.add<SgdOptions, AdamOptions, AdamWOptions, LambOptions, ThorOptions, MuonOptions>();
   registry.add<ConstantScheduleOptions, StepScheduleOptions, CosineScheduleOptions, PolynomialScheduleOptions,
                ExponentialScheduleOptions, InverseSqrtScheduleOptions, PlateauScheduleOptions>();

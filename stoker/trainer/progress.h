@@ -5,7 +5,7 @@
 
 namespace stoker {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, steps, samples, epochs, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Position, steps, samples, epochs, seconds, tokens)
 
 /// The state that the training loop carries from one step to the next. All of it is saved in a checkpoint.
 struct Progress {

@@ -126,6 +126,7 @@ void RunManager::begin(const Trainer& trainer, const StartingPoint& start) {
   if (!began_in_format_1(trainer.setup().schema)) folder_.set_note("data", trainer.data_fingerprint());
   folder_.set_note("finished", nullptr);
   folder_.begin(to_yaml(recipe_.write()));
+  if (recipe_.lora && start.weights) start.weights->keep_as_base_of(folder_.path());
   log_file_.open(folder_.path() / RunFolder::kLogFile);
 
   announce(trainer);

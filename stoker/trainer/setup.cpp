@@ -21,7 +21,7 @@ Json schema_of(const DataSource& data, const Json& saved_schema) {
 }
 
 std::unique_ptr<Model> build_model(const Recipe& recipe, const Json& schema, const Mesh& mesh) {
-  recipe.task.build({schema});   // Build the task first, so that it is the task that reports data of the wrong kind.
+  recipe.build_task(schema);     // Build the task first, so that it is the task that reports data of the wrong kind.
   at::manual_seed(recipe.seed);  // Stock modules initialise themselves from LibTorch's generator.
   return recipe.build_model({schema, mesh.tensor});
 }
@@ -77,13 +77,14 @@ Setup::Setup(Recipe from, std::unique_ptr<DataSource> built, const Group& group,
       schema(schema_of(*data, saved_schema)),
       mesh(group, recipe.source.at("parallel").blame([&] { return recipe.parallel.shape_of(group); })),
       model(build_model(recipe, schema, mesh)),
-      task(recipe.task.build({schema})),
+      task(recipe.build_task(schema)),
       engine(recipe.source.blame([&] {
         return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed,
                       layout_for(recipe, *data, *model, mesh));
       })),
       monitor(engine.device().is_cuda() ? Gpu::open(engine.device().index()) : nullptr) {
   if (data->for_evaluation(Split::kEval)->size() == 0) recipe.train.eval_every.reset();
+  if (recipe.lora) adapter = AdapterRecord{{recipe.lora->scale(), recipe.base_format(), recipe.init.ignore}};
 }
 
 std::optional<Evaluation> Setup::evaluate(Split split, const EvalControl& control) {
@@ -136,8 +137,14 @@ std::optional<Evaluation> Setup::evaluate(Split split, const EvalControl& contro
       {.seconds = watch.seconds(), .readings = monitor.take(), .peak_memory_bytes = memory_use(engine.device()).peak};
   const at::Tensor per_sample = gather_per_sample(results, plan, mesh);
   Evaluation evaluation{join_ranks({own}, group).front(), Json()};
+  const TaskEvaluator& evaluator = TaskEvaluator::of(*task);
+  if (evaluator.writes_examples()) {
+    engine.generate([&](const BlockRunner& runner) {
+      evaluation.review = {{"examples", evaluator.write_examples(*model, runner, *dataset)}};
+    });
+  }
   try {
-    if (per_sample.defined()) evaluation.review = TaskEvaluator::of(*task).review(per_sample, *dataset);
+    if (per_sample.defined()) evaluation.review = evaluator.review(per_sample, *dataset);
   } catch (const std::exception&) {
     control.on_failure();
   }
@@ -145,15 +152,31 @@ std::optional<Evaluation> Setup::evaluate(Split split, const EvalControl& contro
 }
 
 void Setup::import_weights(const std::optional<Pretrained>& pretrained) {
-  std::unique_ptr<TensorReader> reader;
   LazyStateDict state;
   if (mesh.world.is_leader() && pretrained) {
     ImportOptions options = recipe.source.at("init.from").blame([&] {
-      reader = pretrained->open_weights();
+      pretrained->weights_path();
+      if (adapter) adapter = {adapter->settings, pretrained->pinned(), pretrained->checksum()};
       return pretrained->check(*model, recipe.model, schema, recipe.init.ignore);
     });
     options.seed = static_cast<uint64_t>(recipe.seed);
-    state = recipe.source.at("init").blame([&] { return stoker::import_weights(*model, *reader, options); });
+    state = recipe.source.at("init").blame([&] { return pretrained->load(*model, options); });
+  }
+  EngineState(engine).load_weights(state);
+}
+
+void Setup::import_base(const std::optional<Checkpoint>& checkpoint) {
+  if (!adapter) return;
+  LazyStateDict state;
+  if (const auto saved = mesh.world.is_leader() && checkpoint ? AdapterRecord::in(*checkpoint) : std::nullopt;
+      saved && saved->base) {
+    adapter = {adapter->settings, saved->base, saved->base_checksum};
+    Patterns trained = saved->settings.ignored;
+    for (const nn::Parameter& parameter : model->parameters()) {
+      if (!parameter.is_base && !is_adapter_matrix(parameter.name)) trained.push_back(parameter.name);
+    }
+    const Pretrained adapted(*checkpoint);
+    state = adapted.base()->load(*model, adapted.base()->import_options({}, trained));
   }
   EngineState(engine).load_weights(state);
 }

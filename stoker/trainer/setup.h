@@ -38,6 +38,8 @@ struct Setup {
   /// Checks pretrained weights and loads them into the model; see `stoker::import_weights`. Only rank 0's argument is
   /// used.
   void import_weights(const std::optional<Pretrained>& pretrained);
+  /// Loads the base of a LoRA checkpoint, and does nothing for any other checkpoint. Only rank 0's argument is used.
+  void import_base(const std::optional<Checkpoint>& checkpoint);
 
   Recipe recipe;
   std::unique_ptr<DataSource> data;
@@ -47,6 +49,7 @@ struct Setup {
   std::unique_ptr<Task> task;
   Engine engine;
   Monitor monitor;
+  std::optional<AdapterRecord> adapter;  ///< Under LoRA, what checkpoints record. Only rank 0 knows the base.
 };
 
 }  // namespace stoker

@@ -44,6 +44,7 @@ Trainer::Trainer(Setup& setup, const fs::path& folder)
 
 Outcome Trainer::run(const std::optional<Duration>& stop_at) {
   const Engine& engine = setup_.engine;
+  if (stop_at) plan_.check_unit(*stop_at);
   Loader loader(dataset_, plan_, recipe().loader, {position().steps, std::numeric_limits<int64_t>::max()},
                 {engine.partition(), engine.device()});
   if (group().is_leader()) checkpoints_.folder().tidy(position().steps);
@@ -51,7 +52,7 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
   // Save a new branch at once, so that it can be resumed without the checkpoint that it came from.
   if (has_unsaved_work_) save(SaveAs::kStep);
   if (has_imported_weights_ && recipe().checkpoint.every) {
-    save(SaveAs::kAutosave);  // From here on, the run needs nothing from `init.from`.
+    save(SaveAs::kAutosave);  // From here on, the run needs nothing from `init.from` but a base for its adapters.
     checkpoints_.folder().wait();
   }
 
@@ -321,6 +322,7 @@ Json Trainer::state() const {
               {"schema", setup_.schema},
               {"data", data_fingerprint_},
               {"micro_batch", micro_batch_note(setup_)}};
+  if (setup_.adapter) all["adapter"] = setup_.adapter->json();
   if (evaluation_.contains("step") && evaluation_["step"] == position().steps) all["evaluation"] = evaluation_;
   if (const std::string& file = agreed_.unreadable_file(); !file.empty() && group().is_leader())
     all["unreadable"] = {{"file", printable(file)}, {"data", setup_.data->fingerprint_without(file)}};
@@ -337,6 +339,7 @@ void Trainer::start_from(const StartingPoint& start) {
   has_imported_weights_ = shared["has_weights"];
   if (has_imported_weights_) setup_.import_weights(start.weights);
   if (!shared["state"].is_null()) {
+    setup_.import_base(start.checkpoint);
     checkpoints_.restore(start.checkpoint, shared["state"], shared["is_branch"]);
     restore(shared["state"], shared["is_branch"]);
   }

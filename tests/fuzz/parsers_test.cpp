@@ -8,7 +8,9 @@
 #include "stoker/formats/tfrecord.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/runtime/tensor_file.h"
+#include "stoker/text/chat_template.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/bpe_files.h"
 #include "tests/support/checks.h"
 #include "tests/support/parquet.h"
 #include "tests/support/pictures.h"
@@ -42,29 +44,36 @@ std::multimap<std::string, std::string> seeds() {
   const std::string example = "\n\x0e\n\x0c\n\1a\x12\7\x1a\5\n\3\1\2\3";
   Json tokenizer = tokenizer_json({"a", "##a"});
   tokenizer["added_tokens"] = Json::array({{{"id", 7}, {"content", "covid"}, {"normalized", true}}});
-  return {{"recipe", "model: &m {type: b, n: 1_000}\nhooks.0.x: *m\nd: 2 epochs\ns: 4 GB\nl:\n  - 1e-3\n  - \"~/é\"\n"},
-          {"image", jpeg(pixels, 6)},
-          {"image", png(pixels)},
-          {"image", webp(pixels)},
-          {"image", bmp(pixels)},
-          {"image", tiff(pixels)},
-          {"image", tiff(pixels.to(at::kUInt16))},
-          {"image", png(pixels.to(at::kUInt16))},
-          {"image", png(pixels.narrow(2, 0, 2))},
-          {"weights", read("t")},
-          {"weights", state_dict({{"a", at::ones({2, 3}).t()}})},
-          {"weights", kOlderStateDict},
-          {"records", mnist_files(2, 2, 4).begin()->second},
-          {"records", std::string(3073, '\1')},
-          {"records", example},
-          {"records", gzip(tfrecord::frame(example))},
-          {"table", "\ufefftitle\r\ntext;label\r\n\"a;\"\"b\"\"\n\";1\r\n"},
-          {"table", R"({"text": "a", "label": 1, "more": [{}]})"},
-          {"table", "[{\"text\": \"a\\\"]\",\n\"label\": null}, {\"more\": {\"text\": 1.5}, \"label\": true}]"},
-          {"table", utf16(u"\ufefftext\tlabel\r\"a\rb\"\t\"\"\"\"\r")},
-          {"table", parquet({{"text", {"a", "b"}}, {"label", {"c", "c"}}})},
-          {"tokenizer", tokenizer.dump()},
-          {"text", "text\tlabel\n[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nÉa, 1.5 &amp; 中\tb\r\n"}};
+  return {
+      {"recipe", "model: &m {type: b, n: 1_000}\nhooks.0.x: *m\nd: 2 epochs\ns: 4 GB\nl:\n  - 1e-3\n  - \"~/é\"\n"},
+      {"image", jpeg(pixels, 6)},
+      {"image", png(pixels)},
+      {"image", webp(pixels)},
+      {"image", bmp(pixels)},
+      {"image", tiff(pixels)},
+      {"image", tiff(pixels.to(at::kUInt16))},
+      {"image", png(pixels.to(at::kUInt16))},
+      {"image", png(pixels.narrow(2, 0, 2))},
+      {"weights", read("t")},
+      {"weights", state_dict({{"a", at::ones({2, 3}).t()}})},
+      {"weights", kOlderStateDict},
+      {"records", mnist_files(2, 2, 4).begin()->second},
+      {"records", std::string(3073, '\1')},
+      {"records", example},
+      {"records", gzip(tfrecord::frame(example))},
+      {"table", "\ufefftitle\r\ntext;label\r\n\"a;\"\"b\"\"\n\";1\r\n"},
+      {"table", R"({"text": "a", "label": 1, "more": [{}]})"},
+      {"table", "[{\"text\": \"a\\\"]\",\n\"label\": null}, {\"more\": {\"text\": 1.5}, \"label\": true}]"},
+      {"table", utf16(u"\ufefftext\tlabel\r\"a\rb\"\t\"\"\"\"\r")},
+      {"table", parquet({{"text", {"a", "b"}}, {"label", {"c", "c"}}})},
+      {"tokenizer", tokenizer.dump()},
+      {"bpe", small_bpe_files().at("tokenizer.json") + '\0' + small_bpe_files().at("tokenizer_config.json")},
+      {"bpe", byte_fallback_json().dump()},
+      {"template", ChatTemplate::kDefault},
+      {"chats",
+       R"({"system": "s", "conversations": [{"from": "human", "value": "a"}, {"role": "assistant", "content": [{"text": "b"}]}]})"},
+      {"chats", "instruction,input,output,chosen\na,b,c,d\n"},
+      {"text", "text\tlabel\n[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nÉa, 1.5 &amp; 中\tb\r\n"}};
 }
 
 std::string mutated(std::string bytes, Random random) {

@@ -1,5 +1,8 @@
 #include "tests/fuzz/targets.h"
 
+#include "stoker/data/text/conversations.h"
+#include "stoker/text/chat_template.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -16,6 +19,7 @@
 #include "stoker/formats/text_file.h"
 #include "stoker/formats/tfrecord.h"
 #include "stoker/formats/yaml.h"
+#include "stoker/text/bpe.h"
 #include "stoker/text/scores.h"
 #include "stoker/text/tokenizer_files.h"
 
@@ -129,12 +133,44 @@ void tokenizer(std::string_view bytes) {
   tokenizer_files(*loaded, 512);
 }
 
+/// The input is a `tokenizer.json`, and after a zero byte, the text of each of the other JSON files.
+void byte_pairs(std::string_view bytes) {
+  const size_t end = bytes.find('\0');
+  const std::string other(end == std::string_view::npos ? "{}" : bytes.substr(end + 1));
+  const Bpe loaded({{"tokenizer.json", std::string(bytes.substr(0, end))},
+                    {"tokenizer_config.json", other},
+                    {"special_tokens_map.json", other},
+                    {"generation_config.json", other}},
+                   "fuzz");
+  const std::string_view sample = "<s>It's ab  e\u0301 12\r\n\xff <|im_end|> 中";
+  loaded.decode(loaded.encode(sample));
+  loaded.decode(loaded.encode_with_special(sample, {}).ids);
+  dump(loaded.template_variables());
+}
+
+void chat_template(std::string_view bytes) {
+  const ChatTemplate chat(bytes, {{"bos_token", "<s>"}, {"eos_token", "</s>"}}, {"<s>", "</s>"}, "fuzz");
+  const std::vector<ChatMessage> messages{
+      {"user", " é</s>"}, {"assistant", "<think>a</think>b"}, {"user", "c"}, {"assistant", ""}};
+  chat.render(messages, /*add_generation_prompt=*/bytes.size() % 2 == 1);
+}
+
+void chats(std::string_view bytes) {
+  read_table(as_file(bytes), {.keeps_all_columns = true, .possible_columns = conversations::usual_columns()},
+             [](const TableRow& row) {
+               even_if_refused([&] { conversations::with_answer(row.all, std::nullopt, "chosen"); });
+               conversations::whole(row.all, std::nullopt, std::nullopt);
+             });
+}
+
 }  // namespace
 
 const std::map<std::string, void (*)(std::string_view)>& fuzz_targets() {
   static const std::map<std::string, void (*)(std::string_view)> kTargets{
-      {"recipe", recipe}, {"image", image}, {"weights", weights},    {"records", records},
-      {"table", table},   {"text", text},   {"tokenizer", tokenizer}};
+      {"recipe", recipe},       {"image", image},    {"weights", weights},
+      {"records", records},     {"table", table},    {"text", text},
+      {"tokenizer", tokenizer}, {"bpe", byte_pairs}, {"template", chat_template},
+      {"chats", chats}};
   return kTargets;
 }
 

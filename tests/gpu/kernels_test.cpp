@@ -146,6 +146,17 @@ TEST_F(GpuKernels, AttentionIsFlashWhereItCanBeAndPaddedElsewhere) {
   }
 }
 
+TEST_F(GpuKernels, GroupedQueriesTakeFlashAttentionUnlessAWindowHidesKeys) {
+  for (const int64_t window : {5, 99}) {
+    const kernels::Attention attention{at::tensor({0, 30, 31, 50}, at::kLong), 6, {}, true, 2, window};
+    auto counts = check([&](const Tensors& t) { return kernels::self_attention(t[0], {}, attention); },
+                        {at::randn({50, 10 * 8})}, {0}, 3);
+    EXPECT_EQ(counts.calls_by_name["_flash_attention_backward"], window == 99 ? 1 : 0);
+  }
+  check([](const Tensors& t) { return kernels::rms_norm(t[0], t[1], 1e-6); }, {at::randn({37, 50}), at::randn({50})},
+        {0}, 3);
+}
+
 /// With even attention and a table of ones, the output is the sum of the probabilities.
 TEST_F(GpuKernels, RelativePositionsSumTheirProbabilitiesInFloat32) {
   const at::Tensor qkv = at::zeros({512, 24}, at::device(gpu()).dtype(at::kBFloat16));
@@ -178,14 +189,12 @@ TEST_F(GpuKernels, TheVocabularyLossHoldsOneChunkOfLogits) {
     const at::Tensor shares = at::rand({size[0]});
     const auto loss = [&](const Tensors& t) {
       const double smoothing = trial % 2 * 0.1;
-      if (t[0].is_cpu())
-        return kernels::projected_cross_entropy(t[0], {t[1], t[2]}, labels, shares.to(t[0].dtype()), smoothing);
-      return kernels::gpu::chunked_cross_entropy(t[0], {t[1], t[2]}, upload(labels, gpu()), upload(shares, gpu()),
-                                                 smoothing, kernels::Division::none(size[2]),
-                                                 (trial < 2 ? 99 : 4) * size[2]);
+      if (t[0].is_cpu()) return kernels::projected_cross_entropy(t[0], {t[1], t[2]}, labels, smoothing);
+      return kernels::gpu::chunked_cross_entropy(t[0], {t[1], t[2]}, upload(labels, gpu()), smoothing,
+                                                 kernels::Division::none(size[2]), (trial < 2 ? 99 : 4) * size[2]);
     };
     const Tensors inputs{at::randn({size[0], size[1]}), at::randn({size[2], size[1]}) / 3, at::randn({size[2]})};
-    check([&](const Tensors& t) { return loss(t).loss_sum; }, inputs, {0}, 3);
+    check([&](const Tensors& t) { return (loss(t).losses * upload(shares, t[0].device())).sum(); }, inputs, {0}, 3);
 
     labels.slice(0, 4).copy_(at::linear(inputs[0], inputs[1], inputs[2]).argmax(1).slice(0, 4));
     const auto actual = loss({inputs[0].to(gpu()), inputs[1].to(gpu()), inputs[2].to(gpu())});
@@ -196,9 +205,10 @@ TEST_F(GpuKernels, TheVocabularyLossHoldsOneChunkOfLogits) {
   const at::Tensor x = at::randn({1000, 4}).to(gpu()).requires_grad_();
   const at::Tensor weight = at::randn({2000, 4}).to(gpu()).requires_grad_();
   reset_peak_memory(gpu());
-  kernels::gpu::chunked_cross_entropy(x, {weight}, at::zeros({1000}, x.options().dtype(at::kLong)),
-                                      at::ones({1000}, gpu()), 0, kernels::Division::none(2000), 50 * 2000)
-      .loss_sum.backward();
+  kernels::gpu::chunked_cross_entropy(x, {weight}, at::zeros({1000}, x.options().dtype(at::kLong)), 0,
+                                      kernels::Division::none(2000), 50 * 2000)
+      .losses.sum()
+      .backward();
   EXPECT_LT(memory_use(gpu()).peak, 1000 * 2000 * 4 / 5);
 }
 

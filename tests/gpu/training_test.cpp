@@ -17,6 +17,8 @@ std::vector<SmallModel> one_of_each_task() {
           {"labels.yaml", kForFlash},
           {"bert.yaml", kForFlash + Words{"data.limit.eval=5"}},
           {"pairs.yaml", kForFlash + Words{"data.limit.eval=2", "task.beam=2"}},
+          {"chat.yaml", {"data.limit.eval=3"}},
+          {"preference.yaml", {"data.limit.eval=3"}},
           {"tokens.yaml", {}}};
 }
 
@@ -177,7 +179,7 @@ TEST_F(GpuRuns, UpdateAnyNumberOfTensorsInTheSameNumberOfCalls) {
 
 TEST_F(GpuRuns, PredictAsTheCpuDoes) {
   write("lines.txt", "w1 w2 w3\nw7 w8\n");
-  for (const char* file : {"labels.yaml", "pairs.yaml"}) {
+  for (const char* file : {"labels.yaml", "pairs.yaml", "chat.yaml"}) {
     fs::remove_all("run");
     run("run", recipe({"train={duration: 2 steps, eval_every: never}"}, file));
     const auto predict = [](const char* device) {

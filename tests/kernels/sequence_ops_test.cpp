@@ -136,10 +136,8 @@ TEST(Kernels, LinearFusedWithItsLoss) {
     for (int trial = 0; trial < 8; ++trial) {
       const std::array size{dice(3, 40), dice(4, 30), dice(5, 300)};
       const at::Tensor labels = at::randint(size[2], {size[0]}, at::kLong).index_put_({1}, kernels::kNoLabel);
-      const at::Tensor shares = at::rand({size[0]});
       const auto operation = [&](const Tensors& t) {
-        return kernels::projected_cross_entropy(t[0], {t[1], t[2]}, labels, shares.to(t[1].dtype()), trial % 2 * 0.1)
-            .loss_sum;
+        return kernels::projected_cross_entropy(t[0], {t[1], t[2]}, labels, trial % 2 * 0.1).losses;
       };
       const Tensors inputs{at::randn({size[0], size[1]}), at::randn({size[2], size[1]}) / 3, at::randn({size[2]})};
       expect_matches_aten(operation, inputs);

@@ -10,6 +10,7 @@
 #include "stoker/recipe/resolve.h"
 #include "stoker/runtime/tensor_file.h"
 #include "stoker/trainer/builtins.h"
+#include "tests/support/bpe_files.h"
 #include "tests/support/toys.h"
 
 namespace stoker::test {
@@ -69,6 +70,17 @@ model: {type: transformer, layers: 2, hidden: 32, heads: 2, feed_forward: 48}
 optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
 train: {duration: 2 epochs, batch_size: 96 tokens, log_every: 3 steps, threads: 1, device: cpu}
 )");
+  write_all("bpe", small_bpe_files());
+  write("chats.jsonl", chat_table(24));
+  const std::string llama = R"(
+model: {type: llama, layers: 2, hidden: 32, heads: 4, kv_heads: 2, feed_forward: 47, max_positions: 96, initializer_range: 0.1}
+optimizer: {type: sgd, lr: 0.05, momentum: 0.9}
+train: {duration: 2 epochs, batch_size: 6, log_every: 3 steps, threads: 1, device: cpu}
+)";
+  const std::string chats = "vocab: bpe, train: chats.jsonl, eval: chats.jsonl, max_length: 64}";
+  write("chat.yaml", "task: {type: language_modeling, examples: 0}\ndata: {type: chat, " + chats + llama);
+  write("preference.yaml",
+        "task: {type: preference, examples: 0}\nlora: {rank: 3}\ndata: {type: preferences, " + chats + llama);
   write("tokens.yaml", R"(task: tagging
 data: {type: sequences, lengths: [2, 3, 20, 30]}
 loader: {shuffle: false}
@@ -101,7 +113,8 @@ SmallModel small_model(const std::string& name, int64_t size) {
            {"images.yaml",
             options + Words{fmt::format("data.transforms.train=[{{type: resize, size: [{}, {}]}}]", size, size - 4)}},
            {"bert.yaml", options + Words{fmt::format("data.max_length={}", size)}},
-           {"pairs.yaml", options + Words{fmt::format("train.batch_size={} tokens", 8 * size)}}}) {
+           {"pairs.yaml", options + Words{fmt::format("train.batch_size={} tokens", 8 * size)}},
+           {"chat.yaml", options}}) {
     try {
       const Recipe tried = candidate.recipe();
       tried.build_model({build_data(tried)->schema()});

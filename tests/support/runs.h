@@ -15,10 +15,11 @@ using Words = std::vector<std::string>;
 
 Words operator+(Words first, const Words& second);
 
-/// A scratch folder with 50 + 20 small images in `data`, and five recipes: `images.yaml`, which trains on them for
+/// A scratch folder with 50 + 20 small images in `data`, and seven recipes: `images.yaml`, which trains on them for
 /// 12 steps of which 4 make an epoch; `bert.yaml`, which pre-trains on `corpus.txt` with `vocab.txt`; `labels.yaml`,
 /// which classifies the 40 rows of `labels.csv`; `pairs.yaml`, which translates the 80 lines of `pairs/source` into
-/// `pairs/target`; and `tokens.yaml`, which uses the toy components.
+/// `pairs/target`; `chat.yaml` and `preference.yaml`, which train a Llama on the 24 rows of `chats.jsonl` with the
+/// tokenizer in `bpe`; and `tokens.yaml`, which uses the toy components.
 class WithRecipes : public InScratchFolder {
  protected:
   WithRecipes();

@@ -147,6 +147,18 @@ std::string labelled_table(const std::vector<std::pair<std::string, int>>& label
   return table;
 }
 
+std::string chat_table(int64_t rows) {
+  std::string table;
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::string digits =
+        std::to_string(Random(7).below(row, 1'000'000) + 100'000).substr(1, static_cast<size_t>(1 + row % 5));
+    table += fmt::format(R"({{"prompt": "{0}", "completion": "{1}", "chosen": "{1}", "rejected": "no"}})", digits,
+                         std::string(digits.rbegin(), digits.rend())) +
+             "\n";
+  }
+  return table;
+}
+
 FileSet parallel_files(int64_t pairs) {
   const std::array sources{"an", "bee", "cat", "dog", "eel", "fox"};
   const std::array targets{"AN", "BEE", "CAT", "DOG", "EEL", "FOX"};

@@ -49,6 +49,9 @@ std::string corpus_file(int64_t documents);
 /// A CSV table with that many rows of each label in turn. A row's first word tells which of them it has.
 std::string labelled_table(const std::vector<std::pair<std::string, int>>& labels);
 
+/// JSON Lines whose `prompt` is 1 to 5 digits. `completion` and `chosen` are those in reverse, and `rejected` is "no".
+std::string chat_table(int64_t rows);
+
 /// Seeded sentences of 1 to 8 words in `source`, and in `target` the same ones in capitals, with a full stop.
 FileSet parallel_files(int64_t pairs);
 

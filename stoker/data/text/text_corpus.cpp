@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "stoker/base/text.h"
+#include "stoker/data/text/packed_corpus.h"
 #include "stoker/data/text/row_cache.h"
 #include "stoker/data/text/text_sets.h"
 #include "stoker/formats/text_file.h"
@@ -167,16 +168,20 @@ class Corpus final : public TextSamples {
 
 void TextCorpusOptions::describe(Fields& fields) {
   TextSetOptions::describe(fields);
-  fields.add("max_length", max_length, "The maximum number of tokens in a sample, including [CLS] and [SEP]")
+  fields.add("max_length", max_length, "The maximum number of tokens in a sample, including special ones such as [CLS]")
       .at_least(8)
       .at_most(kMaxTokens);
-  fields.add("masked_share", masked_share, "The fraction of the tokens that are masked for the model to predict")
+  fields
+      .add("masked_share", masked_share,
+           "For BERT, the fraction of the tokens that are masked for the model to predict")
       .above(0)
       .at_most(1);
   describe_encoding(fields, encoding);
 }
 
 std::unique_ptr<DataSource> TextCorpusOptions::build(const DataSource::Context& context) const {
+  if (const auto language = LanguageSchema::find(vocab, context, max_length))
+    return make_packed_corpus(*this, *language, context);
   const TextSchema schema{tokenizer(context), max_length, 2};
   return make_source(
       schema, [&](const std::vector<fs::path>& files) { return std::make_shared<Corpus>(files, schema, *this); },

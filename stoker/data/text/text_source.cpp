@@ -14,14 +14,21 @@ Batch TextSamples::load(std::span<const Slot> slots) const {
   return collate(samples);
 }
 
-void TextSetOptions::describe(Fields& fields) {
+void describe_vocab(Fields& fields, std::optional<Location>& vocab) {
   fields
       .add("vocab", vocab,
-           "A WordPiece tokenizer.json or vocab.txt, or a folder or model that has one. By default, the tokenizer of "
-           "init.from")
+           "A tokenizer.json or vocab.txt, or a folder or model that has one. By default, the tokenizer of init.from")
       .may_change();
-  fields.add("lowercase", lowercase, "Lowercase the text and strip its accents; auto follows the vocabulary")
+}
+
+void TextSetOptions::describe(Fields& fields) {
+  describe_vocab(fields, vocab);
+  fields.add("lowercase", lowercase, "For BERT, lowercase the text and strip its accents; auto follows the vocabulary")
       .or_word("auto");
+  SplitFileOptions::describe(fields);
+}
+
+void SplitFileOptions::describe(Fields& fields) {
   fields.add("train", train, "The training data: files, folders or patterns, plain or gzip").required().may_change();
   fields.add("eval", eval, "The data to evaluate on during training: files, folders or patterns, plain or gzip")
       .may_change();
@@ -54,18 +61,18 @@ std::shared_ptr<const WordPiece> TextSetOptions::tokenizer(const DataSource::Con
   return inherited;
 }
 
-std::shared_ptr<const TextSamples> TextSetOptions::read_split(Split split, const Reader& read) const {
+std::shared_ptr<const SplitPart> SplitFileOptions::read_split(Split split, const Reader& read) const {
   const auto index = static_cast<size_t>(split);
   const std::vector<fs::path>& places = *std::array{&train, &eval, &test}.at(index);
   const std::string key = names_of(split)[index];
   if (places.empty() && split == Split::kTrain) throw OptionError(key, "must name at least one file");
-  std::shared_ptr<const TextSamples> samples = places.empty() ? nullptr : read(find_files(places, key));
+  std::shared_ptr<const SplitPart> samples = places.empty() ? nullptr : read(find_files(places, key));
   if (samples && samples->size() == 0)
     throw OptionError(key, "must hold samples; {} has none", places.front().string());
   return samples;
 }
 
-std::shared_ptr<const TextSamples> TextSetOptions::read_training(const Reader& read,
+std::shared_ptr<const SplitPart> SplitFileOptions::read_training(const Reader& read,
                                                                  const DataSource::Context& context) const {
   if (context.skips_training) return nullptr;
   return read_split(Split::kTrain, [&](const std::vector<fs::path>& files) {
@@ -73,10 +80,15 @@ std::shared_ptr<const TextSamples> TextSetOptions::read_training(const Reader& r
   });
 }
 
-std::unique_ptr<DataSource> TextSetOptions::make_source(const TextSchema& schema, const Reader& read,
-                                                        const DataSource::Context& context) const {
+SplitParts SplitFileOptions::read_parts(const Reader& read, const DataSource::Context& context) const {
   SplitParts parts{read_training(read, context), read_split(Split::kEval, read)};
   if (auto samples = read_split(Split::kTest, read)) parts.read_test = [samples] { return samples; };
+  return parts;
+}
+
+std::unique_ptr<DataSource> TextSetOptions::make_source(const TextSchema& schema, const Reader& read,
+                                                        const DataSource::Context& context) const {
+  const SplitParts parts = read_parts(read, context);
   return make_split_source(schema.json(), parts, splits, context);
 }
 

@@ -10,7 +10,7 @@
 #include "stoker/formats/encoding.h"
 #include "stoker/formats/location.h"
 
-/// The parts that BERT's text data sets have in common.
+/// The parts that the text data sets have in common.
 namespace stoker {
 
 /// One split of a text data set. Subclasses supply single samples, and `load` collates them into a batch.
@@ -20,13 +20,11 @@ class TextSamples : public SplitPart {
   Batch load(std::span<const Slot> slots) const final;
 };
 
-/// The options that all of BERT's text data sets have.
-struct TextSetOptions {
+/// The options of a data set whose splits are lists of files.
+struct SplitFileOptions {
   using Kind = DataSource;
-  using Reader = std::function<std::shared_ptr<const TextSamples>(const std::vector<fs::path>& files)>;
+  using Reader = std::function<std::shared_ptr<const SplitPart>(const std::vector<fs::path>& files)>;
 
-  std::optional<Location> vocab;
-  std::optional<bool> lowercase;
   std::vector<fs::path> train;
   std::vector<fs::path> eval;
   std::vector<fs::path> test;
@@ -34,20 +32,33 @@ struct TextSetOptions {
 
   void describe(Fields& fields);
 
+  /// Calls `read` with the files of a split, and throws if they hold no samples. Returns null if the split has no
+  /// files.
+  std::shared_ptr<const SplitPart> read_split(Split split, const Reader& read) const;
+  /// Reads the training split, without any files that belong to the other splits. Returns null if `context` skips
+  /// training.
+  std::shared_ptr<const SplitPart> read_training(const Reader& read, const DataSource::Context& context) const;
+  /// Calls `read` for each split that has files, starting with `train`.
+  SplitParts read_parts(const Reader& read, const DataSource::Context& context) const;
+};
+
+/// The options that all of BERT's text data sets have.
+struct TextSetOptions : SplitFileOptions {
+  std::optional<Location> vocab;
+  std::optional<bool> lowercase;
+
+  void describe(Fields& fields);
+
   /// Returns the tokenizer of the checkpoint being resumed, or else that of `vocab`, or else that of the initial
   /// weights.
   std::shared_ptr<const WordPiece> tokenizer(const DataSource::Context& context) const;
-  /// Calls `read` with the files of a split, and throws if they hold no samples. Returns null if the split has no
-  /// files.
-  std::shared_ptr<const TextSamples> read_split(Split split, const Reader& read) const;
-  /// Reads the training split, without any files that belong to the other splits. Returns null if `context` skips
-  /// training.
-  std::shared_ptr<const TextSamples> read_training(const Reader& read, const DataSource::Context& context) const;
-  /// Calls `read` for each split that has files, starting with `train`, and returns the data source. `schema` is read
-  /// only after those calls, so `read` may still update it.
+  /// Reads the splits and returns the data source. `schema` is read only afterwards, so `read` may still update it.
   std::unique_ptr<DataSource> make_source(const TextSchema& schema, const Reader& read,
                                           const DataSource::Context& context) const;
 };
+
+/// Declares the option `data.vocab`.
+void describe_vocab(Fields& fields, std::optional<Location>& vocab);
 
 /// Declares the option `data.encoding`.
 void describe_encoding(Fields& fields, Encoding& encoding);

@@ -134,7 +134,9 @@ Dialect find_dialect(LineBuffer& lines, const std::vector<std::string>& columns)
 class DelimitedReader {
  public:
   DelimitedReader(LineBuffer& lines, const TableRequest& request)
-      : lines_(lines), request_(request), dialect_(find_dialect(lines, request.columns)) {
+      : lines_(lines),
+        request_(request),
+        dialect_(find_dialect(lines, request.columns.empty() ? request.possible_columns : request.columns)) {
     lines.drop(dialect_.title_lines);
     if (dialect_.has_heading) {
       const SplitRow heading = split_row(lines, 0, dialect_.separator);
@@ -220,7 +222,7 @@ class DelimitedReader {
 
   /// Below a heading, a row may lack cells at its end that were not requested.
   void check_width(const std::vector<std::string>& cells) const {
-    const size_t least = dialect_.has_heading ? std::ranges::max(indices_) + 1 : dialect_.width;
+    const size_t least = dialect_.has_heading && !indices_.empty() ? std::ranges::max(indices_) + 1 : dialect_.width;
     bool fits = cells.size() >= least;
     // In a row that is too wide, text in a trailing unnamed column has spilled over from the column before it.
     size_t named = dialect_.width;

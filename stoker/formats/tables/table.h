@@ -22,6 +22,8 @@ struct TableRequest {
   /// skip only a heading that names the requested columns, and treat the quotes in a TSV file in one way for labelled
   /// texts and in another for sentence pairs.
   enum class Rules : uint8_t { kCurrent, kFormat1Texts, kFormat1Pairs } rules = Rules::kCurrent;
+  /// If `columns` is empty, the names by which the heading of a CSV file is recognised.
+  std::vector<std::string> possible_columns;
 };
 
 struct TableRow {

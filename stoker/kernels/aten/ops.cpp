@@ -61,14 +61,26 @@ at::Tensor conv2d_relu_pool(const at::Tensor& x, const Weight& weight, const at:
 at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation) {
   Tensors weights;
   Tensors biases;
-  for (const auto& [weight, bias] : layers) {
-    weights.push_back(cast_parameter(weight, x));
-    biases.push_back(cast_parameter(bias, x));
+  for (const Affine& layer : layers) {
+    weights.push_back(cast_parameter(layer.weight, x));
+    biases.push_back(cast_parameter(layer.bias, x));
   }
   const auto joined = [](const Tensors& parts) {
     return parts.size() == 1 || !parts.front().defined() ? parts.front() : at::cat(parts);
   };
   return activate(at::linear(x, joined(weights), joined(biases)), activation);
+}
+
+at::Tensor adapted_linear(const at::Tensor& x, const std::vector<Affine>& layers) {
+  Tensors outputs;
+  for (const auto& [weight, bias, adapter] : layers) {
+    outputs.push_back(kernels::linear(x, weight, bias));
+    if (!adapter) continue;
+    const at::Tensor kept = kernels::dropout(x.reshape({-1, x.size(-1)}), adapter->dropout);
+    const at::Tensor update = kernels::linear(kernels::linear(kept, adapter->a, {}), adapter->b, {});
+    outputs.back() = at::add(outputs.back(), update.view_as(outputs.back()), adapter->scale);
+  }
+  return outputs.size() == 1 ? outputs.front() : at::cat(outputs, -1);
 }
 
 at::Tensor max_pool2d(const at::Tensor& x, Window window) {
@@ -112,6 +124,7 @@ void add_layer_kernels(KernelTable& table) {
   table.conv2d = conv2d;
   table.conv2d_relu_pool = conv2d_relu_pool;
   table.linear = linear;
+  table.adapted_linear = adapted_linear;
   table.max_pool2d = max_pool2d;
   table.global_average_pool = global_average_pool;
   table.batch_norm = batch_norm;
@@ -125,6 +138,7 @@ const KernelTable& kernels() {
     KernelTable table{};
     add_layer_kernels(table);
     add_sequence_kernels(table);
+    add_decoder_kernels(table);
     add_optimizer_kernels(table);
     return table;
   }();

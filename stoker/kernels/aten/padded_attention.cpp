@@ -14,6 +14,17 @@ Tensors pad_heads(const at::Tensor& x, const SequenceLayout& layout, int64_t par
       .unbind();
 }
 
+Tensors pad_qkv(const at::Tensor& qkv, const Attention& attention) {
+  const int64_t groups = attention.key_heads();
+  if (groups == attention.heads) return pad_heads(qkv, attention.queries, 3, groups);
+  Tensors parts = pad_heads(qkv, attention.queries, 1, attention.heads + 2 * groups)
+                      .front()
+                      .split_with_sizes({attention.heads, groups, groups}, 1);
+  for (at::Tensor& part : std::span(parts).last(2))
+    part = part.unsqueeze(2).expand({-1, -1, attention.heads / groups, -1, -1}).flatten(1, 2);
+  return parts;
+}
+
 at::Tensor pack_heads(const at::Tensor& y, const SequenceLayout& layout) {
   const at::Tensor padded = y.transpose(1, 2).flatten(2).flatten(0, 1);
   return layout.is_uniform() ? padded : at::embedding(padded, layout.padding_on(y.device()).places);
@@ -22,7 +33,9 @@ at::Tensor pack_heads(const at::Tensor& y, const SequenceLayout& layout) {
 at::Tensor visible_keys(const Attention& attention, const SequenceLayout& keys, at::Device device) {
   const at::Tensor is_token = keys.padding_on(device).is_token.unsqueeze(1).unsqueeze(1);
   if (!attention.causal) return is_token;
-  return is_token & at::ones({attention.queries.longest(), keys.longest()}, is_token.options()).tril();
+  const at::Tensor earlier = at::ones({attention.queries.longest(), keys.longest()}, is_token.options()).tril();
+  // Padding comes after the tokens, so only a query that is padding itself sees any. Its window must not be empty.
+  return attention.window ? earlier.triu(1 - *attention.window) : is_token & earlier;
 }
 
 at::Tensor attend_padded(const Tensors& qkv, const at::Tensor& relative, const Attention& attention,

@@ -14,6 +14,10 @@ using DropFunction = at::Tensor (*)(const at::Tensor& x, double rate, const at::
 /// Returns each of the `parts` blocks of columns of the packed `x` [T, parts × H] as [N, heads, L, size].
 Tensors pad_heads(const at::Tensor& x, const SequenceLayout& layout, int64_t parts, int64_t heads);
 
+/// Returns the queries, keys and values in the packed `qkv`, each as [N, heads, L, size]. A key or value head that
+/// serves several query heads is repeated.
+Tensors pad_qkv(const at::Tensor& qkv, const Attention& attention);
+
 /// Turns `y` [N, heads, L, size] into packed rows [T, H].
 at::Tensor pack_heads(const at::Tensor& y, const SequenceLayout& layout);
 

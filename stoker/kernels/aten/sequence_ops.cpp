@@ -21,8 +21,8 @@ at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys, const 
 }
 
 /// Computes the cross-entropy from the logits [T, own] of this rank's classes, as Megatron-LM does.
-Classification split_cross_entropy(const at::Tensor& logits, const at::Tensor& labels, const at::Tensor& shares,
-                                   double smoothing, const Division& classes) {
+TokenLosses split_cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing,
+                                const Division& classes) {
   const auto total = [&](const at::Tensor& own) { return reduce_from_tensor_group(own, classes.group); };
   const at::Tensor peak = all_gather_stacked(logits.amax(1, /*keepdim=*/true), classes.group).amax(0);
   const at::Tensor shifted = logits - peak;
@@ -34,8 +34,7 @@ Classification split_cross_entropy(const at::Tensor& logits, const at::Tensor& l
 
   const at::Tensor is_later = at::arange(classes.own.begin, classes.own.end, labels.options()) > labels.unsqueeze(1);
   const at::Tensor beaten = (shifted < own.unsqueeze(1)) | ((shifted == own.unsqueeze(1)) & is_later);
-  return {(losses * is_labelled * shares).sum(),
-          (classes.whole - 1 - total(beaten.sum(1))).masked_fill(~is_labelled, classes.whole),
+  return {losses * is_labelled, (classes.whole - 1 - total(beaten.sum(1))).masked_fill(~is_labelled, classes.whole),
           ((log_sum - own) * is_labelled).detach()};
 }
 
@@ -56,7 +55,7 @@ at::Tensor layer_norm(const at::Tensor& x, const NormEpilogue& epilogue, double 
 }
 
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-  const Tensors padded = pad_heads(qkv, attention.queries, 3, attention.heads);
+  const Tensors padded = pad_qkv(qkv, attention);
   return pack_heads(attend_padded(padded, relative, attention, attention.queries, drop), attention.queries);
 }
 
@@ -67,11 +66,11 @@ at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and
   return pack_heads(attend_padded(padded, {}, attention, keys, drop), attention.queries);
 }
 
-Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                       const at::Tensor& shares, double smoothing, const Division& classes) {
+TokenLosses projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
+                                    double smoothing, const Division& classes) {
   const at::Tensor logits = to_fp32(kernels::linear(x, projection.weight, projection.bias));
-  if (classes.is_divided()) return split_cross_entropy(logits, labels, shares, smoothing, classes);
-  return {(at::cross_entropy_loss(logits, labels, {}, at::Reduction::None, kNoLabel, smoothing) * shares).sum(),
+  if (classes.is_divided()) return split_cross_entropy(logits, labels, smoothing, classes);
+  return {at::cross_entropy_loss(logits, labels, {}, at::Reduction::None, kNoLabel, smoothing),
           kernels::cross_entropy(logits.detach(), labels, 0).ranks,
           at::cross_entropy_loss(logits.detach(), labels, {}, at::Reduction::None, kNoLabel)};
 }

@@ -1,5 +1,5 @@
-// Attention, computed for one head of one sequence at a time. The scores exist only for one block of queries, which
-// fits in the CPU cache, and the backward pass recomputes them. Only the inputs are saved for the backward pass.
+// Attention, computed for one head of one sequence at a time. The scores exist only for one block of queries and
+// the keys that those can see, and the backward pass recomputes them. Only the inputs are saved for the backward pass.
 #include <cmath>
 #include <optional>
 
@@ -70,7 +70,8 @@ struct AttentionOperands {
   at::Tensor keys_and_values;
 };
 
-/// The buffers with which one thread processes one head after another. The alignment prevents false sharing.
+/// The buffers with which one thread processes one key head after another, each with the query heads that share it. The
+/// alignment prevents false sharing.
 class alignas(64) HeadWorker {
  public:
   HeadWorker(const AttentionOperands& x, const at::Tensor& relative, int64_t hidden, const Attention& attention,
@@ -79,86 +80,104 @@ class alignas(64) HeadWorker {
         masks_(masks),
         relative_(relative),
         causal_(attention.causal),
-        hidden_(hidden),
+        window_(attention.window.value_or(std::numeric_limits<int32_t>::max())),
+        group_(attention.heads / attention.key_heads()),
         size_(hidden / attention.heads),
-        key_part_(x.keys_and_values.size(1) / hidden - 2),
+        key_width_(attention.key_heads() * size_),
         scale_(1 / std::sqrt(static_cast<float>(size_))) {}
 
-  void select(const SequenceRows& sequence, int64_t head) {
+  void select(const SequenceRows& sequence, int64_t key_head) {
     rows_ = sequence.queries;
     key_rows_ = sequence.keys;
-    head_ = head;
-    load(x_.queries, rows_, 0, q_);
-    load(x_.keys_and_values, key_rows_, key_part_, k_);
-    load(x_.keys_and_values, key_rows_, key_part_ + 1, v_);
+    heads_ = {key_head * group_, (key_head + 1) * group_};
+    key_column_ = x_.keys_and_values.size(1) - 2 * key_width_ + key_head * size_;
+    load(x_.keys_and_values, key_rows_, key_column_, k_);
+    load(x_.keys_and_values, key_rows_, key_column_ + key_width_, v_);
     keys_transposed_.pack_transposed(k_);
   }
 
   void forward(const at::Tensor& y) {
     values_.pack(v_);
-    out_.reset(rows_.size(), size_);
-    for (int64_t first = 0; first < rows_.size(); first += kQueriesAtOnce) {
-      find_probabilities(first);
-      for (int64_t i = 0; i < p_.rows() && masks_.is_on(); ++i) simd_.drop(p_[i], p_.columns(), mask(first + i), p_[i]);
-      values_.add_product(p_.from(0), p_.rows(), out_[first]);
-      relative_.add_sums(p_, first, out_[first]);
+    for (int64_t head = heads_.begin; head < heads_.end; ++head) {
+      load(x_.queries, rows_, head * size_, q_);
+      out_.reset(rows_.size(), size_);
+      for (int64_t first = 0; first < rows_.size(); first += kQueriesAtOnce) {
+        const Range keys = find_probabilities(first);
+        for (int64_t i = 0; i < p_.rows() && masks_.is_on(); ++i)
+          simd_.drop(p_[i], p_.columns(), mask(head, first + i, keys), p_[i]);
+        values_.add_product(p_.from(0), p_.rows(), keys, out_[first]);
+        relative_.add_sums(p_, first, out_[first]);
+      }
+      store(out_, y, rows_, head * size_);
     }
-    store(out_, y, rows_, 0);
   }
 
   void backward(const at::Tensor& dy, const AttentionOperands& dx, float* drelative) {
-    load(dy, rows_, 0, out_);
     keys_.pack(k_);
     values_.pack_transposed(v_);
-    dq_.reset(rows_.size(), size_);
     for (Scratch* gradient : {&dk_, &dv_}) gradient->reset(key_rows_.size(), size_);
-    for (int64_t first = 0; first < rows_.size(); first += kQueriesAtOnce) {
-      find_probabilities(first);
-      values_.multiply(out_.from(first), p_.rows(), dscores_);
-      relative_.add_scores(out_.from(first), first, dscores_);
-      for (int64_t i = 0; i < p_.rows(); ++i)
-        simd_.softmax_gradient(p_[i], dscores_[i], p_.columns(), scale_, mask(first + i));
-
-      block_.pack(out_.from(first), p_.rows(), size_);
-      block_.add_product(p_.transposed(), key_rows_.size(), dv_[0]);
-      relative_.add_sums(p_, first, nullptr, &block_, drelative);
-      block_.pack(q_.from(first), p_.rows(), size_);
-      block_.add_product(dscores_.transposed(), key_rows_.size(), dk_[0]);
-      keys_.add_product(dscores_.from(0), p_.rows(), dq_[first]);
-      relative_.add_sums(dscores_, first, dq_[first], &block_, drelative);
+    for (int64_t head = heads_.begin; head < heads_.end; ++head) {
+      load(x_.queries, rows_, head * size_, q_);
+      load(dy, rows_, head * size_, out_);
+      dq_.reset(rows_.size(), size_);
+      for (int64_t first = 0; first < rows_.size(); first += kQueriesAtOnce) backward_block(head, first, drelative);
+      store(dq_, dx.queries, rows_, head * size_);
     }
-    store(dq_, dx.queries, rows_, 0);
-    store(dk_, dx.keys_and_values, key_rows_, key_part_);
-    store(dv_, dx.keys_and_values, key_rows_, key_part_ + 1);
+    store(dk_, dx.keys_and_values, key_rows_, key_column_);
+    store(dv_, dx.keys_and_values, key_rows_, key_column_ + key_width_);
   }
 
  private:
-  void find_probabilities(int64_t first) {
-    keys_transposed_.multiply(q_.from(first), std::min(kQueriesAtOnce, rows_.size() - first), p_);
+  void backward_block(int64_t head, int64_t first, float* drelative) {
+    const Range keys = find_probabilities(first);
+    values_.multiply(out_.from(first), p_.rows(), keys, dscores_);
+    relative_.add_scores(out_.from(first), first, dscores_);
+    for (int64_t i = 0; i < p_.rows(); ++i)
+      simd_.softmax_gradient(p_[i], dscores_[i], p_.columns(), scale_, mask(head, first + i, keys));
+
+    block_.pack(out_.from(first), p_.rows(), size_);
+    block_.add_product(p_.transposed(), keys.size(), dv_[keys.begin]);
+    relative_.add_sums(p_, first, nullptr, &block_, drelative);
+    block_.pack(q_.from(first), p_.rows(), size_);
+    block_.add_product(dscores_.transposed(), keys.size(), dk_[keys.begin]);
+    keys_.add_product(dscores_.from(0), p_.rows(), keys, dq_[first]);
+    relative_.add_sums(dscores_, first, dq_[first], &block_, drelative);
+  }
+
+  /// Returns the keys that a query attends to.
+  Range seen_by(int64_t query) const {
+    return causal_ ? Range{query + 1 - window_, query + 1}.overlap({0, key_rows_.size()}) : Range{0, key_rows_.size()};
+  }
+
+  /// Fills `p_` for the block of queries that starts at `first`, and returns the keys that its columns stand for.
+  Range find_probabilities(int64_t first) {
+    const int64_t count = std::min(kQueriesAtOnce, rows_.size() - first);
+    const int64_t panel = simd::panel_kernels().width;
+    const Range keys{seen_by(first).begin / panel * panel, seen_by(first + count - 1).end};
+    keys_transposed_.multiply(q_.from(first), count, keys, p_);
     relative_.add_scores(q_.from(first), first, p_);
-    for (int64_t i = 0; i < p_.rows(); ++i) {
-      const int64_t seen = causal_ ? std::min(first + i + 1, p_.columns()) : p_.columns();
-      simd_.softmax(p_[i], seen, scale_);
-      std::fill(p_[i] + seen, p_[i] + p_.columns(), 0.0F);
+    for (int64_t i = 0; i < count; ++i) {
+      const Range seen = seen_by(first + i).shifted(-keys.begin);
+      std::fill(p_[i], p_[i] + seen.begin, 0.0F);
+      simd_.softmax(p_[i] + seen.begin, seen.size(), scale_);
+      std::fill(p_[i] + seen.end, p_[i] + p_.columns(), 0.0F);
     }
+    return keys;
   }
 
-  RowMask mask(int64_t query) const { return masks_[rows_.begin + query].for_head(head_); }
-
-  /// Returns a pointer to this head's first element in `rows`. `part` selects the queries, keys or values in the
-  /// matrix.
-  simd::Numbers head_start(const at::Tensor& matrix, Range rows, int64_t part) const {
-    return numbers(matrix, rows.begin * matrix.size(1) + part * hidden_ + head_ * size_);
+  RowMask mask(int64_t head, int64_t query, Range keys) const {
+    return masks_[rows_.begin + query].for_head(head).from_column(keys.begin);
   }
 
-  void load(const at::Tensor& matrix, Range rows, int64_t part, Scratch& to) const {
+  /// Copies the head that starts at `column` out of some rows of a matrix.
+  void load(const at::Tensor& matrix, Range rows, int64_t column, Scratch& to) const {
     to.reshape(rows.size(), size_);
-    const simd::Numbers from = head_start(matrix, rows, part);
+    const simd::Numbers from = row_of(matrix, rows.begin) + column;
     for (int64_t i = 0, stride = matrix.size(1); i < rows.size(); ++i) simd_.copy(from + i * stride, size_, to[i]);
   }
 
-  void store(Scratch& from, const at::Tensor& matrix, Range rows, int64_t part) const {
-    const simd::Numbers to = head_start(matrix, rows, part);
+  void store(Scratch& from, const at::Tensor& matrix, Range rows, int64_t column) const {
+    const simd::Numbers to = row_of(matrix, rows.begin) + column;
     for (int64_t i = 0, stride = matrix.size(1); i < rows.size(); ++i) simd_.copy(from[i], size_, to + i * stride);
   }
 
@@ -167,14 +186,16 @@ class alignas(64) HeadWorker {
   const RowMasks& masks_;
   RelativePositions relative_;
   bool causal_;
-  int64_t hidden_;
+  int64_t window_;
+  int64_t group_;
   int64_t size_;
-  int64_t key_part_;
+  int64_t key_width_;
   float scale_;
 
   Range rows_;
   Range key_rows_;
-  int64_t head_ = 0;
+  Range heads_;
+  int64_t key_column_ = 0;
   // In the backward pass, `out_` holds the gradient of the output.
   Scratch q_, k_, v_, out_, p_, dscores_, dq_, dk_, dv_;
   Factor keys_transposed_, keys_, values_, block_;
@@ -186,7 +207,10 @@ class AttentionOp final : public Op {
  public:
   AttentionOp(const Attention& attention, const at::Tensor& key_offsets, int64_t hidden)
       : Op("attention"),
-        attention_{.heads = attention.heads, .causal = attention.causal},
+        attention_{.heads = attention.heads,
+                   .causal = attention.causal,
+                   .kv_heads = attention.kv_heads,
+                   .window = attention.window},
         masks_(attention.dropout),
         hidden_(hidden) {
     const auto queries = attention.queries.offsets().accessor<int64_t, 1>();
@@ -217,9 +241,9 @@ class AttentionOp final : public Op {
     const at::Tensor dseparate_kv = separate_kv.defined() ? at::empty_like(separate_kv) : separate_kv;
     if (!uses_all_keys_) dseparate_kv.zero_();
     const AttentionOperands dx = operands(dqueries, dseparate_kv);
-    const at::Tensor parts = relative.defined()
-                                 ? relative.new_zeros({std::ssize(sequences_) * attention_.heads, relative.numel()})
-                                 : at::Tensor();
+    const at::Tensor parts =
+        relative.defined() ? relative.new_zeros({std::ssize(sequences_) * attention_.key_heads(), relative.numel()})
+                           : at::Tensor();
     for_each_head(saved, [&](HeadWorker& head, int64_t number) {
       head.backward(dy, dx, parts.defined() ? floats(parts, number * parts.size(1)) : nullptr);
     });
@@ -233,11 +257,11 @@ class AttentionOp final : public Op {
     return {queries, separate_kv.defined() ? separate_kv : queries};
   }
 
-  /// Calls `body(head, number)` in parallel for each head of each sequence. No two heads write to the same memory.
+  /// Calls `body(head, number)` in parallel for each key head of each sequence. No two heads write to the same memory.
   template <class Body>
   void for_each_head(const Tensors& inputs, const Body& body) const {
     const AttentionOperands x = operands(inputs[0], inputs[2]);
-    const int64_t heads = attention_.heads;
+    const int64_t heads = attention_.key_heads();
     const int64_t count = std::ssize(sequences_) * heads;
     // If there are enough sequences, a work item is all the heads of one sequence, because they read the same rows.
     const int64_t run = std::ssize(sequences_) >= int64_t{8} * at::get_num_threads() ? heads : 1;
@@ -262,7 +286,8 @@ class AttentionOp final : public Op {
 }  // namespace
 
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-  return apply(c10::make_intrusive<AttentionOp>(attention, attention.queries.offsets(), qkv.size(1) / 3),
+  return apply(c10::make_intrusive<AttentionOp>(attention, attention.queries.offsets(),
+                                                attention.heads * attention.head_size(qkv)),
                {qkv.contiguous(), contiguous(relative), {}});
 }
 

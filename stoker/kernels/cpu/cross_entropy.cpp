@@ -20,7 +20,8 @@ namespace {
 /// position among the sorted logits.
 class Loss : public Op {
  public:
-  Classification with(at::Tensor loss_sum) const { return {std::move(loss_sum), ranks_, plain_losses_}; }
+  const at::Tensor& ranks() const { return ranks_; }
+  const at::Tensor& plain_losses() const { return plain_losses_; }
 
  protected:
   Loss(std::string_view name, const at::Tensor& labels, double smoothing, Division classes)
@@ -136,54 +137,88 @@ class CrossEntropy final : public Loss {
 };
 
 /// A linear layer fused with cross-entropy. The logits are by far the largest tensor, so they are overwritten with
-/// their gradient and never scaled. The upstream gradient and the row weights (`shares`) scale the smaller side of each
-/// matrix product instead.
+/// their gradient and never scaled. Each row's upstream gradient scales the smaller side of each matrix product
+/// instead.
+///
+/// If the layer is frozen, the forward pass goes on to the gradient of the rows, and keeps only that. Otherwise it
+/// keeps the logits' gradient, unless `recomputes` has the backward pass compute it again.
 class ProjectedCrossEntropy final : public Loss {
  public:
-  ProjectedCrossEntropy(Weight weight, const at::Tensor& labels, double smoothing, const Division& classes)
-      : Loss("linear + loss", labels, smoothing, classes), weight_(std::move(weight)) {}
+  ProjectedCrossEntropy(Weight weight, const at::Tensor& labels, double smoothing, const Division& classes,
+                        bool recomputes)
+      : Loss("linear + loss", labels, smoothing, classes), weight_(std::move(weight)), recomputes_(recomputes) {}
 
   int64_t flops(const Tensors& inputs) const override { return 2 * inputs[0].size(0) * inputs[1].numel(); }
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
-    const auto& [weight, bias, shares] = std::tie(inputs[1], inputs[2], inputs[3]);
     const at::Tensor x = onednn::multipliable(inputs[0]);
-    const at::Tensor logits = weight.new_empty({x.size(0), weight.size(0)});
-    multiply(logits, x, weight_.as(x.scalar_type()).contiguous().t(), bias);
-    const at::Tensor narrowed = x.dtype() == logits.dtype() ? at::Tensor() : x.new_empty(logits.sizes());
-    const at::Tensor losses = score(logits, logits, narrowed);
-    saved = {x, weight, bias, shares, narrowed.defined() ? narrowed : logits};
-    return losses.mul_(shares).sum(0);
+    const auto [losses, dlogits] = evaluate(x, inputs[2]);
+    if (!is_frozen()) {
+      saved = {x, inputs[1], inputs[2], recomputes_ ? at::Tensor() : dlogits};
+    } else if (wants_gradient(0)) {
+      saved = {gradient_of_rows(dlogits)};
+    }
+    return losses;
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
-    const auto& [x, weight, bias, dlogits] = std::tie(saved[0], saved[1], saved[2], saved[4]);
-    const at::Tensor scales = (saved[3] * gradient).unsqueeze(1);
+    const at::Tensor scales = gradient.unsqueeze(1);
+    if (is_frozen()) return {saved[0] * scales};
+    const auto& [x, weight, bias] = std::tie(saved[0], saved[1], saved[2]);
+    const at::Tensor dlogits = recomputes_ ? evaluate(x, bias).second : saved[3];
     const GradientSink dweight(weight);
     const GradientSink dbias(bias);
     if (dweight.is_wanted()) add_product(dweight.buffer(), dlogits.t(), (x * scales).to(x.dtype()));
-    if (dbias.is_wanted()) add_product(dbias.buffer().view({1, -1}), scales.view({1, -1}).to(x.dtype()), dlogits);
-    const at::Tensor dx = weight.new_empty(x.sizes());
-    multiply(dx, dlogits, weight_.as(x.scalar_type()).contiguous());
-    return {dx.mul_(scales), dweight.result(), dbias.result()};
+    if (dbias.is_wanted())
+      add_product(dbias.buffer().view({1, -1}), gradient.to(x.dtype()).contiguous().view({1, -1}), dlogits);
+    return {gradient_of_rows(dlogits).mul_(scales), dweight.result(), dbias.result()};
   }
 
  private:
+  bool is_frozen() const { return !wants_gradient(1) && !wants_gradient(2); }
+
+  /// Returns the losses [T], and the gradient of each with respect to its logits [T, V] in the type of `x`.
+  std::pair<at::Tensor, at::Tensor> evaluate(const at::Tensor& x, const at::Tensor& bias) const {
+    const at::Tensor logits = x.new_empty({x.size(0), weight_.tensor().size(0)}, at::kFloat);
+    project(logits, x, weight_, bias);
+    const at::Tensor narrowed = x.dtype() == logits.dtype() ? at::Tensor() : x.new_empty(logits.sizes());
+    return {score(logits, logits, narrowed), narrowed.defined() ? narrowed : logits};
+  }
+
+  at::Tensor gradient_of_rows(const at::Tensor& dlogits) const {
+    const at::Tensor dx = dlogits.new_empty({dlogits.size(0), weight_.tensor().size(1)}, at::kFloat);
+    project_back(dx, dlogits, weight_, /*adds=*/false);
+    return dx;
+  }
+
   Weight weight_;
+  bool recomputes_;
 };
 
 }  // namespace
 
 Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double smoothing) {
   const auto op = c10::make_intrusive<CrossEntropy>(labels, smoothing, logits.size(1));
-  return op->with(apply(op, {logits.contiguous()}));
+  return {apply(op, {logits.contiguous()}), op->ranks()};
 }
 
-Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                       const at::Tensor& shares, double smoothing, const Division& classes) {
-  const auto op = c10::make_intrusive<ProjectedCrossEntropy>(projection.weight, labels, smoothing, classes);
-  return op->with(apply(
-      op, {x.contiguous(), projection.weight.tensor().contiguous(), contiguous(projection.bias), shares.detach()}));
+TokenLosses projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
+                                    double smoothing, const Division& classes) {
+  // A chunk has at most 67 MB of logits. It may have 268 MB if the layer is trained, since chunks then cost a product.
+  const bool is_trained = at::GradMode::is_enabled() && projection.weight.tensor().requires_grad();
+  const int64_t count = std::min(x.size(0), ceil_div(x.size(0) * classes.whole, int64_t{1} << (is_trained ? 26 : 24)));
+  const int64_t rows = ceil_div(x.size(0), count);
+  std::array<Tensors, 3> parts;
+  for (int64_t first = 0; const at::Tensor& chunk : count == 1 ? Tensors{x} : x.split(rows)) {
+    const auto op = c10::make_intrusive<ProjectedCrossEntropy>(
+        projection.weight, labels.narrow(0, first, chunk.size(0)), smoothing, classes, /*recomputes=*/count > 1);
+    parts[0].push_back(apply(op, {chunk.contiguous(), projection.weight.tensor(), contiguous(projection.bias)}));
+    parts[1].push_back(op->ranks());
+    parts[2].push_back(op->plain_losses());
+    first += chunk.size(0);
+  }
+  const auto joined = [](const Tensors& all) { return all.size() == 1 ? all.front() : at::cat(all); };
+  return {joined(parts[0]), joined(parts[1]), joined(parts[2])};
 }
 
 }  // namespace stoker::kernels::cpu

@@ -94,8 +94,8 @@ at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activa
     return cpu::linear(x.reshape({-1, x.size(-1)}), layers, activation).view(shape);
   }
   Tensors inputs{x.contiguous()};
-  for (const auto& [weight, bias] : layers)
-    inputs.insert(inputs.end(), {weight.tensor().contiguous(), contiguous(bias)});
+  for (const Affine& layer : layers)
+    inputs.insert(inputs.end(), {layer.weight.tensor().contiguous(), contiguous(layer.bias)});
   return kernels::apply(c10::make_intrusive<LinearOp>(layers, activation), inputs);
 }
 

@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "stoker/base/range.h"
 #include "stoker/kernels/cpu/simd/numbers.h"
 #include "stoker/runtime/threads.h"
 
@@ -25,6 +26,11 @@ inline simd::Numbers numbers(const at::Tensor& tensor, int64_t offset = 0) {
   return simd::Numbers(tensor.data_ptr(), tensor.scalar_type() == at::kBFloat16) + offset;
 }
 
+/// Returns `numbers` for a row of a contiguous matrix.
+inline simd::Numbers row_of(const at::Tensor& matrix, int64_t row) {
+  return matrix.defined() ? numbers(matrix, row * matrix.size(1)) : simd::Numbers();
+}
+
 inline at::Tensor contiguous(const at::Tensor& tensor) { return tensor.defined() ? tensor.contiguous() : tensor; }
 
 inline at::Tensor channels_last(const at::Tensor& images) {
@@ -44,6 +50,18 @@ inline constexpr int64_t kThreadPerCall = std::numeric_limits<int64_t>::max();
 template <class Body>
 void compute(at::Device device, int64_t count, int64_t cost, const Body& body) {
   if (!device.is_meta()) parallel_each(count, cost, body);
+}
+
+/// The number of rows whose sums one call of `for_each_chunk` adds up. It is fixed, so that the sums do not depend on
+/// the number of threads.
+inline constexpr int64_t kChunkRows = 64;
+
+/// Calls `body(chunk, rows)` in parallel for consecutive chunks of the rows of `x`.
+template <class Body>
+void for_each_chunk(const at::Tensor& x, const Body& body) {
+  compute(x.device(), ceil_div(x.size(0), kChunkRows), kChunkRows * x.size(1), [&](int64_t chunk) {
+    body(chunk, Range{chunk * kChunkRows, std::min((chunk + 1) * kChunkRows, x.size(0))});
+  });
 }
 
 /// Calls `body(thread, piece)` for each of `pieces` work items, on up to `threads` threads. A thread takes the next

@@ -34,6 +34,9 @@ bool suits_winograd(const at::Tensor& x, const at::Tensor& weight, Window window
 at::Tensor winograd_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
 at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation);
+/// Whether `frozen_linear` takes these layers, which it does in float32 if only their adapters are trained.
+bool suits_frozen_linear(const at::Tensor& x, const std::vector<Affine>& layers);
+at::Tensor frozen_linear(const at::Tensor& x, const std::vector<Affine>& layers);
 
 /// Whether `max_pool2d` supports this window.
 bool can_max_pool(Window window);

@@ -8,7 +8,9 @@
 #include "stoker/base/range.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/onednn.h"
+#include "stoker/kernels/cpu/simd/decoder.h"
 #include "stoker/kernels/cpu/small_products.h"
+#include "stoker/kernels/policy.h"
 
 namespace stoker::kernels::cpu {
 namespace {
@@ -48,9 +50,20 @@ class ResultBlocks {
   int64_t across_;
 };
 
-void multiply_piece(simd::Strided a, simd::Strided b, int64_t rows, int64_t depth, int64_t columns, simd::Result c) {
-  thread_local Factor factor;
-  thread_local Scratch row_major;
+struct PackingBuffers {
+  Factor factor;
+  Scratch row_major;
+};
+
+PackingBuffers& packing_buffers() {
+  thread_local PackingBuffers buffers;
+  return buffers;
+}
+
+template <class Element>
+void multiply_piece(simd::Strided a, simd::StridedOf<Element> b, int64_t rows, int64_t depth, int64_t columns,
+                    simd::Result c) {
+  auto& [factor, row_major] = packing_buffers();
   for (int64_t k = 0; k < depth; k += kPacked, c = c.adding()) {
     const int64_t block_depth = std::min(kPacked, depth - k);
     factor.pack(b.from(k, 0), block_depth, columns);
@@ -67,7 +80,10 @@ void multiply_piece(simd::Strided a, simd::Strided b, int64_t rows, int64_t dept
   }
 }
 
-simd::Strided strided(const at::Tensor& matrix) { return {floats(matrix), matrix.stride(0), matrix.stride(1)}; }
+template <class Element = float>
+simd::StridedOf<Element> strided(const at::Tensor& matrix) {
+  return {static_cast<const Element*>(matrix.const_data_ptr()), matrix.stride(0), matrix.stride(1)};
+}
 
 void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c) {
   const ResultBlocks pieces(a.size(0), b.size(1), a.size(1));
@@ -75,8 +91,12 @@ void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c
     const Range rows = pieces.rows(piece);
     const Range columns = pieces.columns(piece);
     if (rows.empty() || columns.empty()) return;
-    multiply_piece(strided(a).from(rows.begin, 0), strided(b).from(0, columns.begin), rows.size(), a.size(1),
-                   columns.size(), c.from(rows.begin, columns.begin));
+    const auto multiply_by = [&](auto right) {
+      multiply_piece(strided(a).from(rows.begin, 0), right.from(0, columns.begin), rows.size(), a.size(1),
+                     columns.size(), c.from(rows.begin, columns.begin));
+    };
+    if (b.scalar_type() == at::kFloat) return multiply_by(strided(b));
+    b.scalar_type() == at::kChar ? multiply_by(strided<int8_t>(b)) : multiply_by(strided<hwy::bfloat16_t>(b));
   });
 }
 
@@ -85,7 +105,9 @@ void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c
 /// The number does not depend on the number of threads.
 int64_t count_slices(const at::Tensor& a, const at::Tensor& b) {
   const auto slices = static_cast<uint64_t>(std::min<int64_t>(a.size(1) / (4 * kPacked), 32));
-  return slices >= 8 && std::max(a.size(0), b.size(1)) <= kPacked ? static_cast<int64_t>(std::bit_floor(slices)) : 1;
+  return slices >= 8 && b.scalar_type() == at::kFloat && std::max(a.size(0), b.size(1)) <= kPacked
+             ? static_cast<int64_t>(std::bit_floor(slices))
+             : 1;
 }
 
 at::Tensor multiply_in_slices(const at::Tensor& a, const at::Tensor& b, int64_t slices) {
@@ -98,7 +120,46 @@ at::Tensor multiply_in_slices(const at::Tensor& a, const at::Tensor& b, int64_t 
   return products.sum(0);
 }
 
+/// Computes `out = x · weightᵀ` as dot products. With few rows, packing the weight would take most of the time.
+void multiply_few_rows(const at::Tensor& out, const at::Tensor& x, const at::Tensor& weight) {
+  constexpr int64_t kColumns = 16;
+  const auto dot_products = simd::decoder_kernels().dot_products;
+  compute(x.device(), ceil_div(out.size(1), kColumns), kColumns * x.size(1), [&](int64_t part) {
+    const Range columns = Range{part * kColumns, (part + 1) * kColumns}.overlap({0, out.size(1)});
+    const simd::Rows weights{numbers(weight, columns.begin * weight.stride(0)), columns.size(), x.size(1),
+                             weight.stride(0)};
+    for (int64_t row = 0; row < x.size(0); ++row)
+      dot_products(floats(x, row * x.stride(0)), weights, floats(out, row * out.stride(0) + columns.begin));
+  });
+}
+
 }  // namespace
+
+void project(const at::Tensor& out, const at::Tensor& x, const Weight& weight, const at::Tensor& bias) {
+  constexpr int64_t kFewRows = 8;
+  if (x.scalar_type() != at::kFloat) {
+    multiply(out, x, weight.as(x.scalar_type()).contiguous().t(), bias);
+    return;
+  }
+  const at::Tensor values = weight.tensor().contiguous();
+  if (weight.storage() == StorageFormat::kInt8) {
+    multiply(out, x, values.t());
+    out.mul_(weight.scales());
+  } else if (Scoped<Policy>::current().generates && x.size(0) <= kFewRows) {
+    multiply_few_rows(out, x, values);
+  } else {
+    multiply(out, x, values.t(), bias);
+    return;
+  }
+  if (bias.defined()) out.add_(bias);
+}
+
+void project_back(const at::Tensor& out, const at::Tensor& dy, const Weight& weight, bool adds) {
+  const bool is_float = dy.scalar_type() == at::kFloat;
+  const at::Tensor values = (is_float ? weight.tensor() : weight.as(dy.scalar_type())).contiguous();
+  const at::Tensor scaled = is_float && weight.storage() == StorageFormat::kInt8 ? dy * weight.scales() : dy;
+  adds ? add_product(out, scaled, values) : multiply(out, scaled, values);
+}
 
 void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
   a.scalar_type() == at::kFloat ? multiply_in_pieces(a, b, {floats(out), out.stride(0), floats(bias)})

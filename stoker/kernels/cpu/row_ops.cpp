@@ -8,10 +8,6 @@
 namespace stoker::kernels::cpu {
 namespace {
 
-simd::Numbers row_of(const at::Tensor& matrix, int64_t row) {
-  return matrix.defined() ? numbers(matrix, row * matrix.size(1)) : simd::Numbers();
-}
-
 class DropoutOp final : public Op {
  public:
   explicit DropoutOp(const Dropout& dropout) : Op("dropout"), masks_(dropout) {}
@@ -115,16 +111,6 @@ class LayerNorm final : public Op {
   }
 
  private:
-  /// The chunk size is fixed, so that the sums do not depend on the number of threads.
-  static constexpr int64_t kChunkRows = 64;
-
-  template <class Body>
-  static void for_each_chunk(const at::Tensor& x, const Body& body) {
-    compute(x.device(), ceil_div(x.size(0), kChunkRows), kChunkRows * x.size(1), [&](int64_t chunk) {
-      body(chunk, Range{chunk * kChunkRows, std::min((chunk + 1) * kChunkRows, x.size(0))});
-    });
-  }
-
   simd::NormRow describe(const at::Tensor& normalized, const at::Tensor& weight, int64_t row) const {
     return {normalized.size(1), floats(weight), masks_[row], row_of(normalized, row)};
   }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "stoker/kernels/row_mask.h"
-#include "stoker/kernels/sequence_ops.h"
+#include "stoker/kernels/decoder_ops.h"
 
-/// The tuned CPU kernels for the operations in `kernels/sequence_ops.h`, which has checked their arguments.
+/// The tuned CPU kernels for the operations in `kernels/sequence_ops.h` and `decoder_ops.h`, which have checked their
+/// arguments.
 namespace stoker::kernels::cpu {
 
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
@@ -12,8 +12,13 @@ at::Tensor layer_norm(const at::Tensor& x, const NormEpilogue& epilogue, double 
 at::Tensor self_attention(const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention);
 at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and_values, const SequenceLayout& keys,
                            const Attention& attention);
-Classification projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                       const at::Tensor& shares, double smoothing, const Division& classes);
+TokenLosses projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
+                                    double smoothing, const Division& classes);
+
+at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& gain, double epsilon);
+at::Tensor rotate(const at::Tensor& x, const at::Tensor& angles, int64_t heads);
+at::Tensor swiglu(const at::Tensor& gates_and_values);
+at::Tensor cached_attention(const at::Tensor& queries, const CachedKeys& cached, const Attention& attention);
 
 /// The dropout mask of each row of a matrix.
 class RowMasks {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "stoker/base/range.h"
 #include "stoker/kernels/cpu/simd/panels.h"
 #include "stoker/runtime/threads.h"
 
@@ -45,11 +46,13 @@ class Factor {
  public:
   /// Packs `b`, which is [depth, width].
   void pack(simd::Strided b, int64_t depth, int64_t width) {
-    simd_ = &simd::panel_kernels();
-    depth_ = depth;
-    width_ = width;
-    panels_.reshape(ceil_div(width, simd_->width), simd_->width * depth);
-    simd_->pack(b, depth, width, panels_[0]);
+    simd::panel_kernels().pack(b, depth, width, reshape(depth, width));
+  }
+  void pack(simd::StridedOf<hwy::bfloat16_t> b, int64_t depth, int64_t width) {
+    simd::panel_kernels().pack_bf16(b, depth, width, reshape(depth, width));
+  }
+  void pack(simd::StridedOf<int8_t> b, int64_t depth, int64_t width) {
+    simd::panel_kernels().pack_int8(b, depth, width, reshape(depth, width));
   }
   void pack(Scratch& b) { pack(b.from(0), b.rows(), b.columns()); }
   void pack_transposed(Scratch& b) { pack(b.transposed(), b.columns(), b.rows()); }
@@ -67,8 +70,28 @@ class Factor {
     const simd::Result dense{c, width_};
     multiply(a, rows, dense.adding());
   }
+  /// Computes c = a · this for only some `columns`, the first of which must start a panel.
+  void multiply(simd::Strided a, int64_t rows, Range columns, Scratch& c) const {
+    c.reshape(rows, columns.size());
+    simd_->multiply(a, rows, depth_, panels_[columns.begin / simd_->width], columns.size(), {c[0], columns.size()});
+  }
+  /// Computes c += a · this for only some of this factor's rows, `depths`, and an `a` that has only those columns.
+  void add_product(simd::Strided a, int64_t rows, Range depths, float* c) const {
+    for (int64_t first = 0; first < width_; first += simd_->width) {
+      simd_->multiply(a, rows, depths.size(), panels_[first / simd_->width] + depths.begin * simd_->width,
+                      std::min(simd_->width, width_ - first), simd::Result{c + first, width_}.adding());
+    }
+  }
 
  private:
+  float* reshape(int64_t depth, int64_t width) {
+    simd_ = &simd::panel_kernels();
+    depth_ = depth;
+    width_ = width;
+    panels_.reshape(ceil_div(width, simd_->width), simd_->width * depth);
+    return panels_[0];
+  }
+
   const simd::PanelKernels* simd_ = nullptr;
   int64_t depth_ = 0;
   int64_t width_ = 0;

@@ -34,12 +34,23 @@ at::Tensor choose_max_pool2d(const at::Tensor& x, Window window) {
                                                       : aten::kernels().max_pool2d(x, window);
 }
 
+/// `linear` would copy the weights, to join or to widen them. That is worthwhile only for weights that are trained.
+at::Tensor choose_linear(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation) {
+  const bool reads_in_place =
+      Scoped<Policy>::current().generates || layers.front().weight.storage() != StorageFormat::kFull;
+  return reads_in_place && suits_frozen_linear(x, layers) ? activate(frozen_linear(x, layers), activation)
+                                                          : cpu::linear(x, layers, activation);
+}
+
 KernelTable make_table() {
   KernelTable table = aten::kernels();
   table.conv2d = choose_conv2d;
   table.conv2d_relu_pool = choose_conv2d_relu_pool;
   table.max_pool2d = choose_max_pool2d;
-  table.linear = linear;
+  table.linear = choose_linear;
+  table.adapted_linear = [](const at::Tensor& x, const std::vector<Affine>& layers) {
+    return (suits_frozen_linear(x, layers) ? frozen_linear : aten::kernels().adapted_linear)(x, layers);
+  };
   table.global_average_pool = global_average_pool;
   table.batch_norm = batch_norm;
   table.sync_batch_norm = sync_batch_norm;
@@ -51,6 +62,10 @@ KernelTable make_table() {
   table.self_attention = self_attention;
   table.cross_attention = cross_attention;
   table.projected_cross_entropy = projected_cross_entropy;
+  table.rms_norm = rms_norm;
+  table.rotate = rotate;
+  table.swiglu = swiglu;
+  table.cached_attention = cached_attention;
   table.sgd_update = sgd_update;
   table.adam_update = adam_update;
   table.adam_direction = adam_direction;

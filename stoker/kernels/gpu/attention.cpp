@@ -72,15 +72,17 @@ at::Tensor with_seed_of(const Dropout& dropout, at::Device device, const std::fu
   return work();
 }
 
-/// `inputs` are packed matrices whose blocks of `hidden` columns are, in order, the queries, the keys and the values.
+/// `inputs` are the packed queries, keys and values, as one matrix or with the queries in a matrix of their own. The
+/// queries have `hidden` columns.
 at::Tensor flash_attention(const Tensors& inputs, int64_t hidden, const SequenceLayout& keys,
                            const Attention& attention) {
   const auto attend = [=](const Tensors& leaves) {
-    Tensors qkv;  // Each is a view [T, heads, size].
-    for (const at::Tensor& x : leaves) {
-      for (const at::Tensor& part : x.unflatten(1, {-1, attention.heads, hidden / attention.heads}).unbind(1))
-        qkv.push_back(part);
-    }
+    const auto heads_of = [&](const at::Tensor& x) { return x.unflatten(1, {-1, hidden / attention.heads}); };
+    const int64_t groups = attention.key_heads();
+    // Each of these is a view [T, heads, size].
+    Tensors qkv =
+        heads_of(leaves.back()).split_with_sizes({leaves.size() == 1 ? attention.heads : 0, groups, groups}, 1);
+    if (leaves.size() > 1) qkv.front() = heads_of(leaves.front());
     const at::Device device = qkv[0].device();
     return with_seed_of(attention.dropout, device, [&] {
       const auto outputs = at::_flash_attention_forward(qkv[0], qkv[1], qkv[2], attention.queries.offsets_on(device),
@@ -94,12 +96,17 @@ at::Tensor flash_attention(const Tensors& inputs, int64_t hidden, const Sequence
   return kernels::apply(c10::make_intrusive<FusedAttention>(attend, shape), inputs);
 }
 
+bool hides_old_keys(const Attention& attention) {
+  return attention.window && *attention.window < attention.queries.longest();
+}
+
 /// Attends to padded heads with `scaled_dot_product_attention`, which does not hold the scores in memory.
 at::Tensor padded_fused_attention(const Tensors& qkv, const SequenceLayout& keys, const Attention& attention) {
   const auto attend = [=](const Tensors& x) {
     // Padding comes after the tokens, so causal self-attention never reaches it.
     const bool needs_mask =
-        !keys.is_uniform() && !(attention.causal && keys.offsets().is_same(attention.queries.offsets()));
+        hides_old_keys(attention) ||
+        (!keys.is_uniform() && !(attention.causal && keys.offsets().is_same(attention.queries.offsets())));
     const std::optional mask =
         needs_mask ? std::optional(aten::visible_keys(attention, keys, x[0].device())) : std::nullopt;
     return at::scaled_dot_product_attention(x[0], x[1], x[2], mask, 0, attention.causal && !needs_mask);
@@ -112,12 +119,13 @@ at::Tensor padded_fused_attention(const Tensors& qkv, const SequenceLayout& keys
 at::Tensor attend(const Tensors& inputs, int64_t hidden, const at::Tensor& relative, const SequenceLayout& keys,
                   const Attention& attention) {
   // Flash attention aligns a causal mask with the ends of the sequences, which is wrong if their lengths differ.
-  const bool suits_flash =
-      !relative.defined() && attention.queries.shortest() > 0 && (inputs.size() == 1 || !attention.causal);
+  const bool suits_flash = !relative.defined() && !hides_old_keys(attention) && attention.queries.shortest() > 0 &&
+                           (inputs.size() == 1 || !attention.causal);
   if (suits_flash && has_flash_attention(inputs[0], hidden / attention.heads, attention.dropout.rate))
     return flash_attention(inputs, hidden, keys, attention);
 
-  Tensors qkv = aten::pad_heads(inputs[0], attention.queries, inputs[0].size(1) / hidden, attention.heads);
+  Tensors qkv = inputs.size() == 1 ? aten::pad_qkv(inputs[0], attention)
+                                   : aten::pad_heads(inputs[0], attention.queries, 1, attention.heads);
   if (inputs.size() > 1)
     std::ranges::copy(aten::pad_heads(inputs[1], keys, 2, attention.heads), std::back_inserter(qkv));
   const bool needs_scores = relative.defined() || attention.dropout.rate > 0;
@@ -130,7 +138,8 @@ at::Tensor attend(const Tensors& inputs, int64_t hidden, const at::Tensor& relat
 
 void add_attention_kernels(KernelTable& table) {
   table.self_attention = [](const at::Tensor& qkv, const at::Tensor& relative, const Attention& attention) {
-    return attend({qkv.contiguous()}, qkv.size(1) / 3, relative, attention.queries, attention);
+    return attend({qkv.contiguous()}, attention.heads * attention.head_size(qkv), relative, attention.queries,
+                  attention);
   };
   table.cross_attention = [](const at::Tensor& queries, const at::Tensor& keys_and_values, const SequenceLayout& keys,
                              const Attention& attention) {

@@ -2,6 +2,7 @@
 #include "stoker/kernels/gpu/ops.h"
 #include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/op.h"
+#include "stoker/kernels/precision.h"
 
 namespace stoker::kernels::gpu {
 namespace {
@@ -50,6 +51,12 @@ at::Tensor layer_norm(const at::Tensor& x, const NormEpilogue& epilogue, double 
   if (x.dtype() == epilogue.weight.dtype())
     return at::layer_norm(sum, {x.size(1)}, epilogue.weight, epilogue.bias, epsilon);
   return kernels::apply(c10::make_intrusive<HalfLayerNorm>(epsilon), {sum, epilogue.weight, epilogue.bias});
+}
+
+/// CUDA's fused RMSNorm wants its gain in the type of its input.
+at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& gain, double epsilon) {
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  return at::rms_norm(x, {x.size(1)}, cast_parameter(gain, x), epsilon);
 }
 
 /// Returns `(x - mean) / sqrt(variance + kNormEpsilon) * gain + bias` for each channel, in the type of `x` [N, C, H,
@@ -140,6 +147,7 @@ at::Tensor sync_batch_norm(const at::Tensor& x, const RunningStatistics& running
 
 void add_norm_kernels(KernelTable& table) {
   table.layer_norm = layer_norm;
+  table.rms_norm = rms_norm;
   table.group_norm = group_norm;
   table.batch_norm = batch_norm;
   table.sync_batch_norm = sync_batch_norm;

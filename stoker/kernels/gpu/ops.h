@@ -20,8 +20,7 @@ inline void add_product(const at::Tensor& sum, const at::Tensor& a, const at::Te
 }
 
 /// Computes `projected_cross_entropy` for a few rows at a time, so that at most about `most_logits` exist at once.
-Classification chunked_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                     const at::Tensor& shares, double smoothing, const Division& classes,
-                                     int64_t most_logits);
+TokenLosses chunked_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
+                                  double smoothing, const Division& classes, int64_t most_logits);
 
 }  // namespace stoker::kernels::gpu

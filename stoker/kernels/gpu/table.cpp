@@ -18,8 +18,8 @@ KernelTable make_table() {
                 at::arange(x.size(1), x.options().dtype(at::kLong)));
   };
   table.projected_cross_entropy = [](const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                     const at::Tensor& shares, double smoothing, const Division& classes) {
-    return chunked_cross_entropy(x, projection, labels, shares, smoothing, classes, kLogitsInAChunk);
+                                     double smoothing, const Division& classes) {
+    return chunked_cross_entropy(x, projection, labels, smoothing, classes, kLogitsInAChunk);
   };
   return table;
 }

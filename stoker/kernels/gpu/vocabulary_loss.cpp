@@ -14,7 +14,6 @@ class ChunkedCrossEntropy final : public Op {
  public:
   struct Targets {
     at::Tensor labels;
-    at::Tensor shares;
     double smoothing;
     Division classes;
   };
@@ -26,7 +25,7 @@ class ChunkedCrossEntropy final : public Op {
         chunk_rows_(chunk_rows) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
-    const auto& [labels, shares, smoothing, classes] = targets_;
+    const auto& [labels, smoothing, classes] = targets_;
     const at::Tensor& x = inputs[0];
     const Projection project(weight_, inputs);
     const at::Tensor places = classes.place_of(labels).unsqueeze(1);
@@ -51,14 +50,14 @@ class ChunkedCrossEntropy final : public Op {
 
     saved = inputs;
     saved.insert(saved.end(), {log_sum, summaries.size() == 1 ? logits : at::Tensor()});
-    return (plain.lerp(uniform, smoothing) * shares).sum();
+    return plain.lerp(uniform, smoothing);
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
-    const auto& [labels, shares, smoothing, classes] = targets_;
+    const auto& [labels, smoothing, classes] = targets_;
     const auto& [x, log_sum, kept_logits] = std::tie(saved[0], saved[3], saved[4]);
     const Projection project(weight_, saved);
-    const at::Tensor scales = (shares * gradient * (labels != kNoLabel)).unsqueeze(1);
+    const at::Tensor scales = (gradient * (labels != kNoLabel)).unsqueeze(1);
     const at::Tensor places = classes.place_of(labels).unsqueeze(1);
     const at::Tensor own_targets = (classes.has(labels).to(log_sum.dtype()) * (1 - smoothing)).unsqueeze(1);
     const GradientSink dweight(saved[1]);
@@ -119,14 +118,13 @@ class ChunkedCrossEntropy final : public Op {
 
 }  // namespace
 
-Classification chunked_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
-                                     const at::Tensor& shares, double smoothing, const Division& classes,
-                                     int64_t most_logits) {
-  const auto op = c10::make_intrusive<ChunkedCrossEntropy>(
-      projection.weight, ChunkedCrossEntropy::Targets{labels, shares, smoothing, classes},
-      ceil_div(most_logits, classes.own.size()));
-  const at::Tensor loss_sum = kernels::apply(op, {x, projection.weight.tensor(), projection.bias});
-  return {loss_sum, std::move(op->ranks), std::move(op->plain_losses)};
+TokenLosses chunked_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
+                                  double smoothing, const Division& classes, int64_t most_logits) {
+  const auto op = c10::make_intrusive<ChunkedCrossEntropy>(projection.weight,
+                                                           ChunkedCrossEntropy::Targets{labels, smoothing, classes},
+                                                           ceil_div(most_logits, classes.own.size()));
+  const at::Tensor losses = kernels::apply(op, {x, projection.weight.tensor(), projection.bias});
+  return {losses, std::move(op->ranks), std::move(op->plain_losses)};
 }
 
 }  // namespace stoker::kernels::gpu

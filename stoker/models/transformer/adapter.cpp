@@ -23,10 +23,8 @@ class Adapter final : public CheckpointAdapter {
     return type == "marian" || type == "pegasus";
   }
 
-  /// A run's own `recipe.yaml` states every option, and so leaves nothing open.
   bool leaves_architecture_open(const Source& model) const override {
-    return std::ranges::any_of(Codec<TransformerOptions>::write({}, Selection::kAll).items,
-                               [&](const Value& option) { return model.value.find(option.key) == nullptr; });
+    return lacks_an_option<TransformerOptions>(model);
   }
 
   Value options_from(const ModelConfig& config) const override {

@@ -35,13 +35,13 @@ class TokenEmbedding : public nn::Embedding {
   /// Maps `ids` [T] at `positions` [T] to [T, H]. `site` names the dropout.
   at::Tensor embed(const at::Tensor& ids, const at::Tensor& positions, const char* site,
                    const nn::ForwardContext& context) {
-    const at::Tensor& table = weight().tensor();
+    const at::Tensor tokens = forward(ids);
     const int64_t needed = positions.max().item<int64_t>() + 1;
     if (!sinusoids_.defined() || sinusoids_.size(0) < needed) {
       const auto count = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(needed)));
-      sinusoids_ = move_to(make_sinusoids(count, table.size(1)), table.options());
+      sinusoids_ = move_to(make_sinusoids(count, tokens.size(1)), tokens.options());
     }
-    const at::Tensor x = forward(ids) * std::sqrt(table.size(1)) + kernels::embedding(sinusoids_, positions);
+    const at::Tensor x = tokens * std::sqrt(tokens.size(1)) + kernels::embedding(sinusoids_, positions);
     return kernels::dropout(kernels::to_half(x), nn::DropoutSite{site, dropout_}.mask(*this, context));
   }
 

@@ -1,6 +1,7 @@
 #include "stoker/models/vit/adapter.h"
 
 #include <cmath>
+#include <cstring>
 #include <regex>
 
 #include "stoker/base/log.h"
@@ -120,6 +121,33 @@ class Adapter final : public CheckpointAdapter {
   }
 };
 
+/// The names of a layer's modules in a checkpoint, and in transformers 5 once it has loaded one.
+constexpr std::array<std::pair<const char*, const char*>, 6> kLoadedNames{{
+    {"attention.attention.query", "attention.q_proj"},
+    {"attention.attention.key", "attention.k_proj"},
+    {"attention.attention.value", "attention.v_proj"},
+    {"attention.output.dense", "attention.o_proj"},
+    {"intermediate.dense", "mlp.fc1"},
+    {"output.dense", "mlp.fc2"},
+}};
+
+std::string loaded_name(std::string name) {
+  static const std::regex kLayer(R"(^vit\.encoder\.layer\.)");
+  for (const auto& [saved, loaded] : kLoadedNames) {
+    if (const size_t at = name.find(saved); at != std::string::npos) name.replace(at, std::strlen(saved), loaded);
+  }
+  return std::regex_replace(name, kLayer, "vit.layers.");
+}
+
+std::string saved_name(std::string name) {
+  static const std::regex kLayer(R"(^(vit\.)?layers\.)");
+  if (!std::regex_search(name, kLayer)) return name;
+  for (const auto& [saved, loaded] : kLoadedNames) {
+    if (const size_t at = name.find(loaded); at != std::string::npos) name.replace(at, std::strlen(loaded), saved);
+  }
+  return std::regex_replace(name, kLayer, "vit.encoder.layer.");
+}
+
 /// Maps timm's names, and those of transformers' bare `ViTModel`, to those of `ViTForImageClassification`.
 std::string current_name(std::string name) {
   static const std::array<std::pair<std::regex, const char*>, 12> kRenamings{{
@@ -137,7 +165,7 @@ std::string current_name(std::string name) {
       {std::regex(R"(^(embeddings|encoder|layernorm|pooler)\.)"), "vit.$1."},
   }};
   for (const auto& [old, current] : kRenamings) name = std::regex_replace(name, old, current);
-  return name;
+  return saved_name(name);
 }
 
 /// timm keeps the query, key and value projections as one tensor, stacked along the first dimension.
@@ -198,7 +226,8 @@ ImportRules import_rules(Size grid, int64_t patch_size) {
     resize_position_table(
         tensors, trained_on.size() == 2 ? Size{trained_on[0] / patch_size, trained_on[1] / patch_size} : Size(), grid);
   };
-  return {.rename = current_name, .convert = convert, .heads = {"vit.pooler", "classifier"}};
+  return {
+      .rename = current_name, .convert = convert, .heads = {"vit.pooler", "classifier"}, .name_in_peft = loaded_name};
 }
 
 }  // namespace stoker::vit

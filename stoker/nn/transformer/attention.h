@@ -6,6 +6,7 @@
 #include "stoker/nn/dropout.h"
 #include "stoker/nn/embedding.h"
 #include "stoker/nn/linear.h"
+#include "stoker/nn/rms_norm.h"
 #include "stoker/nn/transformer/dimensions.h"
 
 namespace stoker::nn {
@@ -14,10 +15,12 @@ struct AttentionOptions {
   /// The paths under which the projections are registered, such as "self_attn.q_proj".
   struct Names {
     std::string query;
-    std::string key;
+    std::string key;  ///< If this and `value` are empty, `query` is one projection for all three.
     std::string value;
     std::string output;
     std::string relative_positions;
+    std::string query_norm;  ///< If this and `key_norm` are not empty, each head's query and key pass an RMSNorm.
+    std::string key_norm;
   };
 
   Names names;
@@ -27,6 +30,11 @@ struct AttentionOptions {
   bool qkv_bias = true;  ///< Whether the query, key and value projections have biases.
   /// If this is set, the layer learns an embedding for each distance up to this one, as in Shaw et al. (2018).
   std::optional<int64_t> relative_reach;
+  std::optional<int64_t> kv_heads;   ///< The key and value heads of grouped-query attention. By default, `heads`.
+  std::optional<int64_t> head_size;  ///< By default, the hidden size divided by `heads`.
+  std::optional<int64_t> window;     ///< See `kernels::Attention::window`.
+  bool output_bias = true;
+  double norm_epsilon = kernels::kNormEpsilon;  ///< For the queries' and the keys' norms.
 };
 
 /// Multi-head attention over packed sequences, with its heads divided among the tensor group. It is not a module
@@ -36,7 +44,8 @@ class MultiHeadAttention {
   MultiHeadAttention(Layer& owner, const TransformerDimensions& dimensions, const AttentionOptions& options);
 
   /// Lets the tokens of `x` [T, H] attend within their sequences, and returns [T, H]. If `rows` is defined, it returns
-  /// only those rows. During generation, a causal layer takes one new token for each hypothesis and uses the cache.
+  /// only those rows. It applies the context's rotary embedding, if there is one. During generation, a causal layer
+  /// uses the context's cache.
   at::Tensor self_attention(const at::Tensor& x, const ForwardContext& context, const at::Tensor& rows = {}) const;
 
   /// Lets the tokens of `x` [T, H] attend to the encoder's output `source` [S, H], and returns [T, H]. During
@@ -46,12 +55,16 @@ class MultiHeadAttention {
  private:
   /// Returns the kernel's settings for this rank's heads, each with the dropout mask that it has in the whole layer.
   kernels::Attention settings(const ForwardContext& context, bool causal) const;
+  /// Returns this rank's queries, keys and values side by side, normalised and rotated.
+  at::Tensor project(const at::Tensor& x, const ForwardContext& context) const;
   at::Tensor attend_to_cache(const at::Tensor& x, const ForwardContext& context) const;
 
   AttentionOptions options_;
   int64_t head_size_;
-  Division features_;
+  Division features_;      // Those of the queries.
+  Division key_features_;  // Those of the keys, and of the values.
   std::shared_ptr<Linear> query_, key_, value_;
+  std::shared_ptr<RmsNorm> query_norm_, key_norm_;
   std::shared_ptr<Embedding> relative_positions_;
   std::shared_ptr<Linear> output_;
 };

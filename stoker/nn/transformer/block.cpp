@@ -4,11 +4,16 @@ namespace stoker::nn {
 
 TransformerBlock::TransformerBlock(const TransformerBlockOptions& options)
     : norm_place_(options.norm), is_last_(options.is_last) {
+  TORCH_CHECK(!options.has_rms_norm || options.norm == NormPlace::kPre, "RMSNorm must come before its sublayer");
   const auto build = [&]<class Part>(std::optional<Residual<Part>>& target, const auto& wanted) {
     if (!wanted) return;
-    target = Residual<Part>{Part(*this, options.dimensions, wanted->options),
-                            add<LayerNorm>(wanted->residual.norm_name, options.dimensions.hidden, options.norm_epsilon),
-                            wanted->residual};
+    target = Residual<Part>{Part(*this, options.dimensions, wanted->options), wanted->residual};
+    const std::string& name = wanted->residual.norm_name;
+    if (options.has_rms_norm) {
+      target->rms_norm = add<RmsNorm>(name, options.dimensions.hidden, options.norm_epsilon);
+    } else {
+      target->norm = add<LayerNorm>(name, options.dimensions.hidden, options.norm_epsilon);
+    }
   };
   build(self_attention_, options.self_attention);
   build(cross_attention_, options.cross_attention);
@@ -20,7 +25,7 @@ at::Tensor TransformerBlock::apply(const Residual<Part>& sublayer, const at::Ten
                                    const at::Tensor& rows, const ForwardContext& context, const Branch& branch) const {
   const bool is_pre_norm = norm_place_ == NormPlace::kPre;
   const at::Tensor y = sublayer.options.stochastic_depth.drop_sequences(
-      branch(sublayer.part, is_pre_norm ? sublayer.norm->forward(x) : x), *this, context, rows);
+      branch(sublayer.part, is_pre_norm ? sublayer.normalize(x) : x), *this, context, rows);
   const kernels::Dropout dropout = sublayer.options.dropout.mask(*this, context, rows);
   return is_pre_norm ? kernels::dropout(y, dropout) + skip : sublayer.norm->forward(y, skip, dropout);
 }
@@ -40,7 +45,8 @@ at::Tensor TransformerBlock::forward(at::Tensor x, const ForwardContext& context
               });
   }
   if (mlp_)
-    x = apply(*mlp_, x, x, rows, context, [](const Mlp& mlp, const at::Tensor& input) { return mlp.forward(input); });
+    x = apply(*mlp_, x, x, rows, context,
+              [&](const Mlp& mlp, const at::Tensor& input) { return mlp.forward(input, context, rows); });
   return x;
 }
 

@@ -32,9 +32,10 @@ struct TransformerBlockOptions {
   TransformerDimensions dimensions;
   NormPlace norm = NormPlace::kPre;
   double norm_epsilon = kernels::kNormEpsilon;
-  /// Whether this is part of the last layer of an encoder. After that layer's attention no token affects another, so
+  /// Whether this is part of the last layer of a stack. After that layer's attention no token affects another, so
   /// the block drops all rows except `ForwardContext::output_rows`.
   bool is_last = false;
+  bool has_rms_norm = false;  ///< Whether RMSNorm takes the place of LayerNorm. It must then come before the sublayer.
 
   // The block has the sublayers that are set, in this order.
   std::optional<Sublayer<AttentionOptions>> self_attention;
@@ -55,8 +56,11 @@ class TransformerBlock : public Layer {
   template <class Part>
   struct Residual {
     Part part;
-    std::shared_ptr<LayerNorm> norm;
     ResidualOptions options;
+    std::shared_ptr<LayerNorm> norm;
+    std::shared_ptr<RmsNorm> rms_norm;
+
+    at::Tensor normalize(const at::Tensor& x) const { return norm ? norm->forward(x) : rms_norm->forward(x); }
   };
 
   /// Returns `skip + dropout(branch(x))`, with the norm before the branch or after the sum. `skip` and the branch's

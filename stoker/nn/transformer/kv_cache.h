@@ -8,8 +8,8 @@
 
 namespace stoker::nn {
 
-/// The keys and values that attention layers keep while a model generates text, one token at a time. It has a row for
-/// each of the B hypotheses that a search follows. Each layer identifies its entries by its own address.
+/// The keys and values that attention layers keep during a beam search, which reorders them at each token. It has a row
+/// for each of the B hypotheses. Each layer identifies its entries by its own address.
 class KvCache {
  public:
   /// The number of tokens that each hypothesis had before the current step, which is the new token's position.

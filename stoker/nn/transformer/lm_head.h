@@ -17,10 +17,10 @@ struct TokenLoss {
   Tensors tensors() const { return {loss, plain_loss, correct}; }
 };
 
-/// Projects `x` [T, H] onto the vocabulary with the tied `table` and with `bias` [V], which may be undefined.
+/// Projects `x` [T, H] onto the vocabulary with `table` and with `bias` [V], which may be undefined.
 ///
-/// With `context.labels`, it returns `TokenLoss::tensors`. The projection is then fused with the loss, and under tensor
-/// parallelism the ranks never exchange logits. Without labels, it returns the logits [T, V].
+/// With `context.labels`, it returns `TokenLoss::tensors` or each row's loss. The projection is then fused with the
+/// loss, and under tensor parallelism the ranks never exchange logits. Without labels, it returns the logits [T, V].
 Tensors lm_head(const at::Tensor& x, const Embedding& table, const at::Tensor& bias, const ForwardContext& context);
 
 }  // namespace stoker::nn

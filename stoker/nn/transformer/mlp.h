@@ -12,6 +12,10 @@ struct MlpOptions {
   std::string down_name;  ///< The path of the second one.
   int64_t features = 0;   ///< The width between the two.
   Activation activation = Activation::kGelu;
+  /// If it is not empty, the path of a third layer, whose SiLU multiplies the first layer's output instead of
+  /// `activation`.
+  std::string gate_name;
+  bool bias = true;
 };
 
 /// A transformer's feed-forward network, with its features divided among the tensor group. Like `MultiHeadAttention`,
@@ -20,12 +24,12 @@ class Mlp {
  public:
   Mlp(Layer& owner, const TransformerDimensions& dimensions, const MlpOptions& options);
 
-  /// Maps `x` [T, H] to [T, H].
-  at::Tensor forward(const at::Tensor& x) const { return down_->forward(up_->forward(x, activation_)); }
+  /// Maps `x` [T, H] to [T, H]. If `x` has only some of the context's rows, `rows` says which.
+  at::Tensor forward(const at::Tensor& x, const ForwardContext& context = {}, const at::Tensor& rows = {}) const;
 
  private:
   Activation activation_;
-  std::shared_ptr<Linear> up_, down_;
+  std::shared_ptr<Linear> gate_, up_, down_;
 };
 
 }  // namespace stoker::nn

@@ -100,7 +100,7 @@ function details(run) {
       html("div", { class: "legend" }, parts.map(([part, seconds], i) =>
         html("span", {}, chip(colour(i)), `${part} ${Math.round((100 * seconds) / total)}%`)))),
     run.review?.confusion ? html("div", { class: "pair" }, confusionMatrix(run.review), worstMistakes(run.review))
-      : run.review?.examples ? sampleTranslations(run.review)
+      : run.review?.examples ? generatedExamples(run.review)
       : runs.some((other) => other.review) && html("p", {}, "Samples are shown for the best runs. The others have them on their own pages."),
     html("details", {}, html("summary", {}, "settings"),
       html("table", { class: "settings" }, Object.entries(run.settings).map(([key, value]) =>

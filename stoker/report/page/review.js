@@ -1,4 +1,4 @@
-// A classifier's confusion matrix and its worst mistakes, and a translator's first sentences.
+// A classifier's confusion matrix and its worst mistakes, and the texts that a model generated.
 
 const MOST_CLASSES = 20;
 
@@ -52,10 +52,11 @@ function worstMistakes({ classes, mistakes }) {
     html("div", { class: "mistakes" }, mistakes.map(figure)));
 }
 
-function sampleTranslations({ examples }) {
-  const columns = ["source", "translation", "reference"];
+function generatedExamples({ examples }) {
+  const translates = examples.some((example) => "translation" in example);
+  const columns = translates ? ["source", "translation", "reference"] : ["prompt", "answer", "reference"];
   return html("div", { class: "card" },
-    html("h3", {}, "sample translations"),
+    html("h3", {}, translates ? "sample translations" : "sample answers"),
     html("table", { class: "examples" },
       html("thead", {}, html("tr", {}, columns.map((column) => html("th", {}, column)))),
       html("tbody", {}, examples.map((example) => html("tr", {}, columns.map((column) => html("td", { dir: "auto" }, example[column])))))));

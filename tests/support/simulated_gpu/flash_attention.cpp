@@ -44,6 +44,8 @@ class FlashCall {
     return host_view(value);
   }
   double scale() const { return 1 / std::sqrt(tensor("query").size(2)); }
+  /// Returns the number of query heads that share a key head.
+  int64_t group() const { return tensor("query").size(1) / tensor("key").size(1); }
   static at::Tensor heads_of(const at::Tensor& x, Range rows) { return slice(x, rows).transpose(0, 1); }
 
   void for_each_sequence(uint64_t seed, const std::function<void(const Sequence&)>& visit) const {
@@ -52,8 +54,8 @@ class FlashCall {
     for (int64_t i = 0; i + 1 < tensor("cum_seq_q").numel(); ++i) {
       Sequence s{rows_of("cum_seq_q", "max_q", i), rows_of("cum_seq_k", "max_k", i)};
       s.q = heads_of(tensor("query"), s.queries).to(at::kFloat);
-      s.k = heads_of(tensor("key"), s.keys).to(at::kFloat);
-      s.v = heads_of(tensor("value"), s.keys).to(at::kFloat);
+      s.k = heads_of(tensor("key"), s.keys).to(at::kFloat).repeat_interleave(group(), 0);
+      s.v = heads_of(tensor("value"), s.keys).to(at::kFloat).repeat_interleave(group(), 0);
       const at::Tensor scores = at::matmul(s.q, s.k.mT()) * scale();
       if (arguments_.at("is_causal").toBool())
         scores.add_(at::full_like(scores, -HUGE_VAL).triu(1 + s.keys.size() - s.queries.size()));
@@ -99,8 +101,9 @@ void flash_backward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     const at::Tensor dp = at::matmul(dy, s.v.mT()) * s.kept;
     const at::Tensor dscores = s.p * (dp - (dp * s.p).sum(2, /*keepdim=*/true)) * call.scale();
     FlashCall::heads_of(gradients[0], s.queries).copy_(at::matmul(dscores, s.k));
-    FlashCall::heads_of(gradients[1], s.keys).copy_(at::matmul(dscores.mT(), s.q));
-    FlashCall::heads_of(gradients[2], s.keys).copy_(at::matmul((s.p * s.kept).mT(), dy));
+    const auto by_key_head = [&](const at::Tensor& x) { return x.unflatten(0, {-1, call.group()}).sum(1); };
+    FlashCall::heads_of(gradients[1], s.keys).copy_(by_key_head(at::matmul(dscores.mT(), s.q)));
+    FlashCall::heads_of(gradients[2], s.keys).copy_(by_key_head(at::matmul((s.p * s.kept).mT(), dy)));
   });
   for (const at::Tensor& gradient : gradients) stack->emplace_back(device_copy(gradient));
 }

@@ -15,7 +15,8 @@ namespace {
 constexpr size_t kVectors = kSumsInRegisters / 6;
 constexpr int64_t kWidth = kVectors * kLanes;
 
-void to_row_major(Strided from, int64_t rows, int64_t columns, float* to, int64_t stride) {
+template <class Element>
+void to_row_major(StridedOf<Element> from, int64_t rows, int64_t columns, float* to, int64_t stride) {
   for (int64_t column = 0; column < columns; column += kLanes) {
     for_each_span(rows, [&](auto span) HWY_ATTR {
       transpose(span, from.from(0, column).data, from.column_stride, columns - column,
@@ -24,7 +25,8 @@ void to_row_major(Strided from, int64_t rows, int64_t columns, float* to, int64_
   }
 }
 
-void pack(Strided b, int64_t depth, int64_t columns, float* panels) {
+template <class Element>
+void pack(StridedOf<Element> b, int64_t depth, int64_t columns, float* panels) {
   const int64_t whole = columns / kWidth * kWidth;
   if (whole < columns) std::fill_n(panels + whole * depth, depth * kWidth, 0.0F);
   if (b.column_stride != 1) {
@@ -64,7 +66,7 @@ void multiply(Strided a, int64_t rows, int64_t depth, const float* panels, int64
 }
 
 const PanelKernels& table() {
-  static constexpr PanelKernels kTable{kWidth, pack, multiply, to_row_major};
+  static constexpr PanelKernels kTable{kWidth, pack, pack, pack, multiply, to_row_major};
   return kTable;
 }
 

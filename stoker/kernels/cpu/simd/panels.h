@@ -1,5 +1,7 @@
 #pragma once
 
+#include <hwy/base.h>
+
 #include <cstdint>
 
 namespace stoker::kernels::simd {
@@ -8,17 +10,20 @@ namespace stoker::kernels::simd {
 /// all rows to the same cache set.
 inline constexpr int64_t kCacheLine = 16;
 
-/// A read-only view of a float32 matrix with arbitrary strides.
-struct Strided {
-  const float* data;
+/// A read-only view of a matrix with arbitrary strides.
+template <class Element>
+struct StridedOf {
+  const Element* data;
   int64_t row_stride;
   int64_t column_stride;
 
   /// Returns the view that starts at (row, column).
-  Strided from(int64_t row, int64_t column) const {
+  StridedOf from(int64_t row, int64_t column) const {
     return {data + row * row_stride + column * column_stride, row_stride, column_stride};
   }
 };
+
+using Strided = StridedOf<float>;
 
 /// The destination of a matrix product: `data = product + addend`. `addend` may be null.
 struct Result {
@@ -42,6 +47,9 @@ struct PanelKernels {
 
   /// Packs `b` [depth, columns], one of whose strides must be 1. Each panel takes `depth` rows of the full `width`.
   void (*pack)(Strided b, int64_t depth, int64_t columns, float* panels);
+  /// These two do the same for a matrix that is stored in fewer bits, which they convert to float32.
+  void (*pack_bf16)(StridedOf<hwy::bfloat16_t> b, int64_t depth, int64_t columns, float* panels);
+  void (*pack_int8)(StridedOf<int8_t> b, int64_t depth, int64_t columns, float* panels);
   /// Computes c = a · panels, where `a` is [rows, depth] and `c` is [rows, columns].
   void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c);
   /// Copies a column-major matrix (row stride 1) into row-major order. Each row of `to` is written as a whole number of

@@ -65,6 +65,9 @@ struct Span {
     array.is_bf16() ? store(value, array.as<hwy::bfloat16_t>()) : store(value, array.as<float>());
   }
 
+  HWY_INLINE Vector load(const int8_t* array) const {
+    return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), load(hn::Rebind<int8_t, Floats>(), array)));
+  }
   /// These two load and store integers from 0 to 255 as bytes.
   HWY_INLINE Vector load(const uint8_t* array) const {
     return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), load(Bytes(), array)));
