@@ -9,8 +9,10 @@ from pathlib import Path
 
 import torch
 
-from bench import growth, pictures, studies, table
+from bench import chat_finetune, conversations, generation, growth, pictures, studies, table
 from bench.bert import BertContest
+from bench.llama import LlamaContest
+from bench.lora import LoraContest
 from bench.measure import Contest, Settings, peak_flops
 from bench.photos import PhotoContest
 from bench.translation import TranslationContest
@@ -18,6 +20,7 @@ from bench.workloads import FULL_RUN, HELD_OUT, ROWS, WORKLOADS
 from peers import cifar
 
 STUDIES = ["scaling", "split", "bf16", "recompute", "thor", "loader", "growth", "full-run"]
+STUDIES += ["generation", "long-sequences", "chat-finetune"]
 # Nearly every batch has another shape, and each shape has its own buffers and compiled products.
 SMALL_TRANSLATION = ["model={layers: 1, hidden: 128}", "train.batch_size=300 tokens", "loader.shuffle=true"]
 HELD_TO_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -29,6 +32,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(names)}; by default the first {len(ROWS)}")
     parser.add_argument("--data", type=Path, help="the folder of CIFAR-10's binary files; by default, generated ones")
     parser.add_argument("--multi30k", type=Path, help="the folder of Multi30k's files; by default, generated ones")
+    parser.add_argument("--instructions", type=Path, help="has train.json and test.json; by default, generated ones")
+    parser.add_argument("--gsm8k", type=Path, help="the folder of GSM8K's train.jsonl; by default, a generated one")
+    parser.add_argument("--duration", help='shorten the study chat-finetune, as in "2 steps"')
+    parser.add_argument("--style", choices=table.TUNED_STYLES, help="of tuned PyTorch; by default, a trial decides")
     parser.add_argument("--fine-tune", type=Path, metavar="FOLDER", help="only fine-tune, on its train and test")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--ranks", type=int, help="share each row's batch and threads among so many, against DDP")
@@ -44,7 +51,10 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def run_study(name: str, contest: Callable[[str], Contest], settings: Settings, rounds: int) -> list[str]:
+def run_study(
+    name: str, contest: Callable[[str], Contest], settings: Settings, arguments: argparse.Namespace
+) -> list[str]:
+    rounds = arguments.rounds
     match name:
         case "scaling":
             return [studies.measure_scaling(contest(row), rounds) for row in ("resnet18-cifar", "bert")]
@@ -67,6 +77,13 @@ def run_study(name: str, contest: Callable[[str], Contest], settings: Settings, 
                 growth.with_steps(lenet, 1000),
                 growth.with_steps(translation, 100, *SMALL_TRANSLATION),
             ]
+        case "generation":
+            return generation.measure(settings, rounds)
+        case "long-sequences":
+            return [growth.with_length(settings, rounds)]
+        case "chat-finetune":
+            data = conversations.instructions(arguments.instructions, settings.scratch)
+            return [chat_finetune.compare(data, settings, arguments.duration)]
         case _:
             return [studies.compare_full_run(contest(FULL_RUN.name))]
 
@@ -89,18 +106,29 @@ def main() -> None:
                 return TranslationContest(workload, arguments.multi30k, settings)
             if name == "bert":
                 return BertContest(workload, settings)
+            if name == "llama":
+                return LlamaContest(workload, settings)
+            if name == "lora":
+                folder = conversations.instructions(arguments.instructions, settings.scratch)
+                return LoraContest(workload, folder / "train.json", settings)
+            if name == "lora-long":
+                folder = conversations.gsm8k(arguments.gsm8k, settings.scratch)
+                return LoraContest(workload, folder / "train.jsonl", settings, prompt="question", completion="answer")
             return PhotoContest(workload, settings) if workload.side else Contest(workload, data, settings)
 
         if chosen := [name for name in arguments.names if name in WORKLOADS]:
             peak = peak_flops()
-            rows = [table.measure_row(contest(name, arguments.ranks), arguments.rounds, peak) for name in chosen]
+            rows = [
+                table.measure_row(contest(name, arguments.ranks), arguments.rounds, peak, arguments.style)
+                for name in chosen
+            ]
             print(f"One {settings.precision} step on {settings.threads} threads, against PyTorch {torch.__version__}.")
             print(f"Medians of {arguments.rounds} rounds, with the range. The fp32 peak is {peak / 1e9:.0f} GFLOP/s.")
             print("Memory is the peak resident size of the largest process, for Stoker / tuned PyTorch.\n")
             table.print_table([table.HEADINGS, *rows])
         for name in arguments.names:
             if name in STUDIES:
-                print(*run_study(name, contest, settings, arguments.rounds), sep="\n", flush=True)
+                print(*run_study(name, contest, settings, arguments), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
-"""How Stoker's time and memory grow at ten times the batch, the data and the steps."""
+"""How Stoker's time and memory grow at ten times the batch, the data, the steps and the length of a sequence."""
 
 import time
 from pathlib import Path
 
-from bench.measure import Contest, run
+from bench.llama import LlamaContest
+from bench.measure import Contest, Settings, milliseconds, ratio, run
+from bench.table import megabytes
+from bench.workloads import LONG_SEQUENCES
 from peers import cifar, command
 
 
@@ -26,6 +29,22 @@ def with_data(contest: Contest) -> str:
         peak = run([str(command.STOKER), *arguments, f"data.root={data}", "train.duration=1 epoch"])[1]
         results.append(f"{images:,} images take {time.perf_counter() - start:.1f} s and {peak / 1e6:.0f} MB")
     return f"an epoch of {contest.workload.name}: {'; '.join(results)}"
+
+
+def with_length(settings: Settings, rounds: int) -> str:
+    """Attention's time grows with the square of the length, but its memory must not."""
+    lengths = 800, 8000
+    contests = [LlamaContest(LONG_SEQUENCES, settings, length) for length in lengths]
+    pairs = [[contest.time_stoker() for contest in contests] for _ in range(rounds)]
+    short, long = map(list, zip(*pairs, strict=True))
+    lines = [
+        f"llama at {length:,} tokens a sequence: {milliseconds(samples)} a step, {megabytes(samples)} resident, and "
+        f"tensors peak at {samples[0].peak_tensor_bytes / 1e6:.0f} MB, of which "
+        f"{samples[0].activation_bytes / 1e6:.0f} MB are not held between steps"
+        for length, samples in zip(lengths, (short, long), strict=True)
+    ]
+    growth = long[0].activation_bytes / short[0].activation_bytes
+    return "\n".join([*lines, f"ten times the length: {growth:.1f}× those tensors, and {ratio(long, short)} the time"])
 
 
 def with_steps(contest: Contest, steps: int, *overrides: str) -> str:

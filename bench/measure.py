@@ -32,6 +32,7 @@ class Sample:
     step_seconds: float
     peak_resident_bytes: int
     activation_bytes: int = 0  # Known for Stoker alone.
+    peak_tensor_bytes: int = 0  # Known for Stoker alone.
 
 
 def run(arguments: list[str], environment: dict[str, str] | None = None) -> tuple[str, int]:
@@ -73,16 +74,20 @@ class Contest:
     """Both sides of one workload, from the same initial weights. This one is on CIFAR-10."""
 
     PEER = "bench.image_side"
+    timed_tokens = 0  # The real tokens in all timed steps, if the row reports tokens a second.
 
     def __init__(self, workload: Workload, data: Path, settings: Settings) -> None:
         self.workload, self.data, self.settings = workload, data, settings
         self.recipe = self.make_recipe()
         self.recipe["train"]["precision"] = settings.precision
         self.folder = Path(tempfile.mkdtemp(dir=settings.scratch))
-        self.start = command.export_start(self.recipe, self.folder)
+        self.start = self.export_start()
 
     def make_recipe(self) -> command.Recipe:
         return self.workload.recipe(self.data, self.settings.threads)
+
+    def export_start(self) -> Path:
+        return command.export_start(self.recipe, self.folder)
 
     def new_run(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
@@ -124,13 +129,17 @@ class Contest:
             logged = [time.perf_counter() for line in process.stdout or [] if line.startswith("epoch ")]
         return logged[0] - start - float(command.metrics(folder)[0]["seconds"])
 
+    def check_run(self, folder: Path) -> None:
+        """A row may stop here if a timed run of Stoker did other work than PyTorch does."""
+
     def time_stoker(self, *overrides: str) -> Sample:
         """By the clock of the run's log, which covers the loader and the hooks too."""
         folder = self.new_run()
         _, peak = run([str(command.STOKER), *command.train_arguments(self.recipe, folder), *overrides])
+        self.check_run(folder)
         warm, *_, last = command.metrics(folder, scope="step")
         seconds = (last["elapsed"] - warm["elapsed"]) / self.workload.timed_steps
-        return Sample(seconds, peak, last["peak_memory_bytes"] - last["held_memory_bytes"])
+        return Sample(seconds, peak, last["peak_memory_bytes"] - last["held_memory_bytes"], last["peak_memory_bytes"])
 
     def run_pytorch(self, style: str, *options: str) -> tuple[dict[str, float], int]:
         arguments = [self.PEER, self.workload.name, style, self.start, self.data, self.settings.threads]

@@ -13,7 +13,7 @@ AUGMENTATION: list[Any] = [{"type": "random_crop", "size": 32, "padding": 4}, "h
 @dataclass(frozen=True)
 class Workload:
     name: str
-    model: dict[str, Any]
+    model: dict[str, Any] | str
     optimizer: dict[str, Any]
     batch_size: int
     warmup_steps: int
@@ -50,6 +50,7 @@ class Workload:
 SGD = {"type": "sgd", "lr": 1e-3, "momentum": 0.9}
 ADAM = {"type": "adam", "lr": 1e-3}
 ADAMW = {"type": "adamw", "lr": 1e-3}
+LLAMA = {"type": "llama", "layers": 6, "hidden": 384, "heads": 6, "kv_heads": 2, "feed_forward": 1024}
 
 ROWS = [
     Workload("lenet", {"type": "lenet"}, SGD, 128, 50, 400),
@@ -58,6 +59,9 @@ ROWS = [
     Workload("bert", {"type": "bert", "size": "mini"}, ADAMW, 32, 2, 4),
     Workload("translation", {"type": "transformer", "layers": 3, "hidden": 256}, ADAMW, 4096, 2, 4),
     Workload("resnet50", {"type": "resnet50"}, SGD, 16, 2, 2, side=224),
+    Workload("lora", "auto", ADAMW, 8, 1, 6),
+    Workload("lora-long", "auto", ADAMW, 8, 1, 2),
+    Workload("llama", LLAMA, ADAMW, 4, 1, 4),
 ]
 # No kernel is to be tuned on these, which show whether the gains are general.
 HELD_OUT = [
@@ -67,5 +71,7 @@ HELD_OUT = [
 ]
 # The built-in cifar10-resnet18.
 FULL_RUN = Workload("resnet18-2-ranks", {"type": "resnet18"}, ADAM, 128, 5, 20, ranks=2, augments=True)
+# Stoker alone trains this, on one sequence at a time.
+LONG_SEQUENCES = Workload("long-sequences", LLAMA | {"layers": 2}, ADAMW, 1, 1, 2)
 
 WORKLOADS = {workload.name: workload for workload in [*ROWS, *HELD_OUT, FULL_RUN]}

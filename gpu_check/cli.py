@@ -16,7 +16,7 @@ from gpu_check.session import Session
 
 PARTS = {"results": results.checks, "resume": resume.checks, "speed": speed.checks}
 MINUTES = {"cuda": 7.7, "cpu": 30}
-SHARE_FOR_SPEED = 0.4  # This share of the time is kept for the speed rows, however long the other parts take.
+SHARE_FOR_SPEED = 0.45  # This share of the time is kept for the speed rows, however long the other parts take.
 MOST_JOBS = 16
 
 

@@ -1,11 +1,15 @@
 """Writes seeded data sets in the formats that Stoker reads."""
 
+import json
 import random
 import struct
 from collections.abc import Iterable
 from pathlib import Path
 
+from gpu_check import byte_pairs
+
 SMALL_VOCABULARY = 101  # An odd size needs padding in a tuned kernel, and splits unevenly between ranks.
+SMALL_BYTE_VOCABULARY = 301
 CLASSES = 10
 
 
@@ -67,6 +71,24 @@ class Sentences:
         return " ".join(self._generator.choices(self._words, k=length))
 
 
+def write_conversations(folder: Path) -> None:
+    """Writes a tokenizer, chats of one or two turns that all begin with one system message, and preferences."""
+    byte_pairs.write_tokenizer(folder / "tokenizer", SMALL_BYTE_VOCABULARY)
+    text = Sentences(SMALL_VOCABULARY)
+    system = {"role": "system", "content": text.of(4)}
+
+    def chat(turns: int) -> str:
+        messages = [{"role": role, "content": text.between(1, 4)} for role in turns * ["user", "assistant"]]
+        return json.dumps({"messages": [system, *messages]})
+
+    def preference() -> str:
+        return json.dumps({column: text.between(2, 6) for column in ("prompt", "chosen", "rejected")})
+
+    for split, count in ("train", 200), ("eval", 13):
+        write_lines(folder / f"{split}.chat.jsonl", (chat(1 + number % 2) for number in range(count)))
+        write_lines(folder / f"{split}.preferences.jsonl", (preference() for _ in range(count)))
+
+
 def write_small_sets(folder: Path) -> None:
     """Writes the data of the tiny models. The texts have uneven lengths."""
     write_cifar(folder / "cifar", 40)
@@ -81,3 +103,4 @@ def write_small_sets(folder: Path) -> None:
         write_lines(folder / f"{split}.csv", ["text,label", *rows])
         for side in "source", "target":
             write_lines(folder / f"{split}.{side}", (text.between(2, 14) for _ in range(count)))
+    write_conversations(folder)

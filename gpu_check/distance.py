@@ -38,7 +38,8 @@ def distances(run: RunFolder, reference: RunFolder, start: RunFolder) -> dict[st
 
     A tensor's error is its distance from the reference, divided by the length of the reference's update. So a tensor
     that was never updated has an error of 1. "update" is the root mean square of the errors, "tensor" is the largest
-    of them, and "loss" is the largest relative error of a training or evaluation loss.
+    of them, and "loss" is the largest relative error of a training or evaluation loss. A tensor that the
+    reference left unchanged, such as a frozen one, counts only for "tensor", so that it cannot dilute the mean.
     """
     ours, theirs, initial = run.weights(), reference.weights(), start.weights()
     our_losses, their_losses = run.losses(), reference.losses()
@@ -47,14 +48,17 @@ def distances(run: RunFolder, reference: RunFolder, start: RunFolder) -> dict[st
 
     # Some tensors, such as the bias of the keys, have no gradient. Their error is measured against a typical update.
     updates = {name: math.dist(theirs[name], initial[name]) / math.sqrt(len(initial[name])) for name in theirs}
-    least = 0.1 * median(updates.values())
+    moved = [name for name, update in updates.items() if update != 0]
+    if not moved:
+        raise Failed("the reference run changed no tensor")
+    least = 0.1 * median(updates[name] for name in moved)
     errors = {
         name: math.dist(ours[name], theirs[name]) / math.sqrt(len(ours[name])) / max(update, least)
         for name, update in updates.items()
     }
     worst = largest(errors)
     return {
-        "update": Distance(math.sqrt(fmean(error * error for error in errors.values())), f"most in {worst.place}"),
+        "update": Distance(math.sqrt(fmean(errors[name] * errors[name] for name in moved)), f"most in {worst.place}"),
         "tensor": worst,
         "loss": largest({name: abs(our_losses[name] / loss - 1) for name, loss in their_losses.items()}),
     }

@@ -128,6 +128,22 @@ class Bert(nn.Module):
         return F.cross_entropy(logits, words) + F.cross_entropy(self.next_sentence(x[:, 0]), follows)
 
 
+class Gpt2(nn.Module):
+    """The head shares the embedding table. There is no dropout, as is usual in pre-training."""
+
+    def __init__(self, vocabulary: int, layers: int = 12, hidden: int = 768) -> None:
+        super().__init__()
+        self.words, self.positions = embedding(vocabulary, hidden), embedding(1024, hidden)
+        sublayers = (
+            part for _ in range(layers) for part in (Attention(hidden, is_causal=True), mlp(hidden, nn.GELU("tanh")))
+        )
+        self.body = nn.Sequential(*(PreNorm(hidden, sublayer) for sublayer in sublayers), nn.LayerNorm(hidden))
+
+    def forward(self, ids: Tensor, labels: Tensor) -> Tensor:
+        x = self.body(self.words(ids) + self.positions.weight[: ids.size(1)])
+        return F.cross_entropy(F.linear(x.flatten(0, 1), self.words.weight), labels)
+
+
 class Translator(nn.Module):
     """Padding is at the end, so causal attention needs no mask. Only the real target tokens meet the vocabulary."""
 

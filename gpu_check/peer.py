@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from gpu_check import networks
 from gpu_check.data import CLASSES
-from gpu_check.workloads import Images, MaskedTexts, Pairs, Workload, workloads
+from gpu_check.workloads import Images, MaskedTexts, Pairs, Windows, Workload, workloads
 
 OPTIMIZERS = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}
 
@@ -41,6 +41,11 @@ def masked_batch(row: MaskedTexts) -> Batch:
     return Batch((ids, segments, slots, words, follows), ids.numel())
 
 
+def window_batch(row: Windows) -> Batch:
+    ids, labels = torch.randint(row.VOCABULARY, (2, row.batch_size, row.length))
+    return Batch((ids, labels.flatten()), labels.numel())
+
+
 def pair_batch(row: Pairs, pairs: list[tuple[int, int]], dtype: torch.dtype) -> Batch:
     is_source, is_target = (torch.arange(max(side)) < torch.tensor(side)[:, None] for side in zip(*pairs, strict=True))
     source, target = (torch.randint(row.VOCABULARY, real.shape) * real for real in (is_source, is_target))
@@ -59,6 +64,8 @@ def build(row: Workload, dtype: torch.dtype) -> tuple[nn.Module, list[Batch]]:
         return networks.Translator(row.VOCABULARY, row.SMOOTHING), batches
     if isinstance(row, MaskedTexts):
         return networks.Bert(row.VOCABULARY), [masked_batch(row) for _ in range(row.epoch_steps)]
+    if isinstance(row, Windows):
+        return networks.Gpt2(row.VOCABULARY), [window_batch(row) for _ in range(row.epoch_steps)]
     assert isinstance(row, Images)
     batches = [image_batch(row, dtype) for _ in range(row.epoch_steps)]
     if row.model["type"] == "vit":

@@ -31,19 +31,21 @@ class Variant:
 
 
 VARIANTS = [
-    Variant("aten", "resnet bert translation", "train.kernels=aten"),
-    Variant("recompute", "resnet translation", "train.recompute=all"),
-    Variant("micro-batches", "vit translation", "train.micro_batch_size=7"),
+    Variant("aten", "resnet bert translation llama", "train.kernels=aten"),
+    Variant("recompute", "resnet translation llama", "train.recompute=all"),
+    Variant("micro-batches", "vit translation gpt2 preference", "train.micro_batch_size=7"),
     Variant("auto-micro-batch", "bert", "train.micro_batch_size=auto"),
     Variant("relative-positions", "bert", both_sides="model.positions=relative model.relative_reach=4"),
+    Variant("window", "llama", both_sides="model.family=qwen3 model.window=8"),
     Variant("group-norm", "resnet", both_sides="model.norm=group"),
     Variant("ema", "resnet", both_sides="train.ema=0.5"),
     Variant("clip-norm", "bert", both_sides="train.clip_norm=0.1"),
     *(Variant(f"zero-{stage}", "bert", f"parallel.data=2 parallel.zero={stage}", gpus=2) for stage in range(4)),
+    Variant("zero-3", "llama preference", "parallel.data=2 parallel.zero=3", gpus=2),
     Variant("wire-bf16", "bert", "parallel.data=2 parallel.wire=bf16", precisions="bf16", gpus=2),
     Variant("sync-batch", "resnet", "parallel.data=2 model.norm=sync_batch", gpus=2),
-    Variant("tensor", "bert translation", "parallel.tensor=2", gpus=2),
-    Variant("pipeline", "bert translation", "parallel.pipeline=2 train.micro_batch_size=12", gpus=2),
+    Variant("tensor", "bert translation llama preference", "parallel.tensor=2", gpus=2),
+    Variant("pipeline", "bert translation gpt2 preference", "parallel.pipeline=2 train.micro_batch_size=12", gpus=2),
 ]
 
 
@@ -132,7 +134,7 @@ def checks(session: Session) -> Iterator[Check]:
     yield Check("coverage", "optimizer", partial(check_coverage, session, "optimizer", OPTIMIZERS))
     for subject in named.values():
         for precision in PRECISIONS:
-            for optimizer in OPTIMIZERS:
+            for optimizer in subject.optimizers:
                 compare = partial(compare_with_cpu, session, subject, optimizer, precision, Variant("", ""))
                 yield Check(f"{subject.name} {precision}", optimizer, compare, in_grid=True)
     for subject in named.values():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gpu_check import data
+from gpu_check import byte_pairs, data
 from gpu_check.session import Recipe
 
 SGD = {"type": "sgd", "lr": 1e-3, "momentum": 0.9, "weight_decay": 1e-4}
@@ -99,9 +99,29 @@ class Pairs(Workload):
         }
 
 
+@dataclass(frozen=True)
+class Windows(Workload):
+    """The corpus is one document, so Stoker gains nothing by ending attention at the boundaries of documents."""
+
+    VOCABULARY = 50304  # This is GPT-2's size, rounded up to a multiple of 128 as a tuned script does.
+
+    length: int = 1024
+
+    def shrunk(self) -> Workload:
+        return Workload.shrunk(replace(self, length=64))
+
+    def write_data(self, folder: Path) -> Recipe:
+        byte_pairs.write_tokenizer(folder, self.VOCABULARY)
+        tokens = self.epoch_steps * self.batch_size * self.length
+        corpus = byte_pairs.write_document(folder / "corpus.txt", self.VOCABULARY, tokens)
+        files = {"vocab": str(folder), "train": str(corpus)}
+        return {"task": "language_modeling", "data": {"type": "text_corpus", "max_length": self.length, **files}}
+
+
 ROWS = [
     Images("resnet50", {"type": "resnet50"}, SGD, 128),
     MaskedTexts("bert-base", {"type": "bert", "size": "base"}, ADAMW, 128),
+    Windows("gpt2-124m", {"type": "gpt2"}, ADAMW, 16),
     Pairs("transformer-base", {"type": "transformer", "norm": "post", "attention_dropout": 0}, ADAMW, 25000),
     Images("vit-b16", {"type": "vit", "size": "base"}, ADAMW, 128),
     Images("resnet18-cifar", {"type": "resnet18", "stem": "cifar"}, SGD, 512, epoch_steps=50, side=32),
