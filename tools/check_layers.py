@@ -43,6 +43,7 @@ INTERFACES = {
     "models/auto_model",
     "models/checkpoint_adapter",
     "models/import",
+    "models/lora",
     "models/model",
     "optim/loss_scale",
     "optim/optimizer",

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "stoker/config/registry.h"
+#include "stoker/formats/own_folders.h"
 #include "stoker/models/checkpoint_adapter.h"
 
 namespace stoker {
@@ -61,7 +62,10 @@ AdapterRecord AdapterRecord::in_peft_config(const fs::path& file) {
   if (!rank.is_number() || rank <= 0 || !alpha.is_number())
     throw InputError("{}: r and lora_alpha must be numbers above 0; check that this is PEFT's file", config.place);
   const double divisor = json.value("use_rslora", Json()) == true ? std::sqrt(rank.get<double>()) : rank.get<double>();
-  return {{alpha.get<double>() / divisor}, peft_base(json, file)};
+  // A run that keeps an adapter as its base keeps that adapter's base inside it.
+  const fs::path kept = file.parent_path() / kBaseFolder;
+  const bool is_kept = file.parent_path().filename() == kBaseFolder && fs::exists(kept);
+  return {{alpha.get<double>() / divisor}, is_kept ? Location{kept} : peft_base(json, file)};
 }
 
 Json AdapterRecord::json() const {

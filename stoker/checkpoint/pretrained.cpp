@@ -18,9 +18,6 @@
 namespace stoker {
 namespace {
 
-/// The entry of a LoRA run that may hold its base, or link to it.
-constexpr auto kBaseFolder = "base";
-
 std::optional<fs::path> find_weights(const Location& folder) {
   return folder.first_file(
       {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"});
@@ -38,6 +35,18 @@ std::optional<fs::path> find_peft_config(const Location& folder) {
   } catch (const NotCached&) {
     return std::nullopt;  // The cache has the weights of a model without a configuration, or the error comes later.
   }
+}
+
+/// Returns the files of the export in `folder`, apart from a GGUF file. There are none if Stoker did not write it.
+std::vector<std::string> files_of_export(const fs::path& folder) {
+  if (!fs::exists(folder / kExportFile)) return {};
+  std::vector<std::string> names{kExportFile};
+  const Json listed = read_json_object(folder / kExportFile).value("files", Json());
+  for (const auto& [name, checksums] : listed.items()) {
+    if (fs::path(name).filename() == name && !name.ends_with(".gguf") && fs::is_regular_file(folder / name))
+      names.push_back(name);
+  }
+  return names;
 }
 
 /// Returns the recipe in a checkpoint. It is null for a checkpoint from a program's own loop.
@@ -130,13 +139,18 @@ void Pretrained::open_adapter(const AdapterRecord& record, int depth) {
 }
 
 void Pretrained::keep_as_base_of(const fs::path& run) const {
-  if (!checkpoint_ || fs::exists(fs::symlink_status(run / kBaseFolder))) return;
+  if (from_.is_on_hub() || fs::exists(fs::symlink_status(run / kBaseFolder))) return;
+  const fs::path folder = checkpoint_ ? checkpoint_->folder() : fs::path(folder_.text);
+  const std::vector<std::string> names =
+      checkpoint_ ? std::vector<std::string>{Checkpoint::kModelFile, Checkpoint::kOptimizerFile, Checkpoint::kStateFile}
+                  : files_of_export(folder);
+  if (names.empty()) return;
   Staged kept(run / kBaseFolder);
   make_folder(kept.path());
-  for (const char* name : {Checkpoint::kModelFile, Checkpoint::kOptimizerFile, Checkpoint::kStateFile}) {
+  for (const std::string& name : names) {
     std::error_code unlinkable;
-    fs::create_hard_link(checkpoint_->folder() / name, kept.path() / name, unlinkable);
-    if (unlinkable) fs::copy_file(checkpoint_->folder() / name, kept.path() / name);
+    fs::create_hard_link(folder / name, kept.path() / name, unlinkable);
+    if (unlinkable) fs::copy_file(folder / name, kept.path() / name);
   }
   if (base_) base_->keep_as_base_of(kept.path());
   kept.publish();

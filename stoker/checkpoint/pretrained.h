@@ -25,8 +25,8 @@ class Pretrained {
 
   /// Returns the weights that adapters were trained on, or null. For a checkpoint, their checksum has been verified.
   const Pretrained* base() const { return base_.get(); }
-  /// If these weights are a checkpoint, which its own run may replace or delete, this gives the LoRA run in the folder
-  /// `run` hard links to its files.
+  /// If these weights are a checkpoint or an export, which Stoker may replace or delete, this gives the LoRA run in
+  /// the folder `run` hard links to its files.
   void keep_as_base_of(const fs::path& run) const;
   /// Returns the weights under the names of `model`; see `import_weights`. `options` come from `check` or
   /// `import_options`.

@@ -53,6 +53,9 @@ Checkpoint select_checkpoint(const fs::path& run, const std::string& which) {
   if (!which.empty() && which != "last") return named_checkpoint(folder.path(), which);
   if (is_checkpoint(run)) return open_checkpoint(run);
   if (!is_run_folder(run) && !fs::is_directory(folder.path())) {
+    if (run.extension() == ".gguf" || fs::exists(run / "model.gguf"))
+      throw InputError("{} is in GGUF, which Stoker only writes; use llama.cpp, or give the run's folder",
+                       run.string());
     throw InputError("{} is not a run or a checkpoint; give the folder that `stoker train` printed first",
                      run.string());
   }

@@ -7,6 +7,19 @@
 #include "stoker/formats/text_file.h"
 
 namespace stoker::cli {
+namespace {
+
+/// Prints the answer to `question`, and returns the conversation with both.
+std::vector<ChatMessage> with_reply(const Predictor& predictor, std::vector<ChatMessage> messages,
+                                    const std::string& question) {
+  messages.push_back({"user", question});
+  std::string answer = predictor.reply(messages, print_text);
+  messages.push_back({"assistant", std::move(answer)});
+  print_text("\n");
+  return messages;
+}
+
+}  // namespace
 
 int ChatCommand::run(const Registry& registry) const {
   const Predictor predictor = load(registry);
@@ -22,10 +35,12 @@ int ChatCommand::run(const Registry& registry) const {
     if (trim(*line) == "/clear") {
       messages.clear();
     } else if (!trim(*line).empty()) {
-      messages.push_back({"user", *line});
-      std::string answer = predictor.reply(messages, print_text);
-      messages.push_back({"assistant", std::move(answer)});
-      print_text("\n");
+      try {
+        messages = with_reply(predictor, messages, *line);
+      } catch (const InputError& error) {
+        if (!is_typed) throw;
+        log::warn("{}", error.what());
+      }
     }
   }
   if (is_typed) std::fputs("\n", stderr);

@@ -53,8 +53,9 @@ class PredictionQueue {
       : command_(command), predictor_(command.load(registry)), table_(predictor_.table_request()) {
     if (!command.encoding.empty())
       Codec<Encoding>::read({Value::scalar(command.encoding), "--encoding"}, registry, table_.encoding);
-    if (!command.columns.empty() && command.columns.size() != table_.columns.size())
-      throw InputError("--text must be given once for each of the model's {} texts", table_.columns.size());
+    const size_t texts = std::max<size_t>(1, table_.columns.size());
+    if (!command.columns.empty() && command.columns.size() != texts)
+      throw InputError("--text must be given once for each of the model's {} texts", texts);
     if (!command.columns.empty()) table_.columns = command.columns;
   }
 
@@ -145,7 +146,10 @@ class PredictionQueue {
   }
 
   void enqueue(const std::string& line, const std::string& name, int64_t number, Json row = Json::object()) {
-    queries_.push_back({line, fmt::format("{}:{}", name, number), count_++});
+    Query& query = queries_.emplace_back(Query{line, fmt::format("{}:{}", name, number), count_++});
+    if (predictor_.is_language_model() && !row.empty())
+      query.conversation =
+          table_.columns.empty() ? row : Json{{"prompt", line}, {"system", row.value("system", Json())}};
     rows_.push_back(std::move(row));
     if (queries_.size() ==
         (predictor_.takes_pictures() || predictor_.is_language_model() ? kSlowInputsPerBatch : kLinesPerBatch))

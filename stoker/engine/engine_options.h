@@ -69,7 +69,13 @@ struct EngineOptions {
   /// Returns the type of activations under mixed precision, and nothing otherwise.
   std::optional<at::ScalarType> half_type() const;
   /// Returns the policy that the kernels run under.
-  kernels::Policy policy() const { return {kernels, half_type(), fp32_norms, winograd, device.is_gpu()}; }
+  kernels::Policy policy() const {
+    return {.backend = kernels,
+            .half = half_type(),
+            .fp32_norms = fp32_norms,
+            .winograd = winograd,
+            .dry_runs_gpu = device.is_gpu()};
+  }
   /// Returns `loss_scale`, or if that is `auto`, the default for the precision.
   LossScaleOptions scaling() const;
 };

@@ -101,6 +101,14 @@ Json peft_config(const Trained& trained, const LoraOptions& lora, const Location
           {"inference_mode", true}};
 }
 
+/// Returns where PEFT is to find the base. The original is better than the run's own links, which go with the run.
+Location lasting_place_of(const Pretrained& base, const Checkpoint& checkpoint) {
+  const Location original = AdapterRecord::in(checkpoint).value_or(AdapterRecord()).base.value_or(base.pinned());
+  const bool has_changed = original.text != base.pinned().text &&
+                           !(original.file("config.json") && Pretrained(original).checksum() == base.checksum());
+  return has_changed ? base.pinned() : original;
+}
+
 ExportContents for_peft(const Trained& trained, std::optional<ExportType> type) {
   const Pretrained adapted(trained.checkpoint);
   if (!trained.recipe.lora || adapted.base() == nullptr)
@@ -117,7 +125,7 @@ ExportContents for_peft(const Trained& trained, std::optional<ExportType> type) 
   const std::shared_ptr<const Tokenizer> tokenizer = tokenizer_in(trained.schema);
   ExportFiles files = tokenizer ? tokenizer->files(trained.schema.at("max_length")) : ExportFiles();
   files[AdapterRecord::kPeftConfigFile] =
-      dump(peft_config(trained, *trained.recipe.lora, adapted.base()->pinned()), 2) + "\n";
+      dump(peft_config(trained, *trained.recipe.lora, lasting_place_of(*adapted.base(), trained.checkpoint)), 2) + "\n";
   const auto write = [&trained, type](const fs::path& path) {
     const SafetensorsReader file(trained.checkpoint.model_file());
     NamedTensors metadata;
@@ -172,7 +180,14 @@ std::vector<std::string> export_model(const Checkpoint& checkpoint, const fs::pa
     throw InputError("--type q8_0 needs --format gguf; the other formats take f32, f16 or bf16");
   const Trained trained{checkpoint, recipe_of(checkpoint, registry)};
   constexpr std::array kFormats{for_transformers, for_peft, for_llama_cpp};
-  return write_export(kFormats.at(static_cast<size_t>(options.format))(trained, options.type), folder);
+  ExportContents contents = kFormats.at(static_cast<size_t>(options.format))(trained, options.type);
+  if (LanguageSchema::describes(trained.schema) && options.format != ExportFormat::kGguf) {
+    const LanguageSchema text = LanguageSchema::from(trained.schema);
+    if (text.samples == LanguageSchema::Samples::kText && text.tokenizer->chat_template())
+      contents.others[LanguageSchema::kPlainTextFile] =
+          "This file makes `stoker predict` continue a text instead of answering it.\n";
+  }
+  return write_export(contents, folder);
 }
 
 }  // namespace stoker

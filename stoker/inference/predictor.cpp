@@ -1,6 +1,7 @@
 #include "stoker/inference/predictor.h"
 
 #include "stoker/checkpoint/pretrained.h"
+#include "stoker/data/text/conversations.h"
 #include "stoker/data/text/language_schema.h"
 #include "stoker/recipe/continuation.h"
 #include "stoker/runtime/allocator.h"
@@ -83,7 +84,8 @@ TableRequest Predictor::table_request() const {
   for (const Value& column : data_.at("text").value.items) request.columns.push_back(column.text);
   if (is_language_model()) {
     const Value prompt = data_.at("prompt").value;
-    request.columns = {prompt.is_null() || prompt.text == "auto" ? "prompt" : prompt.text};
+    if (!prompt.is_null() && prompt.text != "auto") request.columns = {prompt.text};
+    request.possible_columns = conversations::usual_columns();
   } else if (request.columns.empty()) {
     request.columns = {data_.at("columns.0").value.is_null() ? "text" : data_.at("columns.0").value.text};
   }

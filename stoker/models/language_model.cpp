@@ -31,7 +31,8 @@ std::optional<nn::SharedRows> share_prefixes(const PackedSequences& packed) {
 
 int64_t Limits::check(const LanguageSchema& text) const {
   if (vocab_size && *vocab_size < text.tokenizer->size()) {
-    throw OptionError("vocab_size", "is {}, but the tokenizer has {} tokens; use the model's own tokenizer",
+    throw OptionError("vocab_size",
+                      "is {}, but the tokenizer has {} tokens; use the model's own tokenizer, with data.vocab=null",
                       *vocab_size, text.tokenizer->size());
   }
   if (max_positions < text.max_length) {

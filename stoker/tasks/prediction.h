@@ -22,6 +22,7 @@ struct Query {
   std::string text;    ///< A line of text, or the path of an image file.
   std::string place;   ///< "FILE:LINE", for messages.
   int64_t number = 0;  ///< Its place among all of the inputs, from which its random draws follow.
+  Json conversation;   ///< For a language model, a table's row that takes the place of `text`, or null.
 };
 
 /// The flags of `stoker predict`. A task refuses those that do not apply to it.

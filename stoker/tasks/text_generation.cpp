@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stoker/base/log.h"
+#include "stoker/data/text/conversations.h"
 #include "stoker/data/text/sequence_batch.h"
 
 namespace stoker {
@@ -16,6 +17,16 @@ constexpr size_t kExamplePromptTokens = 16;  // For a window of a corpus.
 
 Random draws_for(const PredictOptions& options, int64_t number) {
   return Random(static_cast<uint64_t>(options.seed.value_or(0))).fork("generation").fork(number);
+}
+
+std::vector<ChatMessage> messages_of(const Query& query) {
+  if (query.conversation.is_null()) return {{"user", query.text}};
+  try {
+    const conversations::Messages messages = conversations::question(query.conversation);
+    return {messages.begin(), messages.end()};
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", query.place, error.what());
+  }
 }
 
 void check_room(const Model& model, const std::vector<int32_t>& prompt, const std::string& place) {
@@ -74,8 +85,9 @@ std::vector<Json> TextGeneration::predict(const Model& model, std::span<const Qu
     std::vector<Prompt> prompts;
     for (const Query& query :
          queries.subspan(answers.size(), std::min(kPromptsAtOnce, queries.size() - answers.size()))) {
+      const std::vector<ChatMessage> messages = messages_of(query);
       std::vector<int32_t> ids =
-          template_ ? encode_prompt(*template_, {{"user", query.text}}, options) : schema_.encode_start(query.text);
+          template_ ? encode_prompt(*template_, messages, options) : schema_.encode_start(messages.back().content);
       if (ids.empty()) ids = {schema_.tokenizer->bos().value_or(schema_.tokenizer->eos().value_or(0))};
       check_room(model, ids, query.place);
       prompts.push_back({std::move(ids), draws_for(options, query.number)});
@@ -134,7 +146,8 @@ CompletionOptions TextGeneration::completion_options(const PredictOptions& optio
 
 std::vector<int32_t> TextGeneration::encode_prompt(const ChatTemplate& chat, std::vector<ChatMessage> messages,
                                                    const PredictOptions& options) const {
-  if (options.system) messages.insert(messages.begin(), {"system", *options.system});
+  if (options.system && messages.front().role != "system")
+    messages.insert(messages.begin(), {"system", *options.system});
   const ChatTemplate::Rendered rendered = chat.render(messages, /*add_generation_prompt=*/true);
   return schema_.tokenizer->encode_with_special(rendered.text, rendered.literal).ids;
 }

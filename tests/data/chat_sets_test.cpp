@@ -29,6 +29,10 @@ TEST_F(LanguageData, EveryShapeOfARowGivesTheSameConversation) {
           R"([{"conversations": [{"from": "human", "value": "a\n\nb"}, {"from": "gpt", "value": "é"}], "tools": ""}])",
           R"({"Prompt": [{"role": "user", "content": "a\n\nb"}], "completion": "é", "messages": null})",
           R"({"instruction": "a", "input": "b", "output": "é"})",
+          R"({"prompt": "a", "context": "b", "response": "é", "history": []})",
+          R"({"messages": [{"role": "user", "content": "a\n\nb"}], "completion": "é"})",
+          "prompt,completion\n\"a\n\nb\","
+          R"("[{""role"": ""assistant"", ""content"": ""é""}]")",
           "\xEF\xBB\xBFid;instruction;input;output\r\n1;a;b;é\r\n",
           parquet({{"prompt", {"a\n\nb"}}, {"completion", {"é"}}})})
     EXPECT_THAT(samples_of(contents), ElementsAre(turn("a\n\nb", "é"))) << contents;
@@ -48,12 +52,27 @@ TEST_F(LanguageData, EveryAnswerIsScoredAndASpecialSpellingStaysText) {
   EXPECT_EQ(std::ranges::count(tokens_of(batch, 0), 299, token::id_of), 4);
 }
 
+TEST_F(LanguageData, AnAnswerInThePromptOrWithNoWeightIsNotScored) {
+  const std::string first = R"({"role": "user", "content": "a"}, {"role": "assistant", "content": "b")";
+  const std::string second = R"(}, {"role": "user", "content": "c"})";
+  for (const std::string& row :
+       {fmt::format(R"({{"prompt": [{}{}], "completion": "d"}})", first, second),
+        fmt::format(R"({{"messages": [{}, "weight": 0{}, {{"role": "assistant", "content": "d"}}]}})", first,
+                    second)}) {
+    EXPECT_THAT(samples_of(row, {"data.max_length=96"}),
+                ElementsAre("<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\nb<|im_end|>\n" + turn("c", "d")));
+  }
+}
+
 TEST_F(LanguageData, ABadRowIsNamedByItsLine) {
   const std::string good = chat_table(2);
   for (const auto& [row, problem] : std::vector<std::pair<std::string, std::string>>{
            {R"({"question": "a", "answer": "b"})", "data.prompt and data.completion"},
            {R"({"prompt": "a", "completion": " "})", "assistant's message is empty"},
            {R"({"completion": "a"})", "there is no prompt"},
+           {R"({"instruction": "a", "output": "b", "history": [["c", "d"]]})", "history is not supported"},
+           {R"({"prompt": "a", "completion": "[{'role': 'assistant', 'content': 'b'}]"})", "Python's notation"},
+           {R"({"messages": [{"role": "assistant", "content": null}]})", "a message has no content"},
            {R"({"messages": [{"role": "user", "content": "a"}]})", "no assistant message"},
            {R"({"messages": [{"role": "bot", "content": "a"}]})", "\"bot\""},
            {R"({"messages": [{"role": "assistant", "content": "a", "tool_calls": [1]}]})", "tool_calls"},
@@ -84,6 +103,12 @@ TEST_F(LanguageData, ACorpusScoresEachTokenOnceAndKeepsDocumentsApart) {
       PackedSequences::from(build_data(recipe(corpus, "chat.yaml"))->for_training()->load(BatchPlan{3, 1}.slots(0)));
   EXPECT_TRUE(packed.offsets.equal(at::tensor({0, 6, 7}, at::kLong)));
   EXPECT_TRUE(packed.positions.equal(at::tensor({0, 1, 2, 3, 4, 5, 0}, at::kLong)));
+}
+
+TEST_F(LanguageData, EachRowOfATableIsADocumentOfTheCorpus) {
+  write("rows.jsonl", R"({"id": 7, "text": "1\n\n2"} {"text": ""} {"text": "34"})");
+  EXPECT_THAT(samples_of("", {"data=null", "data={type: text_corpus, vocab: bpe, train: rows.jsonl, max_length: 16}"}),
+              ElementsAre("1⟦\n\n2<|im_end|>⟧\n\n3⟦4<|im_end|>⟧"));
 }
 
 TEST_F(LanguageData, DurationsMayBeInTokens) {

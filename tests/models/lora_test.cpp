@@ -1,3 +1,4 @@
+#include "stoker/checkpoint/run_folder.h"
 #include "stoker/checkpoint/selection.h"
 #include "stoker/inference/evaluate.h"
 #include "stoker/inference/export.h"
@@ -72,13 +73,14 @@ TEST_F(Lora, HoldsTheBaseAsAskedAndResumesBitForBit) {
 TEST_F(Lora, RefusesABaseThatHasChangedUntilItIsLinked) {
   const SmallModel model = on_a_base({"chat.yaml"});
   run("run", model.recipe(), "1 step");
+  fs::remove_all("run/lora-base");
   fs::rename("base", "moved");
   const auto export_run = [] { export_model(select_checkpoint("run"), "merged", builtin_components()); };
-  EXPECT_THAT(export_run, is_refused("holds only adapters", "is missing", "run/base"));
+  EXPECT_THAT(export_run, is_refused("holds only adapters", "is missing", "run/lora-base"));
   export_model(select_checkpoint("origin"), "base", builtin_components(), {.type = ExportType::kF16});
   EXPECT_THAT(export_run, is_refused("has changed"));
   EXPECT_THAT([&] { run("run", model.recipe()); }, is_refused("has changed"));
-  fs::create_directory_symlink(fs::absolute("moved"), "run/base");
+  fs::create_directory_symlink(fs::absolute("moved"), "run/lora-base");
   EXPECT_EQ(run("run", model.recipe()).step, 3);
 }
 
@@ -89,8 +91,24 @@ TEST_F(Lora, OutlivesTheRunsThatItStartedFrom) {
   const SmallModel second{"chat.yaml", step + Words{"lora.rank=3", "init.from=first"}};
   run("second", second.recipe());
   for (const char* folder : {"whole", "first"}) fs::remove_all(folder);
-  export_model(select_checkpoint("second"), "merged", builtin_components());
-  EXPECT_NEAR(loss_from("merged", second), metrics("second").back()["loss"], 1e-5);
+  const fs::path aside = RunFolder("second").move_aside();
+  export_model(select_checkpoint(aside), "merged", builtin_components());
+  EXPECT_NEAR(loss_from("merged", second), metrics(aside).back()["loss"], 1e-5);
+}
+
+TEST_F(Lora, OutlivesTheExportsThatItStartedFrom) {
+  const Words step{"train={duration: 1 step, eval_every: 1 step}", "data.limit.eval=5"};
+  run("whole", recipe(step, "chat.yaml"));
+  export_model(select_checkpoint("whole"), "model", builtin_components());
+  run("first", recipe(step + Words{"lora.rank=2", "init.from=model"}, "chat.yaml"));
+  export_model(select_checkpoint("first"), "adapter", builtin_components(), {.format = ExportFormat::kPeft});
+  const SmallModel second{"chat.yaml", step + Words{"lora.rank=3", "init.from=adapter"}};
+  run("second", second.recipe());
+  fs::remove_all("first");
+  for (const char* folder : {"model", "adapter"}) {
+    export_model(select_checkpoint("second"), folder, builtin_components());
+    EXPECT_NEAR(loss_from(folder, second), metrics("second").back()["loss"], 1e-5);
+  }
 }
 
 TEST_F(Lora, AdaptsItsTargetsAndRefusesWhatItCannotDo) {

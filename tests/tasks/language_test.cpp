@@ -108,9 +108,23 @@ TEST_F(LanguageModels, AnswerWhatTheyLearnedInPredictChatAndTheirExport) {
       Json::parse(
           split(stoker({"predict", "mine", "lines.txt", "--json", "--max-tokens", "9"}).output, '\n').front())["text"],
       "é\n2");
+  EXPECT_EQ(stoker({"predict", "run", "chats.jsonl"}).output, "again\n4\n");
+  write("questions.csv", "id,question\n1,3\n");
+  EXPECT_EQ(stoker({"predict", "run", "questions.csv", "--text", "question"}).output, "4\n");
+  EXPECT_THAT(stoker({"predict", "run", "questions.csv"}).errors, mentions("questions.csv:", "--text"));
   write("talk.txt", "1\n3\n/clear\n3\n");
   EXPECT_EQ(stoker({"chat", "mine"}, {"sh", "-c", R"("$0" "$@" < talk.txt)"}).output, "é\n2\nagain\n4\n");
   EXPECT_THAT(stoker({"predict", "run", "lines.txt", "--beam", "2"}).errors, mentions("not for language models"));
+}
+
+TEST_F(LanguageModels, AModelThatWasTrainedOnPlainTextContinuesItInItsExportToo) {
+  write("lines.txt", "1234567890123456789\n");
+  run("run", recipe({"data=null", "data={type: text_corpus, vocab: bpe, train: lines.txt, max_length: 8}",
+                     "train={duration: 1 step, batch_size: 2, eval_every: never}"},
+                    "chat.yaml"));
+  EXPECT_EQ(stoker({"export", "run", "mine"}).status, 0);
+  for (const char* model : {"run", "mine"})
+    EXPECT_THAT(stoker({"predict", model, "lines.txt", "--system", "a"}).errors, mentions("trained on conversations"));
 }
 
 TEST_F(LanguageModels, AConfigThatCannotBeHonouredIsRefusedByName) {

@@ -17,7 +17,9 @@ fs::path folder_of(const Recipe& recipe) { return default_run_folder(recipe, std
 TEST_F(Recipes, EveryBuiltInReadsAndSurvivesBeingWritten) {
   ASSERT_TRUE(builtin_recipes().contains("quickstart"));
   for (const auto& [name, text] : builtin_recipes()) {
-    const Recipe builtin = recipe({"init.from=null"}, name);  // That would ask the hub.
+    Words offline{"init.from=null"};  // That would ask the hub.
+    if (text.find("model: auto") != std::string::npos) offline.emplace_back("model=llama");
+    const Recipe builtin = recipe(offline, name);
     write(name + ".yaml", to_yaml(builtin.write()));
     EXPECT_EQ(recipe({}, name + ".yaml").write().str(), builtin.write().str());
     EXPECT_EQ(folder_of(recipe({}, name + ".yaml")), folder_of(builtin));

@@ -17,9 +17,16 @@ class ConversationEncoder {
 
   /// Returns the tokens up to the end of the last answer. With `only_last`, the earlier answers are not scored.
   std::vector<int32_t> encode(const conversations::Messages& messages, bool only_last) const {
-    const ChatTemplate::Rendered rendered = template_.render(messages, /*add_generation_prompt=*/false);
+    const ChatTemplate::Rendered rendered =
+        template_.render(std::vector<ChatMessage>(messages.begin(), messages.end()), /*add_generation_prompt=*/false);
     auto [tokens, ends] = schema_.tokenizer->encode_with_special(rendered.text, rendered.literal);
-    const std::span<const Range> answers = std::span(rendered.answers).last(only_last ? 1 : rendered.answers.size());
+    std::vector<Range> answers;
+    for (size_t number = 0; const conversations::Message& message : messages) {
+      if (message.role != "assistant") continue;
+      if (message.is_scored) answers.push_back(rendered.answers.at(number));
+      ++number;
+    }
+    if (only_last) answers = {rendered.answers.back()};
     auto answer = answers.begin();
     for (size_t i = 1; i < tokens.size(); ++i) {
       // Some of a character's tokens may have no bytes of their own.

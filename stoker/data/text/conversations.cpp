@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <regex>
 
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
@@ -55,49 +56,100 @@ std::string text_of(const Json& cell, const std::string& name) {
   return text;
 }
 
-/// Reads `{role, content}`, or ShareGPT's `{from, value}`.
-ChatMessage message_of(const Json& message) {
+/// Reads `{role, content}`, or ShareGPT's `{from, value}`. As in OpenAI's format, a `weight` of 0 is not scored.
+Message message_of(const Json& message) {
   static const std::map<std::string, std::string> kRoles{{"system", "system"},       {"user", "user"},
                                                          {"assistant", "assistant"}, {"tool", "tool"},
                                                          {"human", "user"},          {"gpt", "assistant"}};
   if (!message.is_object()) throw InputError("each message must have a role and a content; got {:.80}", dump(message));
   refuse_tools(message);
   const bool is_sharegpt = message.contains("from");
-  const std::string role = text_of(required_cell(message, is_sharegpt ? "from" : "role"), "a role");
+  const auto part = [&](const char* key) {
+    const Json* cell = find_cell(message, key);
+    if (cell == nullptr) throw InputError("a message has no {}; fill it in, or remove the row", key);
+    return text_of(*cell, fmt::format("a message's {}", key));
+  };
+  const std::string role = part(is_sharegpt ? "from" : "role");
   const auto known = kRoles.find(lowercase(trim(role)));
   if (known == kRoles.end()) throw InputError("a role must be system, user, assistant or tool; got {:.80?}", role);
-  return {known->second, text_of(required_cell(message, is_sharegpt ? "value" : "content"), "a message's content")};
+  const Json* weight = find_cell(message, "weight");
+  if (weight != nullptr && *weight != 0 && *weight != 1)
+    throw InputError("a message's weight must be 0 or 1; got {:.80}", dump(*weight));
+  return {{known->second, part(is_sharegpt ? "value" : "content")}, weight == nullptr || *weight == 1};
+}
+
+/// Returns a cell, or the list of messages that it spells. A CSV file holds such a list as JSON text.
+Json with_list_parsed(const Json& cell, const std::string& name) {
+  static const std::regex kListOfMessages(R"(^\s*\[\s*\{\s*(["'])(role|content|from)\1\s*:)");
+  const std::string start = cell.is_string() ? cell.get_ref<const std::string&>().substr(0, 100) : "";
+  std::smatch match;
+  if (!std::regex_search(start, match, kListOfMessages)) return cell;
+  if (match.str(1) == "'")
+    throw InputError("{} has messages in Python's notation; save the table as JSON Lines, or use json.dumps", name);
+  const std::string& text = cell.get_ref<const std::string&>();
+  const Json list = Json::accept(text) ? parse_json(text) : Json::array();
+  const auto is_message = [](const Json& one) {
+    return one.contains("role") || (one.contains("from") && one.contains("value"));
+  };
+  return !list.empty() && std::ranges::all_of(list, is_message) ? list : cell;
 }
 
 /// Returns a cell's messages. If it is text, it is one message with this role.
 Messages messages_in(const Json& row, const std::string& name, const char* role) {
-  const Json& cell = required_cell(row, name);
-  if (!cell.is_array()) return {{role, text_of(cell, name)}};
+  const Json cell = with_list_parsed(required_cell(row, name), name);
+  if (!cell.is_array()) return {Message{{role, text_of(cell, name)}}};
   Messages messages;
   for (const Json& message : cell) messages.push_back(message_of(message));
   return messages;
 }
 
 Messages prompt_in(const Json& row, const std::optional<std::string>& column) {
-  if (column || find_cell(row, "prompt") != nullptr || find_cell(row, "instruction") == nullptr)
-    return messages_in(row, column.value_or("prompt"), "user");
-  std::string text = text_of(required_cell(row, "instruction"), "instruction");
-  if (const Json* input = find_cell(row, "input"); input != nullptr && !trim(text_of(*input, "input")).empty())
-    text += "\n\n" + text_of(*input, "input");
-  return {{"user", text}};
+  if (const Json* history = find_cell(row, "history");
+      history != nullptr && !history->empty() && *history != "" && *history != "[]")
+    throw InputError("history is not supported; write all of the turns as a list in the column messages");
+  if (column) return messages_in(row, *column, "user");
+  const bool is_instruction = find_cell(row, "prompt") == nullptr && find_cell(row, "instruction") != nullptr;
+  Messages messages = messages_in(row, is_instruction ? "instruction" : "prompt", "user");
+  for (const char* name : {"input", "context"}) {
+    const Json* cell = find_cell(row, name);
+    const std::string text = cell == nullptr ? "" : text_of(*cell, name);
+    // Some sets keep these columns next to a prompt that was made from them.
+    if (!trim(text).empty() && !messages.empty() &&
+        (is_instruction || messages.back().content.find(text) == std::string::npos))
+      messages.back().content += "\n\n" + text;
+  }
+  return messages;
+}
+
+Messages with_system(Messages messages, const Json& row) {
+  refuse_tools(row);
+  const Json* system = find_cell(row, "system");
+  if (system != nullptr && *system != "" && std::ranges::count(messages, "system", &ChatMessage::role) == 0)
+    messages.insert(messages.begin(), Message{{"system", text_of(*system, "system")}});
+  return messages;
+}
+
+/// Returns the row's column `messages` or `conversations`, if it has one.
+std::optional<Messages> listed_in(const Json& row) {
+  for (const char* name : {"messages", "conversations"}) {
+    const Json* cell = find_cell(row, name);
+    if (cell == nullptr) continue;
+    Json list = with_list_parsed(*cell, name);
+    if (list.is_string()) list = parse_json(list.get<std::string>());
+    if (!list.is_array()) throw InputError("{} must be a JSON list of messages; got {:.80}", name, dump(*cell));
+    return messages_in({{name, list}}, name, "");
+  }
+  return std::nullopt;
 }
 
 /// Adds the row's `system` column, and checks that the conversation has something to learn from.
 Messages completed(Messages messages, const Json& row) {
-  refuse_tools(row);
-  const Json* system = find_cell(row, "system");
-  if (system != nullptr && *system != "" && std::ranges::count(messages, "system", &ChatMessage::role) == 0)
-    messages.insert(messages.begin(), {"system", text_of(*system, "system")});
-  if (std::ranges::count(messages, "assistant", &ChatMessage::role) == 0)
+  messages = with_system(std::move(messages), row);
+  if (std::ranges::none_of(messages, [](const Message& one) { return one.role == "assistant" && one.is_scored; }))
     throw InputError("the conversation has no assistant message to learn from; add one, or remove the row");
-  for (const auto& [role, content] : messages) {
-    if (role != "system" && trim(content).empty())
-      throw InputError("the {}'s message is empty; fill it in, or remove the row", role);
+  for (const Message& message : messages) {
+    if (message.role != "system" && trim(message.content).empty())
+      throw InputError("the {}'s message is empty; fill it in, or remove the row", message.role);
   }
   return messages;
 }
@@ -105,23 +157,21 @@ Messages completed(Messages messages, const Json& row) {
 }  // namespace
 
 std::vector<std::string> usual_columns() {
-  return {"messages", "prompt", "completion", "instruction", "input", "output", "system", "chosen", "rejected"};
+  return {"messages", "prompt",   "completion", "instruction", "input",   "context",
+          "output",   "response", "system",     "chosen",      "rejected"};
 }
 
 Messages whole(const Json& row, const std::optional<std::string>& prompt,
                const std::optional<std::string>& completion) {
-  for (const char* name : {"messages", "conversations"}) {
-    const Json* cell = prompt || completion ? nullptr : find_cell(row, name);
-    if (cell == nullptr) continue;
-    // A CSV file holds the list as JSON text.
-    const Json list = cell->is_string() ? parse_json(cell->get<std::string>()) : *cell;
-    if (!list.is_array()) throw InputError("{} must be a JSON list of messages; got {:.80}", name, dump(*cell));
-    return completed(messages_in({{name, list}}, name, ""), row);
+  std::optional<std::string> answer = completion;
+  for (const char* name : {"completion", "output", "response"}) {
+    if (!answer && find_cell(row, name) != nullptr) answer = name;
   }
-  if (completion) return with_answer(row, prompt, *completion);
-  for (const char* name : {"completion", "output"}) {
-    if (find_cell(row, name) != nullptr) return with_answer(row, prompt, name);
+  if (const std::optional<Messages> listed = prompt || completion ? std::nullopt : listed_in(row)) {
+    if (!answer || listed->empty() || listed->back().role == "assistant") return completed(*listed, row);
+    return with_answer(row, find_cell(row, "messages") == nullptr ? "conversations" : "messages", *answer);
   }
+  if (answer) return with_answer(row, prompt, *answer);
   throw InputError(
       "a row needs messages, or prompt and completion, or instruction and output, and this one has {}. Name other "
       "columns with data.prompt and data.completion",
@@ -133,8 +183,20 @@ Messages with_answer(const Json& row, const std::optional<std::string>& prompt, 
   if (last.empty() || last.back().role != "assistant")
     throw InputError("{} must end with an assistant message", answer);
   Messages messages = last.front().role == "assistant" ? prompt_in(row, prompt) : Messages();
+  for (Message& earlier : messages) earlier.is_scored = false;
   messages.insert(messages.end(), last.begin(), last.end());
   return completed(messages, row);
+}
+
+Messages question(const Json& row) {
+  std::optional<Messages> messages = listed_in(row);
+  if (!messages && find_cell(row, "prompt") == nullptr && find_cell(row, "instruction") == nullptr)
+    throw InputError("there is no prompt, instruction or messages, only {}; name the column with --text",
+                     columns_of(row));
+  if (!messages) messages = prompt_in(row, std::nullopt);
+  if (!messages->empty() && messages->back().role == "assistant") messages->pop_back();
+  if (messages->empty()) throw InputError("there is no message to answer; add one, or remove the row");
+  return with_system(*messages, row);
 }
 
 }  // namespace stoker::conversations

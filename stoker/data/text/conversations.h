@@ -10,7 +10,11 @@
 /// These functions find conversations in the rows of a table, which are JSON objects. Their errors do not name the row.
 namespace stoker::conversations {
 
-using Messages = std::vector<ChatMessage>;
+struct Message : ChatMessage {
+  bool is_scored = true;  ///< Whether the loss covers this message, if it is the assistant's.
+};
+
+using Messages = std::vector<Message>;
 
 /// Returns the names of the columns that these functions look for by default.
 std::vector<std::string> usual_columns();
@@ -20,7 +24,10 @@ std::vector<std::string> usual_columns();
 Messages whole(const Json& row, const std::optional<std::string>& prompt, const std::optional<std::string>& completion);
 
 /// Returns the conversation that ends with the answer in the column `answer`. The turns before it are in `prompt`,
-/// unless the answer's column has all of them.
+/// and are not scored, unless the answer's column has all of them.
 Messages with_answer(const Json& row, const std::optional<std::string>& prompt, const std::string& answer);
+
+/// Returns the turns of a row that a model is to answer. A final answer in the row is left out.
+Messages question(const Json& row);
 
 }  // namespace stoker::conversations

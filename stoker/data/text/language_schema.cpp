@@ -33,7 +33,8 @@ std::optional<LanguageSchema> LanguageSchema::at(const Location& location) {
   const std::optional<Bpe::Files> files = Bpe::find_files(location);
   if (!files) return std::nullopt;
   const std::shared_ptr<const Bpe> tokenizer = tokenizer_of(*files, location.text);
-  return LanguageSchema{tokenizer, 0, tokenizer->chat_template() ? Samples::kChat : Samples::kText};
+  const bool is_plain = !location.is_on_hub() && location.file(kPlainTextFile);
+  return LanguageSchema{tokenizer, 0, tokenizer->chat_template() && !is_plain ? Samples::kChat : Samples::kText};
 }
 
 std::optional<LanguageSchema> LanguageSchema::find(const std::optional<Location>& vocab,

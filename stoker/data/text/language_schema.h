@@ -22,8 +22,11 @@ struct LanguageSchema {
   int64_t max_length = 0;
   Samples samples = Samples::kText;
 
-  /// Returns the schema for the tokenizer at `location`, with `Samples::kChat` if it has a chat template. The result is
-  /// empty if there is no byte-pair tokenizer.
+  /// An export has this file if its model was trained on plain text, although its tokenizer has a chat template.
+  static constexpr auto kPlainTextFile = "trained_on_plain_text";
+
+  /// Returns the schema for the tokenizer at `location`, with `Samples::kChat` if it has a chat template and no
+  /// `kPlainTextFile`. The result is empty if there is no byte-pair tokenizer.
   static std::optional<LanguageSchema> at(const Location& location);
   /// Returns the schema of a data set, with the tokenizer of the checkpoint being resumed, or else that of `vocab`, or
   /// else that of the initial weights. The result is empty if that is not a byte-pair tokenizer.

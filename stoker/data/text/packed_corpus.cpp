@@ -2,6 +2,7 @@
 
 #include "stoker/base/text.h"
 #include "stoker/data/text/sequence_batch.h"
+#include "stoker/formats/tables/table.h"
 #include "stoker/formats/text_file.h"
 
 namespace stoker {
@@ -19,6 +20,11 @@ class WindowPacker {
     }
     if (pending_.size() > kMostPendingBytes) encode_pending();
     pending_ += (is_in_document_ || !pending_.empty() ? "\n" : "") + line;
+  }
+
+  void add_document(const std::string& text) {
+    if (!trim(text).empty()) pending_ = text;
+    end_document();
   }
 
   void end_document() {
@@ -63,6 +69,11 @@ std::unique_ptr<DataSource> make_packed_corpus(const TextCorpusOptions& options,
     const auto fill = [&](const RowCache::Add& add) {
       WindowPacker packer(schema, add);
       for (const fs::path& file : files) {
+        if (is_table_file(file)) {
+          read_table(file, {{"text"}, options.encoding},
+                     [&](const TableRow& row) { packer.add_document(row.cells[0]); });
+          continue;
+        }
         for (LineReader lines(file, options.encoding); const auto line = lines.next();) packer.add_line(*line);
         packer.end_document();
       }
