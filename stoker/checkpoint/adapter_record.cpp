@@ -14,7 +14,7 @@ constexpr std::array<std::string_view, 3> kFormatNames{"full", "bf16", "int8"};
 /// PEFT names its base by a path, or else by its name on the hub.
 Location peft_base(const Json& config, const fs::path& file) {
   const Json name = config.value("base_model_name_or_path", Json());
-  if (!name.is_string() || name == "")
+  if (!name.is_string() || name.get<std::string>().empty())
     throw InputError("{}: base_model_name_or_path must name the model that the adapter was trained on", file.string());
   const std::string text = name;
   for (const fs::path& path : {file.parent_path() / text, fs::path(text)}) {

@@ -24,7 +24,7 @@ std::optional<fs::path> find_weights(const Location& folder) {
 }
 
 LazyStateDict keeping_alive(const std::shared_ptr<const TensorReader>& reader, LazyStateDict state) {
-  for (auto& [name, load] : state) load = [reader, load] { return load(); };
+  for (auto& entry : state) entry.second = [reader, load = entry.second] { return load(); };
   return state;
 }
 

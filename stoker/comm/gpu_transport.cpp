@@ -41,7 +41,7 @@ class GpuTransport final : public Transport {
   }
 
   std::unique_ptr<Work> reduce_scatter(const at::Tensor& tensor, WireDtype wire) override {
-    return enqueue(tensor, wire, traffic::of_parts, [&](at::Tensor whole, at::Tensor sent) {
+    return enqueue(tensor, wire, traffic::of_parts, [&](at::Tensor whole, const at::Tensor& sent) {
       at::Tensor own = owned(whole);
       if (nccl_can_sum(whole, sent)) {
         communicator_->_reduce_scatter_base(own, whole)->wait();

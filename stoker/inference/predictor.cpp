@@ -42,8 +42,8 @@ Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry, con
   load(trained_weights(checkpoint, *model_), /*keeps_bf16=*/false);
 }
 
-Predictor::Predictor(const Location& from, const Registry& registry, const PredictOptions& options)
-    : options_(options) {
+Predictor::Predictor(const Location& from, const Registry& registry, PredictOptions options)
+    : options_(std::move(options)) {
   Source{Value::scalar(from.text), from.text}.blame([&] {
     const Pretrained pretrained(from);
     const Json found = pretrained.schema();

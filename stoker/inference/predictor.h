@@ -14,7 +14,7 @@ class Predictor {
   /// Throws an `InputError` at once if the run's task makes no predictions, or does not take these options.
   Predictor(const Checkpoint& checkpoint, const Registry& registry, const PredictOptions& options = {});
   /// Loads a language model from an export, a PEFT adapter or the hub.
-  Predictor(const Location& from, const Registry& registry, const PredictOptions& options = {});
+  Predictor(const Location& from, const Registry& registry, PredictOptions options = {});
 
   /// Whether the model is a language model, whose queries may have line breaks.
   bool is_language_model() const { return dynamic_cast<const ChatPredictor*>(task_.get()) != nullptr; }

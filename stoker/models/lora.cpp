@@ -86,6 +86,7 @@ void LoraOptions::describe(Fields& fields) {
 void add_adapters(Model& model, const LoraOptions& options, const Patterns& trained_whole) {
   const std::map<std::string, nn::Linear*> layers = adaptable_layers(model);
   std::vector<std::string> names;
+  names.reserve(layers.size());
   for (const auto& [name, layer] : layers) names.push_back(name);
   if (names.empty())
     throw OptionError("", "needs a model with linear layers besides its head; use init.freeze instead");

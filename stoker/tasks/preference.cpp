@@ -14,7 +14,7 @@ constexpr double kTie = 1e-6;
 
 /// Returns float64 [N, M], which is 1 where scored token m is in sample n's chosen answer, and -1 in its rejected one.
 at::Tensor signs_of_tokens(const Batch& batch) {
-  const int64_t scored = batch.on_host("tokens").ge(token::kIsScored).sum().item<int64_t>();
+  const auto scored = batch.on_host("tokens").ge(token::kIsScored).sum().item<int64_t>();
   const at::Tensor signs = at::zeros({batch.size(), scored}, at::kDouble);
   auto cells = signs.accessor<double, 2>();
   for (int64_t sample = 0, column = 0; sample < batch.size(); ++sample) {

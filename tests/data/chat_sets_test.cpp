@@ -31,8 +31,7 @@ TEST_F(LanguageData, EveryShapeOfARowGivesTheSameConversation) {
           R"({"instruction": "a", "input": "b", "output": "é"})",
           R"({"prompt": "a", "context": "b", "response": "é", "history": []})",
           R"({"messages": [{"role": "user", "content": "a\n\nb"}], "completion": "é"})",
-          "prompt,completion\n\"a\n\nb\","
-          R"("[{""role"": ""assistant"", ""content"": ""é""}]")",
+          std::string("prompt,completion\n\"a\n\nb\",") + R"("[{""role"": ""assistant"", ""content"": ""é""}]")",
           "\xEF\xBB\xBFid;instruction;input;output\r\n1;a;b;é\r\n",
           parquet({{"prompt", {"a\n\nb"}}, {"completion", {"é"}}})})
     EXPECT_THAT(samples_of(contents), ElementsAre(turn("a\n\nb", "é"))) << contents;
@@ -77,7 +76,7 @@ TEST_F(LanguageData, ABadRowIsNamedByItsLine) {
            {R"({"messages": [{"role": "bot", "content": "a"}]})", "\"bot\""},
            {R"({"messages": [{"role": "assistant", "content": "a", "tool_calls": [1]}]})", "tool_calls"},
            {R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})", "must be text"}})
-    EXPECT_THAT([&] { samples_of(good + row); }, is_refused("rows:3: ", problem));
+    EXPECT_THAT([contents = good + row] { samples_of(contents); }, is_refused("rows:3: ", problem));
 }
 
 TEST_F(LanguageData, ALongRowIsCutOrLeftOutAndCounted) {

@@ -150,7 +150,7 @@ TEST_F(GpuKernels, GroupedQueriesTakeFlashAttentionUnlessAWindowHidesKeys) {
   for (const int64_t window : {5, 99}) {
     const kernels::Attention attention{at::tensor({0, 30, 31, 50}, at::kLong), 6, {}, true, 2, window};
     auto counts = check([&](const Tensors& t) { return kernels::self_attention(t[0], {}, attention); },
-                        {at::randn({50, 10 * 8})}, {0}, 3);
+                        {at::randn({50, int64_t{10} * 8})}, {0}, 3);
     EXPECT_EQ(counts.calls_by_name["_flash_attention_backward"], window == 99 ? 1 : 0);
   }
   check([](const Tensors& t) { return kernels::rms_norm(t[0], t[1], 1e-6); }, {at::randn({37, 50}), at::randn({50})},
@@ -206,7 +206,7 @@ TEST_F(GpuKernels, TheVocabularyLossHoldsOneChunkOfLogits) {
   const at::Tensor weight = at::randn({2000, 4}).to(gpu()).requires_grad_();
   reset_peak_memory(gpu());
   kernels::gpu::chunked_cross_entropy(x, {weight}, at::zeros({1000}, x.options().dtype(at::kLong)), 0,
-                                      kernels::Division::none(2000), 50 * 2000)
+                                      kernels::Division::none(2000), int64_t{50} * 2000)
       .losses.sum()
       .backward();
   EXPECT_LT(memory_use(gpu()).peak, 1000 * 2000 * 4 / 5);

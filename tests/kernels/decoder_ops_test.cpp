@@ -76,7 +76,7 @@ TEST(Kernels, GroupedQueryAttentionInAWindow) {
 
 TEST(Kernels, AWindowAndACacheGiveLibTorchsAttention) {
   on_each_instruction_set([] {
-    const at::Tensor qkv = at::randn({60, 8 * 19});
+    const at::Tensor qkv = at::randn({60, int64_t{8} * 19});
     const Tensors parts = qkv.to(at::kDouble).view({60, 8, 19}).transpose(0, 1).split_with_sizes({4, 2, 2});
     const at::Tensor expected =
         at::scaled_dot_product_attention(parts[0], parts[1], parts[2], at::ones({60, 60}, at::kBool).tril().triu(-6), 0,

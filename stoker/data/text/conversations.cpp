@@ -20,6 +20,9 @@ const Json* find_cell(const Json& row, const std::string& name) {
   return nullptr;
 }
 
+/// Whether a cell is absent, or is an empty text or list, as JSON or a CSV file writes it.
+bool is_blank(const Json* cell) { return cell == nullptr || cell->empty() || *cell == Json("") || *cell == "[]"; }
+
 std::string columns_of(const Json& row) {
   std::vector<std::string> names;
   for (const auto& [key, value] : row.items()) names.push_back(value.is_null() ? key + " (empty)" : key);
@@ -34,8 +37,7 @@ const Json& required_cell(const Json& row, const std::string& name) {
 
 void refuse_tools(const Json& holder) {
   for (const char* key : {"tools", "tool_calls", "function_call"}) {
-    const Json* cell = find_cell(holder, key);
-    if (cell != nullptr && !cell->empty() && *cell != "")
+    if (!is_blank(find_cell(holder, key)))
       throw InputError("{} is not supported; write the calls into the messages' content as text", key);
   }
 }
@@ -86,7 +88,7 @@ Json with_list_parsed(const Json& cell, const std::string& name) {
   if (!std::regex_search(start, match, kListOfMessages)) return cell;
   if (match.str(1) == "'")
     throw InputError("{} has messages in Python's notation; save the table as JSON Lines, or use json.dumps", name);
-  const std::string& text = cell.get_ref<const std::string&>();
+  const auto& text = cell.get_ref<const std::string&>();
   const Json list = Json::accept(text) ? parse_json(text) : Json::array();
   const auto is_message = [](const Json& one) {
     return one.contains("role") || (one.contains("from") && one.contains("value"));
@@ -104,8 +106,7 @@ Messages messages_in(const Json& row, const std::string& name, const char* role)
 }
 
 Messages prompt_in(const Json& row, const std::optional<std::string>& column) {
-  if (const Json* history = find_cell(row, "history");
-      history != nullptr && !history->empty() && *history != "" && *history != "[]")
+  if (!is_blank(find_cell(row, "history")))
     throw InputError("history is not supported; write all of the turns as a list in the column messages");
   if (column) return messages_in(row, *column, "user");
   const bool is_instruction = find_cell(row, "prompt") == nullptr && find_cell(row, "instruction") != nullptr;
@@ -124,7 +125,7 @@ Messages prompt_in(const Json& row, const std::optional<std::string>& column) {
 Messages with_system(Messages messages, const Json& row) {
   refuse_tools(row);
   const Json* system = find_cell(row, "system");
-  if (system != nullptr && *system != "" && std::ranges::count(messages, "system", &ChatMessage::role) == 0)
+  if (!is_blank(system) && std::ranges::count(messages, "system", &ChatMessage::role) == 0)
     messages.insert(messages.begin(), Message{{"system", text_of(*system, "system")}});
   return messages;
 }

@@ -55,7 +55,7 @@ LanguageSchema LanguageSchema::for_conversations(Samples kind) const {
     if (!tokenizer->eos())
       throw InputError(
           "the tokenizer has neither a chat template nor an eos_token; add one to its tokenizer_config.json");
-    log::info("the tokenizer has no chat template, so turns are written as \"User: ...\" and \"Assistant: ...\"");
+    log::info(R"(the tokenizer has no chat template, so turns are written as "User: ..." and "Assistant: ...")");
     files["chat_template.jinja"] = ChatTemplate::kDefault;
     schema.tokenizer = tokenizer_of(files, "the tokenizer");
   }

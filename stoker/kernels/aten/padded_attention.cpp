@@ -31,7 +31,7 @@ at::Tensor pack_heads(const at::Tensor& y, const SequenceLayout& layout) {
 }
 
 at::Tensor visible_keys(const Attention& attention, const SequenceLayout& keys, at::Device device) {
-  const at::Tensor is_token = keys.padding_on(device).is_token.unsqueeze(1).unsqueeze(1);
+  at::Tensor is_token = keys.padding_on(device).is_token.unsqueeze(1).unsqueeze(1);
   if (!attention.causal) return is_token;
   const at::Tensor earlier = at::ones({attention.queries.longest(), keys.longest()}, is_token.options()).tril();
   // Padding comes after the tokens, so only a query that is padding itself sees any. Its window must not be empty.

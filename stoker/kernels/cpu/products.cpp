@@ -95,8 +95,11 @@ void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c
       multiply_piece(strided(a).from(rows.begin, 0), right.from(0, columns.begin), rows.size(), a.size(1),
                      columns.size(), c.from(rows.begin, columns.begin));
     };
-    if (b.scalar_type() == at::kFloat) return multiply_by(strided(b));
-    b.scalar_type() == at::kChar ? multiply_by(strided<int8_t>(b)) : multiply_by(strided<hwy::bfloat16_t>(b));
+    if (b.scalar_type() == at::kFloat) {
+      multiply_by(strided(b));
+    } else {
+      b.scalar_type() == at::kChar ? multiply_by(strided<int8_t>(b)) : multiply_by(strided<hwy::bfloat16_t>(b));
+    }
   });
 }
 

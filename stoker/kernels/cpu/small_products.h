@@ -77,9 +77,10 @@ class Factor {
   }
   /// Computes c += a · this for only some of this factor's rows, `depths`, and an `a` that has only those columns.
   void add_product(simd::Strided a, int64_t rows, Range depths, float* c) const {
+    const simd::Result dense{c, width_};
     for (int64_t first = 0; first < width_; first += simd_->width) {
       simd_->multiply(a, rows, depths.size(), panels_[first / simd_->width] + depths.begin * simd_->width,
-                      std::min(simd_->width, width_ - first), simd::Result{c + first, width_}.adding());
+                      std::min(simd_->width, width_ - first), dense.from(0, first).adding());
     }
   }
 

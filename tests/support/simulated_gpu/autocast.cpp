@@ -28,8 +28,10 @@ void register_autocast() {
 
   static torch::Library library(torch::Library::IMPL, "aten", kKey, __FILE__, __LINE__);
 #define STOKER_OPERATOR_NAME(name, ...) #name __VA_OPT__("." #__VA_ARGS__),
+  // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): the macro joins a name and an overload.
   for (const char* name : {AT_FORALL_LOWER_PRECISION_FP(STOKER_OPERATOR_NAME)})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<cast_arguments<true>>());
+  // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): the macro joins a name and an overload.
   for (const char* name : {AT_FORALL_FP32(STOKER_OPERATOR_NAME) AT_FORALL_FP32_SET_OPT_DTYPE(STOKER_OPERATOR_NAME)})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<cast_arguments<false>>());
 #undef STOKER_OPERATOR_NAME

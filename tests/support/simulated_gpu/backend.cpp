@@ -76,7 +76,8 @@ class FileBackend final : public c10d::Backend {
 
   void write(const at::Tensor& values, int peer) {
     const std::string file = file_of(rank_, peer, sent_.at(static_cast<size_t>(peer))++);
-    std::ofstream(file + ".part").write(static_cast<char*>(values.data_ptr()), std::streamsize(values.nbytes()));
+    std::ofstream(file + ".part")
+        .write(static_cast<char*>(values.data_ptr()), static_cast<std::streamsize>(values.nbytes()));
     std::filesystem::rename(file + ".part", file);
   }
 
@@ -88,7 +89,7 @@ class FileBackend final : public c10d::Backend {
     }
     TORCH_CHECK(std::filesystem::file_size(file) == like.nbytes(), "the ranks disagree about the size of a message");
     const at::Tensor values = at::empty_like(like);
-    std::ifstream(file).read(static_cast<char*>(values.data_ptr()), std::streamsize(values.nbytes()));
+    std::ifstream(file).read(static_cast<char*>(values.data_ptr()), static_cast<std::streamsize>(values.nbytes()));
     std::filesystem::remove(file);
     return values;
   }
