@@ -57,7 +57,8 @@ void read_pre_tokenizer(const SortedJson& part, const SettingsFile& file, Steps&
     if (part.at("add_prefix_space").get<bool>()) list.push_back({Step::Kind::kEnsurePrefix, " "});
     if (part.value("use_regex", true)) list.push_back(splitting_step(kGpt2Words, file));
   } else if (type == "Digits") {
-    list.push_back(splitting_step(part.at("individual_digits").get<bool>() ? kSingleDigit : R"(\p{N}+)", file));
+    const char* repeat = part.at("individual_digits").get<bool>() ? "" : "+";
+    list.push_back(splitting_step(std::string(kSingleDigit) + repeat, file));
   } else if (type == "Split") {
     list.push_back(read_split(part, file));
   } else if (type == "Metaspace") {

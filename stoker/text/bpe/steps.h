@@ -15,8 +15,9 @@ namespace stoker::bpe {
 /// The expression by which the `ByteLevel` pre-tokenizer finds words.
 inline constexpr std::string_view kGpt2Words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-/// The expression by which the `Digits` pre-tokenizer finds single digits.
-inline constexpr std::string_view kSingleDigit = R"(\p{N})";
+/// The expression by which the `Digits` pre-tokenizer finds single digits. Unlike a file's expressions, that
+/// pre-tokenizer also knows the digits of Unicode 17.
+inline constexpr std::string_view kSingleDigit = R"([\p{N}\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6}])";
 
 /// One step on the way from a text to its words. A step either rewrites a piece of text or splits it.
 struct Step {
