@@ -92,6 +92,14 @@ def check(unit: Unit) -> bool:
     return passed
 
 
+def flags_of(command: str) -> tuple[str, ...]:
+    """Leaves out the compiler, "-o OBJECT -c SOURCE" and the precompiled header, whose source is included instead.
+
+    The compiler cache may have taken that header from another checkout, whose paths it then contains.
+    """
+    return tuple(shlex.split(re.sub(r" -Xclang -include-pch -Xclang \S+", "", command))[1:-4])
+
+
 def sources_of(file: Path) -> list[Path]:
     """The project's sources in a file that the build compiles. Other generated files have none."""
     if own_file(str(file)):
@@ -109,7 +117,7 @@ def main() -> None:
     units = [
         Unit(
             paths,
-            tuple(shlex.split(entry["command"])[1:-4]),  # Without the compiler, and "-o OBJECT -c SOURCE".
+            flags_of(entry["command"]),
             cache / fingerprint(entry["command"], inputs[BUILD / entry["output"]]),
         )
         for entry in json.loads((BUILD / "compile_commands.json").read_text())
