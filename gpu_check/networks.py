@@ -144,6 +144,46 @@ class Gpt2(nn.Module):
         return F.cross_entropy(F.linear(x.flatten(0, 1), self.words.weight), labels)
 
 
+class LlamaBlock(nn.Module):
+    """The heads have 64 features. The projections that share an input are one matrix product."""
+
+    def __init__(self, hidden: int, heads: int, kv_heads: int, feed_forward: int) -> None:
+        super().__init__()
+        self.heads, self.kv_heads = heads, kv_heads
+        self.attention_norm, self.mlp_norm = nn.RMSNorm(hidden, 1e-5), nn.RMSNorm(hidden, 1e-5)
+        linear = partial(nn.Linear, bias=False)
+        self.project, self.output = linear(hidden, 64 * (heads + 2 * kv_heads)), linear(64 * heads, hidden)
+        self.up, self.down = linear(hidden, 2 * feed_forward), linear(feed_forward, hidden)
+
+    def forward(self, x: Tensor, cosines: Tensor, signed_sines: Tensor) -> Tensor:
+        projected = self.project(self.attention_norm(x)).unflatten(-1, (-1, 64))
+        turned, value = projected.split([self.heads + self.kv_heads, self.kv_heads], 2)
+        turned = torch.addcmul(turned * cosines, turned.roll(32, -1), signed_sines)
+        query, key = turned.transpose(1, 2).split([self.heads, self.kv_heads], 1)
+        mixed = F.scaled_dot_product_attention(query, key, value.transpose(1, 2), is_causal=True, enable_gqa=True)
+        x = x + self.output(mixed.transpose(1, 2).flatten(2))
+        gates, values = self.up(self.mlp_norm(x)).chunk(2, -1)
+        return x + self.down(F.silu(gates) * values)
+
+
+class Llama(nn.Module):
+    """The head shares the embedding table, and the rotary angles are computed once, in the activations' type."""
+
+    def __init__(self, vocabulary: int, layers: int, hidden: int, **sizes: int) -> None:
+        super().__init__()
+        self.words, self.norm = embedding(vocabulary, hidden), nn.RMSNorm(hidden, 1e-5)
+        self.blocks = nn.ModuleList(LlamaBlock(hidden, **sizes) for _ in range(layers))
+        angles = (torch.arange(1024)[:, None] / 10000 ** (torch.arange(32) / 32))[:, None]
+        turns = torch.stack([angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], -1)])
+        self.turns = turns.bfloat16() if turns.is_cuda else turns
+
+    def forward(self, ids: Tensor, labels: Tensor) -> Tensor:
+        x = self.words(ids)
+        for block in self.blocks:
+            x = block(x, *self.turns[:, : ids.size(1)])
+        return F.cross_entropy(F.linear(self.norm(x).flatten(0, 1), self.words.weight), labels)
+
+
 class Translator(nn.Module):
     """Padding is at the end, so causal attention needs no mask. Only the real target tokens meet the vocabulary."""
 

@@ -65,7 +65,9 @@ def build(row: Workload, dtype: torch.dtype) -> tuple[nn.Module, list[Batch]]:
     if isinstance(row, MaskedTexts):
         return networks.Bert(row.VOCABULARY), [masked_batch(row) for _ in range(row.epoch_steps)]
     if isinstance(row, Windows):
-        return networks.Gpt2(row.VOCABULARY), [window_batch(row) for _ in range(row.epoch_steps)]
+        sizes = dict(row.model)
+        network = {"gpt2": networks.Gpt2, "llama": networks.Llama}[sizes.pop("type")]
+        return network(row.VOCABULARY, **sizes), [window_batch(row) for _ in range(row.epoch_steps)]
     assert isinstance(row, Images)
     batches = [image_batch(row, dtype) for _ in range(row.epoch_steps)]
     if row.model["type"] == "vit":

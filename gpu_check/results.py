@@ -37,6 +37,8 @@ VARIANTS = [
     Variant("auto-micro-batch", "bert", "train.micro_batch_size=auto"),
     Variant("relative-positions", "bert", both_sides="model.positions=relative model.relative_reach=4"),
     Variant("window", "llama", both_sides="model.family=qwen3 model.window=8"),
+    # A row then has more columns than a warp or a block takes at once, and the MLP's do not divide into packs.
+    Variant("wide", "bert llama", both_sides="model.hidden=320 model.feed_forward=603 model.initializer_range=0.03"),
     Variant("group-norm", "resnet", both_sides="model.norm=group"),
     Variant("ema", "resnet", both_sides="train.ema=0.5"),
     Variant("clip-norm", "bert", both_sides="train.clip_norm=0.1"),

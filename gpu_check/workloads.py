@@ -10,6 +10,7 @@ from gpu_check.session import Recipe
 
 SGD = {"type": "sgd", "lr": 1e-3, "momentum": 0.9, "weight_decay": 1e-4}
 ADAMW = {"type": "adamw", "lr": 1e-4, "weight_decay": 0.01}
+SMOLLM = {"layers": 30, "hidden": 576, "heads": 9, "kv_heads": 3, "feed_forward": 1536}
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,7 @@ ROWS = [
     Images("resnet50", {"type": "resnet50"}, SGD, 128),
     MaskedTexts("bert-base", {"type": "bert", "size": "base"}, ADAMW, 128),
     Windows("gpt2-124m", {"type": "gpt2"}, ADAMW, 16),
+    Windows("llama-135m", {"type": "llama", **SMOLLM}, ADAMW, 16),
     Pairs("transformer-base", {"type": "transformer", "norm": "post", "attention_dropout": 0}, ADAMW, 25000),
     Images("vit-b16", {"type": "vit", "size": "base"}, ADAMW, 128),
     Images("resnet18-cifar", {"type": "resnet18", "stem": "cifar"}, SGD, 512, epoch_steps=50, side=32),

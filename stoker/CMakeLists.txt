@@ -1,7 +1,7 @@
 # The layers that need no LibTorch.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.cpp config/*.cpp formats/*.cpp text/*.cpp report/*.cpp)
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.yaml ${PROJECT_SOURCE_DIR}/sweeps/*.yaml
-     *.py report/page/*)
+     *.py report/page/* kernels/gpu/cuda/* kernels/row_mask.h)
 stoker_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${embedded})
 list(FILTER core_sources EXCLUDE REGEX "parquet_module.cpp$")
 stoker_unity(core_units SOURCES ${core_sources})
@@ -32,7 +32,7 @@ target_compile_definitions(
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
 list(FILTER sources EXCLUDE REGEX "/(mpi|nccl|parquet)_module.cpp$")
-stoker_unity(units SOURCES ${sources} SPLIT data/images data/text kernels/cpu)
+stoker_unity(units SOURCES ${sources} SPLIT data/images data/text kernels/cpu kernels/gpu)
 add_library(stoker SHARED ${units})
 add_library(Stoker::stoker ALIAS stoker)
 set(header_libraries fmt::fmt nlohmann_json::nlohmann_json)

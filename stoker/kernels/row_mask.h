@@ -1,17 +1,14 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 namespace stoker::kernels {
 
 /// The dropout mask of one row. It is a function of the row's key and the column, so a mask is never stored.
-///
-/// With h = key + column · kStride, mixed by `h ^= h >> 16; h *= kMixers[0]; h ^= h >> 15; h *= kMixers[1]` in 32 bits,
-/// an element is kept if the top 24 bits of h are at least `threshold`.
 struct RowMask {
   static constexpr uint32_t kStride = 0x9e3779b9;
-  static constexpr std::array<uint32_t, 2> kMixers{0x7feb352d, 0x846ca68b};
+  static constexpr uint32_t kFirstMixer = 0x7feb352d;
+  static constexpr uint32_t kSecondMixer = 0x846ca68b;
   /// An attention head's columns start at a multiple of this.
   static constexpr uint32_t kColumnsOfAHead = 1 << 16;
 
@@ -27,6 +24,13 @@ struct RowMask {
     return {key + static_cast<uint32_t>(first) * kStride, threshold, scale};
   }
   constexpr RowMask for_head(int64_t head) const { return from_column(head * kColumnsOfAHead); }
+
+  constexpr bool keeps(int64_t column) const {
+    uint32_t h = from_column(column).key;
+    h = (h ^ h >> 16) * kFirstMixer;
+    h = (h ^ h >> 15) * kSecondMixer;
+    return static_cast<int32_t>(h >> 8) >= threshold;
+  }
 };
 
 }  // namespace stoker::kernels

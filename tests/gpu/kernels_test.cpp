@@ -1,4 +1,5 @@
 // The GPU's kernels, on the simulated device, against the reference in float64 on the CPU.
+#include "stoker/kernels/checks.h"
 #include "stoker/kernels/gpu/ops.h"
 #include "stoker/kernels/matrices.h"
 #include "stoker/runtime/allocator.h"
@@ -96,6 +97,13 @@ TEST_F(GpuKernels, NormsKeepHalfPrecisionActivationsOutOfFloat32) {
   check([&](const Tensors& t) { return kernels::layer_norm(t[0], {t[1], t[2], t[3]}, 1e-12, masks); },
         {at::randn({37, 50}), at::randn({50}), at::randn({50}), at::randn({37, 50})}, {0, 3});
 
+  for (const int64_t columns : {3, 328}) {
+    const Tensors rows{at::randn({37, columns}) + 2, at::randn({columns}), at::randn({columns})};
+    check([&](const Tensors& t) { return kernels::layer_norm(t[0], {t[1], t[2]}, 1e-5); }, rows, {0}, 1);
+  }
+  check([&](const Tensors& t) { return kernels::layer_norm(t[0], {t[1], t[2]}, 1e-5, masks); },
+        {at::randn({37, 48}), at::randn({48}), at::randn({48})}, {0});
+
   const auto images = [] { return at::randn({5, 6, 7, 3}).contiguous(at::MemoryFormat::ChannelsLast); };
   const Tensors inputs{images() + 1, at::randn({6}), at::randn({6}), images()};
   const auto running = [](const Tensors& t) {
@@ -107,14 +115,14 @@ TEST_F(GpuKernels, NormsKeepHalfPrecisionActivationsOutOfFloat32) {
   check([&](const Tensors& t) { return kernels::sync_batch_norm(t[0], running(t), {{}, 5}, {t[1], t[2], t[3]}); },
         inputs, {0, 3});
 
-  const at::Tensor x = at::randn({256, 64, 4, 4}).to(gpu(), at::kBFloat16);
+  const at::Tensor x = at::randn({256, 64, 4, 4}).contiguous(at::MemoryFormat::ChannelsLast).to(gpu(), at::kBFloat16);
   const kernels::NormEpilogue epilogue{at::ones({64}, gpu()), at::zeros({64}, gpu())};
   const auto copies_made_by = [&](const std::function<void()>& norm) {
     reset_peak_memory(gpu());
     norm();
     return (memory_use(gpu()).peak - memory_use(gpu()).live) / static_cast<int64_t>(x.nbytes());
   };
-  EXPECT_EQ(copies_made_by([&] { kernels::layer_norm(x.view({-1, 64}), epilogue, 1e-5); }), 1);
+  EXPECT_EQ(copies_made_by([&] { kernels::layer_norm(x.permute({0, 2, 3, 1}).view({-1, 64}), epilogue, 1e-5); }), 1);
   EXPECT_EQ(copies_made_by([&] { kernels::group_norm(x, 2, epilogue); }), 2);
   EXPECT_EQ(copies_made_by([&] { kernels::sync_batch_norm(x, running({x, epilogue.weight}), {{}, 256}, epilogue); }),
             1);
@@ -146,15 +154,58 @@ TEST_F(GpuKernels, AttentionIsFlashWhereItCanBeAndPaddedElsewhere) {
   }
 }
 
-TEST_F(GpuKernels, GroupedQueriesTakeFlashAttentionUnlessAWindowHidesKeys) {
+TEST_F(GpuKernels, GroupedQueriesAndWindowsTakeFlashAttention) {
   for (const int64_t window : {5, 99}) {
     const kernels::Attention attention{at::tensor({0, 30, 31, 50}, at::kLong), 6, {}, true, 2, window};
     auto counts = check([&](const Tensors& t) { return kernels::self_attention(t[0], {}, attention); },
                         {at::randn({50, int64_t{10} * 8})}, {0}, 3);
-    EXPECT_EQ(counts.calls_by_name["_flash_attention_backward"], window == 99 ? 1 : 0);
+    EXPECT_EQ(counts.calls_by_name["_flash_attention_backward"], 1);
   }
-  check([](const Tensors& t) { return kernels::rms_norm(t[0], t[1], 1e-6); }, {at::randn({37, 50}), at::randn({50})},
-        {0}, 3);
+}
+
+TEST_F(GpuKernels, ADecodersOperationsAreOneLaunchInEachPass) {
+  for (const int64_t size : {6, 16, 80}) {
+    const at::Tensor angles = at::randn({37, size});
+    const auto rotate = [&](const Tensors& t) {
+      return kernels::rotate(t[0], move_to(angles, kernels::parameters_for(t[0])), 3);
+    };
+    EXPECT_EQ(check(rotate, {at::randn({37, 4 * size})}, {0}, 1).calls, 2);
+    EXPECT_EQ(check([](const Tensors& t) { return kernels::swiglu(t[0]); }, {at::randn({37, 10 * size})}, {0}, 1).calls,
+              2);
+    check([](const Tensors& t) { return kernels::rms_norm(t[0], t[1], 1e-6); },
+          {at::randn({137, size}), at::randn({size})}, {0}, 1);
+  }
+}
+
+TEST_F(GpuKernels, BatchNormFusesItsResidualAndReluAndKeepsItsRunningStatistics) {
+  Dice dice(24);
+  for (int trial = 0; trial < 16; ++trial) {
+    const bool from_batch = trial % 2 == 0;
+    const auto activation = trial / 2 % 2 == 0 ? kernels::Activation::kRelu : kernels::Activation::kNone;
+    const std::vector size{dice(2, 9), trial < 8 ? dice(1, 20) : 8 * dice(1, 40), dice(3, 12), dice(3, 12)};
+    const auto images = [&] {
+      return at::randn(size).contiguous(trial % 3 == 0 ? at::MemoryFormat::Contiguous : at::MemoryFormat::ChannelsLast);
+    };
+    const at::Tensor start = at::rand({2, size[1]}) + 0.5;
+    Tensors statistics;
+    check(
+        [&](const Tensors& t) {
+          const at::Tensor& own = statistics.emplace_back(move_to(start, t[1].options()).clone());
+          return kernels::batch_norm(t[0], {own[0], own[1]}, from_batch, {t[1], t[2], t[3], activation});
+        },
+        {images() + 3, at::randn({size[1]}), at::randn({size[1]}), trial / 4 % 2 == 0 ? images() : at::Tensor()},
+        {0, 3});
+    EXPECT_LT(distance(statistics.back().cpu(), statistics.front()), 1e-6);
+  }
+}
+
+TEST_F(GpuKernels, BatchNormKeepsASmallVarianceNextToALargeMean) {
+  const at::Tensor x = at::randn({64, 4, 8, 8}) + 3000;
+  const auto normalized = [](const at::Tensor& images) {
+    const at::Tensor ones = at::ones({4}, images.options());
+    return kernels::batch_norm(images, {ones.clone(), ones.clone()}, true, {ones, ones}).cpu();
+  };
+  EXPECT_LT(distance(normalized(x.to(gpu())), normalized(x.to(at::kDouble))), 1e-3);
 }
 
 /// With even attention and a table of ones, the output is the sum of the probabilities.

@@ -56,8 +56,8 @@ at::Tensor attend_padded(const Tensors& qkv, const at::Tensor& relative, const A
   at::Tensor p = (to_fp32(scores) / std::sqrt(q.size(3))).masked_fill(hidden, -HUGE_VAL).softmax(3).to(q.dtype());
   if (const auto& [rate, row_keys] = attention.dropout; rate > 0) {
     const at::Tensor padded_keys = upload(row_keys, q.device()).take(attention.queries.padding_on(q.device()).rows);
-    const at::Tensor heads = at::arange(q.size(1), place.options()).view({-1, 1, 1});
-    p = drop(p, rate, padded_keys.unsqueeze(1).unsqueeze(3), heads * int64_t{RowMask::kColumnsOfAHead} + place);
+    const at::Tensor heads = at::arange(q.size(1), place.options()).unsqueeze(1) * int64_t{RowMask().for_head(1).key};
+    p = drop(p.flatten(0, 2), rate, (padded_keys.unsqueeze(1) + heads).flatten()).view_as(p);
   }
   const at::Tensor attended = at::matmul(p, v);
   return relative.defined() ? attended + at::einsum("nhqk,qks->nhqs", {p, positions}) : attended;

@@ -6,10 +6,9 @@
 /// Attention as plain matrix products, on N sequences that are padded to one length L. Each head has `size` features.
 namespace stoker::kernels::aten {
 
-/// Applies to `x` the mask that `RowMask` defines. `keys` and `columns` are int64 on the device of `x`, and broadcast
-/// to its shape.
-using DropFunction = at::Tensor (*)(const at::Tensor& x, double rate, const at::Tensor& keys,
-                                    const at::Tensor& columns);
+/// Applies to each row of `x` [R, C] the mask that `RowMask` defines. `keys` is int64 [R] on the device of `x`, and
+/// only the low 32 bits of a key count.
+using DropFunction = at::Tensor (*)(const at::Tensor& x, double rate, const at::Tensor& keys);
 
 /// Returns each of the `parts` blocks of columns of the packed `x` [T, parts × H] as [N, heads, L, size].
 Tensors pad_heads(const at::Tensor& x, const SequenceLayout& layout, int64_t parts, int64_t heads);

@@ -9,14 +9,15 @@ namespace stoker::kernels::aten {
 namespace {
 
 /// A `DropFunction` that follows the definition of `RowMask` step by step.
-at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys, const at::Tensor& columns) {
+at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys) {
   // The factor is split into halves, so that no product overflows int64.
   const auto times = [](const at::Tensor& h, int64_t factor) {
     return (h * (factor & 0xffff) + (h * (factor >> 16) & 0xffff) * 0x10000) & int64_t{0xffffffff};
   };
-  at::Tensor h = (keys + times(columns, RowMask::kStride)) & int64_t{0xffffffff};
-  h = times(h ^ at::bitwise_right_shift(h, 16), RowMask::kMixers[0]);
-  h = times(h ^ at::bitwise_right_shift(h, 15), RowMask::kMixers[1]);
+  at::Tensor h =
+      (keys.unsqueeze(1) + times(at::arange(x.size(1), keys.options()), RowMask::kStride)) & int64_t{0xffffffff};
+  h = times(h ^ at::bitwise_right_shift(h, 16), RowMask::kFirstMixer);
+  h = times(h ^ at::bitwise_right_shift(h, 15), RowMask::kSecondMixer);
   return x * at::bitwise_right_shift(h, 8).ge(RowMask::at_rate(rate).threshold) / (1 - rate);
 }
 
@@ -39,8 +40,7 @@ TokenLosses split_cross_entropy(const at::Tensor& logits, const at::Tensor& labe
 }
 
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout) {
-  return drop(x, dropout.rate, upload(dropout.keys, x.device()).unsqueeze(1),
-              at::arange(x.size(1), x.options().dtype(at::kLong)));
+  return drop(x, dropout.rate, upload(dropout.keys, x.device()));
 }
 
 at::Tensor embedding(const at::Tensor& table, const at::Tensor& rows) {

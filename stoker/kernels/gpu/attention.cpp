@@ -72,6 +72,10 @@ at::Tensor with_seed_of(const Dropout& dropout, at::Device device, const std::fu
   return work();
 }
 
+bool hides_old_keys(const Attention& attention) {
+  return attention.window && *attention.window < attention.queries.longest();
+}
+
 /// `inputs` are the packed queries, keys and values, as one matrix or with the queries in a matrix of their own. The
 /// queries have `hidden` columns.
 at::Tensor flash_attention(const Tensors& inputs, int64_t hidden, const SequenceLayout& keys,
@@ -84,20 +88,18 @@ at::Tensor flash_attention(const Tensors& inputs, int64_t hidden, const Sequence
         heads_of(leaves.back()).split_with_sizes({leaves.size() == 1 ? attention.heads : 0, groups, groups}, 1);
     if (leaves.size() > 1) qkv.front() = heads_of(leaves.front());
     const at::Device device = qkv[0].device();
+    const std::optional earlier_keys =
+        hides_old_keys(attention) ? std::optional(attention.window.value_or(1) - 1) : std::nullopt;
     return with_seed_of(attention.dropout, device, [&] {
-      const auto outputs = at::_flash_attention_forward(qkv[0], qkv[1], qkv[2], attention.queries.offsets_on(device),
-                                                        keys.offsets_on(device), attention.queries.longest(),
-                                                        keys.longest(), attention.dropout.rate, attention.causal,
-                                                        /*return_debug_mask=*/false);
+      const auto outputs = at::_flash_attention_forward(
+          qkv[0], qkv[1], qkv[2], attention.queries.offsets_on(device), keys.offsets_on(device),
+          attention.queries.longest(), keys.longest(), attention.dropout.rate, attention.causal,
+          /*return_debug_mask=*/false, /*scale=*/std::nullopt, earlier_keys);
       return std::get<0>(outputs).flatten(1);
     });
   };
   const std::array shape{inputs[0].size(0), hidden};
   return kernels::apply(c10::make_intrusive<FusedAttention>(attend, shape), inputs);
-}
-
-bool hides_old_keys(const Attention& attention) {
-  return attention.window && *attention.window < attention.queries.longest();
 }
 
 /// Attends to padded heads with `scaled_dot_product_attention`, which does not hold the scores in memory.
@@ -119,8 +121,8 @@ at::Tensor padded_fused_attention(const Tensors& qkv, const SequenceLayout& keys
 at::Tensor attend(const Tensors& inputs, int64_t hidden, const at::Tensor& relative, const SequenceLayout& keys,
                   const Attention& attention) {
   // Flash attention aligns a causal mask with the ends of the sequences, which is wrong if their lengths differ.
-  const bool suits_flash = !relative.defined() && !hides_old_keys(attention) && attention.queries.shortest() > 0 &&
-                           (inputs.size() == 1 || !attention.causal);
+  const bool suits_flash =
+      !relative.defined() && attention.queries.shortest() > 0 && (inputs.size() == 1 || !attention.causal);
   if (suits_flash && has_flash_attention(inputs[0], hidden / attention.heads, attention.dropout.rate))
     return flash_attention(inputs, hidden, keys, attention);
 

@@ -1,3 +1,5 @@
+#include "stoker/kernels/gpu/cuda/elementwise.h"
+#include "stoker/kernels/gpu/launch.h"
 #include "stoker/kernels/gpu/ops.h"
 #include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/op.h"
@@ -48,17 +50,23 @@ class FusedLinear final : public Op {
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
     const at::Tensor& x = saved.front();
-    at::Tensor dz = gradient;
-    if (activation_ == Activation::kGelu) dz = at::gelu_backward(gradient, saved.back());
-    if (activation_ == Activation::kRelu) dz = at::threshold_backward(gradient, saved.back(), 0);
+    const at::Tensor& z = saved.back();
+    const std::span parameters = std::span(saved).subspan(1, 2 * layers_.size());
+    const bool trains_bias = std::ranges::any_of(
+        parameters.last(layers_.size()), [](const at::Tensor& bias) { return bias.defined() && bias.requires_grad(); });
+    const at::Tensor dz = z.defined() ? at::empty(z.sizes(), z.options()) : gradient;
+    const at::Tensor bias_sums = trains_bias ? new_partial_sums(dz, 1) : at::Tensor();
+    if (z.defined() || trains_bias) {
+      launch(Grid::for_column_sums(dz),
+             cuda::ActivationGradient{shape_of(dz), dense(gradient), dense(z), activation_ == Activation::kGelu,
+                                      z.defined() ? dz : at::Tensor(), bias_sums});
+    }
 
     Tensors gradients{wants_gradient(0) ? at::mm(dz, weight(x.scalar_type())) : at::Tensor()};
-    const std::span parameters = std::span(saved).subspan(1, 2 * layers_.size());
     accumulate(parameters.first(layers_.size()), dz, gradients,
                [&](const at::Tensor& sum, const at::Tensor& columns) { add_product(sum, columns.t(), x); });
-    accumulate(parameters.last(layers_.size()), dz, gradients, [](const at::Tensor& sum, const at::Tensor& columns) {
-      sum.add_(columns.sum(0, /*keepdim=*/false, sum.scalar_type()));
-    });
+    accumulate(parameters.last(layers_.size()), bias_sums, gradients,
+               [](const at::Tensor& sum, const at::Tensor& columns) { add_partial_sums(sum, columns); });
     return gradients;
   }
 
@@ -69,10 +77,10 @@ class FusedLinear final : public Op {
     return joined(parts);
   }
 
-  /// Calls `add(sum, columns)` to add each parameter's gradient from its layer's columns of `dz`, or once for all of
-  /// them if their gradients are adjacent. It appends what autograd gets to `gradients`.
+  /// Calls `add(sum, columns)` to add each parameter's gradient from its layer's columns of `matrix`, or once for all
+  /// of them if their gradients are adjacent. It appends what autograd gets to `gradients`.
   template <class Add>
-  static void accumulate(std::span<const at::Tensor> parameters, const at::Tensor& dz, Tensors& gradients,
+  static void accumulate(std::span<const at::Tensor> parameters, const at::Tensor& matrix, Tensors& gradients,
                          const Add& add) {
     Tensors sums;
     for (const at::Tensor& parameter : parameters) {
@@ -81,13 +89,13 @@ class FusedLinear final : public Op {
       gradients.push_back(sink.result());
     }
     if (const at::Tensor all = joined_view(sums); all.defined()) {
-      add(all, dz);
+      add(all, matrix);
       return;
     }
     for (int64_t first = 0, i = 0; const at::Tensor& parameter : parameters) {
       if (!parameter.defined()) return;
       if (const at::Tensor& sum = sums[static_cast<size_t>(i++)]; sum.defined())
-        add(sum, dz.narrow(1, first, parameter.size(0)));
+        add(sum, matrix.narrow(1, first, parameter.size(0)));
       first += parameter.size(0);
     }
   }

@@ -6,12 +6,14 @@
 namespace stoker::kernels::gpu {
 
 void add_linear_kernel(KernelTable& table);
-void add_norm_kernels(KernelTable& table);
+void add_elementwise_kernels(KernelTable& table);
+void add_row_norm_kernels(KernelTable& table);
+void add_image_norm_kernels(KernelTable& table);
 void add_attention_kernels(KernelTable& table);
 void add_optimizer_kernels(KernelTable& table);
 
-/// An `aten::DropFunction` that computes the masks in 32-bit integers, and keeps one byte for each element.
-at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys, const at::Tensor& columns);
+/// An `aten::DropFunction` that is one kernel, and keeps no mask.
+at::Tensor drop(const at::Tensor& x, double rate, const at::Tensor& keys);
 
 /// Adds `a` [M, K] times `b` [K, N] to `sum` [M, N], which may be float32 while the factors are in half precision.
 /// The product is not rounded to their type. `addmm` could add it too, but older LibTorch versions refuse these types.

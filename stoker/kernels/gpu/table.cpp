@@ -4,22 +4,20 @@
 namespace stoker::kernels::gpu {
 namespace {
 
-/// A chunk of the vocabulary loss has this many logits, which take 128 MB in float32.
-constexpr int64_t kLogitsInAChunk = int64_t{1} << 25;
+/// The logits of one chunk of the vocabulary loss take about this much memory.
+constexpr int64_t kChunkBytes = int64_t{1} << 28;
 
 KernelTable make_table() {
   KernelTable table = aten::kernels();
   add_linear_kernel(table);
-  add_norm_kernels(table);
+  add_elementwise_kernels(table);
+  add_row_norm_kernels(table);
+  add_image_norm_kernels(table);
   add_attention_kernels(table);
   add_optimizer_kernels(table);
-  table.dropout = [](const at::Tensor& x, const Dropout& dropout) {
-    return drop(x, dropout.rate, upload(dropout.keys, x.device()).unsqueeze(1),
-                at::arange(x.size(1), x.options().dtype(at::kLong)));
-  };
   table.projected_cross_entropy = [](const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                      double smoothing, const Division& classes) {
-    return chunked_cross_entropy(x, projection, labels, smoothing, classes, kLogitsInAChunk);
+    return chunked_cross_entropy(x, projection, labels, smoothing, classes, kChunkBytes / x.element_size());
   };
   return table;
 }

@@ -1,7 +1,9 @@
+#include "stoker/kernels/checks.h"
+#include "stoker/kernels/gpu/cuda/logits.h"
+#include "stoker/kernels/gpu/launch.h"
 #include "stoker/kernels/gpu/ops.h"
 #include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/op.h"
-#include "stoker/kernels/precision.h"
 #include "stoker/runtime/threads.h"
 
 namespace stoker::kernels::gpu {
@@ -27,18 +29,18 @@ class ChunkedCrossEntropy final : public Op {
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const auto& [labels, smoothing, classes] = targets_;
     const at::Tensor& x = inputs[0];
-    const Projection project(weight_, inputs);
-    const at::Tensor places = classes.place_of(labels).unsqueeze(1);
-    Tensors summaries;
-    at::Tensor logits;
+    const Projection projection(weight_, inputs, targets_);
+    const at::Tensor summaries = at::empty({x.size(0), 5}, parameters_for(x));
+    at::Tensor products;
     for (const Range rows : chunks(x)) {
-      logits.reset();
-      logits = project(slice(x, rows));
-      summaries.push_back(summarize(logits, slice(places, rows), classes.has(slice(labels, rows))));
+      products.reset();
+      products = projection.multiply(rows);
+      launch(Grid::warp_for_each_row(products),
+             cuda::SummarizeLogits{projection.logits(products, rows), slice(summaries, rows)});
     }
 
     // Each of these is [ranks, T]. A tie between ranks goes to the first, which has the lower classes.
-    const Tensors all = all_gather_stacked(at::cat(summaries, 1), classes.group).unbind(1);
+    const Tensors all = all_gather_stacked(summaries, classes.group).unbind(2);
     const auto& [peaks, guesses, log_sums, labelled, totals] = std::tie(all[0], all[1], all[2], all[3], all[4]);
     const at::Tensor guess = guesses.gather(0, peaks.argmax(0, /*keepdim=*/true)).squeeze(0);
     const at::Tensor log_sum = log_sums.logsumexp(0);
@@ -49,31 +51,29 @@ class ChunkedCrossEntropy final : public Op {
     plain_losses = plain;
 
     saved = inputs;
-    saved.insert(saved.end(), {log_sum, summaries.size() == 1 ? logits : at::Tensor()});
+    saved.insert(saved.end(), {log_sum, chunks(x).size() == 1 ? products : at::Tensor()});
     return plain.lerp(uniform, smoothing);
   }
 
   Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
     const auto& [labels, smoothing, classes] = targets_;
-    const auto& [x, log_sum, kept_logits] = std::tie(saved[0], saved[3], saved[4]);
-    const Projection project(weight_, saved);
-    const at::Tensor scales = (gradient * (labels != kNoLabel)).unsqueeze(1);
-    const at::Tensor places = classes.place_of(labels).unsqueeze(1);
-    const at::Tensor own_targets = (classes.has(labels).to(log_sum.dtype()) * (1 - smoothing)).unsqueeze(1);
+    const auto& [x, log_sum, kept_products] = std::tie(saved[0], saved[3], saved[4]);
+    const Projection projection(weight_, saved, targets_);
+    const at::Tensor scales = dense(gradient * (labels != kNoLabel));
     const GradientSink dweight(saved[1]);
     const GradientSink dbias(saved[2]);
     const at::Tensor dx = wants_gradient(0) ? at::empty_like(x, at::MemoryFormat::Contiguous) : at::Tensor();
     for (const Range rows : chunks(x)) {
-      // The gradient of the logits is the softmax less the smoothed labels.
-      const at::Tensor p =
-          ((kept_logits.defined() ? kept_logits : project(slice(x, rows))) - slice(log_sum, rows).unsqueeze(1)).exp_();
-      if (smoothing > 0) p.sub_(smoothing / static_cast<double>(classes.whole));
-      p.scatter_(1, slice(places, rows), p.gather(1, slice(places, rows)) - slice(own_targets, rows));
-      at::Tensor dlogits = p.dtype() == x.dtype() ? p : at::empty_like(p, x.options());
-      at::mul_out(dlogits, p, slice(scales, rows));
-      if (at::Tensor dx_rows = slice(dx, rows); dx.defined()) at::mm_out(dx_rows, dlogits, project.weight);
+      const at::Tensor products = kept_products.defined() ? kept_products : projection.multiply(rows);
+      const at::Tensor padded = kept_products.defined() ? at::empty_like(products) : products;
+      const at::Tensor bias_sums = dbias.is_wanted() ? new_partial_sums(padded, 1) : at::Tensor();
+      launch(Grid::for_column_sums(padded),
+             cuda::LogitGradient{projection.logits(products, rows), slice(log_sum, rows), slice(scales, rows),
+                                 1 - smoothing, smoothing / static_cast<double>(classes.whole), padded, bias_sums});
+      const at::Tensor dlogits = padded.narrow(1, 0, classes.own.size());
+      if (at::Tensor dx_rows = slice(dx, rows); dx.defined()) at::mm_out(dx_rows, dlogits, projection.weight());
       if (dweight.is_wanted()) add_product(dweight.buffer(), dlogits.t(), slice(x, rows));
-      if (dbias.is_wanted()) dbias.buffer().add_(dlogits.sum(0, /*keepdim=*/false, p.scalar_type()));
+      if (dbias.is_wanted()) add_partial_sums(dbias.buffer(), bias_sums.narrow(1, 0, classes.own.size()));
     }
     return {dx, dweight.result(), dbias.result()};
   }
@@ -82,14 +82,37 @@ class ChunkedCrossEntropy final : public Op {
   at::Tensor plain_losses;
 
  private:
-  /// The weight and the bias in the type of the rows.
-  struct Projection {
-    Projection(const Weight& parameter, const Tensors& inputs)
-        : weight(parameter.as(inputs[0].scalar_type())), bias(Weight(inputs[2]).as(inputs[0].scalar_type())) {}
-    at::Tensor operator()(const at::Tensor& rows) const { return at::linear(rows, weight, bias); }
+  /// Makes the logits of some rows, as `cuda::Logits` describes them.
+  class Projection {
+   public:
+    Projection(const Weight& weight, const Tensors& inputs, const Targets& targets)
+        : x_(inputs[0]),
+          weight_(weight.as(x_.scalar_type())),
+          labels_(targets.labels.contiguous()),
+          classes_(targets.classes.own),
+          columns_(ceil_div(classes_.size(), 8) * 8),
+          bias_(inputs[2].defined() ? at::constant_pad_nd(inputs[2], {0, columns_ - classes_.size()}) : at::Tensor()) {}
 
-    at::Tensor weight;
-    at::Tensor bias;
+    const at::Tensor& weight() const { return weight_; }
+
+    at::Tensor multiply(Range rows) const {
+      at::Tensor products = x_.new_empty({rows.size(), columns_});
+      at::Tensor unpadded = products.narrow(1, 0, classes_.size());
+      at::mm_out(unpadded, slice(x_, rows), weight_.t());
+      return products;
+    }
+
+    cuda::Logits logits(const at::Tensor& products, Range rows) const {
+      return {shape_of(products), classes_.size(), classes_.begin, products, bias_, slice(labels_, rows)};
+    }
+
+   private:
+    at::Tensor x_;
+    at::Tensor weight_;
+    at::Tensor labels_;
+    Range classes_;
+    int64_t columns_;
+    at::Tensor bias_;
   };
 
   std::vector<Range> chunks(const at::Tensor& x) const {
@@ -97,18 +120,6 @@ class ChunkedCrossEntropy final : public Op {
     std::vector<Range> all;
     for (const int64_t i : Range{0, count}.numbers()) all.push_back(Range{0, x.size(0)}.part(i, count));
     return all;
-  }
-
-  /// Returns [5, rows] for this rank's classes: the highest logit, its class, the logarithm of the sum of exponentials,
-  /// the label's logit or 0, and the sum of the logits if smoothing needs it.
-  at::Tensor summarize(const at::Tensor& logits, const at::Tensor& places, const at::Tensor& has_label) const {
-    const at::ScalarType type = full_type(logits);
-    const auto [half_peak, guess] = logits.max(1);
-    const at::Tensor peak = half_peak.to(type);
-    const at::Tensor log_sum = (logits - peak.unsqueeze(1)).exp_().sum(1).log_().add_(peak);
-    const at::Tensor total = targets_.smoothing > 0 ? logits.sum(1, /*keepdim=*/false, type) : at::zeros_like(peak);
-    return at::stack({peak, (guess + targets_.classes.own.begin).to(type), log_sum,
-                      logits.gather(1, places).squeeze(1).to(type) * has_label, total});
   }
 
   Weight weight_;

@@ -59,6 +59,8 @@ class FlashCall {
       const at::Tensor scores = at::matmul(s.q, s.k.mT()) * scale();
       if (arguments_.at("is_causal").toBool())
         scores.add_(at::full_like(scores, -HUGE_VAL).triu(1 + s.keys.size() - s.queries.size()));
+      if (const c10::IValue& reach = arguments_.at("window_size_left"); !reach.isNone())
+        scores.add_(at::full_like(scores, -HUGE_VAL).tril(s.keys.size() - s.queries.size() - reach.toInt() - 1));
       s.p = scores.softmax(2);
       s.kept = at::rand(s.p.sizes(), generator).ge(rate) / (1 - rate);
       visit(s);

@@ -35,12 +35,6 @@ Machine& machine() {
 thread_local c10::DeviceIndex current_device = 0;
 thread_local c10::StreamId current_stream = 0;
 
-/// Converts between a host address and a device address, which has a bit set that no valid address has.
-void* other_address(const void* address) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return address == nullptr ? nullptr : reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) ^ (1ULL << 62));
-}
-
 class DeviceMemory final : public c10::DeviceAllocator {
  public:
   c10::DataPtr allocate(size_t size) override {
@@ -187,6 +181,7 @@ void register_backend() {
   static const c10::impl::DeviceGuardImplRegistrar kGuard(kType, new Guard);
   c10::SetAllocator(kType, device_allocator());
   register_operators();
+  register_kernels();
   register_flash_attention();
   register_autocast();
   set_gpu_backend(connect_backend);

@@ -21,8 +21,8 @@ HWY_INLINE Vector factors(RowMask mask, int64_t first) {
   const hn::RebindToUnsigned<Floats> words;
   auto h = hn::Iota(words, 0) * hn::Set(words, RowMask::kStride) +
            hn::Set(words, mask.key + static_cast<uint32_t>(first) * RowMask::kStride);
-  h = (h ^ hn::ShiftRight<16>(h)) * hn::Set(words, RowMask::kMixers[0]);
-  h = (h ^ hn::ShiftRight<15>(h)) * hn::Set(words, RowMask::kMixers[1]);
+  h = (h ^ hn::ShiftRight<16>(h)) * hn::Set(words, RowMask::kFirstMixer);
+  h = (h ^ hn::ShiftRight<15>(h)) * hn::Set(words, RowMask::kSecondMixer);
   const auto drops = hn::Lt(hn::BitCast(Integers(), hn::ShiftRight<8>(h)), hn::Set(Integers(), mask.threshold));
   return hn::IfThenZeroElse(hn::RebindMask(Floats(), drops), splat(mask.scale));
 }
