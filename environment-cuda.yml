@@ -24,6 +24,7 @@ dependencies:
   - icu=78.*
   - libsentencepiece=0.2.*
   - libprotobuf=6.33.*
+  - libonnx=1.22.*
   - zlib=1.3.*
   - openmpi=5.0.*
   - nccl=2.29.3.* # The version that this LibTorch was built with; see cmake/cuda_headers.cmake.

@@ -25,6 +25,7 @@ dependencies:
   - icu=78.*
   - libsentencepiece=0.2.*
   - libprotobuf=7.35.*
+  - libonnx=1.22.*
   - zlib=1.3.*
   # Build
   - clangxx=22.1.0

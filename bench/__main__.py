@@ -9,8 +9,9 @@ from pathlib import Path
 
 import torch
 
-from bench import chat_finetune, conversations, generation, growth, pictures, studies, table
+from bench import chat_finetune, conversations, everyday, generation, growth, pictures, studies, table
 from bench.bert import BertContest
+from bench.everyday_jobs import JOBS
 from bench.llama import LlamaContest
 from bench.lora import LoraContest
 from bench.measure import Contest, Settings, peak_flops
@@ -20,7 +21,7 @@ from bench.workloads import FULL_RUN, HELD_OUT, ROWS, WORKLOADS
 from peers import cifar
 
 STUDIES = ["scaling", "split", "bf16", "recompute", "thor", "loader", "growth", "full-run"]
-STUDIES += ["generation", "long-sequences", "chat-finetune"]
+STUDIES += ["generation", "long-sequences", "chat-finetune", *JOBS]
 # Nearly every batch has another shape, and each shape has its own buffers and compiled products.
 SMALL_TRANSLATION = ["model={layers: 1, hidden: 128}", "train.batch_size=300 tokens", "loader.shuffle=true"]
 HELD_TO_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -34,6 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--multi30k", type=Path, help="the folder of Multi30k's files; by default, generated ones")
     parser.add_argument("--instructions", type=Path, help="has train.json and test.json; by default, generated ones")
     parser.add_argument("--gsm8k", type=Path, help="the folder of GSM8K's train.jsonl; by default, a generated one")
+    parser.add_argument("--sets", type=Path, help="has the folders banking77, go_emotions, wnut17 and cifar-10-jpeg")
     parser.add_argument("--duration", help='shorten the study chat-finetune, as in "2 steps"')
     parser.add_argument("--style", choices=table.TUNED_STYLES, help="of tuned PyTorch; by default, a trial decides")
     parser.add_argument("--fine-tune", type=Path, metavar="FOLDER", help="only fine-tune, on its train and test")
@@ -45,6 +47,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
         parser.error(f"there is no benchmark {', '.join(unknown)}; choose from {', '.join(names)}")
+    if set(arguments.names) & set(JOBS) and not arguments.sets:
+        parser.error("the everyday jobs need real data; give its folder with --sets")
     if "held-out" in arguments.names:
         arguments.names += [workload.name for workload in HELD_OUT]
     arguments.names = arguments.names or [workload.name for workload in ROWS]
@@ -84,6 +88,8 @@ def run_study(
         case "chat-finetune":
             data = conversations.instructions(arguments.instructions, settings.scratch)
             return [chat_finetune.compare(data, settings, arguments.duration)]
+        case job if job in JOBS:
+            return [everyday.compare(job, arguments.sets.resolve(), settings)]
         case _:
             return [studies.compare_full_run(contest(FULL_RUN.name))]
 

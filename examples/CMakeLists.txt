@@ -11,7 +11,7 @@ else()
   find_package(Stoker REQUIRED)
 endif()
 
-foreach(name regression own_dataset own_loop)
+foreach(name regression own_dataset own_loop predict)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE Stoker::stoker)
 endforeach()

@@ -101,6 +101,13 @@ def write_small_sets(folder: Path) -> None:
         write_lines(folder / f"{split}.txt", (f"{text.between(2, 14)}\n{text.between(2, 14)}\n" for _ in range(count)))
         rows = (f"{text.between(2, 20)},{'abbc'[number % 4]}" for number in range(count))
         write_lines(folder / f"{split}.csv", ["text,label", *rows])
+        rows = (f"{text.between(2, 9)},{text.between(2, 9)},{('a', 'a|b', 'c')[n % 3]},{n % 7}" for n in range(count))
+        write_lines(folder / f"{split}.wide.csv", ["text,match,kinds,size", *rows])
+        write_lines(
+            folder / f"{split}.images.csv", ["file,size", *(f"pictures/{n % 5}.bmp,{n % 7}" for n in range(count))]
+        )
+        tagged = (f"{text.of(1)} B-a\n{text.of(1)} I-a\n" + n % 4 * f"{text.of(1)} O\n" for n in range(count))
+        write_lines(folder / f"{split}.conll", tagged)
         for side in "source", "target":
             write_lines(folder / f"{split}.{side}", (text.between(2, 14) for _ in range(count)))
     write_conversations(folder)

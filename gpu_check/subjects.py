@@ -74,10 +74,25 @@ def subjects(folder: Path) -> dict[str, Subject]:
     preferences = texts("preferences", "preferences.jsonl", "tokenizer", 128)
     model_text, prefer = {"type": "language_modeling"}, {"type": "preference", "beta": 0.5}
     lora = {"lora": {"rank": 4, "dropout": 0.1}}
+    wide, sgd = texts("text_table", "wide.csv"), ("sgd",)
+    multi_label, matches = {"type": "text_classification", "multi_label": True}, wide | {"text": ["text", "match"]}
+    sizes = {split: f"{folder}/{split}.images.csv" for split in ("train", "eval")} | {
+        "type": "image_table",
+        "image_size": 32,
+    }
     every = [
         Subject("resnet", classify, images, {"type": "resnet8", "stem": "imagenet"}, inputs=pictures, has_relu=True),
         Subject("vit", classify, images, VIT, inputs=pictures),
         Subject("text", {"type": "text_classification"}, texts("text_table", "csv"), BERT, inputs=lines),
+        Subject("multi-label", multi_label, wide | {"label": "kinds"}, BERT, inputs=lines, optimizers=sgd),
+        Subject(
+            "text-regression", {"type": "text_regression"}, wide | {"label": "size"}, BERT, inputs=lines, optimizers=sgd
+        ),
+        Subject("image-regression", {"type": "image_regression"}, sizes, VIT, inputs=pictures, optimizers=sgd),
+        Subject(
+            "tags", {"type": "token_classification"}, texts("tagged_text", "conll"), BERT, inputs=lines, optimizers=sgd
+        ),
+        Subject("embedding", {"type": "text_embedding"}, matches, BERT, inputs=lines, optimizers=sgd),
         Subject("bert", {"type": "bert_pretraining"}, texts("text_corpus", "txt"), BERT),
         Subject("translation", translate, pairs, {"type": "transformer", **TRANSFORMER}, "400 tokens", lines, True),
         Subject("llama", model_text, chats, LLAMA, 24, lines),

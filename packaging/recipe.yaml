@@ -43,6 +43,7 @@ requirements:
     - icu 78.*
     - libsentencepiece 0.2.*
     - libprotobuf 7.35.*
+    - libonnx 1.22.*
     - zlib 1.3.*
     - llvm-openmp 23.1.*
   # The others follow from the host's.

@@ -15,8 +15,8 @@ target_include_directories(stoker_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR
 target_link_libraries(
   stoker_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE Crc32c::crc32c CURL::libcurl ICU::i18n ICU::uc LibArchive::LibArchive libjpeg-turbo::turbojpeg OpenSSL::Crypto
-          PNG::PNG protobuf::libprotobuf sentencepiece sentencepiece_train spdlog::spdlog TIFF::TIFF WebP::webp
+  PRIVATE Crc32c::crc32c CURL::libcurl ICU::i18n ICU::uc LibArchive::LibArchive libjpeg-turbo::turbojpeg ONNX::onnx_proto
+          OpenSSL::Crypto PNG::PNG protobuf::libprotobuf sentencepiece sentencepiece_train spdlog::spdlog TIFF::TIFF WebP::webp
           yaml-cpp::yaml-cpp ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 # The inner loops, each compiled for AVX-512, AVX2 and the baseline. They keep vectors in arrays, which rules out

@@ -16,6 +16,7 @@
 #include "stoker/data/own_data.h"
 #include "stoker/engine/engine.h"
 #include "stoker/hooks/early_stopping.h"
+#include "stoker/inference/predictor.h"
 #include "stoker/models/convnet/convnet.h"
 #include "stoker/models/lenet/lenet.h"
 #include "stoker/models/own_module.h"

@@ -59,7 +59,8 @@ if(STOKER_BUILD_FUZZER)
   # The parsers and the inner loops need speed even here. The rest compiles much sooner without it.
   target_compile_options(stoker_core PRIVATE -O1 -fsanitize=fuzzer-no-link)
   target_compile_options(stoker_simd PRIVATE -O1)
-  add_executable(stoker_fuzzer fuzz/fuzzer.cpp fuzz/targets.cpp)
+  add_executable(stoker_fuzzer fuzz/fuzzer.cpp fuzz/targets.cpp ../stoker/data/text/conversations.cpp)
+  target_compile_options(stoker_fuzzer PRIVATE -fsanitize=fuzzer-no-link)
   target_link_options(stoker_fuzzer PRIVATE -fsanitize=fuzzer)
   target_link_libraries(stoker_fuzzer PRIVATE stoker_core)
   # Plug-ins are looked for next to the code that loads them, which here is part of the program.

@@ -52,6 +52,7 @@ INTERFACES = {
     "optim/schedules",
     "tasks/evaluator",
     "tasks/task",
+    "tasks/whole_batch_task",
 }
 
 

@@ -22,6 +22,7 @@ dependencies:
   - icu=78.*
   - libsentencepiece=0.2.*
   - libprotobuf=7.35.*
+  - libonnx=1.22.*
   - zlib=1.3.*
   # The wheel takes these from the packages that pyproject.toml names.
   - libparquet=25.0.*

@@ -257,6 +257,11 @@ fs::path unused_path(const fs::path& path) {
   return candidate;
 }
 
+bool is_plain_relative_path(const fs::path& name) {
+  return name.is_relative() &&
+         std::ranges::none_of(name, [](const fs::path& part) { return part == "." || part == ".."; });
+}
+
 fs::path expand_home(std::string_view text) {
   if (text != "~" && !text.starts_with("~/")) return text;
   return environment_variable("HOME").append(text.substr(1));

@@ -91,6 +91,9 @@ void remove_empty_folders(const fs::path& folder, const fs::path& existing);
 /// Returns `path` if nothing is there, and otherwise the first free one of `path-2`, `path-3` and so on.
 fs::path unused_path(const fs::path& path);
 
+/// Whether `name` is a relative path without `.` or `..`, so that it stays inside the folder that it starts from.
+bool is_plain_relative_path(const fs::path& name);
+
 /// Replaces a leading `~` with the home folder, for paths that did not pass through a shell.
 fs::path expand_home(std::string_view text);
 

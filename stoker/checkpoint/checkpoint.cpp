@@ -1,7 +1,9 @@
 #include "stoker/checkpoint/checkpoint.h"
 
+#include "stoker/base/text.h"
 #include "stoker/checkpoint/migration.h"
 #include "stoker/checkpoint/snapshot.h"
+#include "stoker/formats/own_folders.h"
 
 namespace stoker {
 namespace {
@@ -60,6 +62,8 @@ void Snapshot::write(const fs::path& folder) const {
 }
 
 Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
+  if (const fs::path note = folder_.parent_path() / kWeightsRemovedFile; fs::exists(note))
+    throw InputError("{} has no weights. {}", folder_.string(), trim(read_file(note, 1000)));
   std::shared_ptr<const File> state_file;
   do {  // Retry if the folder was replaced while its files were being opened, since they could be from two checkpoints.
     state_file = open_member(folder_ / kStateFile);

@@ -11,9 +11,9 @@
 #include "stoker/formats/own_folders.h"
 #include "stoker/formats/safetensors.h"
 #include "stoker/formats/shards.h"
+#include "stoker/formats/text_file.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/models/auto_model.h"
-#include "stoker/text/tokenizer_files.h"
 
 namespace stoker {
 namespace {
@@ -37,13 +37,25 @@ std::optional<fs::path> find_peft_config(const Location& folder) {
   }
 }
 
+Json optional_json_file(const Location& folder, const std::string& name) {
+  try {
+    const std::optional<fs::path> file = folder.file(name);
+    Json content = file ? parse_json(read_text(*file)) : Json();
+    if (content.is_discarded())
+      throw InputError("{} is not valid JSON; download or save the model again", file.value_or("").string());
+    return content;
+  } catch (const NotCached&) {
+    return nullptr;  // Most models have no such file, and the cache may be from a time when nobody asked for it.
+  }
+}
+
 /// Returns the files of the export in `folder`, apart from a GGUF file. There are none if Stoker did not write it.
 std::vector<std::string> files_of_export(const fs::path& folder) {
   if (!fs::exists(folder / kExportFile)) return {};
   std::vector<std::string> names{kExportFile};
   const Json listed = read_json_object(folder / kExportFile).value("files", Json());
   for (const auto& [name, checksums] : listed.items()) {
-    if (fs::path(name).filename() == name && !name.ends_with(".gguf") && fs::is_regular_file(folder / name))
+    if (is_plain_relative_path(name) && !name.ends_with(".gguf") && fs::is_regular_file(folder / name))
       names.push_back(name);
   }
   return names;
@@ -148,6 +160,7 @@ void Pretrained::keep_as_base_of(const fs::path& run) const {
   Staged kept(run / kBaseFolder);
   make_folder(kept.path());
   for (const std::string& name : names) {
+    make_folder((kept.path() / name).parent_path());
     std::error_code unlinkable;
     fs::create_hard_link(folder / name, kept.path() / name, unlinkable);
     if (unlinkable) fs::copy_file(folder / name, kept.path() / name);
@@ -215,16 +228,17 @@ std::string Pretrained::fingerprint() const {
 ModelConfig Pretrained::config() const {
   if (base_ && !checkpoint_) return base_->config();
   const std::optional<fs::path> file = checkpoint_ ? std::nullopt : folder_.file("config.json");
-  return file ? ModelConfig{read_json_object(*file), *file} : ModelConfig();
+  return file ? ModelConfig{read_json_object(*file), *file, std::bind_front(optional_json_file, folder_)}
+              : ModelConfig();
 }
 
 Value Pretrained::recorded_model() const {
   if (checkpoint_) return recipe_in(*checkpoint_).at("model").value;
   if (base_) return base_->recorded_model();
-  const auto [settings, place] = config();
-  const Json model = settings.value("model", Json());
+  const ModelConfig file = config();
+  const Json model = file.json.value("model", Json());
   const Json type = model.is_object() ? model.value("type", Json()) : Json();
-  return type.is_string() && type != AutoModelOptions::kName ? parse_yaml(dump(model), place) : Value();
+  return type.is_string() && type != AutoModelOptions::kName ? parse_yaml(dump(model), file.place) : Value();
 }
 
 Json Pretrained::schema() const {
@@ -232,7 +246,7 @@ Json Pretrained::schema() const {
   if (const auto file = folder_.file(SentencePiece::kModelFile); file && !folder_.file("vocab.txt"))
     return PairSchema{load_sentence_piece(*file)}.json();
   if (const std::optional<LanguageSchema> language = LanguageSchema::at(folder_)) return language->json();
-  if (const std::shared_ptr<const WordPiece> tokenizer = load_tokenizer(folder_)) return TextSchema{tokenizer}.json();
+  if (const auto tokenizer = load_encoder_tokenizer(folder_)) return TextSchema{tokenizer}.json();
   return base_ ? base_->schema() : Json();
 }
 
@@ -242,15 +256,16 @@ std::string Pretrained::model_type(const Registry& registry) const {
   if (found.json.empty())
     throw OptionError("",
                       "has no config.json from which model: auto could take the architecture; name the model instead");
-  std::vector<std::string> names = registry.names(Model::kKind);
-  for (const std::string& name : names) {
-    if (adapter_of(registry.find(Model::kKind, name)->adapter())->recognizes(found)) return name;
+  std::vector<std::string> supported;
+  for (const std::string& name : registry.names(Model::kKind)) {
+    const auto adapter = adapter_of(registry.find(Model::kKind, name)->adapter());
+    if (adapter->recognizes(found)) return name;
+    std::ranges::copy(adapter->architectures(), std::back_inserter(supported));
   }
-  std::erase(names, AutoModelOptions::kName);
-  throw OptionError("", "has {} architecture {:.100}, which Stoker does not support. Stoker's own models are {}",
+  throw OptionError("", "has {} architecture {:.100}, which Stoker does not support. Those that work are {}",
                     found.json.contains("model_type") ? "transformers'" : "the",
                     dump(found.json.value("model_type", found.json.value("architecture", Json()))),
-                    fmt::join(names, ", "));
+                    fmt::join(supported, ", "));
 }
 
 Value Pretrained::architecture(const std::string& type, const CheckpointAdapter& adapter) const {
@@ -289,13 +304,30 @@ std::vector<int64_t> Pretrained::image_size() const {
   return {};
 }
 
-ImportOptions Pretrained::import_options(const Json& run_schema, const Patterns& ignored) const {
+std::vector<std::string> Pretrained::classes() const { return classes_in(checkpoint_ ? schema() : config().json); }
+
+Target Pretrained::target() const {
+  if (checkpoint_) return target_of(schema());
   const ModelConfig found = config();
-  ImportOptions options{ignored, classes_in(run_schema), classes_in(checkpoint_ ? schema() : found.json)};
+  if (const Json own = found.json.value(kExportNotes, Json()); own.contains("target")) return target_of(own);
+  const std::string architectures = dump(found.json.value("architectures", Json()));
   const Json problem = found.json.value("problem_type", Json());
-  const bool tags_tokens =
-      dump(found.json.value("architectures", Json())).find("ForTokenClassification") != std::string::npos;
-  options.has_foreign_head = tags_tokens || problem == "regression" || problem == "multi_label_classification";
+  if (architectures.find("ForTokenClassification") != std::string::npos) return Target::kTags;
+  if (problem == "multi_label_classification") return Target::kClasses;
+  if (problem == "regression" || classes().size() == 1) return Target::kNumbers;
+  return architectures.ends_with("Model\"]") && found.sibling("modules.json").is_array() ? Target::kEmbedding
+                                                                                         : Target::kClass;
+}
+
+ImportOptions Pretrained::import_options(const Json& run_schema, const Patterns& ignored) const {
+  ImportOptions options{ignored, classes_in(run_schema), classes()};
+  options.has_foreign_head = !options.classes.empty() && target() != target_of(run_schema);
+  if (target_of(run_schema) == Target::kNumbers && !options.has_foreign_head) {
+    // A head for other numbers is replaced.
+    options.has_foreign_head = options.classes != options.file_classes;
+    options.scales = {checkpoint_ ? TargetScale::of(schema()) : TargetScale::none(options.classes.size()),
+                      TargetScale::of(run_schema)};
+  }
   options.trained_on = root().image_size();
   for (const Pretrained* level = this; level != nullptr; level = level->base()) {
     if (level->adapter_) options.adapters.insert(options.adapters.begin(), {level->open_weights(), *level->adapter_});

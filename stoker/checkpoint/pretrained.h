@@ -19,6 +19,9 @@ namespace stoker {
 /// itself is an `OptionError` with an empty key.
 class Pretrained {
  public:
+  /// The key in an export's `config.json` for what only Stoker reads, such as the columns of the training data.
+  static constexpr auto kExportNotes = "stoker";
+
   /// Locates the weights. If `from` is a run, `select_checkpoint` chooses which of its checkpoints is used.
   explicit Pretrained(Location from) : Pretrained(std::move(from), 0) {}
   explicit Pretrained(const Checkpoint& checkpoint);
@@ -48,6 +51,11 @@ class Pretrained {
   /// Returns what is known about the schema of the data that the weights were trained on, such as the vocabulary. The
   /// result may be null.
   Json schema() const;
+  ModelConfig config() const;
+  /// Returns what the weights' head predicts.
+  Target target() const;
+  /// Returns the names of the head's outputs, if they are known.
+  std::vector<std::string> classes() const;
   /// Returns the name of the registered model that these weights are for. It throws if there is none.
   std::string model_type(const Registry& registry) const;
   /// Returns the architecture of the weights as options for the model `type`, whose adapter is `adapter`. The map is
@@ -72,7 +80,6 @@ class Pretrained {
   std::shared_ptr<const TensorReader> open_weights() const;
   /// Returns the weights at the bottom of any adapters.
   const Pretrained& root() const { return base_ ? base_->root() : *this; }
-  ModelConfig config() const;
   /// Returns the `model` section of the recipe that Stoker trained these weights with. It is null if Stoker did not
   /// record one.
   Value recorded_model() const;

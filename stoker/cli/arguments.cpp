@@ -35,7 +35,7 @@ CLI::Validator in_range(double low, double high) {
 void declare_model(CLI::App& parser, ModelArguments& model, int max_tokens) {
   parser
       .add_option("run", model.folder,
-                  std::string(kRunHelp) + " A language model may also be an export, a PEFT adapter or hf://ORG/NAME.")
+                  std::string(kRunHelp) + " It may also be an export, a PEFT adapter or hf://ORG/NAME.")
       ->required();
   parser.add_option("--checkpoint", model.checkpoint, kCheckpointHelp)->type_name("WHICH");
   parser
@@ -87,9 +87,10 @@ CLI::App* declare(CLI::App& app, TrainCommand& command) {
                    "Start a new run from the weights, optimizer state and step of this checkpoint or run.")
       ->type_name("CHECKPOINT");
   parser
-      ->add_option("--stop-at", command.stop_at,
-                   "Save and stop at this point, such as '2 epochs' or '500 steps'. The learning-rate schedule does "
-                   "not change, so the run can be continued later.")
+      ->add_option(
+          "--stop-at", command.stop_at,
+          "Save and stop at this point, such as '2 epochs', '500 steps' or 25%. The learning-rate schedule does "
+          "not change, so the run can be continued later.")
       ->type_name("DURATION");
   parser
       ->add_option("--max-restarts", command.max_restarts,
@@ -152,7 +153,7 @@ stoker chat hf://HuggingFaceTB/SmolLM2-135M-Instruct --temperature 0.7)");
 }
 
 CLI::App* declare(CLI::App& app, PredictCommand& command) {
-  CLI::App* parser = app.add_subcommand("predict", "Classify images or text, translate, or answer prompts.");
+  CLI::App* parser = app.add_subcommand("predict", "Apply a trained model to images, texts or tables.");
   declare_model(*parser, command, 256);
   parser->add_option("inputs", command.inputs,
                      "Text files, tables, images or folders of images. Without any, or for -, lines are read from "
@@ -163,6 +164,12 @@ CLI::App* declare(CLI::App& app, PredictCommand& command) {
                    "run was trained on. For sentence pairs, give the flag twice.")
       ->allow_extra_args(false)
       ->type_name("COLUMN");
+  parser->add_option("--image", command.columns, "The name or number of the table column that holds the images' paths.")
+      ->allow_extra_args(false)
+      ->type_name("COLUMN");
+  parser
+      ->add_option("--root", command.root, "The folder that those paths start from. The default is the table's folder.")
+      ->type_name("DIR");
   parser
       ->add_option("--encoding", command.encoding,
                    "The character encoding of the input, such as windows-1252. The default is the run's data.encoding "
@@ -197,8 +204,7 @@ stoker predict runs/mine questions.txt --max-tokens 100 --json)");
 }
 
 CLI::App* declare(CLI::App& app, ExportCommand& command) {
-  CLI::App* parser =
-      app.add_subcommand("export", "Write a model's weights in a form that Python or llama.cpp can load.");
+  CLI::App* parser = app.add_subcommand("export", "Write a model's weights for Python, llama.cpp or ONNX Runtime.");
   parser->add_option("run", command.folder, kRunHelp)->required();
   parser->add_option("dir", command.target, "The folder to write the weights and their configuration to.")->required();
   parser->add_option("--checkpoint", command.checkpoint, kCheckpointHelp)->type_name("WHICH");
@@ -206,7 +212,7 @@ CLI::App* declare(CLI::App& app, ExportCommand& command) {
       ->add_option(
           "--format", command.format,
           "transformers writes the whole model, with any adapters merged, and is the default. peft writes only "
-          "the adapters. gguf writes a language model for llama.cpp.")
+          "the adapters. gguf writes a language model for llama.cpp. onnx writes a text encoder or an image model.")
       ->type_name("FORMAT");
   parser
       ->add_option("--type", command.type,
@@ -217,6 +223,8 @@ Write model.safetensors and config.json to the folder exported:
 stoker export runs/first exported
 Export the mean of the last two checkpoints:
 stoker export runs/first exported --checkpoint average:2
+Write a classifier as deployed/model.onnx:
+stoker export runs/first deployed --format onnx
 Write a language model as mine/model.gguf, with 8-bit weights:
 stoker export runs/mine mine --format gguf --type q8_0)");
   return parser;
@@ -285,6 +293,24 @@ Run every trial of a sweep. The same command continues it after Ctrl-C:
 stoker sweep sweep.yaml --out runs/tuning
 Try the sweep out with short trials:
 stoker sweep sweep.yaml 'train.duration=20 steps')");
+  return parser;
+}
+
+CLI::App* declare(CLI::App& app, FindLrCommand& command) {
+  CLI::App* parser = app.add_subcommand("find-lr", "Try growing learning rates, draw the loss, and suggest a rate.");
+  parser->add_option("recipe", command.recipe, kRecipeHelp)->required();
+  parser->add_option("overrides", command.overrides, kOverridesHelp);
+  parser->add_option("--from", command.test.from, "The first learning rate. The default is 1e-7.")->type_name("RATE");
+  parser->add_option("--to", command.test.to, "The last learning rate. The default is 10.")->type_name("RATE");
+  parser
+      ->add_option("--steps", command.test.steps,
+                   "The number of steps from the first rate to the last. The default is 100.")
+      ->type_name("N")
+      ->check(CLI::Range(10, 100'000));
+  parser->add_flag("--json", command.json, "Print the curve and the suggestion as one JSON object.");
+  parser->footer(R"(
+Find a learning rate for your own table:
+stoker find-lr text-finetune data.train=tickets.csv)");
   return parser;
 }
 

@@ -16,6 +16,7 @@ CLI::App* declare(CLI::App& app, ExportCommand& command);
 CLI::App* declare(CLI::App& app, SummaryCommand& command);
 CLI::App* declare(CLI::App& app, PlanCommand& command);
 CLI::App* declare(CLI::App& app, SweepCommand& command);
+CLI::App* declare(CLI::App& app, FindLrCommand& command);
 CLI::App* declare(CLI::App& app, ReportCommand& command);
 CLI::App* declare(CLI::App& app, ListCommand& command);
 CLI::App* declare_completion(CLI::App& app, std::string& shell);

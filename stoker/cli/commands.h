@@ -8,6 +8,7 @@
 #include "stoker/cli/output.h"
 #include "stoker/comm/group.h"
 #include "stoker/config/registry.h"
+#include "stoker/experiments/lr_range_test.h"
 #include "stoker/inference/predictor.h"
 
 /// Each subcommand is a struct that holds its parsed arguments. Its `run` does the work and returns the exit status.
@@ -68,6 +69,7 @@ struct ChatCommand : ModelArguments {
 struct PredictCommand : ModelArguments {
   std::vector<std::string> inputs;
   std::vector<std::string> columns;
+  std::string root;
   std::string encoding;
   bool json = false;
 
@@ -113,6 +115,16 @@ struct SweepCommand {
   std::string sweep;
   std::vector<std::string> overrides;
   std::string out;
+
+  int run(const Registry& registry) const;
+};
+
+/// `stoker find-lr` draws the loss of a learning-rate range test, and suggests a rate.
+struct FindLrCommand {
+  std::string recipe;
+  std::vector<std::string> overrides;
+  LrRangeTest test;
+  bool json = false;
 
   int run(const Registry& registry) const;
 };

@@ -18,12 +18,15 @@ int SweepCommand::run(const Registry& registry) const {
   const SignalCatcher signals;
   const report::SweepLog results = run_sweep(loaded, folder, fs::read_symlink("/proc/self/exe"));
   print_deferring_errors(results.ranking(folder));
+  const bool has_winner = std::ranges::count(results.trials, "finished", &report::SweepLog::Trial::status) > 0;
+  if (has_winner)
+    log::info("the winner{} is {}", SignalCatcher::caught() != 0 ? " so far" : "", results.winner(folder).string());
   log::info("see {} and {}", (folder / report::kPageFile).string(), (folder / report::SweepLog::kResultsFile).string());
   if (SignalCatcher::caught() != 0) {
     log::info("the same command continues the sweep");
     return kSignalBase + SignalCatcher::caught();
   }
-  return std::ranges::count(results.trials, "finished", &report::SweepLog::Trial::status) > 0 ? 0 : kFailure;
+  return has_winner ? 0 : kFailure;
 }
 
 int ReportCommand::run() const {

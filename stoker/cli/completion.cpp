@@ -72,7 +72,7 @@ Words argument_completions(const Words& words, const Registry& registry) {
   const std::string& command = words.front();
   const std::string& previous = words[words.size() - 2];
   const bool is_first = words.size() == 2;
-  const bool takes_recipe = command == "train" || command == "summary" || command == "plan";
+  const bool takes_recipe = command == "train" || command == "summary" || command == "plan" || command == "find-lr";
   if (previous == "--split") return names_of(Split{});
   if (previous == "--checkpoint") return {"last"};
   if (previous == "--out" || previous == "--from" || previous == "--data") return {};

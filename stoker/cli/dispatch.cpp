@@ -141,6 +141,7 @@ stoker train --help)",
   const Declared<SummaryCommand> summary(app);
   const Declared<PlanCommand> plan(app);
   const Declared<SweepCommand> sweep(app);
+  const Declared<FindLrCommand> find_lr(app);
   const Declared<ReportCommand> report(app);
   const Declared<ListCommand> list(app);
   std::string shell;
@@ -170,6 +171,7 @@ stoker train --help)",
   if (summary) return summary.command.run(registry);
   if (plan) return plan.command.run(registry);
   if (sweep) return sweep.command.run(registry);
+  if (find_lr) return find_lr.command.run(registry);
   if (report) return report.command.run();
   if (list) return list.command.run(registry);
   if (completion_parser->parsed()) {

@@ -7,6 +7,7 @@
 #include "stoker/base/text.h"
 #include "stoker/cli/commands.h"
 #include "stoker/cli/input.h"
+#include "stoker/data/images/image_table.h"
 #include "stoker/formats/images/class_folders.h"
 #include "stoker/formats/images/image_file.h"
 #include "stoker/formats/text_file.h"
@@ -23,16 +24,30 @@ std::string without_control_characters(std::string text) {
   return text;
 }
 
-/// Formats a prediction as one line. Generated text has `\n` for each line break. A classification is the file name, if
-/// there is one, and then "positive<TAB>0.9931" for each of the most probable classes.
+/// Formats a prediction as one line of cells with tabs between them. Generated text has `\n` for each line break. Any
+/// other line starts with the file name, if there is one. It then has "positive<TAB>0.9931" for each class, the
+/// predicted numbers, or "Paris<TAB>location" for each entity.
 std::string plain_line(const Json& prediction) {
   if (prediction.contains("text"))
     return fmt::format("{}", fmt::join(split(prediction["text"].get<std::string>(), '\n'), "\\n"));
   std::vector<std::string> cells;
-  if (prediction.contains("file")) cells.push_back(without_control_characters(prediction["file"]));
-  for (const Json& guess : prediction.value("top", Json::array({prediction})))
-    cells.push_back(fmt::format("{}\t{:.4f}", without_control_characters(guess.at("label")),
-                                guess.at("probability").get<double>()));
+  const auto add_class = [&](const std::string& label, double probability) {
+    cells.insert(cells.end(), {label, fmt::format("{:.4f}", probability)});
+  };
+  if (prediction.contains("file")) cells.push_back(prediction["file"]);
+  if (prediction.contains("top") || prediction.contains("label")) {
+    for (const Json& guess : prediction.value("top", Json::array({prediction})))
+      add_class(guess.at("label"), guess.at("probability"));
+  } else {
+    for (const std::string label : prediction.value("labels", Json()))
+      add_class(label, prediction.at("probabilities").at(label));
+  }
+  for (const char* key : {"value", "values", "embedding"}) {
+    for (const double number : prediction.value(key, Json())) cells.push_back(fmt::format("{:.7g}", number));
+  }
+  for (const Json& entity : prediction.value("entities", Json()))
+    cells.insert(cells.end(), {entity.at("text").get<std::string>(), entity.at("label").get<std::string>()});
+  std::ranges::transform(cells, cells.begin(), without_control_characters);
   return fmt::format("{}", fmt::join(cells, "\t"));
 }
 
@@ -62,7 +77,7 @@ class PredictionQueue {
   void read(const std::string& name) {
     const fs::path path = expand_home(name);
     if (predictor_.takes_pictures()) {
-      enqueue_images(name);
+      is_table_file(path) ? read_rows(path) : enqueue_images(name);
     } else if (!command_.columns.empty() || (is_table_file(path) && !holds_only_inputs(path))) {
       read_rows(path);
     } else {
@@ -93,7 +108,7 @@ class PredictionQueue {
 
   void flush() {
     const std::vector<Json> rows = std::exchange(rows_, {});
-    for (size_t i = 0; const Json& one : predictor_.predict(std::exchange(queries_, {}))) {
+    for (size_t i = 0; const Json& one : predictor_.answer(std::exchange(queries_, {}))) {
       const Json& row = rows.at(i++);
       if (one.contains("error")) {
         fail(one["error"]);
@@ -122,12 +137,17 @@ class PredictionQueue {
   void read_rows(const fs::path& path) {
     try {
       read_table(path, table_, [&](TableRow row) {
-        if (!predictor_.is_language_model())
+        if (predictor_.takes_pictures()) {
+          row.cells = {image_in_cell(row.cells.front(),
+                                     command_.root.empty() ? path.parent_path() : expand_home(command_.root))};
+        } else if (!predictor_.is_language_model()) {
           std::ranges::transform(row.cells, row.cells.begin(), without_control_characters);
+        }
         enqueue(fmt::format("{}", fmt::join(row.cells, "\t")), path, row.line, std::move(row.all));
       });
     } catch (const MissingColumn& error) {
-      throw InputError("{}. Name the column with --text, or give plain lines on standard input", error.what());
+      throw InputError("{}. Name the column with {}, or give plain lines on standard input", error.what(),
+                       predictor_.takes_pictures() ? "--image" : "--text");
     }
   }
 

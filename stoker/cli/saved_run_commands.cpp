@@ -5,7 +5,6 @@
 #include "stoker/checkpoint/selection.h"
 #include "stoker/cli/commands.h"
 #include "stoker/cli/output.h"
-#include "stoker/formats/own_folders.h"
 #include "stoker/inference/evaluate.h"
 #include "stoker/inference/export.h"
 
@@ -42,13 +41,9 @@ Predictor ModelArguments::load(const Registry& registry) const {
     throw InputError("--device {}", error.problem());
   }
 
-  Location from;
-  Codec<Location>::read({Value::scalar(folder), "the run"}, registry, from);
-  const bool is_model =
-      from.is_on_hub() || (!is_run_folder(from.text) && from.first_file({"config.json", "adapter_config.json"}));
-  if (!is_model) return {pick_checkpoint(folder, checkpoint), registry, completed};
+  if (!Predictor::is_single_model(folder)) return Predictor(pick_checkpoint(folder, checkpoint), completed, registry);
   if (!checkpoint.empty()) throw InputError("--checkpoint needs a run, and {} is a single model", folder);
-  return {from, registry, completed};
+  return Predictor(folder, completed, registry);
 }
 
 int EvalCommand::run(const Registry& registry, const Group& group) const {
@@ -66,7 +61,7 @@ int EvalCommand::run(const Registry& registry, const Group& group) const {
   }
   for (const auto& [name, value] : result.items()) {
     if (name != "checkpoint" && name != "classes")
-      print_wrapped(fmt::format("{:<14} {}", name, format_metric_cell(value)), std::string(15, ' '));
+      print_wrapped(fmt::format("{:<17} {}", name, format_metric_cell(value)), std::string(18, ' '));
   }
   if (result.contains("classes")) print_text("\n" + table_of_classes(result["classes"]));
   return 0;

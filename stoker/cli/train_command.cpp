@@ -50,8 +50,13 @@ int TrainCommand::run(const Registry& registry, const Group& group) const {
   const Recipe loaded = load_for_training(*this, registry);
   RunOptions options{
       .fresh = fresh, .catch_signals = true, .profile = profile, .group = group, .launch_id = Launcher::id()};
-  if (!stop_at.empty())
+  if (stop_at.ends_with('%')) {
+    options.stop_at_share = parse_number(trim(stop_at.substr(0, stop_at.size() - 1))).value_or(0) / 100;
+    if (options.stop_at_share <= 0 || options.stop_at_share > 1)
+      throw InputError("--stop-at takes a percentage above 0 and up to 100, such as 25%; got {}", stop_at);
+  } else if (!stop_at.empty()) {
     Codec<std::optional<Duration>>::read({Value::scalar(stop_at), "--stop-at"}, registry, options.stop_at);
+  }
 
   if (options.launch_id.empty()) {
     const int64_t ranks = loaded.parallel.shape(std::ssize(split(hosts, ','))).ranks();

@@ -18,9 +18,9 @@ namespace stoker {
 ///
 /// - `registered_name()`, if one type stands for many components;
 /// - `static constexpr bool kNeedsValidation = true`, if it steers a run by its evaluations, which keeps those
-/// evaluations
-///   off the test split;
-/// - `adapter()`, which returns the `CheckpointAdapter` of a model.
+///   evaluations off the test split;
+/// - `adapter()`, which returns the `CheckpointAdapter` of a model;
+/// - `target()`, which returns the `Target` of a task.
 template <class T>
 concept Component = Options<T> && requires(const T options, const typename T::Kind::Context& context) {
   { T::kName } -> std::convertible_to<std::string_view>;
@@ -41,6 +41,8 @@ class AnyComponent {
   virtual bool needs_validation() const = 0;
   /// Returns the result of the component's `adapter()`, or nothing if it has no such function.
   virtual std::any adapter() const = 0;
+  /// Returns the result of the component's `target()`, or nothing if it has no such function.
+  virtual std::any target() const = 0;
   virtual Value write(Selection selection) const = 0;
   /// Returns a copy with the options in `source` applied.
   virtual std::shared_ptr<const AnyComponent> with(const Source& source, const Registry& registry) const = 0;
@@ -75,6 +77,13 @@ class HeldComponent final : public ComponentOf<typename T::Kind> {
   std::any adapter() const override {
     if constexpr (requires { options_.adapter(); }) {
       return options_.adapter();
+    } else {
+      return {};
+    }
+  }
+  std::any target() const override {
+    if constexpr (requires { options_.target(); }) {
+      return options_.target();
     } else {
       return {};
     }
@@ -154,6 +163,8 @@ class Choice {
   bool needs_validation() const { return component_ && component_->needs_validation(); }
   /// Returns the result of the component's `adapter()`; see `adapter_of`.
   std::any adapter() const { return component_ ? component_->adapter() : std::any(); }
+  /// Returns the result of the component's `target()`; see `Recipe::target`.
+  std::any target() const { return component_ ? component_->target() : std::any(); }
   /// Returns where the choice was written, for errors that show only when the component meets the data.
   const Source& source() const { return source_; }
 

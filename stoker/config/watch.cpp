@@ -19,8 +19,9 @@ std::optional<double> loss_in(const Json& object) {
 
 Mode default_mode(const std::string& metric) {
   const auto ends_with = [&](const char* word) { return metric.ends_with(word); };
-  return std::ranges::any_of(std::array{"loss", "error", "perplexity", "seconds", "bytes"}, ends_with) ? Mode::kMin
-                                                                                                       : Mode::kMax;
+  return std::ranges::any_of(std::array{"loss", "error", "perplexity", "rmse", "mae", "seconds", "bytes"}, ends_with)
+             ? Mode::kMin
+             : Mode::kMax;
 }
 
 void WatchOptions::describe(Fields& fields) {

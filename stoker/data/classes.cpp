@@ -103,7 +103,7 @@ std::optional<std::string> suspicious_label_reason(const std::string& label, con
   const auto is_number = [](const auto& other) { return number_in(other.first).has_value(); };
   if (count.samples == 1 && number_in(label) && classes.size() > 2 && std::ranges::count_if(classes, is_number) == 1)
     return "is the only number among the labels, as in a row of totals. Remove that row";
-  constexpr auto kList = "looks like a list of labels, and a row can have only one. Keep one label in each row";
+  constexpr auto kList = "looks like a list of labels, and a row can have only one. Set task.multi_label=true";
   if (label.starts_with('[') && label.ends_with(']') && label.find_first_of(", '\"") != std::string::npos) return kList;
 
   std::string decimal = label;
@@ -116,7 +116,7 @@ std::optional<std::string> suspicious_label_reason(const std::string& label, con
   }
   const bool has_thousands = label.size() > 4 && label[label.size() - 4] == ',';
   if (const auto number = number_in(decimal); number && *number != std::floor(*number) && !has_thousands)
-    return "looks like a score and not a class. Choose another data.label, or round the scores";
+    return "looks like a score and not a class. Choose another data.label, or a regression task";
   return std::nullopt;
 }
 
@@ -138,6 +138,12 @@ std::optional<int64_t> ClassList::find(std::string_view label) const {
     if (const auto found = known.find(spelling); found != known.end() && found->second >= 0) return found->second;
   }
   return std::nullopt;
+}
+
+std::optional<bool> flag_in(std::string_view cell) {
+  const std::string spelling = canonical_spelling(cell);
+  if (spelling == "1" || spelling == "true") return true;
+  return spelling == "0" || spelling == "false" ? std::optional(false) : std::nullopt;
 }
 
 void describe_classes(Fields& fields, std::vector<std::string>& classes) {

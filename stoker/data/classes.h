@@ -39,6 +39,9 @@ struct LabelCount {
 
 using LabelCounts = std::map<std::string, LabelCount>;
 
+/// Returns the value of a cell that says yes or no, such as `1`, `0.0` or `TRUE`, and nothing for any other cell.
+std::optional<bool> flag_in(std::string_view cell);
+
 /// Declares the option `data.classes`.
 void describe_classes(Fields& fields, std::vector<std::string>& classes);
 

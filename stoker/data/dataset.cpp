@@ -20,6 +20,10 @@ int64_t Batch::bytes() const {
   return total;
 }
 
+bool Batch::has(std::string_view name) const {
+  return std::ranges::count(tensors, name, &NamedTensors::value_type::first) > 0;
+}
+
 const at::Tensor& Batch::operator[](std::string_view name) const { return find_tensor(tensors, name); }
 
 const at::Tensor& Batch::on_host(std::string_view name) const {

@@ -14,6 +14,7 @@
 #include "stoker/base/error.h"
 #include "stoker/base/json.h"
 #include "stoker/base/random.h"
+#include "stoker/data/target.h"
 #include "stoker/runtime/device.h"
 #include "stoker/runtime/tensors.h"
 
@@ -28,6 +29,7 @@ struct Batch {
 
   int64_t size() const { return tensors.front().second.size(0); }
   int64_t bytes() const;
+  bool has(std::string_view name) const;
   const at::Tensor& operator[](std::string_view name) const;
   /// Returns the CPU copy of a tensor, so that shapes can be computed from it without waiting for the device.
   const at::Tensor& on_host(std::string_view name) const;
@@ -58,7 +60,8 @@ class Dataset {
   virtual bool groups_by_length() const { return true; }
 
   /// Returns a sample in a form for display, or null. The forms are `{text}`, `{source, reference}`, `{tokens}` and
-  /// `{height, width, planes}`, where `planes` holds one plane of bytes for each channel, in base64.
+  /// `{height, width, planes}`, where `planes` holds one plane of bytes for each channel, in base64. A form may also
+  /// have a `place`, which is the sample's file or "FILE:LINE".
   virtual Json preview(int64_t /*index*/) const { return nullptr; }
 };
 
@@ -98,6 +101,7 @@ class DataSource {
     bool needs_validation = false;
     /// Whether only the evaluation split is needed, so that the training data may be absent.
     bool skips_training = false;
+    Target target = Target::kClass;  ///< What the run's task predicts.
   };
 
   virtual ~DataSource() = default;

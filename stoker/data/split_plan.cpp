@@ -152,6 +152,12 @@ Json SplitPlan::schema() const {
   return entries;
 }
 
+void keep_saved_summary(Json& schema, const DataSource::Context& context) {
+  for (const char* key : {"class_counts", "samples", "target_scale"}) {
+    if (context.saved.contains(key)) schema[key] = context.saved[key];
+  }
+}
+
 std::vector<int64_t> count_classes(const Subset& subset, const Labels& labels) {
   std::vector<int64_t> counts(labels.classes.size());
   for (int64_t i = 0; i < subset.size(); ++i)

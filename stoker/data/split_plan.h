@@ -107,6 +107,9 @@ class SplitPlan {
   EvalSource source_ = EvalSource::kNone;
 };
 
+/// Copies what the checkpoint's schema says about the training samples into `schema`, since the weights depend on it.
+void keep_saved_summary(Json& schema, const DataSource::Context& context);
+
 /// Returns the number of samples of each class.
 std::vector<int64_t> count_classes(const Subset& subset, const Labels& labels);
 

@@ -73,7 +73,8 @@ class SplitSource final : public DataSource {
                 ? std::make_shared<SubsetDataset>(parts_.train, plan_.limit(Split::kEval, held, labels))
                 : whole(other, Split::kEval);
 
-    if (!labels.classes.empty()) schema_["class_counts"] = count_classes(trained, labels);
+    if (parts_.train && !is_format_1) schema_.update(parts_.train->summarize(trained));
+    keep_saved_summary(schema_, context);
     schema_.update(plan_.schema());
     for (const auto& part : {parts_.train, other}) fingerprint_.add(part ? part->fingerprint() : "");
     fingerprint_.add(schema_.value("vocabulary", ""));
@@ -155,6 +156,51 @@ std::vector<fs::path> without_other_splits(std::vector<fs::path> train, const st
   for (const fs::path& file : unseen) log::info("{} is evaluated on, so it is left out of data.train", file.string());
   train.erase(unseen.begin(), unseen.end());
   return train;
+}
+
+void SplitFileOptions::describe(Fields& fields) {
+  fields.add("train", train, "The training data: files, folders or patterns, plain or gzip").required().may_change();
+  fields.add("eval", eval, "The data to evaluate on during training: files, folders or patterns, plain or gzip")
+      .may_change();
+  fields.add("test", test, "The data for stoker eval --split test: files, folders or patterns, plain or gzip")
+      .may_change();
+  splits.describe(fields);
+}
+
+std::shared_ptr<const SplitPart> SplitFileOptions::read_split(Split split, const Reader& read) const {
+  const auto index = static_cast<size_t>(split);
+  const std::vector<fs::path>& places = *std::array{&train, &eval, &test}.at(index);
+  const std::string key = names_of(split)[index];
+  if (places.empty() && split == Split::kTrain) throw OptionError(key, "must name at least one file");
+  std::shared_ptr<const SplitPart> samples = places.empty() ? nullptr : read(find_files(places, key));
+  if (samples && samples->size() == 0)
+    throw OptionError(key, "must hold samples; {} has none", places.front().string());
+  return samples;
+}
+
+std::shared_ptr<const SplitPart> SplitFileOptions::read_training(const Reader& read,
+                                                                 const DataSource::Context& context) const {
+  if (context.skips_training) return nullptr;
+  return read_split(Split::kTrain, [&](const std::vector<fs::path>& files) {
+    return read(without_other_splits(files, find_files(eval, "eval"), find_files(test, "test"), context));
+  });
+}
+
+SplitParts SplitFileOptions::read_parts(const Reader& read, const DataSource::Context& context) const {
+  SplitParts parts{read_training(read, context), read_split(Split::kEval, read)};
+  if (auto samples = read_split(Split::kTest, read)) parts.read_test = [samples] { return samples; };
+  return parts;
+}
+
+fs::path SplitFileOptions::first_file(const DataSource::Context& context) const {
+  const std::vector<fs::path>& places = context.skips_training ? eval : train;
+  if (places.empty()) throw OptionError("train", "must name at least one file");
+  return find_files(places, context.skips_training ? "eval" : "train").front();
+}
+
+void describe_encoding(Fields& fields, Encoding& encoding) {
+  fields.add("encoding", encoding, "The encoding of the text files, unless a file starts with a byte-order mark")
+      .may_change();
 }
 
 std::unique_ptr<DataSource> make_split_source(Json schema, SplitParts parts, const SplitOptions& options,

@@ -14,10 +14,7 @@ Totals BatchScores::read() const {
   for (const Scores& part : parts) {
     Totals read;
     for (const at::Tensor& loss : part.losses) read.losses.push_back(loss.item<double>());
-    if (part.statistics.defined()) {
-      const at::Tensor values = part.statistics.to(at::kCPU, at::kDouble).contiguous();
-      read.statistics.assign(values.data_ptr<double>(), values.data_ptr<double>() + values.numel());
-    }
+    if (part.statistics.defined()) read.statistics = to_doubles(part.statistics);
     totals += read;
   }
   return totals;

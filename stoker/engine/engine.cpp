@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "stoker/engine/gradient_cache.h"
 #include "stoker/engine/memory_policy.h"
 #include "stoker/engine/model_state.h"
 #include "stoker/engine/pipeline_evaluator.h"
@@ -91,10 +92,12 @@ BatchScores Engine::train(const Batch& batch, int64_t step, double lr) {
   memory_->run_step(step, batch.size(), [&] {
     scores = counts;
     timer.time(PhaseTimer::kOptimizer, [&] { updater_->begin_step(global.samples); });
-    trainer_->run(
-        {batch.to(tensor_options_), partition().micro_batches(global.samples), global.denominators,
-         updater_->loss_scale().value(), Random(seed_).fork("forward").fork(step), optimizer().observes_rows()},
-        scores, timer);
+    PipelineTrainer::Step passes{
+        batch.to(tensor_options_),      partition().micro_batches(global.samples), global.denominators,
+        updater_->loss_scale().value(), Random(seed_).fork("forward").fork(step),  optimizer().observes_rows()};
+    if (const auto* coupled = dynamic_cast<const WholeBatchTask*>(&task_))
+      timer.time(PhaseTimer::kForward, [&] { cache_gradients(*coupled, *evaluator_, mesh_, passes); });
+    trainer_->run(passes, scores, timer);
   });
 
   is_updating_ = true;

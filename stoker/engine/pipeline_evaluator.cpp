@@ -16,18 +16,25 @@ PipelineEvaluator::PipelineEvaluator(const ModelState& state, const StageRunner&
 }
 
 std::vector<Scores> PipelineEvaluator::run(const Batch& batch) {
-  const Model& model = state_.model();
   const Scoped policy(runner_.policy());
   std::vector<Scores> scores;
-  StageRunner::Inputs inputs = runner_.prepare(batch, {.mesh = state_.mesh()});
-  run_blocks(model.all_blocks(), std::move(inputs.activations), [&](int64_t block, const Tensors& activations) {
-    Tensors outputs = runner_.forward({block, block + 1}, activations, inputs.context);
-    if (block + 1 < model.all_blocks().end) return outputs;
+  forward(batch, {.mesh = state_.mesh()}, [&](const Tensors& outputs) {
     scores.emplace_back(runner_.score(outputs, batch)).per_sample = task_.eval_step(outputs, batch);
+  });
+  scores.push_back(task_.generate(state_.model(), across_ranks(), batch));
+  return scores;
+}
+
+void PipelineEvaluator::forward(const Batch& batch, nn::ForwardContext context,
+                                const std::function<void(const Tensors&)>& use) {
+  const Range blocks = state_.model().all_blocks();
+  StageRunner::Inputs inputs = runner_.prepare(batch, std::move(context));
+  run_blocks(blocks, std::move(inputs.activations), [&](int64_t block, const Tensors& activations) {
+    Tensors outputs = runner_.forward({block, block + 1}, activations, inputs.context);
+    if (block + 1 < blocks.end) return outputs;
+    use(outputs);
     return Tensors();
   });
-  scores.push_back(task_.generate(model, across_ranks(), batch));
-  return scores;
 }
 
 /// Generation chooses its own precision, so it runs the blocks directly.

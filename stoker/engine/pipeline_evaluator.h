@@ -19,6 +19,8 @@ class PipelineEvaluator {
   /// Returns the scores from `Task::score` and from the task's `TaskEvaluator`. They are complete on the last stage's
   /// rank.
   std::vector<Scores> run(const Batch& batch);
+  /// Runs the whole model with this `context`, and calls `use` with its outputs on the last stage's rank.
+  void forward(const Batch& batch, nn::ForwardContext context, const std::function<void(const Tensors&)>& use);
   /// Returns a runner for generation, which may only be used while the evaluator exists.
   BlockRunner across_ranks();
   /// Call this after each rank's share of a batch, even an empty one.

@@ -8,12 +8,6 @@
 namespace stoker {
 namespace {
 
-/// Returns the samples of one micro-batch, out of the rank's share of the batch.
-Batch samples_of(const PipelineTrainer::Step& step, int64_t micro_batch) {
-  const int64_t first = micro_batch * step.micro_batches.front().own.size();  // Only the last one can be smaller.
-  return step.batch.slice(first, first + step.micro_batches[static_cast<size_t>(micro_batch)].own.size());
-}
-
 Tensors gradients_of(const Tensors& leaves) {
   Tensors gradients;
   for (const at::Tensor& leaf : leaves) gradients.push_back(leaf.defined() ? leaf.grad() : at::Tensor());
@@ -25,6 +19,16 @@ std::optional<int64_t> if_among(int64_t block, Range blocks) {
 }
 
 }  // namespace
+
+Batch PipelineTrainer::Step::samples_of(int64_t micro_batch) const {
+  const int64_t first = micro_batch * micro_batches.front().own.size();  // Only the last one can be smaller.
+  return batch.slice(first, first + micro_batches[static_cast<size_t>(micro_batch)].own.size());
+}
+
+nn::ForwardContext PipelineTrainer::Step::context_of(int64_t micro_batch, const Mesh& mesh) const {
+  const auto& [all, own] = micro_batches[static_cast<size_t>(micro_batch)];
+  return {random, own.begin, all.size(), mesh, needs_every_row};
+}
 
 PipelineTrainer::PipelineTrainer(const ModelState& state, const StageRunner& runner, PipelineSchedule schedule)
     : state_(state),
@@ -67,13 +71,12 @@ void PipelineTrainer::run(const Step& step, BatchScores& scores, PhaseTimer& tim
 PipelineTrainer::SavedActivations PipelineTrainer::forward(const Step& step, const Action& action, Tensors activations,
                                                            BatchScores& scores) {
   const bool has_work = computes(step, action);
-  const auto& [all, own] = step.micro_batches[static_cast<size_t>(action.micro_batch)];
+  const nn::ForwardContext context = step.context_of(action.micro_batch, state_.mesh());
   // Stock modules draw from LibTorch's generator. No checkpoint holds its state, so it is seeded for each pass.
-  at::manual_seed(step.random.bits(own.begin) + static_cast<uint64_t>(action.stage));
-  const Batch batch = samples_of(step, action.micro_batch);
+  at::manual_seed(step.random.bits(context.first_sample) + static_cast<uint64_t>(action.stage));
+  const Batch batch = step.samples_of(action.micro_batch);
   StageRunner::Inputs inputs;
-  if (has_work)
-    inputs = runner_.prepare(batch, {step.random, own.begin, all.size(), state_.mesh(), step.needs_every_row});
+  if (has_work) inputs = runner_.prepare(batch, context);
 
   DataParallel& data_parallel = state_.data_parallel();
   const Range blocks = state_.stages().blocks(action.stage);

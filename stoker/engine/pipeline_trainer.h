@@ -20,6 +20,10 @@ class PipelineTrainer {
     double loss_scale;
     Random random;
     bool needs_every_row;  ///< See `nn::ForwardContext`.
+
+    /// Returns the samples of one micro-batch, out of the rank's share of the batch.
+    Batch samples_of(int64_t micro_batch) const;
+    nn::ForwardContext context_of(int64_t micro_batch, const Mesh& mesh) const;
   };
 
   /// `state` and `runner` must outlive the trainer. Every rank of the job must construct one.

@@ -7,6 +7,7 @@
 #include "stoker/base/text.h"
 #include "stoker/checkpoint/pretrained.h"
 #include "stoker/data/split_plan.h"
+#include "stoker/experiments/search.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/recipe/initial_weights.h"
@@ -16,25 +17,16 @@
 #include "stoker/tasks/evaluator.h"
 
 namespace stoker {
-
-/// Passes a part of a sweep file through unparsed. It is checked later, as part of a trial's recipe.
-template <>
-struct Codec<Value> {
-  static std::string expected() { return "part of a recipe"; }
-  static void read(const Source& source, const Registry& /*registry*/, Value& target) { target = source.value; }
-  static Value write(const Value& value, Selection /*selection*/) { return value; }
-};
-
 namespace {
-
-/// Values for some recipe keys, in the order in which they override the base recipe.
-using Assignments = std::vector<Value>;
 
 struct SweepFile {
   Value base;
   Value grid;
   std::vector<Value> cases;
   std::vector<int64_t> seeds;
+  std::optional<SearchOptions> search;
+  Sweep::Pruning prune = Sweep::Pruning::kNone;
+  Sweep::Kept keep_checkpoints = Sweep::Kept::kWinner;
   WatchOptions rank_by;
 
   void describe(Fields& fields) {
@@ -43,6 +35,11 @@ struct SweepFile {
     fields.add("grid", grid, "A map from recipe keys to lists of values. Every combination is tried");
     fields.add("cases", cases, "A list of maps of recipe keys that change together. Each is combined with the grid");
     fields.add("seeds", seeds, "The seeds to repeat each trial with. [] uses the base recipe's seed").at_least(0);
+    fields.add("search", search, "Values that are drawn at random. Each draw is combined with the grid and the cases");
+    fields.add(
+        "prune", prune,
+        "halving stops the worst two thirds of the trials after a ninth of their training, and again after a third");
+    fields.add("keep_checkpoints", keep_checkpoints, "The trials whose weights stay on disk");
     fields.add("rank_by", rank_by, "");
   }
 };
@@ -85,6 +82,17 @@ std::vector<std::vector<Assignments>> axes_of(const SweepFile& file, const Sourc
   if (!file.grid.is_null() && !file.grid.is_map())
     detail::fail_expected(source.at("grid"), "a map from keys to lists, such as {optimizer.lr: [0.1, 0.01]}");
   add_grid_axes(source.at("grid"), "", axes);
+  if (file.search) {
+    std::vector<Assignments> draws = file.search->draw(source.at("search"));
+    for (const std::vector<Assignments>& axis : axes) {
+      for (const Value& listed : axis.front()) {
+        if (std::ranges::count(draws.front(), listed.key, &Value::key) > 0)
+          source.at("search.space")
+              .fail(fmt::format("has {}, which grid or cases also sets; keep one of them", listed.key));
+      }
+    }
+    axes.push_back(std::move(draws));
+  }
   if (!file.seeds.empty())
     add_grid_axes({nest("seed", Codec<std::vector<int64_t>>::write(file.seeds, Selection::kAll)), ""}, "", axes);
   return axes;
@@ -236,7 +244,8 @@ Sweep load_sweep(const std::string& reference, const std::vector<std::string>& o
   Value base = expand_recipe(file.base, registry);
   for (const std::string& assignment : overrides) merge(base, parse_override(assignment));
 
-  Sweep sweep{resolve_path(reference).stem(), Crc32c().add(base.str()).hex(), file.rank_by};
+  Sweep sweep{resolve_path(reference).stem(), Crc32c().add(base.str()).hex(), file.rank_by, file.prune,
+              file.keep_checkpoints};
   for (const Assignments& assignments : combinations(axes_of(file, source), source)) {
     Sweep::Trial trial = make_trial(base, assignments, registry);
     for (const Value& assignment : assignments) {

@@ -10,9 +10,12 @@
 namespace stoker {
 
 /// A set of variations of a base recipe. There is a trial for each combination of an entry of `cases`, a point of the
-/// `grid` and one of the `seeds`.
+/// `grid`, a draw of the `search` and one of the `seeds`.
 struct Sweep {
   static constexpr int64_t kMostTrials = 10'000;
+
+  enum class Pruning : uint8_t { kNone, kHalving };
+  enum class Kept : uint8_t { kWinner, kAll };
 
   struct Trial {
     std::string name;  ///< A hash of what the trial trains, so it stays the same when the rest of the sweep changes.
@@ -26,9 +29,14 @@ struct Sweep {
   std::string name;
   std::string base_hash;  ///< A hash of the base recipe, with the overrides applied.
   WatchOptions rank_by;
+  Pruning prune = Pruning::kNone;
+  Kept keep_checkpoints = Kept::kWinner;
   std::vector<std::string> keys;  ///< The recipe keys that the sweep varies.
   std::vector<Trial> trials;
 };
+
+inline std::vector<std::string> names_of(Sweep::Pruning /*unused*/) { return {"none", "halving"}; }
+inline std::vector<std::string> names_of(Sweep::Kept /*unused*/) { return {"winner", "all"}; }
 
 /// Returns the YAML text of each built-in sweep, by name.
 std::map<std::string, std::string_view> builtin_sweeps();

@@ -2,56 +2,52 @@
 
 #include <fmt/ranges.h>
 
-#include <csignal>
-#include <thread>
-
-#include "stoker/base/exit_status.h"
 #include "stoker/base/log.h"
-#include "stoker/base/process.h"
 #include "stoker/base/progress_bar.h"
 #include "stoker/base/text.h"
-#include "stoker/checkpoint/run_folder.h"
-#include "stoker/comm/job.h"
-#include "stoker/formats/yaml.h"
+#include "stoker/experiments/trial_run.h"
 #include "stoker/report/page.h"
+#include "stoker/report/run_log.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker {
 namespace {
 
 using report::SweepLog;
+/// The positions of trials that differ only in their seed. They are ranked, pruned and kept together.
+using TrialGroup = std::vector<size_t>;
 
-/// Returns the last error message in a trial's log, without its "error:" prefix.
-std::string last_error(const fs::path& log) {
-  const File file = File::open(log);
-  std::string tail(static_cast<size_t>(std::min<int64_t>(file.size(), 8192)), ' ');
-  file.read(file.size() - std::ssize(tail), tail);
-  const size_t start = ("\n" + tail).rfind("\nerror");
-  return start == std::string::npos ? "" : std::string(trim(tail.substr(tail.find(':', start) + 1)));
+/// Each round of successive halving keeps one in this many trials, and trains them this many times as far.
+constexpr size_t kHalvingFactor = 3;
+
+/// Returns the shares of training after which a sweep with this many groups prunes.
+std::vector<double> pruning_shares(size_t groups) {
+  constexpr double kShare = 1.0 / kHalvingFactor;
+  if (groups >= kHalvingFactor * kHalvingFactor) return {kShare * kShare, kShare};
+  return groups >= kHalvingFactor ? std::vector{kShare} : std::vector<double>();
 }
 
-/// Sets the status and the error of a trial from the exit status of its process.
-void record_exit(SweepLog::Trial& trial, int status, const fs::path& log) {
-  trial.error = status == 0 ? "" : last_error(log);
-  if (status == 0) {
-    trial.status = "finished";
-  } else if (SignalCatcher::caught() != 0) {
-    trial.status = "interrupted";
-  } else if (status == kSignalBase + SIGKILL) {
-    trial.status = "killed";
-    trial.error = "if nobody killed it, the host ran out of memory";
-  } else {
-    trial.status = is_memory_status(status) ? "out of memory" : "failed";
-    if (trial.error.empty()) trial.error = fmt::format("exit status {}; see {}", public_status(status), log.string());
+File lock_folder(const fs::path& folder) {
+  for (const char* entry : kSweepEntries) {
+    if (fs::exists(fs::symlink_status(folder / entry)) && !SweepLog::is_in(folder)) {
+      throw InputError("{} is not a sweep's folder, and a sweep would overwrite its {}; choose another --out",
+                       folder.string(), entry);
+    }
   }
+  make_folder(folder);
+  File lock = File::append(folder / kLockFile, 0);
+  if (!lock.lock(/*seconds=*/1))
+    throw InputError("another sweep is using {}; wait for it to end, or choose another --out", folder.string());
+  return lock;
 }
 
-std::vector<std::string> trial_environment() {
-  std::vector<std::string> variables = Job::standalone_environment();
-  variables.push_back(fmt::format("{}=1", kDetailedStatusVariable));
-  variables.push_back(fmt::format("{}=0", log::kColumnsVariable));  // The trial writes to a file.
-  return variables;
+std::string describe_settings(const SweepLog::Trial& trial) {
+  std::vector<std::string> words;
+  for (const auto& [key, value] : trial.settings.items()) words.push_back(key + "=" + value.get<std::string>());
+  return fmt::format("{}", fmt::join(words, " "));
 }
+
+double number_or_nan(const Json& value) { return value.is_number() ? value.get<double>() : std::nan(""); }
 
 class SweepRunner {
  public:
@@ -64,116 +60,185 @@ class SweepRunner {
     const SweepLog earlier = SweepLog::is_in(folder_) ? SweepLog::read(folder_) : SweepLog();
     for (const Sweep::Trial& trial : sweep.trials) {
       SweepLog::Trial& entry = log_.trials.emplace_back(trial.name, trial.settings);
-      const auto before = std::ranges::find(earlier.trials, trial.name, &SweepLog::Trial::name);
       if (!trial.recipe) {
         entry.status = "failed";
         entry.error = trial.error;
         log::warn("trial {} cannot run: {}", trial.name, trial.error);
-      } else if (before != earlier.trials.end() && before->status == "finished" &&
-                 has_same_recipe(entry, *trial.recipe) && has_same_inputs(entry, trial)) {
-        entry.status = "finished";
+        continue;
       }
+      const TrialRun run(folder_, trial);
+      const auto before = std::ranges::find(earlier.trials, trial.name, &SweepLog::Trial::name);
+      const bool is_known = before != earlier.trials.end();
+      entry.is_disposable = !keeps_all() && (!fs::exists(run.folder()) || (is_known && before->is_disposable));
+      if (!is_known || !run.is_current() || (keeps_all() && run.has_lost_weights())) continue;
+      if (earlier.rank_by == log_.rank_by) entry.scores = before->scores;
+      if (before->status == "finished") entry.status = "finished";
     }
   }
 
   SweepLog run() {
     const auto pending = std::ranges::count(log_.trials, "pending", &SweepLog::Trial::status);
-    log::info("{} trials, of which {} are left to run", log_.trials.size(), pending);
+    log::info("{} trials, of which {} have not finished", log_.trials.size(), pending);
     log_.write(folder_);
     make_folder(folder_ / "trials");
-    ProgressBar bar;
-    double done = 0;
-    for (size_t i = 0; i < log_.trials.size() && SignalCatcher::caught() == 0; ++i) {
-      const std::optional<Recipe>& recipe = sweep_.trials[i].recipe;
-      if (!recipe || log_.trials[i].status != "pending") continue;
-      const std::string label = fmt::format("trial {} of {}", i + 1, log_.trials.size());
-      bar.draw(done++ / static_cast<double>(pending), label, describe_settings(log_.trials[i]));
-      const Stopwatch watch;
-      train(log_.trials[i], sweep_.trials[i], *recipe);
-      log::info("{}  {}  {}  in {}", label, describe_settings(log_.trials[i]), describe_result(log_.trials[i]),
-                format_seconds(watch.seconds()));
-      log_.write(folder_);
-      if (since_results_written_.seconds() > 10) write_results();
+    const std::vector<TrialGroup> groups = log_.seed_groups();
+    const std::vector<TrialGroup> survivors = sweep_.prune == Sweep::Pruning::kHalving ? prune(groups) : groups;
+    finish(survivors);
+    for (const TrialGroup& group : runners_up_) {
+      if (best_ || SignalCatcher::caught() != 0) break;
+      for (const size_t i : group) train(i, 1, 0);  // Every survivor has failed.
+      finish({});
+    }
+    // An edit to the sweep can make a winner of a trial that had lost.
+    if (best_ &&
+        std::ranges::any_of(*best_, [&](size_t i) { return is_finished(i) && run_of(i).has_lost_weights(); })) {
+      for (const size_t i : *best_) train(i, 1, 0);
     }
     write_results();
     return log_;
   }
 
  private:
-  static File lock_folder(const fs::path& folder) {
-    for (const char* entry : kSweepEntries) {
-      if (fs::exists(fs::symlink_status(folder / entry)) && !SweepLog::is_in(folder)) {
-        throw InputError("{} is not a sweep's folder, and a sweep would overwrite its {}; choose another --out",
-                         folder.string(), entry);
+  bool keeps_all() const { return sweep_.keep_checkpoints == Sweep::Kept::kAll; }
+  bool is_finished(size_t i) const { return log_.trials[i].status == "finished"; }
+  bool can_go_on(size_t i) const { return log_.trials[i].status == "pending" || log_.trials[i].status == "paused"; }
+  TrialRun run_of(size_t i) const { return {folder_, sweep_.trials[i]}; }
+
+  /// Runs the rounds of successive halving, and returns the groups that remain. The scores are saved, so that a sweep
+  /// that is continued makes the same decisions.
+  std::vector<TrialGroup> prune(std::vector<TrialGroup> groups) {
+    for (const double share : pruning_shares(groups.size())) {
+      // Before an edit to the sweep, a trial may have trained further without a score for this round.
+      const auto has_passed = [&](size_t i) {
+        const Json& scores = log_.trials[i].scores;
+        return !score_at(i, share) && (is_finished(i) || (!scores.empty() && scores.back().at(0) > share));
+      };
+      std::vector<TrialGroup> rivals;
+      for (TrialGroup& group : std::exchange(groups, {}))
+        (std::ranges::any_of(group, has_passed) ? groups : rivals).push_back(std::move(group));
+      for (double done = 0; const TrialGroup& group : rivals) {
+        for (const size_t i : group) {
+          if (can_go_on(i) && !score_at(i, share)) train(i, share, done / static_cast<double>(rivals.size()));
+        }
+        ++done;
       }
+      if (SignalCatcher::caught() != 0) return {};
+
+      std::ranges::stable_sort(rivals, {}, [&](const TrialGroup& group) {
+        return report::ranking_key(mean_score(group, share), log_.lower_is_better, 0);
+      });
+      const auto cut = rivals.begin() + static_cast<ptrdiff_t>((rivals.size() + kHalvingFactor - 1) / kHalvingFactor);
+      groups.insert(groups.end(), rivals.begin(), cut);
+      runners_up_.assign(cut, rivals.end());
+      for (const TrialGroup& group : runners_up_) stop(group, share);
+      log::info("after {:.0f}% of training, the best {} of {} go on", 100 * share, cut - rivals.begin(), rivals.size());
     }
-    make_folder(folder);
-    File lock = File::append(folder / kLockFile, 0);
-    if (!lock.lock(/*seconds=*/1))
-      throw InputError("another sweep is using {}; wait for it to end, or choose another --out", folder.string());
-    return lock;
+    return groups;
   }
 
-  fs::path file_of(const SweepLog::Trial& trial, const char* extension) const {
-    return SweepLog::run_of(folder_, trial) += extension;
-  }
-
-  bool has_same_recipe(const SweepLog::Trial& trial, const Recipe& recipe) const {
-    const fs::path file = file_of(trial, ".yaml");
-    return fs::exists(file_of(trial, "")) && fs::exists(file) &&
-           read_file(file, kMaxYamlBytes) == to_yaml(recipe.write());
-  }
-
-  /// Returns whether the trial's run recorded the data and the initial weights that the trial has now.
-  bool has_same_inputs(const SweepLog::Trial& entry, const Sweep::Trial& trial) const {
-    const Json notes = RunFolder::notes_in(file_of(entry, ""));
-    return notes.value("data", Json(false)) == trial.data &&
-           notes.value("initial_weights", Json()) == trial.initial_weights;
-  }
-
-  /// Returns whether the trial's folder holds a run that cannot be ranked with the others, and must be moved aside.
-  bool is_outdated(const SweepLog::Trial& entry, const Sweep::Trial& trial, const Recipe& recipe) const {
-    const fs::path run = file_of(entry, "");
-    if (!is_run_folder(run) || trial.data.is_null()) return false;
-    const auto holdout_in = [](const Value& value) { return Source{value, ""}.at("data.holdout").value.str(); };
-    const fs::path saved = run / RunFolder::kRecipeFile;
-    if (fs::exists(saved) && holdout_in(read_yaml(saved)) != holdout_in(recipe.write())) return true;
-    // A run in format 1 has the data's fingerprint only in its checkpoints, and `train` itself compares that.
-    const Json notes = RunFolder::notes_in(run);
-    return notes.contains("data") ? !has_same_inputs(entry, trial) : !recipe.checkpoint.every;
-  }
-
-  void train(SweepLog::Trial& trial, const Sweep::Trial& planned, const Recipe& recipe) const {
-    std::vector<std::string> command{program_, "train", fs::absolute(file_of(trial, ".yaml")), "--out",
-                                     fs::absolute(file_of(trial, ""))};
-    if (is_outdated(trial, planned, recipe)) {
-      log::info("trial {} had other data, other initial weights or no holdout, so it starts over", trial.name);
-      command.emplace_back("--fresh");
+  std::optional<double> score_at(size_t i, double share) const {
+    for (const Json& pair : log_.trials[i].scores) {
+      if (pair.at(0) == share) return number_or_nan(pair.at(1));
     }
-    write_file_atomically(file_of(trial, ".yaml"), to_yaml(recipe.write()));
-    const fs::path log = file_of(trial, ".log");
-    fs::remove(log);
-    Process process(command, {.output = log, .environment = trial_environment()});
-    while (!process.poll() && SignalCatcher::caught() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    process.signal(SIGTERM);
-    record_exit(trial, process.wait(), log);
-    if (trial.status == "finished" && RunFolder::notes_in(file_of(trial, "")).contains("data") &&
-        !has_same_inputs(trial, planned)) {
-      trial.status = "outdated";
-      trial.error = "its data or init.from changed during the sweep; run the same command again";
+    return std::nullopt;
+  }
+
+  double mean_score(const TrialGroup& group, double share) const {
+    double sum = 0;
+    double count = 0;
+    for (const size_t i : group) {
+      sum += score_at(i, share).value_or(0);
+      count += score_at(i, share) ? 1 : 0;
+    }
+    return sum / count;
+  }
+
+  /// Marks the group's unfinished trials as pruned. A finished one stays in the ranking.
+  void stop(const TrialGroup& group, double share) {
+    for (const size_t i : group) {
+      if (!can_go_on(i)) continue;
+      log_.trials[i].status = "pruned";
+      log_.trials[i].error =
+          fmt::format("it had {} after {:.0f}% of training",
+                      format_metrics({{log_.rank_by, score_at(i, share).value_or(NAN)}}), 100 * share);
+    }
+    log_.write(folder_);
+    if (std::ranges::none_of(group, [&](size_t i) { return is_finished(i); })) remove_weights(group);
+  }
+
+  /// Trains the groups to their end. Only the best one so far keeps its weights.
+  void finish(std::vector<TrialGroup> groups) {
+    // The ranking prefers the earlier of two equal groups, and so must this.
+    for (const TrialGroup& group : log_.seed_groups()) {
+      if (std::ranges::any_of(group, [&](size_t i) { return is_finished(i); }) &&
+          std::ranges::count(groups, group) == 0)
+        groups.push_back(group);
+    }
+    std::ranges::sort(groups);
+    for (double done = 0; TrialGroup group : groups) {
+      for (const size_t i : group) {
+        if (can_go_on(i)) train(i, 1, done / static_cast<double>(groups.size()));
+      }
+      ++done;
+      if (SignalCatcher::caught() != 0) return;
+      if (std::ranges::none_of(group, [&](size_t i) { return is_finished(i); })) continue;
+      if (!best_) {
+        best_ = group;
+        continue;
+      }
+      if (final_key(group) < final_key(*best_)) std::swap(group, *best_);
+      remove_weights(group);
     }
   }
 
-  static std::string describe_settings(const SweepLog::Trial& trial) {
-    std::vector<std::string> words;
-    for (const auto& [key, value] : trial.settings.items()) words.push_back(key + "=" + value.get<std::string>());
-    return fmt::format("{}", fmt::join(words, " "));
+  /// Returns the key by which the ranking sorts a group.
+  std::pair<double, double> final_key(const TrialGroup& group) const {
+    double score = 0;
+    double loss = 0;
+    double count = 0;
+    for (const size_t i : group) {
+      if (!is_finished(i)) continue;
+      const Json outcome = report::RunLog(run_of(i).folder(), 1).outcome;
+      score += outcome.value(log_.rank_by, std::nan(""));
+      loss += outcome.value("loss", std::nan(""));
+      ++count;
+    }
+    return report::ranking_key(score / count, log_.lower_is_better, loss / count);
   }
 
-  std::string describe_result(const SweepLog::Trial& trial) const {
-    if (trial.status != "finished") return trial.error.empty() ? trial.status : trial.status + ": " + trial.error;
-    return format_metrics(
-        {{log_.rank_by, report::RunLog(file_of(trial, ""), 1).outcome.value(log_.rank_by, std::nan(""))}});
+  /// A trial that failed keeps its weights, because the next start of the sweep continues it.
+  void remove_weights(const TrialGroup& group) const {
+    for (const size_t i : group) {
+      if (log_.trials[i].is_disposable && (is_finished(i) || log_.trials[i].status == "pruned"))
+        run_of(i).remove_weights();
+    }
+  }
+
+  /// Trains a trial up to `share` of its duration. `progress` is for the bar.
+  void train(size_t i, double share, double progress) {
+    if (SignalCatcher::caught() != 0 || !sweep_.trials[i].recipe) return;
+    SweepLog::Trial& trial = log_.trials[i];
+    const std::string label = fmt::format("trial {} of {}", i + 1, log_.trials.size());
+    bar_.draw(progress, label, describe_settings(trial));
+    const Stopwatch watch;
+    run_of(i).train(program_, share, trial);
+    std::string result = trial.error.empty() ? trial.status : trial.status + ": " + trial.error;
+    if (trial.status == "finished" || trial.status == "paused") {
+      const double score = score_of(report::RunLog(run_of(i).folder(), 1), /*is_paused=*/share < 1);
+      result = format_metrics({{log_.rank_by, score}}) + (share < 1 ? fmt::format(" at {:.0f}%", 100 * share) : "");
+      if (share < 1) trial.scores.push_back({share, score});
+    }
+    log::info("{}  {}  {}  in {}", label, describe_settings(trial), result, format_seconds(watch.seconds()));
+    log_.write(folder_);
+    if (since_results_written_.seconds() > 10) write_results();
+  }
+
+  /// The evaluation at a pause saves no best checkpoint, so it counts too if it is better than the run's outcome.
+  double score_of(const report::RunLog& run, bool is_paused) const {
+    const double outcome = run.outcome.value(log_.rank_by, std::nan(""));
+    if (!is_paused || std::ranges::count(run.metrics, log_.rank_by) == 0) return outcome;
+    const double latest = number_or_nan(run.latest.value(log_.rank_by, Json()));
+    return log_.lower_is_better ? std::fmin(outcome, latest) : std::fmax(outcome, latest);
   }
 
   void write_results() {
@@ -187,6 +252,9 @@ class SweepRunner {
   fs::path program_;
   File lock_;
   SweepLog log_;
+  std::optional<TrialGroup> best_;      // The best of the groups that have finished.
+  std::vector<TrialGroup> runners_up_;  // The groups that the last round pruned, best first.
+  ProgressBar bar_;
   Stopwatch since_results_written_;
 };
 

@@ -19,6 +19,7 @@
 #include "stoker/base/text.h"
 #include "stoker/formats/archive.h"
 #include "stoker/formats/checksum.h"
+#include "stoker/formats/curl_handle.h"
 
 namespace stoker {
 namespace {
@@ -53,33 +54,6 @@ std::optional<double> requested_pause(const Response& response) {
     if (trim(part).starts_with("t=")) return parse_number(trim(part).substr(2));
   }
   return std::nullopt;
-}
-
-/// Returns the file with the certificate authorities to trust, or an empty string if the machine has none.
-std::string certificate_file(CURL* curl) {
-  for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    if (std::string file = environment_variable(name); !file.empty()) return file;
-  }
-  // The file that libcurl was built for is missing if libcurl came with a wheel. The others are the places of Debian,
-  // Red Hat, SUSE and Alpine.
-  const char* built_in = nullptr;
-  curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in);
-  for (const char* file : {built_in, "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    std::error_code unreadable;
-    if (file != nullptr && fs::is_regular_file(file, unreadable)) return file;
-  }
-  return "";
-}
-
-void choose_certificates(CURL* curl) {
-  const std::string file = certificate_file(curl);
-  for (const CURLoption option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO})
-    curl_easy_setopt(curl, option, file.empty() ? nullptr : file.c_str());
-  if (const std::string folder = environment_variable("SSL_CERT_DIR"); !folder.empty()) {
-    for (const CURLoption option : {CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH})
-      curl_easy_setopt(curl, option, folder.c_str());
-  }
 }
 
 /// One HTTP request, which the constructor performs.
@@ -121,8 +95,6 @@ class HttpAttempt {
     const auto& [url, token, most_bytes] = request;
     CURL* curl = curl_.get();
     curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "stoker");
     curl_easy_setopt(curl, CURLOPT_NOBODY, file_ == nullptr ? 1L : 0L);
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kTimeoutSeconds);
@@ -142,7 +114,6 @@ class HttpAttempt {
       curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token.c_str());
     }
-    choose_certificates(curl);
   }
 
   long status() const {
@@ -184,7 +155,7 @@ class HttpAttempt {
     return 0;
   }
 
-  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{curl_easy_init(), curl_easy_cleanup};
+  CurlHandle curl_ = make_curl_handle();
   File* file_;
   int64_t start_;
   std::string label_;

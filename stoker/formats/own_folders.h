@@ -13,11 +13,16 @@ inline constexpr auto kSweepFile = "sweep.json";
 inline constexpr auto kExportFile = ".stoker-export.json";
 /// The entry of a LoRA run that may hold its base, or link to it.
 inline constexpr auto kBaseFolder = "lora-base";
+/// The file with the text that identifies a run on MLflow servers.
+inline constexpr auto kMlflowIdFile = ".mlflow-id";
+/// A sweep writes this file into the `checkpoints` folder of a trial before it removes the trial's weights.
+inline constexpr auto kWeightsRemovedFile = "weights-removed.txt";
 /// The entries that a run writes into its folder, in the order in which they are moved aside. The checkpoints come
 /// first and the marker last, so a process that is killed halfway leaves a folder that is still recognised as a run,
 /// and that starts from scratch.
-inline constexpr std::array kRunEntries{"checkpoints", "metrics.jsonl", "tensorboard", "review.json", "report.html",
-                                        "trace.json",  "train.log",     "recipe.yaml", kBaseFolder,   kRunFile};
+inline constexpr std::array kRunEntries{"checkpoints", "metrics.jsonl", "tensorboard", "review.json",
+                                        "report.html", "trace.json",    "train.log",   "recipe.yaml",
+                                        kBaseFolder,   kMlflowIdFile,   kRunFile};
 inline constexpr std::array kSweepEntries{"results.csv", "report.html", kSweepFile, "trials"};
 /// A process locks this file while it works in a folder.
 inline constexpr auto kLockFile = ".stoker-lock";

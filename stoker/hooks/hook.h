@@ -29,6 +29,8 @@ class Run {
   virtual int64_t epoch() const = 0;
   /// Returns the fraction of `train.duration` that is done, from 0 to 1.
   virtual double share_done() const = 0;
+  /// Whether the run has nothing left to do. In `Hook::on_end`, this tells a finished run from a paused one.
+  virtual bool is_finished() const = 0;
 
   /// Requests a checkpoint of the current step under `name`. It is written after all hooks have seen the step.
   virtual void save_as(std::string name) = 0;

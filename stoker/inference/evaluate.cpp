@@ -8,7 +8,6 @@
 #include "stoker/formats/yaml.h"
 #include "stoker/optim/sgd.h"
 #include "stoker/recipe/continuation.h"
-#include "stoker/tasks/classification.h"
 #include "stoker/trainer/setup.h"
 
 namespace stoker {
@@ -64,7 +63,7 @@ Json score(const Checkpoint& checkpoint, const Recipe& recipe, std::unique_ptr<D
                  {"samples", evaluation.totals.samples}};
   result.update(setup.task->metrics(evaluation.totals));
   if (result.contains("bleu")) result["bleu_tokenizer"] = setup.schema.value("bleu_tokenizer", "13a");
-  if (evaluation.review.contains("confusion")) result["classes"] = classification::figures(evaluation.review);
+  if (evaluation.review.contains("figures")) result["classes"] = evaluation.review["figures"];
   result["checkpoint"] = checkpoint.folder().string();
   return result;
 }
@@ -107,7 +106,10 @@ Json evaluate_on(const Checkpoint& checkpoint, const std::vector<fs::path>& data
   for (const fs::path& path : data) {
     if (!fs::exists(path)) throw InputError("--data must be a file or folder that exists; got {}", path.string());
   }
-  const bool takes_pictures = ImageSchema::is_kind_of(schema);
+  // A run on a table of images is scored on a table too, unless it has one class for each image and gets a folder.
+  const bool takes_pictures =
+      ImageSchema::is_kind_of(schema) &&
+      (!schema.contains("columns") || (target_of(schema) == Target::kClass && fs::is_directory(data.front())));
   if (takes_pictures && data.size() != 1) throw InputError("--data must be given once, with a folder of class folders");
   if (!takes_pictures && trained.at("data").value.find("eval") == nullptr)
     throw InputError("--data needs a run on pictures or text files, and this one's data is {}",
@@ -124,7 +126,8 @@ Json evaluate_on(const Checkpoint& checkpoint, const std::vector<fs::path>& data
     source =
         make_image_eval_source(data.front(), schema, transforms, options.at("skip_unreadable").value.text == "true");
   } else {
-    source = recipe.data.build({.origin = [&] { return schema; }, .saved = schema, .skips_training = true});
+    source = recipe.data.build(
+        {.origin = [&] { return schema; }, .saved = schema, .skips_training = true, .target = recipe.target()});
   }
   Json result = score(checkpoint, recipe, std::move(source), Split::kEval, group);
   result["split"] = fmt::format("{}", fmt::join(std::vector<std::string>(data.begin(), data.end()), " "));

@@ -12,6 +12,9 @@
 #include "stoker/data/text/text_schema.h"
 #include "stoker/inference/export_folder.h"
 #include "stoker/inference/gguf_export.h"
+#include "stoker/inference/saved_model.h"
+#include "stoker/models/onnx_builder.h"
+#include "stoker/models/target_scale.h"
 #include "stoker/recipe/continuation.h"
 
 namespace stoker {
@@ -24,8 +27,25 @@ struct Trained {
   const Json& schema = checkpoint.state().at("schema");
 
   ExportFiles model_files() const {
-    return adapter_of(recipe.model.adapter())->export_files(recipe.write().json(), schema);
+    ExportFiles files = adapter_of(recipe.model.adapter())->export_files(recipe.write().json(), schema);
+    if (const auto file = files.find("config.json"); file != files.end() && !LanguageSchema::describes(schema)) {
+      Json config = parse_json(file->second);
+      config[Pretrained::kExportNotes] = SavedModel::export_notes(recipe, schema);
+      file->second = dump(config, 2) + "\n";
+    }
+    return files;
   }
+
+  bool is_regression() const { return target_of(schema) == Target::kNumbers; }
+
+  /// Makes the output layer of a regression predict the numbers in their own units.
+  LazyStateDict without_scale(LazyStateDict state, const Model& model) const {
+    if (is_regression())
+      rescale_output_layer(state, model, TargetScale::of(schema), TargetScale::none(schema.at("classes").size()));
+    return state;
+  }
+
+  LazyStateDict weights(const Model& model) const { return without_scale(trained_weights(checkpoint, model), model); }
 };
 
 /// Writes the tensors of `state` that `metadata` lists, one at a time, with the floating-point ones in `type`.
@@ -50,9 +70,9 @@ void write_as(const fs::path& path, NamedTensors metadata, const LazyStateDict& 
 
 ExportContents for_transformers(const Trained& trained, std::optional<ExportType> type) {
   const auto write = [&trained, type](const fs::path& path) {
-    if (trained.recipe.lora || type) {
+    if (trained.recipe.lora || type || trained.is_regression()) {
       const std::unique_ptr<Model> model = trained.recipe.model.build({trained.schema});
-      write_as(path, model->metadata(), trained_weights(trained.checkpoint, *model), type);
+      write_as(path, model->metadata(), trained.weights(*model), type);
       return;
     }
     File copy = File::create(path);
@@ -65,6 +85,8 @@ ExportContents for_transformers(const Trained& trained, std::optional<ExportType
 Json peft_task_type(const Json& schema) {
   if (LanguageSchema::describes(schema)) return "CAUSAL_LM";
   if (PairSchema::describes(schema)) return "SEQ_2_SEQ_LM";
+  if (target_of(schema) == Target::kTags) return "TOKEN_CLS";
+  if (target_of(schema) == Target::kEmbedding) return "FEATURE_EXTRACTION";
   return TextSchema::describes(schema) && !schema.at("classes").empty() ? Json("SEQ_CLS") : Json();
 }
 
@@ -76,13 +98,13 @@ Json peft_config(const Trained& trained, const LoraOptions& lora, const Location
   for (const nn::Parameter& parameter : model->parameters()) {
     const std::string module = parameter.name.substr(0, parameter.name.rfind('.'));
     const std::vector<std::string>& heads = model->import_rules.heads;
-    const auto head =
-        std::ranges::find_if(heads, [&](const std::string& name) { return selects({name}, parameter.name); });
+    const auto head = std::ranges::find_if(heads.rbegin(), heads.rend(),
+                                           [&](const std::string& name) { return selects({name}, parameter.name); });
     is_transposed |= parameter.is_transposed;
     if (is_adapter_matrix(parameter.name)) {
       adapted.insert(model->import_rules.name_in_peft(module.substr(0, module.rfind('.'))));
     } else if (!parameter.is_base) {
-      whole.insert(head == heads.end() ? model->import_rules.name_in_peft(module) : *head);
+      whole.insert(head == heads.rend() ? model->import_rules.name_in_peft(module) : *head);
     }
   }
   const std::vector<std::string> on_hub =
@@ -130,11 +152,14 @@ ExportContents for_peft(const Trained& trained, std::optional<ExportType> type) 
     const SafetensorsReader file(trained.checkpoint.model_file());
     NamedTensors metadata;
     LazyStateDict state;
-    const ImportRules rules = trained.recipe.model.build({trained.schema})->import_rules;
-    for (const auto& [name, source] : sources_in(file)) {
-      const std::string key = "base_model.model." + rules.name_in_peft(name);
-      metadata.emplace_back(key, nn::placeholder(source.shape, at::kFloat));
-      state[key] = source.load;
+    const std::unique_ptr<Model> model = trained.recipe.model.build({trained.schema});
+    const TensorSources sources = sources_in(file);
+    LazyStateDict saved;
+    for (const auto& [name, source] : sources) saved[name] = source.load;
+    for (const auto& [name, load] : trained.without_scale(saved, *model)) {
+      const std::string key = "base_model.model." + model->import_rules.name_in_peft(name);
+      metadata.emplace_back(key, nn::placeholder(sources.at(name).shape, at::kFloat));
+      state[key] = load;
     }
     write_as(path, metadata, state, type);
   };
@@ -162,14 +187,28 @@ ExportContents for_llama_cpp(const Trained& trained, std::optional<ExportType> t
   if (!LanguageSchema::describes(trained.schema)) throw InputError("--format gguf is only for language models");
   const auto write = [&trained, type](const fs::path& path) {
     const std::unique_ptr<Model> model = trained.recipe.model.build({trained.schema});
-    const StateDictReader weights(trained.checkpoint.folder(), model->metadata(),
-                                  trained_weights(trained.checkpoint, *model));
+    const StateDictReader weights(trained.checkpoint.folder(), model->metadata(), trained.weights(*model));
     constexpr std::array kTypes{GgufType::kF32, GgufType::kF16, GgufType::kBf16, GgufType::kQ8_0};
     write_gguf(parse_json(trained.model_files().at("config.json")), weights,
                *LanguageSchema::from(trained.schema).tokenizer,
                kTypes.at(static_cast<size_t>(type.value_or(ExportType::kF32))), path);
   };
   return {kGgufFile, write};
+}
+
+ExportContents for_onnx(const Trained& trained, std::optional<ExportType> type) {
+  if (type.value_or(ExportType::kF32) != ExportType::kF32)
+    throw InputError("--format onnx writes only f32; leave out --type");
+  const std::shared_ptr<const Model> model = trained.recipe.model.build({trained.schema});
+  if (!model->build_onnx)
+    throw InputError("--format onnx is for Stoker's text encoders and image models, and this run's model is {}",
+                     trained.recipe.model.name());
+  const auto write = [&trained, model](const fs::path& path) {
+    OnnxBuilder graph(trained.weights(*model));
+    model->build_onnx(graph);
+    graph.write(path);
+  };
+  return {"model.onnx", write, trained.model_files()};
 }
 
 }  // namespace
@@ -179,7 +218,7 @@ std::vector<std::string> export_model(const Checkpoint& checkpoint, const fs::pa
   if (options.type == ExportType::kQ8 && options.format != ExportFormat::kGguf)
     throw InputError("--type q8_0 needs --format gguf; the other formats take f32, f16 or bf16");
   const Trained trained{checkpoint, recipe_of(checkpoint, registry)};
-  constexpr std::array kFormats{for_transformers, for_peft, for_llama_cpp};
+  constexpr std::array kFormats{for_transformers, for_peft, for_llama_cpp, for_onnx};
   ExportContents contents = kFormats.at(static_cast<size_t>(options.format))(trained, options.type);
   if (LanguageSchema::describes(trained.schema) && options.format != ExportFormat::kGguf) {
     const LanguageSchema text = LanguageSchema::from(trained.schema);

@@ -9,8 +9,8 @@
 
 namespace stoker {
 
-enum class ExportFormat : uint8_t { kTransformers, kPeft, kGguf };
-inline std::vector<std::string> names_of(ExportFormat /*unused*/) { return {"transformers", "peft", "gguf"}; }
+enum class ExportFormat : uint8_t { kTransformers, kPeft, kGguf, kOnnx };
+inline std::vector<std::string> names_of(ExportFormat /*unused*/) { return {"transformers", "peft", "gguf", "onnx"}; }
 
 enum class ExportType : uint8_t { kF32, kF16, kBf16, kQ8 };
 inline std::vector<std::string> names_of(ExportType /*unused*/) { return {"f32", "f16", "bf16", "q8_0"}; }

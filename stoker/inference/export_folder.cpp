@@ -17,7 +17,7 @@ class Manifest {
         fs::exists(folder_ / kExportFile) ? read_json_object(folder_ / kExportFile).value("files", Json()) : Json();
     for (const auto& [name, checksums] : listed.items()) {
       const fs::path path = folder_ / name;
-      if (path.filename() != name || !fs::is_regular_file(path)) continue;
+      if (!is_plain_relative_path(name) || !fs::is_regular_file(path)) continue;
       const std::string found = crc32c_of(path).hex();
       for (const Json& checksum : checksums) {
         if (checksum == found) own_[name] = found;
@@ -47,7 +47,7 @@ void refuse_foreign_files(const fs::path& folder, std::vector<std::string> names
   // transformers would load these files in preference to the exported ones.
   if (names.front() != kGgufFile) {
     names.insert(names.end(), {"tokenizer.json", "added_tokens.json", "chat_template.jinja", "adapter_config.json",
-                               "config.json", "model.safetensors.index.json", "pytorch_model.bin"});
+                               "config.json", "model.safetensors.index.json", "pytorch_model.bin", "modules.json"});
   }
   for (const std::string& name : names) {
     if (fs::exists(fs::symlink_status(folder / name)) && !earlier.own().contains(name)) {
@@ -74,7 +74,10 @@ std::vector<std::string> write_export(const ExportContents& contents, const fs::
   checksums[contents.weights_name] = crc32c_of(weights.path()).hex();
   earlier.announce(checksums);
   weights.publish();
-  for (const auto& [name, text] : contents.others) write_file_atomically(folder / name, text);
+  for (const auto& [name, text] : contents.others) {
+    make_folder((folder / name).parent_path());
+    write_file_atomically(folder / name, text);
+  }
   for (const auto& [name, checksum] : earlier.own()) {
     if (!checksums.contains(name) && name != kGgufFile && contents.weights_name != kGgufFile) fs::remove(folder / name);
   }

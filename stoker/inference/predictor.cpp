@@ -1,12 +1,11 @@
 #include "stoker/inference/predictor.h"
 
-#include "stoker/checkpoint/pretrained.h"
-#include "stoker/data/text/conversations.h"
-#include "stoker/data/text/language_schema.h"
-#include "stoker/recipe/continuation.h"
+#include "stoker/checkpoint/selection.h"
+#include "stoker/data/images/picture_reader.h"
+#include "stoker/formats/own_folders.h"
+#include "stoker/inference/saved_model.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/runtime/threads.h"
-#include "stoker/tasks/language_tasks.h"
 
 namespace stoker {
 namespace {
@@ -14,105 +13,102 @@ namespace {
 template <class Interface>
 const Interface& task_as(const Task& task) {
   if (const auto* found = dynamic_cast<const Interface*>(&task)) return *found;
-  throw InputError("this run's task makes no predictions; those of classifiers, translation and language models do");
+  throw InputError("this run's task makes no predictions; fine-tune the model on labelled data first");
+}
+
+Location location_of(const std::string& text) {
+  Location location;
+  Codec<Location>::read({Value::scalar(text), "the run"}, {}, location);
+  return location;
 }
 
 }  // namespace
 
-Predictor::Predictor(const Checkpoint& checkpoint, const Registry& registry, const PredictOptions& options)
-    : options_(options) {
-  const Recipe recipe = recipe_of(checkpoint, registry);
-  const Json& schema = checkpoint.state().at("schema");
-  data_ = Source{recipe.write(), ""}.at("data");
-  task_ = recipe.build_task(schema);
-  model_ = recipe.model.build({schema});
-  if (options.is_for_language_model() && !is_language_model())
-    throw InputError("--max-tokens, --temperature, --top-p, --seed and --system are only for language models");
-  // Predict on an empty input, so that a task that cannot predict with these options throws before any input is read.
-  if (ImageSchema::is_kind_of(schema)) {
-    const ImageSchema images = ImageSchema::from(schema);
-    task_as<ImagePostprocessor>(*task_).postprocess({at::empty({0, std::ssize(images.classes)})}, options);
-    TransformList transforms;
-    if (const Source written = recipe.source.at("data.transforms.eval"); !written.value.is_null())
-      Codec<TransformList>::read(written, registry, transforms);
-    pictures_.emplace(images, transforms);
-  } else {
-    predict({});
-  }
-  load(trained_weights(checkpoint, *model_), /*keeps_bf16=*/false);
-}
-
-Predictor::Predictor(const Location& from, const Registry& registry, PredictOptions options)
+Predictor::Predictor(const std::string& from, PredictOptions options, const Registry& registry)
     : options_(std::move(options)) {
-  Source{Value::scalar(from.text), from.text}.blame([&] {
-    const Pretrained pretrained(from);
-    const Json found = pretrained.schema();
-    if (!LanguageSchema::describes(found))
-      throw OptionError("", "is not a run, and not a language model with a tokenizer.json; give the folder of a run");
-    LanguageSchema text = LanguageSchema::from(found);
-    if (text.samples != LanguageSchema::Samples::kText) text = text.for_conversations(LanguageSchema::Samples::kChat);
-    const Json schema = text.json();
-
-    const std::string type = pretrained.model_type(registry);
-    Value architecture = pretrained.architecture(type, *adapter_of(registry.find(Model::kKind, type)->adapter()));
-    architecture.set("type", Value::scalar(type));
-    Choice<Model> choice;
-    Codec<Choice<Model>>::read({architecture, "model"}, registry, choice);
-    task_ = LanguageModelingOptions().build({schema});
-    model_ = choice.build({schema});
-    predict({});
-    load(pretrained.load(*model_, pretrained.import_options(schema)), pretrained.is_bf16());
-  });
+  if (is_single_model(from)) {
+    Source{Value::scalar(from), from}.blame([&] { load(SavedModel::of(location_of(from), registry)); });
+  } else {
+    load(SavedModel::of(select_checkpoint(expand_home(from)), registry));
+  }
 }
 
-void Predictor::load(const LazyStateDict& state, bool keeps_bf16) {
+Predictor::Predictor(const Checkpoint& checkpoint, PredictOptions options, const Registry& registry)
+    : options_(std::move(options)) {
+  load(SavedModel::of(checkpoint, registry));
+}
+
+bool Predictor::is_single_model(const std::string& from) {
+  const Location location = location_of(from);
+  return location.is_on_hub() ||
+         (!is_run_folder(location.text) && location.first_file({"config.json", "adapter_config.json"}));
+}
+
+void Predictor::load(SavedModel saved) {
+  saved_ = std::make_shared<SavedModel>(std::move(saved));
+  if (options_.is_for_language_model() && !is_language_model())
+    throw InputError("--max-tokens, --temperature, --top-p, --seed and --system are only for language models");
+  // An empty input makes a task that cannot predict with these options throw before any input is read.
+  if (ImageSchema::is_kind_of(saved_->schema)) {
+    const ImageSchema images = ImageSchema::from(saved_->schema);
+    task_as<ImagePostprocessor>(*saved_->task).postprocess({at::empty({0, std::ssize(images.classes)})}, options_);
+    pictures_ = std::make_shared<PictureReader>(images, saved_->transforms);
+  } else {
+    answer({});
+  }
+
+  const LazyStateDict state = saved_->weights();
+  Model& model = *saved_->model;
   install_caching_allocator();
   use_threads(available_cores());
   Tensors all;
-  for (const nn::Parameter& parameter : model_->parameters()) all.push_back(parameter.tensor.requires_grad_(false));
-  for (const auto& [name, buffer] : model_->buffers()) all.push_back(buffer);
+  for (const nn::Parameter& parameter : model.parameters()) all.push_back(parameter.tensor.requires_grad_(false));
+  for (const auto& [name, buffer] : model.buffers()) all.push_back(buffer);
   // On a GPU, widening the weights at each token would take longer than reading wider ones.
-  if (keeps_bf16 && options_.device.is_cpu()) store_as_base(*model_, nn::StorageFormat::kBf16);
-  model_->assign(state);
+  if (saved_->is_bf16 && options_.device.is_cpu()) store_as_base(model, nn::StorageFormat::kBf16);
+  model.assign(state);
   use_device(options_.device);
   for (const at::Tensor& tensor : all) tensor.set_data(tensor.detach().to(options_.device));
-  model_->set_training(false);
+  model.set_training(false);
 }
 
-TableRequest Predictor::table_request() const {
-  TableRequest request{.encoding = {.option = "--encoding"}, .keeps_all_columns = true};
-  for (const Value& column : data_.at("text").value.items) request.columns.push_back(column.text);
-  if (is_language_model()) {
-    const Value prompt = data_.at("prompt").value;
-    if (!prompt.is_null() && prompt.text != "auto") request.columns = {prompt.text};
-    request.possible_columns = conversations::usual_columns();
-  } else if (request.columns.empty()) {
-    request.columns = {data_.at("columns.0").value.is_null() ? "text" : data_.at("columns.0").value.text};
-  }
-  if (const Value encoding = data_.at("encoding").value; encoding.is_scalar()) request.encoding.name = encoding.text;
-  return request;
-}
+bool Predictor::is_language_model() const { return dynamic_cast<const ChatPredictor*>(saved_->task.get()) != nullptr; }
+
+const TableRequest& Predictor::table_request() const { return saved_->table; }
 
 std::string Predictor::reply(std::vector<ChatMessage>& messages,
                              const std::function<void(std::string_view)>& stream) const {
   if (!is_language_model()) throw InputError("only a language model can chat; use stoker predict for this run");
   const at::NoGradGuard no_gradients;
-  return task_as<ChatPredictor>(*task_).reply(*model_, messages, options_, stream);
+  return task_as<ChatPredictor>(*saved_->task).reply(*saved_->model, messages, options_, stream);
 }
 
-std::vector<Json> Predictor::predict(std::span<const Query> queries) const {
+std::vector<Json> Predictor::predict(const std::vector<std::string>& inputs) const {
+  constexpr size_t kInputsPerBatch = 32;
+  std::vector<Json> answers;
+  std::vector<Query> queries;
+  for (int64_t number = 0; const std::string& input : inputs) {
+    queries.push_back({input, fmt::format("input {}", number + 1), number});
+    if (++number == std::ssize(inputs) || queries.size() == kInputsPerBatch)
+      std::ranges::move(answer(std::exchange(queries, {})), std::back_inserter(answers));
+  }
+  return answers;
+}
+
+std::vector<Json> Predictor::answer(std::span<const Query> queries) const {
   const at::NoGradGuard no_gradients;
-  return pictures_ ? classify(*pictures_, queries) : task_as<TextPredictor>(*task_).predict(*model_, queries, options_);
+  return pictures_ ? classify(queries)
+                   : task_as<TextPredictor>(*saved_->task).predict(*saved_->model, queries, options_);
 }
 
-std::vector<Json> Predictor::classify(const PictureReader& reader, std::span<const Query> queries) const {
+std::vector<Json> Predictor::classify(std::span<const Query> queries) const {
   std::vector<Json> answers(queries.size());
   Tensors images(queries.size());
   at::parallel_for(0, std::ssize(queries), 1, [&](int64_t begin, int64_t end) {
     for (auto i = static_cast<size_t>(begin); std::cmp_less(i, end); ++i) {
       answers[i] = {{"file", queries[i].text}};
       try {
-        images[i] = reader.read(queries[i].text);
+        images[i] = pictures_->read(queries[i].text);
       } catch (const InputError& error) {
         answers[i]["error"] = error.what();
       }
@@ -122,8 +118,9 @@ std::vector<Json> Predictor::classify(const PictureReader& reader, std::span<con
   if (images.empty()) return answers;
 
   const Batch batch{{{"images", at::cat(images).contiguous(at::MemoryFormat::ChannelsLast)}}};
-  const std::vector<Json> guesses = task_as<ImagePostprocessor>(*task_).postprocess(
-      model_->forward(task_->inputs(batch.to(at::device(options_.device)))), options_);
+  const std::vector<Json> guesses =
+      task_as<ImagePostprocessor>(*saved_->task)
+          .postprocess(saved_->model->forward(saved_->task->inputs(batch.to(at::device(options_.device)))), options_);
   for (size_t next = 0; Json& answer : answers) {
     if (!answer.contains("error")) answer.update(guesses.at(next++));
   }

@@ -1,45 +1,59 @@
 #pragma once
 
+#include <memory>
+
 #include "stoker/checkpoint/checkpoint.h"
-#include "stoker/data/images/picture_reader.h"
 #include "stoker/formats/tables/table.h"
-#include "stoker/recipe/recipe.h"
 #include "stoker/tasks/prediction.h"
+#include "stoker/trainer/builtins.h"
 
 namespace stoker {
 
-/// A model that is loaded to make predictions in full precision. It does not need the run's data.
+class PictureReader;
+struct SavedModel;
+
+/// A trained model that is loaded to make predictions, in full precision. It does not need the training data.
+///
+///     const stoker::Predictor predictor("runs/reviews");
+///     const std::vector<stoker::Json> answers = predictor.predict({"Great value.", "It broke at once."});
+///
+/// Errors in the model's files or in an input are thrown as `InputError`.
 class Predictor {
  public:
-  /// Throws an `InputError` at once if the run's task makes no predictions, or does not take these options.
-  Predictor(const Checkpoint& checkpoint, const Registry& registry, const PredictOptions& options = {});
-  /// Loads a language model from an export, a PEFT adapter or the hub.
-  Predictor(const Location& from, const Registry& registry, PredictOptions options = {});
+  /// Loads the folder of a run, a sweep, a checkpoint or an export, or `hf://ORG/NAME`. Of a run, it takes the best
+  /// checkpoint, or else the newest. It throws at once if the model makes no predictions, or does not take these
+  /// options.
+  explicit Predictor(const std::string& from, PredictOptions options = {},
+                     const Registry& registry = builtin_components());
+  explicit Predictor(const Checkpoint& checkpoint, PredictOptions options = {},
+                     const Registry& registry = builtin_components());
+
+  /// Whether `from` is a single model, such as an export, and not a run with checkpoints.
+  static bool is_single_model(const std::string& from);
 
   /// Whether the model is a language model, whose queries may have line breaks.
-  bool is_language_model() const { return dynamic_cast<const ChatPredictor*>(task_.get()) != nullptr; }
-  /// Whether a query's text is the path of an image file.
-  bool takes_pictures() const { return pictures_.has_value(); }
+  bool is_language_model() const;
+  /// Whether an input is the path of an image file, and not a text.
+  bool takes_pictures() const { return pictures_ != nullptr; }
+  /// Returns the columns that hold the model's input in a table like those that it was trained on, and their encoding.
+  const TableRequest& table_request() const;
 
-  /// Returns the columns that hold the model's input in a table like those that the run trained on, and their encoding.
-  TableRequest table_request() const;
-
-  /// Returns an answer for each query; see `tasks/prediction.h`. The answer for an image also has its `file`. If the
-  /// image cannot be read, the answer has only `file` and `error`.
-  std::vector<Json> predict(std::span<const Query> queries) const;
+  /// Returns an answer for each text or image file, as `stoker predict --json` prints it; see `tasks/prediction.h`. The
+  /// answer for an image also has its `file`. If the image cannot be read, the answer has only `file` and `error`.
+  std::vector<Json> predict(const std::vector<std::string>& inputs) const;
+  /// Does the same for one batch of queries, whose places errors can name.
+  std::vector<Json> answer(std::span<const Query> queries) const;
   /// Returns a chat model's next message; see `ChatPredictor::reply`.
   std::string reply(std::vector<ChatMessage>& messages, const std::function<void(std::string_view)>& stream) const;
 
  private:
-  /// Gives the model its weights, and moves it to the device. With `keeps_bf16`, its matrices are stored in bf16.
-  void load(const LazyStateDict& state, bool keeps_bf16);
-  std::vector<Json> classify(const PictureReader& reader, std::span<const Query> queries) const;
+  /// Checks the options, gives the model its weights, and moves it to the device.
+  void load(SavedModel saved);
+  std::vector<Json> classify(std::span<const Query> queries) const;
 
   PredictOptions options_;
-  Source data_;  // The recipe's `data`, with every option.
-  std::unique_ptr<Task> task_;
-  std::unique_ptr<Model> model_;
-  std::optional<PictureReader> pictures_;
+  std::shared_ptr<const SavedModel> saved_;
+  std::shared_ptr<const PictureReader> pictures_;
 };
 
 }  // namespace stoker

@@ -29,7 +29,8 @@ struct RowMask {
     uint32_t h = from_column(column).key;
     h = (h ^ h >> 16) * kFirstMixer;
     h = (h ^ h >> 15) * kSecondMixer;
-    return static_cast<int32_t>(h >> 8) >= threshold;
+    const auto draw = static_cast<int32_t>(h >> 8);
+    return draw >= threshold;
   }
 };
 

@@ -1,6 +1,7 @@
 #include "stoker/models/checkpoint_adapter.h"
 
 #include "stoker/data/images/image.h"
+#include "stoker/data/target.h"
 #include "stoker/data/text/schema_tokenizer.h"
 
 namespace stoker {
@@ -24,7 +25,10 @@ Value options_in(const ModelConfig& config, std::span<const ConfigKey> keys) {
   return options;
 }
 
-void add_class_names(Json& config, const std::vector<std::string>& classes) {
+void describe_head(Json& config, const Json& schema) {
+  if (target_of(schema) == Target::kClasses) config["problem_type"] = "multi_label_classification";
+  if (target_of(schema) == Target::kNumbers) config["problem_type"] = "regression";
+  const std::vector<std::string> classes = schema.at("classes");
   for (size_t i = 0; i < classes.size(); ++i) {
     config["id2label"][std::to_string(i)] = classes[i];
     config["label2id"][classes[i]] = i;

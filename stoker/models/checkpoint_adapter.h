@@ -18,6 +18,8 @@ namespace stoker {
 struct ModelConfig {
   Json json = Json::object();  ///< It is empty if there is no such file.
   std::string place;           ///< The file's path, for errors.
+  /// Returns another JSON file of the model, such as `1_Pooling/config.json`, or null if there is none.
+  std::function<Json(const std::string& name)> sibling = [](const std::string& /*name*/) { return Json(); };
 
   /// Refuses the file if it has one of the keys of `needed` with another value. The message ends with `remedy`.
   void expect(const Json& needed, std::string_view remedy) const;
@@ -40,8 +42,8 @@ bool lacks_an_option(const Source& model) {
                              [&](const Value& option) { return model.value.find(option.key) == nullptr; });
 }
 
-/// Adds `id2label` and `label2id` to a `config.json` for transformers.
-void add_class_names(Json& config, const std::vector<std::string>& classes);
+/// Adds `id2label` and `label2id` to a `config.json` for transformers, and a `problem_type` where that needs one.
+void describe_head(Json& config, const Json& schema);
 
 /// The files of an export besides the weights, by name.
 using ExportFiles = std::map<std::string, std::string>;
@@ -55,6 +57,9 @@ using ExportFiles = std::map<std::string, std::string>;
 class CheckpointAdapter {
  public:
   virtual ~CheckpointAdapter() = default;
+
+  /// Returns the architectures from other libraries that `recognizes` accepts, for messages.
+  virtual std::vector<std::string> architectures() const { return {}; }
 
   /// Whether `config` describes a model of this family. `model: auto` asks every registered model's adapter.
   virtual bool recognizes(const ModelConfig& /*config*/) const { return false; }

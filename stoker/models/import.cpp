@@ -6,6 +6,7 @@
 
 #include "stoker/base/log.h"
 #include "stoker/models/class_rows.h"
+#include "stoker/models/target_scale.h"
 
 namespace stoker {
 namespace {
@@ -43,6 +44,22 @@ void leave_out(const Patterns& patterns, NamedTensors& targets, TensorSources& s
   std::erase_if(sources, is_selected);
 }
 
+/// Returns new values for a head's parameter, in which row i is row `rows[i]` of `theirs` unless that is negative.
+at::Tensor with_known_rows(const nn::Parameter& parameter, const at::Tensor& theirs, const std::vector<int64_t>& rows,
+                           uint64_t seed) {
+  at::Tensor ours = at::empty(parameter.whole_shape, at::kFloat);
+  if (parameter.initializer) {
+    parameter.initializer->fill(ours, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape, {});
+  } else {
+    ours.copy_(parameter.tensor.detach()).nan_to_num_();  // Under ZeRO 3 the module holds no values.
+  }
+  for (int64_t i = 0; const int64_t row : rows) {
+    if (row >= 0) ours[i].copy_(theirs[row]);
+    ++i;
+  }
+  return ours;
+}
+
 /// Takes the class head out of `targets` and `sources` and returns its tensors, unless it can be copied row for row.
 LazyStateDict match_class_head(const Model& model, const ImportOptions& options, NamedTensors& targets,
                                TensorSources& sources) {
@@ -59,6 +76,7 @@ LazyStateDict match_class_head(const Model& model, const ImportOptions& options,
     return shape == sources.at(parameter.name).shape;
   };
   if (options.has_foreign_head) {
+    if (std::ranges::none_of(sources, [&](const auto& source) { return selects({head}, source.first); })) return {};
     log::info("{} starts with new weights, because the file's head was trained for another kind of task", head);
     leave_out({head}, targets, sources);
     return {};
@@ -71,18 +89,7 @@ LazyStateDict match_class_head(const Model& model, const ImportOptions& options,
   for (const nn::Parameter& parameter : parameters) {
     if (std::ranges::max(*rows) < 0) break;
     state[parameter.name] = [parameter, rows = *rows, load = sources.at(parameter.name).load, seed = options.seed] {
-      at::Tensor ours = at::empty(parameter.whole_shape, at::kFloat);
-      if (parameter.initializer) {
-        parameter.initializer->fill(ours, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape, {});
-      } else {
-        ours.copy_(parameter.tensor.detach()).nan_to_num_();  // Under ZeRO 3 the module holds no values.
-      }
-      const at::Tensor theirs = load();
-      for (int64_t i = 0; const int64_t row : rows) {
-        if (row >= 0) ours[i].copy_(theirs[row]);
-        ++i;
-      }
-      return ours;
+      return with_known_rows(parameter, load(), rows, seed);
     };
   }
   leave_out({head}, targets, sources);
@@ -130,6 +137,8 @@ LazyStateDict import_weights(const Model& model, const TensorReader& reader, con
   });
   state.merge(
       state_dict_for(targets, reader, sources, "name the model that wrote it, or leave these out with init.ignore"));
+  if (options.scales && state.contains(model.output_layer + ".weight"))
+    rescale_output_layer(state, model, options.scales->first, options.scales->second);
   return state;
 }
 

@@ -20,6 +20,8 @@
 
 namespace stoker {
 
+class OnnxBuilder;
+
 /// The forward pass of one block. It maps the previous block's activations to this block's, and may take the
 /// `nn::ForwardContext` as a second argument.
 class BlockFunction {
@@ -106,6 +108,8 @@ class Model {
   /// The module that produces the model's output, which Muon leaves to AdamW. If a model does not name one, or it is
   /// frozen, the last trainable parameter takes its place, or the one before that if the last is a bias.
   std::string output_layer;
+  /// Set by a model that can be exported to ONNX: a function that adds its inputs, layers and outputs to a graph.
+  std::function<void(OnnxBuilder&)> build_onnx;
   /// Set by a model that can generate text: the first block that runs for each new token. See `CachedDecoder`.
   std::optional<int64_t> first_decoder_block;
   /// Set by a language model: the most tokens that a text may have.

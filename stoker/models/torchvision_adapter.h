@@ -1,14 +1,25 @@
 #pragma once
 
-#include <memory>
-#include <string>
+#include "stoker/models/checkpoint_adapter.h"
 
 namespace stoker {
 
-class CheckpointAdapter;
+/// The adapter of a convolutional network with torchvision's parameter names. It reads timm's `config.json`, and its
+/// export has a Python file that loads the weights.
+class TorchvisionAdapter : public CheckpointAdapter {
+ public:
+  explicit TorchvisionAdapter(std::string architecture) : architecture_(std::move(architecture)) {}
 
-/// Returns the adapter of the convolutional network `name`. It recognises timm's model of that name, and adds to an
-/// export the script `classifier.py`, which builds the network with torch and torchvision.
-std::shared_ptr<const CheckpointAdapter> torchvision_adapter(std::string name);
+  bool recognizes(const ModelConfig& config) const override;
+  void check(const ModelConfig& config, const Json& schema) const override;
+  ExportFiles export_files(const Json& recipe, const Json& schema) const override;
+
+ private:
+  std::string architecture_;
+};
+
+inline std::shared_ptr<const CheckpointAdapter> torchvision_adapter(std::string architecture) {
+  return std::make_shared<TorchvisionAdapter>(std::move(architecture));
+}
 
 }  // namespace stoker

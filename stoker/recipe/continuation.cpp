@@ -45,8 +45,8 @@ void check_resumable(const Recipe& before, const Recipe& now, const fs::path& fo
 }
 
 void check_duration(const Recipe& before, const Recipe& now, const BatchPlan& plan, const fs::path& folder) {
-  const Duration& old = before.train.duration;
-  const Duration& current = now.train.duration;
+  const Duration old = before.train.duration_for(plan);
+  const Duration current = now.train.duration_for(plan);
   const auto length = [&](const Duration& duration) {
     return duration.is_time() ? duration.seconds() : static_cast<double>(plan.steps_in(duration));
   };

@@ -14,7 +14,10 @@ std::unique_ptr<DataSource> build_data(const Recipe& recipe, const InitialWeight
     const std::optional<Pretrained>& pretrained = initial.get();
     return pretrained ? recipe.source.at("init.from").blame([&] { return pretrained->schema(); }) : Json();
   };
-  return recipe.data.build({.origin = origin, .saved = saved_schema, .needs_validation = recipe.needs_validation()});
+  return recipe.data.build({.origin = origin,
+                            .saved = saved_schema,
+                            .needs_validation = recipe.needs_validation(),
+                            .target = recipe.target()});
 }
 
 }  // namespace stoker

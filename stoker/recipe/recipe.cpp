@@ -1,5 +1,6 @@
 #include "stoker/recipe/recipe.h"
 
+#include <cmath>
 #include <set>
 
 namespace stoker {
@@ -26,7 +27,11 @@ void InitOptions::complete() const {
 }
 
 void TrainOptions::describe(Fields& fields) {
-  fields.add("duration", duration, "How long to train, such as 10 epochs, 500 steps, 2000000 tokens or 2 hours")
+  fields
+      .add("duration", duration,
+           "How long to train, such as 10 epochs, 500 steps, 2000000 tokens or 2 hours. auto suits fine-tuning: it "
+           "goes from 30 epochs for a small data set down to 2 for a large one")
+      .or_word("auto")
       .required()
       .above(0)
       .may_change();
@@ -61,6 +66,12 @@ void TrainOptions::complete() const {
                       "must be in epochs, steps or samples, because evaluations can steer the run; got {}",
                       eval_every->str());
   }
+}
+
+Duration TrainOptions::duration_for(const BatchPlan& plan) const {
+  // The number of steps grows with the square root of the data's size: 900 for 100 steps an epoch, and 1,800 for 400.
+  const double epochs = 90 / std::sqrt(static_cast<double>(plan.steps_per_epoch()));
+  return duration.value_or(Duration::epochs(std::clamp(std::round(epochs), 2.0, 30.0)));
 }
 
 void CheckpointOptions::describe(Fields& fields) {
@@ -127,6 +138,10 @@ bool Recipe::needs_validation() const {
          std::ranges::any_of(hooks, &Choice<Hook>::needs_validation);
 }
 
+Target Recipe::target() const {
+  return task.target().has_value() ? std::any_cast<Target>(task.target()) : Target::kClass;
+}
+
 Value Recipe::write(Selection selection) const { return Codec<Recipe>::write(*this, selection); }
 
 nn::StorageFormat Recipe::base_format() const {
@@ -164,7 +179,7 @@ BatchPlan Recipe::plan(const DataSource& built_data) const {
   int64_t tokens = 0;
   for (int64_t i = 0; has_lengths && i < dataset->size(); ++i) tokens += dataset->length(i);
   result.mean_length = static_cast<double>(tokens) / static_cast<double>(dataset->size());
-  for (const auto& duration : {std::optional(train.duration), train.eval_every, train.log_every, checkpoint.every}) {
+  for (const auto& duration : {train.duration, train.eval_every, train.log_every, checkpoint.every}) {
     if (duration) result.check_unit(*duration);
   }
   return result;

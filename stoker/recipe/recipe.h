@@ -36,7 +36,7 @@ struct InitOptions {
 
 /// A recipe's `train` section.
 struct TrainOptions {
-  Duration duration;
+  std::optional<Duration> duration = Duration();  ///< It is empty for `auto`.
   BatchSize batch_size;
   std::optional<int64_t> eval_batch_size;
   EngineOptions engine;
@@ -45,6 +45,10 @@ struct TrainOptions {
 
   void describe(Fields& fields);
   void complete() const;
+  /// Returns `duration`, or for `auto`, a number of epochs that suits fine-tuning with this plan.
+  Duration duration_for(const BatchPlan& plan) const;
+  /// Returns `duration` as a recipe writes it.
+  std::string duration_text() const { return duration ? duration->str() : "auto"; }
 };
 
 /// A recipe's `checkpoint` section.
@@ -88,6 +92,8 @@ struct Recipe {
 
   /// Whether evaluations decide something: the best checkpoint, when the run ends, or the learning rate.
   bool needs_validation() const;
+  /// Returns what the task predicts.
+  Target target() const;
   /// Returns the format that the frozen weights have under LoRA.
   nn::StorageFormat base_format() const;
   std::unique_ptr<Task> build_task(const Json& schema) const;

@@ -9,7 +9,7 @@
 #include "stoker/base/error.h"
 #include "stoker/base/text.h"
 #include "stoker/config/watch.h"
-#include "stoker/formats/yaml.h"
+#include "stoker/report/settings.h"
 #include "stoker/report/sweep_log.h"
 
 namespace stoker::report {
@@ -18,27 +18,15 @@ namespace {
 constexpr size_t kPointsPerPage = 10'000;
 constexpr size_t kMaxPointsPerCurve = 300;
 constexpr size_t kMaxRunsWithReview = 10;
-constexpr auto kRecipeFile = "recipe.yaml";
 
 struct Entry {
   fs::path run;
   SweepLog::Trial trial;
 };
 
-/// Adds each leaf of `value` to `settings` under its dotted key. A list of plain values counts as one leaf.
-void flatten(const Value& value, const std::string& key, Json& settings) {
-  if (!value.is_map() && std::ranges::none_of(value.items, &Value::is_map)) {
-    settings[key] = value.is_scalar() ? value.text : value.str();
-    return;
-  }
-  for (size_t i = 0; i < value.items.size(); ++i)
-    flatten(value.items[i], join_keys(key, value.is_map() ? value.items[i].key : std::to_string(i)), settings);
-}
-
 Json describe(const Entry& entry, bool from_recipe, size_t points) {
   const RunLog log(entry.run, points);
-  Json settings = from_recipe ? Json::object() : entry.trial.settings;
-  if (from_recipe && fs::exists(entry.run / kRecipeFile)) flatten(read_yaml(entry.run / kRecipeFile), "", settings);
+  const Json settings = from_recipe ? settings_of(entry.run) : entry.trial.settings;
   Json run = {{"name", entry.trial.name},    {"status", entry.trial.status},
               {"error", entry.trial.error},  {"settings", settings},
               {"metrics", log.metrics},      {"outcome", log.outcome},

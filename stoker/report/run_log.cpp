@@ -153,7 +153,7 @@ RunLog::RunLog(const fs::path& run, size_t points) : steps(points), epochs(point
 
   // The checkpoint's own record takes priority, because a resume may have removed its step's line from the log.
   if (best_state.contains("evaluation")) best_evaluation = best_state["evaluation"];
-  const Json& latest = last_evaluation.is_null() ? last_training : last_evaluation;
+  latest = last_evaluation.is_null() ? last_training : last_evaluation;
   const Json& result = best ? best_evaluation : latest;
   for (const std::string& metric : metrics) outcome[metric] = number(result, metric);
   if (result.contains("step") && result["step"].is_number_integer()) step = result["step"];

@@ -61,6 +61,7 @@ struct RunLog {
   /// The metrics of the best checkpoint, or else of the last evaluation, or else of the last epoch. They are followed
   /// by the `kCosts` of the whole training.
   Json outcome = Json::object();
+  Json latest;  ///< The line of the last evaluation, or else the last line of training, or null.
   /// The total seconds of each phase: data, forward, backward, communication and optimizer.
   Json time_split = Json::object();
   Curve steps;

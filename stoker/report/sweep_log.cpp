@@ -33,6 +33,7 @@ struct SeedGroup {
   std::vector<fs::path> runs;         ///< The run folders of those trials.
   std::set<std::string> checkpoints;  ///< The names of the checkpoints that the outcomes describe.
   std::map<std::string, int64_t> other_statuses;
+  ptrdiff_t rounds = 0;  ///< The rounds of pruning that the trials took part in.
 
   double mean(const std::string& field) const {
     double sum = 0;
@@ -64,24 +65,31 @@ std::vector<std::string> keys_but_seed(std::vector<std::string> keys) {
   return keys;
 }
 
+std::vector<std::string> settings_but_seed(const SweepLog& sweep, const SweepLog::Trial& trial) {
+  std::vector<std::string> settings = keys_but_seed(sweep.keys);
+  for (std::string& key : settings) key = trial.settings.value(key, "");
+  return settings;
+}
+
 /// Returns the lines of the ranking, best first.
 std::vector<SeedGroup> rank_trials(const SweepLog& sweep, const fs::path& folder) {
   std::vector<SeedGroup> lines;
-  for (const SweepLog::Trial& trial : sweep.trials) {
-    std::vector<std::string> settings = keys_but_seed(sweep.keys);
-    for (std::string& key : settings) key = trial.settings.value(key, "");
-    auto group = std::ranges::find(lines, settings, &SeedGroup::settings);
-    if (group == lines.end()) group = lines.insert(group, {settings});
-    if (trial.status == "finished") {
-      const RunLog log(group->runs.emplace_back(SweepLog::run_of(folder, trial)), 1);
-      group->outcomes.push_back(log.outcome);
-      group->checkpoints.insert(log.best_checkpoint.empty() ? "last" : log.best_checkpoint);
-    } else {
-      ++group->other_statuses[trial.status];
+  for (const std::vector<size_t>& members : sweep.seed_groups()) {
+    SeedGroup& group = lines.emplace_back(settings_but_seed(sweep, sweep.trials[members.front()]));
+    for (const size_t member : members) {
+      const SweepLog::Trial& trial = sweep.trials[member];
+      group.rounds = std::max(group.rounds, std::ssize(trial.scores));
+      if (trial.status == "finished") {
+        const RunLog log(group.runs.emplace_back(SweepLog::run_of(folder, trial)), 1);
+        group.outcomes.push_back(log.outcome);
+        group.checkpoints.insert(log.best_checkpoint.empty() ? "last" : log.best_checkpoint);
+      } else {
+        ++group.other_statuses[trial.status];
+      }
     }
   }
   std::ranges::stable_sort(lines, {}, [&](const SeedGroup& group) {
-    return ranking_key(group.mean(sweep.rank_by), sweep.lower_is_better, group.mean("loss"));
+    return std::pair(ranking_key(group.mean(sweep.rank_by), sweep.lower_is_better, group.mean("loss")), -group.rounds);
   });
   return lines;
 }
@@ -100,6 +108,16 @@ SweepLog SweepLog::read(const fs::path& folder) {
 }
 
 void SweepLog::write(const fs::path& folder) const { write_file_atomically(folder / kFile, dump(*this, 2) + "\n"); }
+
+std::vector<std::vector<size_t>> SweepLog::seed_groups() const {
+  std::vector<std::vector<size_t>> groups;
+  std::map<std::vector<std::string>, size_t> positions;
+  for (size_t i = 0; i < trials.size(); ++i) {
+    const auto [entry, is_new] = positions.try_emplace(settings_but_seed(*this, trials[i]), groups.size());
+    (is_new ? groups.emplace_back() : groups[entry->second]).push_back(i);
+  }
+  return groups;
+}
 
 std::string SweepLog::results_csv(const fs::path& folder) const {
   std::vector<std::string> columns{"trial", "status"};

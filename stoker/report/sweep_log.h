@@ -20,8 +20,11 @@ struct SweepLog {
     Json settings;  ///< The value of each varied key, as text.
     std::string status = "pending";
     std::string error;
+    Json scores = Json::array();  ///< A pair of the share of training and the score, for each round of pruning.
+    /// Whether the trial was started by a sweep that may remove its weights if it does not win.
+    bool is_disposable = false;
 
-    NLOHMANN_DEFINE_TYPE_INTRUSIVE(Trial, name, settings, status, error)
+    NLOHMANN_DEFINE_TYPE_INTRUSIVE_WITH_DEFAULT(Trial, name, settings, status, error, scores, is_disposable)
   };
 
   int64_t format_version = kFormatVersion;
@@ -35,6 +38,9 @@ struct SweepLog {
   static fs::path run_of(const fs::path& folder, const Trial& trial) { return folder / "trials" / trial.name; }
   static SweepLog read(const fs::path& folder);
   void write(const fs::path& folder) const;
+
+  /// Returns the positions of the trials, in groups whose members differ only in their seed.
+  std::vector<std::vector<size_t>> seed_groups() const;
 
   /// Returns CSV with a row for each training epoch and evaluation of each trial. A trial without any gets one row.
   std::string results_csv(const fs::path& folder) const;

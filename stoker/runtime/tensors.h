@@ -34,6 +34,12 @@ inline at::Tensor move_to(const at::Tensor& tensor, const at::TensorOptions& opt
   return upload(tensor.is_floating_point() ? tensor.to(options.dtype()) : tensor, options.device());
 }
 
+/// Returns the elements of a tensor on any device, in row-major order.
+inline std::vector<double> to_doubles(const at::Tensor& tensor) {
+  const at::Tensor values = tensor.to(at::kCPU, at::kDouble).contiguous();
+  return {values.data_ptr<double>(), values.data_ptr<double>() + values.numel()};
+}
+
 /// Updates a running mean in place: `mean += share * (value - mean)`. Where an element is infinite, as in an attention
 /// mask, `value` is copied instead, because interpolating would give NaN.
 inline void update_running_mean(const at::Tensor& mean, const at::Tensor& value, double share) {

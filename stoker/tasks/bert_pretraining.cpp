@@ -35,7 +35,7 @@ class BertPretraining final : public Task {
 }  // namespace
 
 std::unique_ptr<Task> BertPretrainingOptions::build(const Task::Context& context) {
-  if (!TextSchema::from(context.schema).classes.empty())
+  if (!TextSchema::from(context.schema).is_for_pretraining())
     throw OptionError("", "needs masked text, from text_corpus or bert_records; a table is for text_classification");
   return std::make_unique<BertPretraining>();
 }

@@ -13,6 +13,11 @@ std::vector<double> balancing(const Json& schema) {
   std::vector<double> counts = schema.value("class_counts", std::vector<double>());
   if (counts.empty())
     throw OptionError("class_weights", "cannot be balanced, as the data counts no classes; list them");
+  if (target_of(schema) == Target::kClasses) {
+    for (double& count : counts)
+      count = count == 0 ? 1 : std::max(1.0, schema.at("samples").get<double>() - count) / count;
+    return counts;
+  }
   const double mean = std::reduce(counts.begin(), counts.end()) / static_cast<double>(counts.size());
   for (double& count : counts) count = count == 0 ? 1 : mean / count;
   return counts;
@@ -46,8 +51,17 @@ void ClassLossOptions::describe(Fields& fields) {
       .at_least(0);
 }
 
-ClassLoss::ClassLoss(const ClassLossOptions& options, const Json& schema) : smoothing_(options.label_smoothing) {
-  if (!options.class_weights) return;
+void ClassifierOptions::describe(Fields& fields) {
+  ClassLossOptions::describe(fields);
+  fields.add("multi_label", multi_label,
+             "Whether a sample may have any number of classes. The loss is then binary cross-entropy");
+  fields.add("threshold", threshold, "With multi_label, the probability from which a class is predicted")
+      .above(0)
+      .below(1);
+}
+
+at::Tensor class_weights_for(const ClassLossOptions& options, const Json& schema) {
+  if (!options.class_weights) return {};
   const std::vector<double> weights =
       options.class_weights->values.empty() ? balancing(schema) : options.class_weights->values;
   if (const Json& classes = schema.at("classes"); weights.size() != classes.size()) {
@@ -55,8 +69,11 @@ ClassLoss::ClassLoss(const ClassLossOptions& options, const Json& schema) : smoo
                       classes.size(), dump(classes), weights.size());
   }
   if (std::ranges::max(weights) == 0) throw OptionError("class_weights", "must have a weight above 0");
-  weights_ = at::tensor(weights, at::kDouble);
+  return at::tensor(weights, at::kDouble);
 }
+
+ClassLoss::ClassLoss(const ClassLossOptions& options, const Json& schema)
+    : smoothing_(options.label_smoothing), weights_(class_weights_for(options, schema)) {}
 
 at::Tensor ClassLoss::sum(const at::Tensor& logits, const at::Tensor& labels) const {
   if (labels.is_floating_point() || weights_.defined())

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "stoker/config/options.h"
+#include "stoker/data/target.h"
 
 namespace stoker {
 
@@ -26,6 +27,20 @@ struct ClassLossOptions {
 
   void describe(Fields& fields);
 };
+
+/// The options of the tasks that classify whole images or texts.
+struct ClassifierOptions : ClassLossOptions {
+  bool multi_label = false;
+  double threshold = 0.5;
+
+  void describe(Fields& fields);
+  Target target() const { return multi_label ? Target::kClasses : Target::kClass; }
+};
+
+/// Returns the weight of each class, float64 [classes], or an undefined tensor if there are no `class_weights`. With
+/// several labels a sample, it is the weight of the samples that have the class, and `balanced` makes them count as
+/// much as those that lack it.
+at::Tensor class_weights_for(const ClassLossOptions& options, const Json& schema);
 
 /// Cross-entropy with optional label smoothing and class weights. Labels are class indices [N], or class probabilities
 /// [N, classes]. The mean loss is `sum` divided by `denominator`.

@@ -34,6 +34,10 @@ class TaskEvaluator {
   /// Returns the totals of an evaluation without samples, for which `Task::metrics` must give every name.
   virtual Totals empty_totals() const { return {}; }
 
+  /// Adds to an evaluation's `totals` what only all samples together can tell, or replaces them. `per_sample` has a row
+  /// for each sample, in order. Only rank 0 calls it.
+  virtual void complete(Totals& /*totals*/, const at::Tensor& /*per_sample*/) const {}
+
   /// Returns what the report shows besides the metrics. `per_sample` has a row for each sample of `dataset`, in order.
   virtual Json review(const at::Tensor& /*per_sample*/, const Dataset& /*dataset*/) const { return nullptr; }
 };

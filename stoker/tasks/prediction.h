@@ -6,20 +6,23 @@
 #include <string>
 #include <vector>
 
+#include "stoker/base/error.h"
 #include "stoker/base/json.h"
 #include "stoker/runtime/tensors.h"
 #include "stoker/text/chat_template.h"
 
 /// The interfaces through which `stoker predict` uses a task. Each returns a JSON object for every input. A
-/// classifier's has `label` and `probability`, and if `top_k` is above 1, a list of that many under `top`. A
-/// translation has `text` and `score`. A language model's answer has `text`, `tokens` and `stopped`.
+/// classifier's has `label` and `probability`, and if `top_k` is above 1, a list of that many under `top`. With several
+/// labels, it has `labels` and all classes' `probabilities`. A regression has `value`, or `values` by name. A tagger
+/// has `entities`, and an embedding model has `embedding`. A translation has `text` and `score`. A language model's
+/// answer has `text`, `tokens` and `stopped`.
 namespace stoker {
 
 class Model;
 
 /// One input of `stoker predict`.
 struct Query {
-  std::string text;    ///< A line of text, or the path of an image file.
+  std::string text;    ///< A line of text, or the path of an image file. A tab separates the texts of a pair.
   std::string place;   ///< "FILE:LINE", for messages.
   int64_t number = 0;  ///< Its place among all of the inputs, from which its random draws follow.
   Json conversation;   ///< For a language model, a table's row that takes the place of `text`, or null.
@@ -39,6 +42,11 @@ struct PredictOptions {
 
   /// Whether one of the flags for language models is set.
   bool is_for_language_model() const { return max_tokens || temperature || top_p || seed || system; }
+  /// Throws if one of the flags for translation is set.
+  void refuse_beam() const {
+    if (beam || length_penalty)
+      throw InputError("--beam and --length-penalty are for translation; a classifier has --top-k instead");
+  }
 };
 
 /// A task that answers lines of text.

@@ -65,7 +65,8 @@ Json TextGeneration::write_examples(const Model& model, const BlockRunner& runne
     references.push_back(token::ids_of({start, template_ ? end : std::min(end, start + kExampleTokens)}));
   }
   Json examples = Json::array();
-  for (const Completion& completion : complete(model, runner, prompts, completion_options({}, kExampleTokens))) {
+  for (const Completion& completion :
+       stoker::complete(model, runner, prompts, completion_options({}, kExampleTokens))) {
     const std::vector<int32_t>& prompt = prompts[examples.size()].ids;
     examples.push_back({{"prompt", fmt::format("{:.1000}", without_template(schema_.tokenizer->decode(prompt)))},
                         {"answer", decode_after(prompt, completion.ids) + (completion.has_stopped ? "" : " …")},
@@ -92,8 +93,8 @@ std::vector<Json> TextGeneration::predict(const Model& model, std::span<const Qu
       check_room(model, ids, query.place);
       prompts.push_back({std::move(ids), draws_for(options, query.number)});
     }
-    for (size_t i = 0; const Completion& completion :
-                       complete(model, model.local_runner(), prompts, completion_options(options, kPredictedTokens))) {
+    for (size_t i = 0; const Completion& completion : stoker::complete(model, model.local_runner(), prompts,
+                                                                       completion_options(options, kPredictedTokens))) {
       if (template_ && !completion.has_stopped && !options.max_tokens)
         log::warn("{}: the answer is cut off after {} tokens; see --max-tokens", queries[answers.size()].place,
                   completion.ids.size());
@@ -127,9 +128,9 @@ std::string TextGeneration::reply(const Model& model, std::vector<ChatMessage>& 
     // A character may be split over several tokens, and is decoded as U+FFFD until it is whole.
     if (const std::string text = decode_after(prompt, completion.ids); !text.ends_with("\uFFFD")) catch_up(text);
   };
-  const Completion completion =
-      complete(model, model.local_runner(), {{prompt, draws_for(options, std::ssize(messages) / 2)}}, completing)
-          .front();
+  const Completion completion = stoker::complete(model, model.local_runner(),
+                                                 {{prompt, draws_for(options, std::ssize(messages) / 2)}}, completing)
+                                    .front();
   std::string answer = decode_after(prompt, completion.ids);
   catch_up(answer);
   if (!completion.has_stopped) stream(" …");

@@ -19,6 +19,7 @@ std::optional<Bpe::Files> Bpe::find_files(const Location& location) {
   const bpe::SortedJson& model = bpe::member(tokenizer.root(), "model");
   // Older files, such as GPT-2's, do not name the model's type.
   if (model.contains("type") ? model["type"] != "BPE" : !model.contains("merges")) return std::nullopt;
+  if (bpe::writes_pairs_as_roberta(tokenizer)) return std::nullopt;
 
   const Location folder = is_file ? Location{file->parent_path()} : location;
   for (const std::string name :

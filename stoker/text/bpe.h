@@ -32,7 +32,7 @@ class Bpe final : public Tokenizer {
   using Tokens = bpe::Tokens;
 
   /// Reads the files of a folder or a hub model, or a `tokenizer.json` and the files next to it. Returns nothing if
-  /// there is no `tokenizer.json`, or if its model is not BPE.
+  /// there is no `tokenizer.json`, if its model is not BPE, or if it is that of an encoder like RoBERTa.
   static std::optional<Files> find_files(const Location& location);
 
   /// Builds the tokenizer. If a setting would change the ids and Stoker does not support it, this throws an

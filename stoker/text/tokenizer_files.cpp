@@ -88,7 +88,7 @@ class TokenizerParts {
   [[noreturn]] static void refuse(const fs::path& file, std::string_view key, std::string_view needed,
                                   const Json& given) {
     throw InputError(
-        "{}: {} must be {}; got {:.100}. Stoker has only BERT's WordPiece tokenizer, so choose a model that uses that",
+        "{}: {} must be {}; got {:.100}. Choose a model with the tokenizer of BERT, RoBERTa or XLM-RoBERTa",
         file.string(), key, needed, dump(given));
   }
 

@@ -54,10 +54,7 @@ WordPiece::WordPiece(std::string vocabulary, Settings settings, const std::strin
 
 void WordPiece::add_literal(const AddedToken& token) {
   const std::string text = token.normalized ? normalize_for_bert(token.content, normalization_) : token.content;
-  if (text.empty()) return;
-  auto& literals = (token.normalized ? normalized_literals_ : raw_literals_)[text.front()];
-  const auto is_shorter = [&](const auto& literal) { return literal.first.size() < text.size(); };
-  literals.emplace(std::ranges::find_if(literals, is_shorter), text, token.id);
+  (token.normalized ? normalized_literals_ : raw_literals_).add(text, token.id);
 }
 
 std::vector<std::string> WordPiece::tokens() const {
@@ -72,28 +69,10 @@ bool WordPiece::is_special(int64_t id) const {
   return id == padding || id == unknown || id == start || id == separator || id == mask;
 }
 
-template <class Encode>
-void WordPiece::split_at(const Literals& literals, std::string_view text, std::vector<int32_t>& ids,
-                         const Encode& encode_rest) {
-  size_t done = 0;
-  for (size_t at = 0; at < text.size() && !literals.empty(); at = std::max(at + 1, done)) {
-    const auto candidates = literals.find(text[at]);
-    if (candidates == literals.end()) continue;
-    for (const auto& [literal, id] : candidates->second) {
-      if (!text.substr(at).starts_with(literal)) continue;
-      encode_rest(text.substr(done, at - done));
-      ids.push_back(id);
-      done = at + literal.size();
-      break;
-    }
-  }
-  encode_rest(text.substr(done));
-}
-
 std::vector<int32_t> WordPiece::encode(std::string_view text) const {
   std::vector<int32_t> ids;
-  split_at(raw_literals_, text, ids, [&](std::string_view raw) {
-    split_at(normalized_literals_, normalize_for_bert(raw, normalization_), ids, [&](std::string_view normal) {
+  raw_literals_.split(text, ids, [&](std::string_view raw) {
+    normalized_literals_.split(normalize_for_bert(raw, normalization_), ids, [&](std::string_view normal) {
       for (const std::string& word : split_words(normal)) add_word(word, ids);
     });
   });

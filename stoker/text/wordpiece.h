@@ -7,23 +7,15 @@
 #include <vector>
 
 #include "stoker/base/json.h"
-#include "stoker/text/tokenizer.h"
+#include "stoker/text/encoder_tokenizer.h"
+#include "stoker/text/literals.h"
 #include "stoker/text/words.h"
 
 namespace stoker {
 
 /// BERT's tokenizer. Its ids are those of Hugging Face's `BertTokenizer`.
-class WordPiece final : public Tokenizer {
+class WordPiece final : public EncoderTokenizer {
  public:
-  /// The ids of [PAD], [UNK], [CLS], [SEP] and [MASK].
-  struct Special {
-    int32_t padding;
-    int32_t unknown;
-    int32_t start;
-    int32_t separator;
-    int32_t mask;
-  };
-
   /// A token that is found in a text before the text is cut into words, as with transformers' `add_tokens`.
   struct AddedToken {
     std::string content;
@@ -59,19 +51,12 @@ class WordPiece final : public Tokenizer {
   /// Returns the settings as they were given, except that `lowercase` always has a value.
   const Settings& settings() const { return settings_; }
   const Normalization& normalization() const { return normalization_; }
-  const Special& special() const { return special_; }
+  const Special& special() const override { return special_; }
+  bool has_token_types() const override { return true; }
   bool is_special(int64_t id) const;
 
  private:
-  /// Tokens that are matched literally, with their ids. They are grouped by first byte, and each group is sorted
-  /// longest first.
-  using Literals = std::unordered_map<char, std::vector<std::pair<std::string, int32_t>>>;
-
   void add_literal(const AddedToken& token);
-  /// Appends the ids of the literals in `text`, and calls `encode_rest` on the text before, between and after them.
-  template <class Encode>
-  static void split_at(const Literals& literals, std::string_view text, std::vector<int32_t>& ids,
-                       const Encode& encode_rest);
   void add_word(const std::string& word, std::vector<int32_t>& ids) const;
 
   std::string vocabulary_;

@@ -33,13 +33,22 @@ std::string describe_hardware(const Setup& setup) {
 
 void describe_classes(const Json& schema) {
   constexpr size_t kMostShown = 100;
+  if (target_of(schema) == Target::kNumbers) {
+    const auto [means, deviations] = TargetScale::of(schema);
+    for (size_t i = 0; i < means.size(); ++i)
+      log::info("{} has the mean {:.6g} and the standard deviation {:.6g}, which is the unit of the loss",
+                schema["classes"][i].get<std::string>(), means[i], deviations[i]);
+    return;
+  }
   if (!schema.contains("classes") || !schema.contains("class_counts") || schema["classes"].empty()) return;
   std::vector<std::string> entries;
   for (const Json& name : schema["classes"])
     entries.push_back(
         fmt::format("{} ({})", name.get<std::string>(), format_count(schema["class_counts"].at(entries.size()))));
-  log::info("{} classes, with their training samples: {}", format_count(std::ssize(entries)),
-            list_some(entries, kMostShown));
+  log::info(
+      "{} {}: {}", format_count(std::ssize(entries)),
+      target_of(schema) == Target::kTags ? "tags, with their training words" : "classes, with their training samples",
+      list_some(entries, kMostShown));
   if (entries.size() > kMostShown)
     log::write(log::Level::kFileOnly, "all classes: " + list_some(entries, entries.size()));
 }
@@ -96,7 +105,7 @@ void announce(const Trainer& trainer) {
   const Recipe& recipe = setup.recipe;
   const Engine& engine = setup.engine;
   const EngineOptions& options = recipe.train.engine;
-  const Duration& duration = recipe.train.duration;
+  const Duration duration = recipe.train.duration_for(trainer.plan());
   describe_data(trainer);
   log::info("model: {}, {} parameters{}, on {}", recipe.model.name(), format_count(engine.parameters().count()),
             recipe.init.freeze.empty() && !recipe.lora ? "" : " to train", describe_hardware(setup));

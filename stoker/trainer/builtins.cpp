@@ -1,6 +1,7 @@
 #include "stoker/trainer/builtins.h"
 
 #include "stoker/data/images/image_folder.h"
+#include "stoker/data/images/image_table.h"
 #include "stoker/data/images/mixers.h"
 #include "stoker/data/images/published_sets.h"
 #include "stoker/data/images/rand_augment.h"
@@ -9,6 +10,7 @@
 #include "stoker/data/text/parallel_text.h"
 #include "stoker/data/text/text_sets.h"
 #include "stoker/hooks/early_stopping.h"
+#include "stoker/hooks/mlflow.h"
 #include "stoker/models/auto_model.h"
 #include "stoker/models/bert/bert.h"
 #include "stoker/models/convnet/convnet.h"
@@ -33,11 +35,13 @@ namespace stoker {
 
 Registry builtin_components() {
   Registry registry;
-  registry.add<ImageClassificationOptions, BertPretrainingOptions, TextClassificationOptions, TranslationOptions,
+  registry.add<ImageClassificationOptions, ImageRegressionOptions, BertPretrainingOptions, TextClassificationOptions,
+               TextRegressionOptions, TokenClassificationOptions, TextEmbeddingOptions, TranslationOptions,
                LanguageModelingOptions, PreferenceOptions>();
-  registry.add<MnistOptions, FashionMnistOptions, Cifar10Options, Cifar100Options, ImageFolderOptions>();
-  registry.add<BertRecordsOptions, TextCorpusOptions, TextTableOptions, ParallelTextOptions, ChatOptions,
-               PreferencesOptions>();
+  registry
+      .add<MnistOptions, FashionMnistOptions, Cifar10Options, Cifar100Options, ImageFolderOptions, ImageTableOptions>();
+  registry.add<BertRecordsOptions, TextCorpusOptions, TextTableOptions, TaggedTextOptions, ParallelTextOptions,
+               ChatOptions, PreferencesOptions>();
   registry.add<Resize, RandomCrop, CenterCrop, RandomResizedCrop, HorizontalFlip, Normalize, Cutout, RandAugment, Mixup,
                Cutmix>();
   registry.add<AutoModelOptions, LeNetOptions, ConvNetOptions, ResNet8Options, ResNet18Options, ResNet34Options,
@@ -47,7 +51,7 @@ Registry builtin_components() {
   registry.add<ConstantScheduleOptions, StepScheduleOptions, CosineScheduleOptions, PolynomialScheduleOptions,
                ExponentialScheduleOptions, InverseSqrtScheduleOptions, PlateauScheduleOptions>();
   registry.add<Accuracy, Top5Accuracy>();
-  registry.add<EarlyStoppingOptions>();
+  registry.add<EarlyStoppingOptions, MlflowOptions>();
   return registry;
 }
 

@@ -74,13 +74,13 @@ StartingPoint RunManager::starting_point(const BatchPlan& plan) const {
                      folder_.path().string());
   }
   const Json end = starts_over_ ? Json() : folder_.note("finished");
-  if (earlier_recipe_ && !end.is_null() && end.at("duration") == recipe_.train.duration.str())
+  if (earlier_recipe_ && !end.is_null() && end.at("duration") == recipe_.train.duration_text())
     return {};  // Nothing will be trained.
   return {.weights = initial_.get()};
 }
 
 std::optional<Outcome> RunManager::earlier_outcome(const Trainer& trainer) const {
-  const std::string duration = recipe_.train.duration.str();
+  const std::string duration = recipe_.train.duration_text();
   if (trainer.is_finished() && !checkpoint_) {
     recipe_.source.at("train.duration")
         .fail(
@@ -173,7 +173,8 @@ void RunManager::end(Outcome& outcome) {
   // A run that saves no final checkpoint records in run.json that it has finished.
   if (outcome.ending == Outcome::Ending::kFinished && !recipe_.checkpoint.every) {
     folder_.set_note(
-        "finished", {{"duration", recipe_.train.duration.str()}, {"step", outcome.step}, {"summary", outcome.summary}});
+        "finished",
+        {{"duration", recipe_.train.duration_text()}, {"step", outcome.step}, {"summary", outcome.summary}});
   }
   log::write(log::Level::kFileOnly, outcome.summary);
 }

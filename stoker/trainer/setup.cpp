@@ -138,6 +138,8 @@ std::optional<Evaluation> Setup::evaluate(Split split, const EvalControl& contro
   const at::Tensor per_sample = gather_per_sample(results, plan, mesh);
   Evaluation evaluation{join_ranks({own}, group).front(), Json()};
   const TaskEvaluator& evaluator = TaskEvaluator::of(*task);
+  if (per_sample.defined()) evaluator.complete(evaluation.totals, per_sample);
+  evaluation.totals = group.share(evaluation.totals);
   if (evaluator.writes_examples()) {
     engine.generate([&](const BlockRunner& runner) {
       evaluation.review = {{"examples", evaluator.write_examples(*model, runner, *dataset)}};

@@ -62,7 +62,7 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
   if (manager) manager->begin(trainer, start);
   try {
     const auto recording = options.profile ? std::make_unique<trace::Recording>() : nullptr;
-    Outcome outcome = trainer.run(options.stop_at);
+    Outcome outcome = trainer.run(options.stop_at, options.stop_at_share);
     if (recording) write_trace(options.folder / RunFolder::kTraceFile, group);
     if (manager) manager->end(outcome);
     // A barrier: a rank that exited on a signal would end the job before the last checkpoint is written.

@@ -14,6 +14,7 @@ struct RunOptions {
   bool fresh = false;               ///< Whether to start over. An existing run in the folder is moved aside.
   std::optional<Checkpoint> from;   ///< A checkpoint whose weights, optimizer state and position to branch off from.
   std::optional<Duration> stop_at;  ///< When to pause the run; see `Trainer::run`.
+  double stop_at_share = 1;         ///< The run also pauses when this fraction of `train.duration` is done.
   bool catch_signals = false;       ///< Whether to save and return on SIGINT, SIGTERM, SIGHUP and similar signals.
   bool profile = false;             ///< Whether to write a trace of the first steps.
   /// The ranks that train. All of them call `train`, but only rank 0's `folder`, `fresh` and `from` are used.

@@ -33,16 +33,17 @@ Trainer::Trainer(Setup& setup, const fs::path& folder)
     : setup_(setup),
       dataset_(setup.data->for_training()),
       plan_(setup.recipe.plan(*setup.data)),
+      duration_(setup.recipe.train.duration_for(plan_)),
       schedule_(setup.recipe.schedule.build(
-          {setup.engine.optimizer().base_lr(), plan_, setup.recipe.train.duration, evaluation_metrics(setup)})),
+          {setup.engine.optimizer().base_lr(), plan_, duration_, evaluation_metrics(setup)})),
       hooks_(group().is_leader() ? HookList(setup.recipe, {folder, evaluation_metrics(setup)}) : HookList()),
       checkpoints_(setup.engine, folder, setup.recipe.checkpoint.keep),
       data_fingerprint_(setup.data->fingerprint()),
       agreed_(group()) {
-  setup.engine.optimizer().fit_to({.plan = plan_, .duration = setup.recipe.train.duration});
+  setup.engine.optimizer().fit_to({.plan = plan_, .duration = duration_});
 }
 
-Outcome Trainer::run(const std::optional<Duration>& stop_at) {
+Outcome Trainer::run(const std::optional<Duration>& stop_at, double stop_at_share) {
   const Engine& engine = setup_.engine;
   if (stop_at) plan_.check_unit(*stop_at);
   Loader loader(dataset_, plan_, recipe().loader, {position().steps, std::numeric_limits<int64_t>::max()},
@@ -59,7 +60,7 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at) {
   const auto is_at_stop = [&] {
     Position here = position();
     here.seconds -= seconds_before_start_;
-    return stop_at && stop_at->reached(here);
+    return (stop_at && stop_at->reached(here)) || share_done() >= stop_at_share;
   };
   setup_.monitor.take();
   run_due_actions();

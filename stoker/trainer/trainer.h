@@ -38,12 +38,12 @@ class Trainer final : public Run {
   void start_from(const StartingPoint& start);
 
   /// Whether `run` would have nothing to do.
-  bool is_finished() const;
-  /// Trains until the run ends. It pauses at `stop_at`, or when a `SignalCatcher` has caught a signal; pausing does not
-  /// change what the run computes. If `stop_at` is a time, it counts from this call; other durations count from the
-  /// run's start. A failure that leaves the weights intact, such as a damaged sample, is thrown only after the
-  /// completed steps have been saved.
-  Outcome run(const std::optional<Duration>& stop_at = std::nullopt);
+  bool is_finished() const override;
+  /// Trains until the run ends. It pauses at `stop_at`, at `stop_at_share` of its duration, or when a `SignalCatcher`
+  /// has caught a signal; pausing does not change what the run computes. If `stop_at` is a time, it counts from this
+  /// call; other durations count from the run's start. A failure that leaves the weights intact, such as a damaged
+  /// sample, is thrown only after the completed steps have been saved.
+  Outcome run(const std::optional<Duration>& stop_at = std::nullopt, double stop_at_share = 1);
   /// Returns the outcome of a run that ends in this way at the current position.
   Outcome outcome(Outcome::Ending ending) const;
 
@@ -56,7 +56,7 @@ class Trainer final : public Run {
   const Model& model() const override { return *setup_.model; }
   const Position& position() const override { return progress_.now; }
   int64_t epoch() const override { return plan_.epoch(position().steps); }
-  double share_done() const override { return recipe().train.duration.share(position()); }
+  double share_done() const override { return duration_.share(position()); }
   void save_as(std::string name) override { names_to_save_.push_back(std::move(name)); }
 
  private:
@@ -65,7 +65,7 @@ class Trainer final : public Run {
 
   const Group& group() const { return setup_.engine.group(); }
   double elapsed() const { return seconds_before_start_ + since_start_.seconds(); }
-  bool is_at_end() const { return recipe().train.duration.reached(position()) || agreed_.leader().hook_stops; }
+  bool is_at_end() const { return duration_.reached(position()) || agreed_.leader().hook_stops; }
   bool is_due(const std::optional<Duration>& interval, const Position& last_done) const;
 
   void step(Loader& loader);
@@ -90,6 +90,7 @@ class Trainer final : public Run {
   Setup& setup_;
   std::shared_ptr<const Dataset> dataset_;
   BatchPlan plan_;
+  Duration duration_;
   std::unique_ptr<Schedule> schedule_;
   HookList hooks_;
   EngineSaver checkpoints_;

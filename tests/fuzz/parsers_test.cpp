@@ -69,6 +69,7 @@ std::multimap<std::string, std::string> seeds() {
       {"tokenizer", tokenizer.dump()},
       {"bpe", small_bpe_files().at("tokenizer.json") + '\0' + small_bpe_files().at("tokenizer_config.json")},
       {"bpe", byte_fallback_json().dump()},
+      {"tagged", "-DOCSTART- O\n\n# text\n(@é,) B-a\r\nb I-a\n\n['c', S-b]\n"},
       {"template", ChatTemplate::kDefault},
       {"chats",
        R"({"system": "s", "conversations": [{"from": "human", "value": "a"}, {"role": "assistant", "content": [{"text": "b"}]}]})"},

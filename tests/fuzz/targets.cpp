@@ -11,15 +11,18 @@
 #include "stoker/config/duration.h"
 #include "stoker/config/registry.h"
 #include "stoker/formats/cifar.h"
+#include "stoker/formats/conll.h"
 #include "stoker/formats/idx.h"
 #include "stoker/formats/images/image_file.h"
 #include "stoker/formats/parallel_files.h"
+#include "stoker/formats/tables/lists.h"
 #include "stoker/formats/tables/table.h"
 #include "stoker/formats/tensor_reader.h"
 #include "stoker/formats/text_file.h"
 #include "stoker/formats/tfrecord.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/text/bpe.h"
+#include "stoker/text/entities.h"
 #include "stoker/text/scores.h"
 #include "stoker/text/tokenizer_files.h"
 
@@ -117,6 +120,16 @@ void text(std::string_view bytes) {
   WordPiece(read_text(file), {}, "fuzz").encode("A text.");
 }
 
+void tagged(std::string_view bytes) {
+  parse_list(bytes);
+  read_conll(as_file(bytes), {}, {}, [](const TaggedSentence& sentence) {
+    std::vector<Tag> tags;
+    std::ranges::transform(sentence.tags, std::back_inserter(tags), Tag::parse);
+    find_entities(tags);
+    find_words(sentence.words.front());
+  });
+}
+
 /// A link to the file in memory, for the reader that knows a `tokenizer.json` by its extension.
 struct JsonLink {
   JsonLink() { fs::create_symlink(as_file(""), path); }
@@ -167,10 +180,9 @@ void chats(std::string_view bytes) {
 
 const std::map<std::string, void (*)(std::string_view)>& fuzz_targets() {
   static const std::map<std::string, void (*)(std::string_view)> kTargets{
-      {"recipe", recipe},       {"image", image},    {"weights", weights},
-      {"records", records},     {"table", table},    {"text", text},
-      {"tokenizer", tokenizer}, {"bpe", byte_pairs}, {"template", chat_template},
-      {"chats", chats}};
+      {"recipe", recipe}, {"image", image},         {"weights", weights}, {"records", records},        {"table", table},
+      {"text", text},     {"tokenizer", tokenizer}, {"bpe", byte_pairs},  {"template", chat_template}, {"chats", chats},
+      {"tagged", tagged}};
   return kTargets;
 }
 

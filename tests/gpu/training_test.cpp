@@ -15,6 +15,10 @@ const Words kForFlash{"model={hidden: 32, heads: 2, attention_dropout: 0}"};
 std::vector<SmallModel> one_of_each_task() {
   return {{"images.yaml", {}},
           {"labels.yaml", kForFlash},
+          {"multi.yaml", kForFlash},
+          {"numbers.yaml", kForFlash},
+          {"matches.yaml", kForFlash + Words{"train.micro_batch_size=3"}},
+          {"tags.yaml", kForFlash},
           {"bert.yaml", kForFlash + Words{"data.limit.eval=5"}},
           {"pairs.yaml", kForFlash + Words{"data.limit.eval=2", "task.beam=2"}},
           {"chat.yaml", {"data.limit.eval=3"}},

@@ -23,6 +23,10 @@ expect 'stopped and saved at step 100' regression --out sine --stop-at "100 step
 expect 'finished at step 360.*absolute_error 0\.[01]' regression --out sine parallel.data=2 parallel.zero=2
 expect 'absolute_error +0\.[01]' regression eval sine
 
+cp -r "$examples/../tests/fixtures/inputs" .
+expect 'finished at step 6' stoker train inputs/text_classification.yaml --out texts
+expect '"label":"(up|down)","probability":0' predict texts "one two"
+
 expect '(19.|200) of 200 right' own_dataset
 expect '(19.|200) of 200 right' own_dataset # From the finished run's weights.
 

@@ -18,7 +18,7 @@ TEST_F(Reports, ARunsPageHasItsCurvesAndMistakes) {
   run("run");
   const Json evaluation = metrics("run").back();
   const Json shown = data_in("run/report.html")["runs"][0];
-  EXPECT_EQ(shown["metrics"], Json({"loss", "accuracy", "top5_accuracy"}));
+  EXPECT_EQ(shown["metrics"], Json({"loss", "accuracy", "top5_accuracy", "macro_f1", "balanced_accuracy"}));
   EXPECT_EQ(shown["steps"]["step"], Json({3, 6, 9, 12}));
   EXPECT_EQ(shown["outcome"]["loss"], evaluation["loss"]);
   int64_t samples = 0;

@@ -18,7 +18,7 @@ void expect_same_results(const fs::path& a, const fs::path& b, double tolerance)
   for (size_t i = 0; i < ours.size(); ++i) {
     for (const auto& [name, value] : theirs[i].items()) {
       if (value.is_number_float()) {
-        EXPECT_NEAR(ours[i].at(name), value, tolerance * value.get<double>()) << name;
+        EXPECT_NEAR(ours[i].at(name), value, tolerance * std::abs(value.get<double>())) << name;
       } else {
         EXPECT_EQ(ours[i].at(name), value) << name;
       }

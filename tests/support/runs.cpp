@@ -21,6 +21,37 @@ std::string next_command_name() {
   return fmt::format(".command-{}", ++count);
 }
 
+/// A row's words decide its labels, its number and its match.
+void write_everyday_recipes() {
+  std::string table = "text,match,kinds,size\n";
+  std::string tagged;
+  for (int64_t row = 0; row < 300; ++row) {
+    const int64_t word = Random(1).below(row, 40);
+    const std::string rest = fmt::format("w{}{}", row % 40, row % 3 == 0 ? " . w1" : "");
+    table += fmt::format("w{} {},w{} w{},{}{},{}\n", word, rest, row / 40, word, word % 2 == 0 ? "even|" : "",
+                         word < 20 ? "low" : "", 1000 + 10 * word);
+    if (row < 40)
+      tagged +=
+          fmt::format("w{} B-{}\nw{} I-{}\n. O\n{}\n", word, word % 2, row, word % 2, row % 3 == 0 ? "w0.w1 O\n" : "");
+  }
+  write("everyday.csv", table);
+  write("tags.conll", tagged);
+  const auto add = [](const char* file, const char* task, const char* data) {
+    write(file, fmt::format(R"(task: {}
+data: {{{}, vocab: vocab.txt, max_length: 12, holdout: 0.1}}
+model: {{type: bert, layers: 2, hidden: 16, heads: 2, feed_forward: 16, max_positions: 12, initializer_range: 0.1}}
+optimizer: {{type: sgd, lr: 0.05, momentum: 0.9}}
+train: {{duration: 6 steps, batch_size: 8, threads: 1, device: cpu}}
+)",
+                            task, data));
+  };
+  add("multi.yaml", "{type: text_classification, multi_label: true}",
+      "type: text_table, train: everyday.csv, label: kinds");
+  add("numbers.yaml", "text_regression", "type: text_table, train: everyday.csv, label: size");
+  add("matches.yaml", "text_embedding", "type: text_table, train: everyday.csv, text: [text, match]");
+  add("tags.yaml", "token_classification", "type: tagged_text, train: tags.conll");
+}
+
 Result finish(Command command) { return {command.process().wait(), command.output(), command.errors()}; }
 
 }  // namespace
@@ -58,6 +89,7 @@ model: {type: bert, layers: 1, hidden: 16, heads: 2, feed_forward: 16, max_posit
 optimizer: {type: adam, lr: 0.01}
 train: {duration: 6 steps, batch_size: 8, threads: 1, device: cpu}
 )");
+  write_everyday_recipes();
   write_all("pairs", parallel_files(80));
   write("pairs.yaml", R"(task: {type: translation, label_smoothing: 0.1}
 data:

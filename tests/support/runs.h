@@ -19,7 +19,8 @@ Words operator+(Words first, const Words& second);
 /// 12 steps of which 4 make an epoch; `bert.yaml`, which pre-trains on `corpus.txt` with `vocab.txt`; `labels.yaml`,
 /// which classifies the 40 rows of `labels.csv`; `pairs.yaml`, which translates the 80 lines of `pairs/source` into
 /// `pairs/target`; `chat.yaml` and `preference.yaml`, which train a Llama on the 24 rows of `chats.jsonl` with the
-/// tokenizer in `bpe`; and `tokens.yaml`, which uses the toy components.
+/// tokenizer in `bpe`; and `tokens.yaml`, which uses the toy components. `multi.yaml`, `numbers.yaml` and
+/// `matches.yaml` train on the columns of `everyday.csv`, and `tags.yaml` on `tags.conll`.
 class WithRecipes : public InScratchFolder {
  protected:
   WithRecipes();

@@ -33,7 +33,10 @@ TEST_F(Resume, HoldsForEveryComponentWithState) {
   const Registry registry = builtin_components();
   std::vector<Words> variants;
   for (const std::string& name : registry.names("optimizer")) variants.push_back({"optimizer=" + name});
-  for (const std::string& name : registry.names("hook")) variants.push_back({"hooks=[" + name + "]"});
+  for (const std::string& name : registry.names("hook")) {
+    // `parity/test_mlflow.py` resumes a run of that hook, which needs a server.
+    if (name != "mlflow") variants.push_back({"hooks=[" + name + "]"});
+  }
   for (const std::string& name : registry.names("schedule")) {
     variants.push_back({"schedule=" + name});
     if (name == "step") variants.back().emplace_back("schedule.milestones=[2 steps, 7 steps]");

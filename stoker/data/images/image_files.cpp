@@ -115,7 +115,10 @@ Json ImageFiles::preview(int64_t index) const {
   std::string planes(3 * pixels, '\0');
   for (size_t i = 0; i < planes.size(); ++i)
     planes[i % 3 * pixels + i / 3] = static_cast<char>(to_byte(image.values[i]));
-  return {{"height", image.size.height}, {"width", image.size.width}, {"planes", to_base64(planes)}};
+  return {{"height", image.size.height},
+          {"width", image.size.width},
+          {"planes", to_base64(planes)},
+          {"place", path_of(index).string()}};
 }
 
 }  // namespace stoker

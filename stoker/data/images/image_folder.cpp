@@ -105,7 +105,7 @@ std::string folder_fingerprint(const std::vector<Pictures>& parts, const fs::pat
   Crc32c contents;
   for (const Pictures& pictures : parts) {
     pictures->add_names(pictures->all(), names);
-    pictures->add_contents(ignored, contents);
+    add_contents(pictures->root, pictures->items, ignored, contents);
   }
   return names.hex() + "-" + contents.hex();
 }
@@ -125,17 +125,7 @@ void ImageFolderOptions::describe(Fields& fields) {
       .may_change();
   describe_classes(fields, classes);
   splits.describe(fields);
-  fields.add("transforms", transforms, "");
-  fields.add("background", background, "The colour that shows through transparent pixels");
-  fields.add("skip_unreadable", skip_unreadable, "Skip and count damaged image files instead of stopping the run")
-      .may_change();
-  fields
-      .add("cache", cache,
-           "Cache decoded images in memory, shrunk so that their short side is at most this many pixels; none turns "
-           "this off")
-      .or_word("none")
-      .at_least(1)
-      .at_most(kMaxImageSide);
+  ImageFileOptions::describe(fields);
 }
 
 std::unique_ptr<DataSource> ImageFolderOptions::build(const DataSource::Context& context) const {

@@ -1,23 +1,19 @@
 #pragma once
 
 #include "stoker/base/files.h"
-#include "stoker/data/images/transform.h"
+#include "stoker/data/images/image_file_options.h"
 #include "stoker/data/splits.h"
 
 namespace stoker {
 
-struct ImageFolderOptions {
+struct ImageFolderOptions : ImageFileOptions {
   using Kind = DataSource;
   static constexpr auto kName = "image_folder";
   static constexpr auto kHelp = "JPEG, PNG, WebP, BMP and TIFF files, with one folder for each class";
 
   fs::path root;
   SplitOptions splits;
-  TransformOptions transforms;
-  bool skip_unreadable = false;
-  std::optional<int64_t> cache;
   std::vector<std::string> classes;
-  Colour background;
 
   ImageFolderOptions();
   void describe(Fields& fields);

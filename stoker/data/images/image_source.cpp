@@ -37,7 +37,11 @@ class ImageDataset final : public Dataset {
       }
       std::ranges::copy(image.values, images.data_ptr<float>() + i * values);
     });
-    return {{{"images", images}, {"labels", labels}}};
+    if (!part_.targets.defined()) return {{{"images", images}, {"labels", labels}}};
+    std::vector<int64_t> places;
+    for (const Slot& slot : slots) places.push_back(place_of(slot.index));
+    const at::Tensor targets = part_.targets.index_select(0, at::tensor(places, at::kLong));
+    return {{{"images", images}, {"labels", targets.masked_fill_(labels.eq(kernels::kNoLabel).unsqueeze(1), NAN)}}};
   }
 
   Json preview(int64_t index) const override { return part_.store->preview(place_of(index)); }
@@ -66,7 +70,10 @@ class ImageSource final : public DataSource {
   ImageSource(ImageSet set, const TransformOptions& transforms)
       : set_(std::move(set)),
         training_("train", transforms.train, set_.channels, set_.sizes),
-        evaluation_("eval", transforms.for_evaluation(), set_.channels, set_.sizes) {}
+        evaluation_("eval", transforms.for_evaluation(), set_.channels, set_.sizes) {
+    if (set_.train.targets.defined() && (training_.mixes() || evaluation_.mixes()))
+      throw OptionError("transforms", "can have mixup and cutmix only for images of one class each; leave them out");
+  }
 
   Json schema() const override {
     std::vector<int64_t> counts(set_.classes.size());

@@ -28,6 +28,8 @@ struct ImageSet {
   struct Part {
     std::shared_ptr<const ImageStore> store;
     Subset samples;
+    /// [store's images, classes]: for `Target::kClasses` and `kNumbers`, the labels that replace those of the store.
+    at::Tensor targets;
   };
 
   int64_t channels = 0;
@@ -36,7 +38,7 @@ struct ImageSet {
   std::vector<std::string> classes;
   std::optional<Colour> background = Colour();
   std::optional<int64_t> epoch_size;
-  Json plan;  ///< The result of `SplitPlan::schema`.
+  Json plan;  ///< The result of `SplitPlan::schema`, and any other entries for the schema.
   /// Returns the fingerprint without the contents of one file; see `DataSource::fingerprint_without`. The path may be
   /// empty.
   std::function<std::string(const std::filesystem::path&)> fingerprint;
@@ -47,7 +49,8 @@ struct ImageSet {
 };
 
 /// Returns a data source whose batches have `images` and `labels`. The images are float32 [N, C, H, W] in channels-last
-/// layout. The labels are int64 [N], or float32 [N, classes] if the transforms mix samples.
+/// layout. The labels are int64 [N], or float32 [N, classes] if the transforms mix samples. With `Part::targets`, they
+/// are its rows, and NaN for a skipped image.
 std::unique_ptr<DataSource> make_image_source(ImageSet set, const TransformOptions& transforms);
 
 }  // namespace stoker

@@ -135,7 +135,8 @@ void LabelledPictures::add_names(const Subset& subset, Crc32c& checksum) const {
   for (const int64_t index : subset.indices()) checksum.add(items[static_cast<size_t>(index)].path);
 }
 
-void LabelledPictures::add_contents(const fs::path& ignored, Crc32c& checksum) const {
+void add_contents(const fs::path& root, const std::vector<ImageFiles::Item>& items, const fs::path& ignored,
+                  Crc32c& checksum) {
   constexpr int64_t kMostRead = 16'384;
   const int64_t stride = ceil_div(std::ssize(items), kMostRead);
   std::vector<uint32_t> checksums(items.size());

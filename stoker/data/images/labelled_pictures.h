@@ -25,9 +25,11 @@ struct LabelledPictures {
   Subset all() const { return Subset(Range{0, std::ssize(items)}); }
   /// Adds the paths of the images in `subset` to `checksum`.
   void add_names(const Subset& subset, Crc32c& checksum) const;
-  /// Adds to `checksum` the size of every file, and a few bytes from up to 16,384 of them. Reading everything would
-  /// take as long as an epoch. The file `ignored` is left out.
-  void add_contents(const fs::path& ignored, Crc32c& checksum) const;
 };
+
+/// Adds to `checksum` the size of every file, and a few bytes from up to 16,384 of them. Reading everything would take
+/// as long as an epoch. The file `ignored` is left out.
+void add_contents(const fs::path& root, const std::vector<ImageFiles::Item>& items, const fs::path& ignored,
+                  Crc32c& checksum);
 
 }  // namespace stoker

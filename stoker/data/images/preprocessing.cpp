@@ -67,6 +67,26 @@ Json from_image_processor(const Json& settings) {
   return {{"train_size", {size.at(0), size.at(1)}}, {"transforms", steps}};
 }
 
+/// Rewrites the settings of ConvNeXt's processor, which transformers' ResNet uses too, as a plain resize and crop.
+Json without_crop_share(Json settings) {
+  constexpr int kSmallestUncropped = 384;
+  const Json type = settings.value("image_processor_type", settings.value("feature_extractor_type", Json()));
+  const Json given = settings.value("size", Json());
+  const Json side = given.is_object() ? given.value("shortest_edge", Json()) : given;
+  const Json share = settings.value("crop_pct", Json(0.875));
+  if (!dump(type).starts_with("\"ConvNext") || !side.is_number_integer() || !share.is_number() || share < 0.01)
+    return settings;
+  const Json square = {{"height", side}, {"width", side}};
+  const bool crops = side < kSmallestUncropped;
+  settings.update(
+      {{"size", crops ? Json{{"shortest_edge", std::floor(side.get<double>() / share.get<double>())}} : square},
+       {"do_center_crop", crops},
+       {"crop_size", square},
+       {"resample", settings.value("resample", Json(kPillowBicubic))},
+       {"crop_pct", nullptr}});
+  return settings;
+}
+
 Preprocessing preprocessing_in(const Json& config, const fs::path& file) {
   return {parse_yaml(dump(config.at("train_size")), file), parse_yaml(dump(config.at("transforms")), file)};
 }
@@ -91,7 +111,7 @@ std::optional<Preprocessing> Preprocessing::in_config(const fs::path& file) {
 
 Preprocessing Preprocessing::in_image_processor(const fs::path& file) {
   constexpr auto kRemedy = "give data.transforms.train yourself";
-  const Json settings = read_json_object(file);
+  const Json settings = without_crop_share(read_json_object(file));
   const Json supported = {{"do_resize", {true}},
                           {"do_rescale", {true}},
                           {"rescale_factor", {1.0 / 255}},
@@ -169,6 +189,7 @@ Value Preprocessing::applied_to(const Value& usual) const {
   std::erase_if(train.items, [](const Value& step) { return has_type(step, Normalize::kName); });
   const auto is_crop = [](const Value& step) { return has_type(step, RandomResizedCrop::kName); };
   const bool takes_any_size = std::ranges::any_of(train.items, is_crop);
+  if (!takes_any_size) std::erase_if(train.items, [](const Value& step) { return has_type(step, Resize::kName); });
   Value& sizing = takes_any_size ? *std::ranges::find_if(train.items, is_crop)
                                  : train.items.emplace_back(nest("type", Value::scalar(Resize::kName)));
   sizing.set("size", size);

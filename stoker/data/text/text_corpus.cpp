@@ -119,7 +119,7 @@ class Corpus final : public TextSamples {
   }
 
  private:
-  const WordPiece& tokenizer() const { return *schema_.tokenizer; }
+  const WordPiece& tokenizer() const { return schema_.word_piece(); }
 
   static std::vector<int32_t> ids_of(std::span<const int32_t> tokens) {
     std::vector<int32_t> ids(tokens.begin(), tokens.end());

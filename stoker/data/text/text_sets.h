@@ -1,5 +1,6 @@
 #pragma once
 
+#include "stoker/data/table_labels.h"
 #include "stoker/data/text/text_source.h"
 
 namespace stoker {
@@ -33,12 +34,26 @@ struct TextCorpusOptions : TextSetOptions {
 
 struct TextTableOptions : TextSetOptions {
   static constexpr auto kName = "text_table";
-  static constexpr auto kHelp = "Labelled sentences or sentence pairs in a CSV, TSV, JSON or Parquet table";
+  static constexpr auto kHelp =
+      "Texts with their labels or numbers, or texts that match, in a CSV, TSV, JSON or Parquet table";
 
-  std::vector<std::string> text{"text"};
-  std::string label = "label";
-  std::vector<std::string> classes;
+  Columns text{{"text"}, /*is_bare=*/false};
+  TableLabelOptions labels{.label = {{"label"}}};
   int64_t max_length = 128;
+  Encoding encoding = Encoding::of_data();
+
+  void describe(Fields& fields);
+  std::unique_ptr<DataSource> build(const DataSource::Context& context) const;
+};
+
+struct TaggedTextOptions : TextSetOptions {
+  static constexpr auto kName = "tagged_text";
+  static constexpr auto kHelp = "Sentences with a tag for each word, in CoNLL's columns or as lists in JSON Lines";
+
+  std::optional<std::string> text;
+  std::optional<std::string> label;
+  std::vector<std::string> classes;
+  int64_t max_length = 256;
   Encoding encoding = Encoding::of_data();
 
   void describe(Fields& fields);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "stoker/formats/checksum.h"
-#include "stoker/text/tokenizer_files.h"
 
 namespace stoker {
 
@@ -28,20 +27,11 @@ void TextSetOptions::describe(Fields& fields) {
   SplitFileOptions::describe(fields);
 }
 
-void SplitFileOptions::describe(Fields& fields) {
-  fields.add("train", train, "The training data: files, folders or patterns, plain or gzip").required().may_change();
-  fields.add("eval", eval, "The data to evaluate on during training: files, folders or patterns, plain or gzip")
-      .may_change();
-  fields.add("test", test, "The data for stoker eval --split test: files, folders or patterns, plain or gzip")
-      .may_change();
-  splits.describe(fields);
-}
-
-std::shared_ptr<const WordPiece> TextSetOptions::tokenizer(const DataSource::Context& context) const {
+std::shared_ptr<const EncoderTokenizer> TextSetOptions::tokenizer(const DataSource::Context& context) const {
   const bool is_saved = TextSchema::describes(context.saved);
   // A resumed run no longer needs the `vocab` file. If the file still exists, it must not have changed.
   const bool reads_vocab = vocab && (!is_saved || (fs::exists(vocab->text) && !began_in_format_1(context.saved)));
-  std::shared_ptr<const WordPiece> given = reads_vocab ? load_tokenizer(*vocab, lowercase) : nullptr;
+  std::shared_ptr<const EncoderTokenizer> given = reads_vocab ? load_encoder_tokenizer(*vocab, lowercase) : nullptr;
   if (vocab && !is_saved) {
     if (given) return given;
     throw OptionError("vocab", "must be a tokenizer.json or vocab.txt, or a folder or model that has one; got {}",
@@ -53,7 +43,7 @@ std::shared_ptr<const WordPiece> TextSetOptions::tokenizer(const DataSource::Con
         "vocab",
         "is missing; give a vocab.txt or hf://google-bert/bert-base-uncased, or an init.from that has a tokenizer");
   if (lowercase) origin["lowercase"] = *lowercase;
-  std::shared_ptr<const WordPiece> inherited = TextSchema::from(origin).tokenizer;
+  std::shared_ptr<const EncoderTokenizer> inherited = TextSchema::from(origin).tokenizer;
   if (given && given->tokens() != inherited->tokens())
     throw OptionError(
         "vocab",
@@ -61,40 +51,10 @@ std::shared_ptr<const WordPiece> TextSetOptions::tokenizer(const DataSource::Con
   return inherited;
 }
 
-std::shared_ptr<const SplitPart> SplitFileOptions::read_split(Split split, const Reader& read) const {
-  const auto index = static_cast<size_t>(split);
-  const std::vector<fs::path>& places = *std::array{&train, &eval, &test}.at(index);
-  const std::string key = names_of(split)[index];
-  if (places.empty() && split == Split::kTrain) throw OptionError(key, "must name at least one file");
-  std::shared_ptr<const SplitPart> samples = places.empty() ? nullptr : read(find_files(places, key));
-  if (samples && samples->size() == 0)
-    throw OptionError(key, "must hold samples; {} has none", places.front().string());
-  return samples;
-}
-
-std::shared_ptr<const SplitPart> SplitFileOptions::read_training(const Reader& read,
-                                                                 const DataSource::Context& context) const {
-  if (context.skips_training) return nullptr;
-  return read_split(Split::kTrain, [&](const std::vector<fs::path>& files) {
-    return read(without_other_splits(files, find_files(eval, "eval"), find_files(test, "test"), context));
-  });
-}
-
-SplitParts SplitFileOptions::read_parts(const Reader& read, const DataSource::Context& context) const {
-  SplitParts parts{read_training(read, context), read_split(Split::kEval, read)};
-  if (auto samples = read_split(Split::kTest, read)) parts.read_test = [samples] { return samples; };
-  return parts;
-}
-
 std::unique_ptr<DataSource> TextSetOptions::make_source(const TextSchema& schema, const Reader& read,
                                                         const DataSource::Context& context) const {
   const SplitParts parts = read_parts(read, context);
   return make_split_source(schema.json(), parts, splits, context);
-}
-
-void describe_encoding(Fields& fields, Encoding& encoding) {
-  fields.add("encoding", encoding, "The encoding of the text files, unless a file starts with a byte-order mark")
-      .may_change();
 }
 
 void refuse_unknown_text(int64_t tokens, int64_t unknown_tokens, const fs::path& file) {

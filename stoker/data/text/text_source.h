@@ -20,29 +20,7 @@ class TextSamples : public SplitPart {
   Batch load(std::span<const Slot> slots) const final;
 };
 
-/// The options of a data set whose splits are lists of files.
-struct SplitFileOptions {
-  using Kind = DataSource;
-  using Reader = std::function<std::shared_ptr<const SplitPart>(const std::vector<fs::path>& files)>;
-
-  std::vector<fs::path> train;
-  std::vector<fs::path> eval;
-  std::vector<fs::path> test;
-  SplitOptions splits;
-
-  void describe(Fields& fields);
-
-  /// Calls `read` with the files of a split, and throws if they hold no samples. Returns null if the split has no
-  /// files.
-  std::shared_ptr<const SplitPart> read_split(Split split, const Reader& read) const;
-  /// Reads the training split, without any files that belong to the other splits. Returns null if `context` skips
-  /// training.
-  std::shared_ptr<const SplitPart> read_training(const Reader& read, const DataSource::Context& context) const;
-  /// Calls `read` for each split that has files, starting with `train`.
-  SplitParts read_parts(const Reader& read, const DataSource::Context& context) const;
-};
-
-/// The options that all of BERT's text data sets have.
+/// The options that all data sets for text encoders have.
 struct TextSetOptions : SplitFileOptions {
   std::optional<Location> vocab;
   std::optional<bool> lowercase;
@@ -51,7 +29,7 @@ struct TextSetOptions : SplitFileOptions {
 
   /// Returns the tokenizer of the checkpoint being resumed, or else that of `vocab`, or else that of the initial
   /// weights.
-  std::shared_ptr<const WordPiece> tokenizer(const DataSource::Context& context) const;
+  std::shared_ptr<const EncoderTokenizer> tokenizer(const DataSource::Context& context) const;
   /// Reads the splits and returns the data source. `schema` is read only afterwards, so `read` may still update it.
   std::unique_ptr<DataSource> make_source(const TextSchema& schema, const Reader& read,
                                           const DataSource::Context& context) const;
@@ -59,9 +37,6 @@ struct TextSetOptions : SplitFileOptions {
 
 /// Declares the option `data.vocab`.
 void describe_vocab(Fields& fields, std::optional<Location>& vocab);
-
-/// Declares the option `data.encoding`.
-void describe_encoding(Fields& fields, Encoding& encoding);
 
 /// Throws if more than 90% of the tokens are unknown to the vocabulary. The error names `file`, the first file that was
 /// read.

@@ -142,14 +142,15 @@ TableRow row_of_record(const Json& record, const TableRequest& request, const st
   TableRow row{.line = line, .width = record.size()};
   for (const std::string& column : request.columns) {
     const Json& value = find_value(record, column, request.columns.size(), place);
-    if (value.is_structured()) {
+    const bool may_be_list = row.cells.size() + request.list_columns >= request.columns.size();
+    if (value.is_object() || (value.is_array() && !may_be_list)) {
       throw InputError(
           "{}: {} must be text or a number, but is an {}; give each row one value (in pandas, write JSON with "
           "orient=\"records\")",
           place, column, value.type_name());
     }
     std::string& cell = row.cells.emplace_back();
-    if (!value.is_null()) cell = value.is_string() ? value.get<std::string>() : value.dump();
+    if (!value.is_null()) cell = value.is_string() ? value.get<std::string>() : dump(value);
     if (!is_utf8(cell))
       throw InputError("{}: {} holds bytes that are not UTF-8 text; choose another column", place, column);
   }

@@ -24,6 +24,9 @@ struct TableRequest {
   enum class Rules : uint8_t { kCurrent, kFormat1Texts, kFormat1Pairs } rules = Rules::kCurrent;
   /// If `columns` is empty, the names by which the heading of a CSV file is recognised.
   std::vector<std::string> possible_columns;
+  /// The number of columns, counted from the last one, whose JSON values may be lists. Such a cell has the list's JSON
+  /// text.
+  size_t list_columns = 0;
 };
 
 struct TableRow {

@@ -82,6 +82,7 @@ std::string compile(const std::vector<std::string>& options) {
     headers.push_back(text.data());  // NOLINT(bugprone-suspicious-stringview-data-usage): it is a string literal.
   }
   std::vector<const char*> words;
+  words.reserve(options.size());
   for (const std::string& option : options) words.push_back(option.c_str());
 
   void* program = nullptr;

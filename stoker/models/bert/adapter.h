@@ -1,12 +1,12 @@
 #pragma once
 
-#include "stoker/models/checkpoint_adapter.h"
-#include "stoker/models/model.h"
+#include "stoker/models/bert/structure.h"
 
-/// BERT's checkpoints as transformers reads and writes them.
 namespace stoker::bert {
 
+/// Returns the adapter for the configurations of transformers and sentence-transformers.
 std::shared_ptr<const CheckpointAdapter> make_adapter();
-ImportRules import_rules();
+
+ImportRules import_rules(const Structure& structure);
 
 }  // namespace stoker::bert

@@ -2,10 +2,13 @@
 
 #include "stoker/models/bert/adapter.h"
 #include "stoker/models/bert/network.h"
+#include "stoker/models/bert/onnx.h"
 
 namespace stoker {
 
 void BertOptions::describe(Fields& fields) {
+  fields.add("family", family,
+             "The variant, which decides the names, the positions and the head. Only bert can be pre-trained");
   fields.add(
       "size", size,
       "A preset for layers × hidden. From tiny to large: 2 × 128, 4 × 256, 4 × 512, 8 × 512, 12 × 768 and 24 × 1024");
@@ -46,6 +49,9 @@ void BertOptions::describe(Fields& fields) {
       .at_most(1 << 24);
   fields.add("norm_epsilon", norm_epsilon, "The constant that LayerNorm adds to the variance").above(0);
   fields.add("initializer_range", initializer_range, "The standard deviation of the initial weights").above(0);
+  fields.add("pooling", pooling,
+             "For text_embedding, whether a text's vector is the mean of its tokens' or that of its first token");
+  fields.add("normalize", normalize, "For text_embedding, whether the vectors get the length 1");
 }
 
 void BertOptions::complete() {
@@ -64,8 +70,11 @@ void BertOptions::complete() {
 std::unique_ptr<Model> BertOptions::build(const Model::Context& context) const {
   BertOptions completed = *this;
   completed.complete();
-  std::unique_ptr<Model> model = bert::build_network(completed, context);
-  model->import_rules = bert::import_rules();
+  const TextSchema text = TextSchema::from(context.schema);
+  const bert::Structure structure(completed, text.target);
+  std::unique_ptr<Model> model = bert::build_network(structure, text, context.tensor);
+  model->import_rules = bert::import_rules(structure);
+  model->build_onnx = std::bind_front(bert::build_graph, structure, text);
   return model;
 }
 

@@ -18,16 +18,31 @@ enum class Positions : uint8_t { kAbsolute, kRelative };
 
 inline std::vector<std::string> names_of(Positions /*unused*/) { return {"absolute", "relative"}; }
 
-/// BERT, with the structure and the parameter names of transformers. Its inputs are `PackedTokens`.
+/// The variants of the architecture, by their `model_type` in transformers.
+enum class BertFamily : uint8_t { kBert, kRoberta, kXlmRoberta, kDistilBert };
+
+inline std::vector<std::string> names_of(BertFamily /*unused*/) {
+  return {"bert", "roberta", "xlm-roberta", "distilbert"};
+}
+
+/// How the vectors of a text's tokens become one vector.
+enum class Pooling : uint8_t { kMean, kCls };
+
+inline std::vector<std::string> names_of(Pooling /*unused*/) { return {"mean", "cls"}; }
+
+/// BERT and its relatives, with the structure and the parameter names of transformers. Its inputs are `PackedTokens`.
 ///
-/// If the data has classes, the model returns the logits [N, classes]. Otherwise it has the pre-training heads, and
-/// returns the `nn::TokenLoss` of the masked tokens, followed by the next-sentence logits [N, 2].
+/// The data's `Target` chooses the head, which returns a row for each sample, for each tagged word, or for each text
+/// that is embedded. Data without labels gets the pre-training heads, which return the `nn::TokenLoss` of the masked
+/// tokens, followed by the next-sentence logits [N, 2].
 struct BertOptions {
   using Kind = Model;
   static constexpr auto kName = "bert";
   static constexpr auto kHelp =
-      "BERT, for pre-training or for classifying text. Unless size is set, init.from supplies the architecture";
+      "A text encoder of the BERT family, which includes RoBERTa, XLM-RoBERTa and DistilBERT. Unless size is set, "
+      "init.from supplies the architecture";
 
+  BertFamily family = BertFamily::kBert;
   BertSize size = BertSize::kBase;
   std::optional<int64_t> layers;
   std::optional<int64_t> hidden;
@@ -43,6 +58,8 @@ struct BertOptions {
   std::optional<int64_t> vocab_size;
   double norm_epsilon = 1e-12;
   double initializer_range = 0.02;
+  Pooling pooling = Pooling::kMean;
+  bool normalize = true;
 
   void describe(Fields& fields);
   /// Fills in the dimensions that follow from `size`.

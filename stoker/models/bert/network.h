@@ -1,10 +1,11 @@
 #pragma once
 
-#include "stoker/models/bert/bert.h"
+#include "stoker/data/text/text_schema.h"
+#include "stoker/models/bert/structure.h"
 
 namespace stoker::bert {
 
-/// Builds BERT's blocks. `options` must be complete.
-std::unique_ptr<Model> build_network(const BertOptions& options, const Model::Context& context);
+/// Builds the blocks. It throws an `OptionError` if the model is too small for the data.
+std::unique_ptr<Model> build_network(const Structure& structure, const TextSchema& text, const Group& tensor);
 
 }  // namespace stoker::bert

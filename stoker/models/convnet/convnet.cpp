@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stoker/data/images/image.h"
+#include "stoker/models/onnx_builder.h"
 #include "stoker/nn/conv2d.h"
 #include "stoker/nn/linear.h"
 
@@ -65,6 +66,28 @@ class GridHead : public torch::nn::Module {
   std::shared_ptr<nn::Linear> fc_;
 };
 
+void build_convnet_graph(const ConvNetOptions& options, const ImageSchema& images, Size grid, OnnxBuilder& graph) {
+  const auto normalized = [&](const std::string& x, const std::string& unit) {
+    return graph.image_norm(graph.convolution(x, unit + ".conv", {.size = 3, .padding = 1}), unit + ".norm",
+                            options.norm);
+  };
+  std::string x = graph.image_input(images);
+  Size size = images.eval_size;
+  for (size_t stage = 0; stage < options.widths.size(); ++stage) {
+    x = graph.op("Relu", {normalized(x, fmt::format("stages.{}", stage))});
+    for (int64_t i = 1; options.depths && i < options.depths->at(stage); ++i)
+      x = graph.op("Relu", {graph.op("Add", {normalized(x, fmt::format("stages.{}.residual{}", stage, i)), x})});
+    if (!can_pool(size)) continue;
+    x = graph.max_pool(x, {.size = 2, .stride = 2});
+    size = {size.height / 2, size.width / 2};
+  }
+  // ONNX has no adaptive pool, so a matrix averages along each side.
+  const auto averages = [](int64_t from, int64_t to) { return at::adaptive_avg_pool1d(at::eye(from), to); };
+  x = graph.op("MatMul", {graph.constant(averages(size.height, grid.height).t()),
+                          graph.op("MatMul", {x, graph.constant(averages(size.width, grid.width))})});
+  graph.image_output(graph.linear(graph.op("Flatten", {x}), "fc"), images);
+}
+
 }  // namespace
 
 void ConvNetOptions::describe(Fields& fields) {
@@ -97,6 +120,7 @@ std::unique_ptr<Model> ConvNetOptions::build(const Model::Context& context) cons
   }
   const Size grid{std::min(size.height, kLargestGrid), std::min(size.width, kLargestGrid)};
   model->add("", std::make_shared<GridHead>(channels, grid, std::ssize(images.classes)));
+  model->build_onnx = std::bind_front(build_convnet_graph, *this, images, grid);
   return model;
 }
 

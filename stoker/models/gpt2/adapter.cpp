@@ -29,6 +29,8 @@ Json fixed_settings() {
 
 class Adapter final : public CheckpointAdapter {
  public:
+  std::vector<std::string> architectures() const override { return {"gpt2"}; }
+
   bool recognizes(const ModelConfig& config) const override {
     return config.json.value("model_type", Json()) == "gpt2";
   }

@@ -1,6 +1,7 @@
 #include "stoker/models/lenet/lenet.h"
 
 #include "stoker/data/images/image.h"
+#include "stoker/models/onnx_builder.h"
 #include "stoker/nn/conv2d.h"
 #include "stoker/nn/linear.h"
 
@@ -44,6 +45,15 @@ class Classifier : public torch::nn::Module {
   std::shared_ptr<nn::Linear> fc1_, fc2_, fc3_;
 };
 
+void build_lenet_graph(const ImageSchema& images, OnnxBuilder& graph) {
+  std::string x = graph.image_input(images);
+  for (const char* layer : {"conv1", "conv2"})
+    x = graph.max_pool(graph.op("Relu", {graph.convolution(x, layer, kWindow)}), {.size = 2, .stride = 2});
+  x = graph.op("Flatten", {x});
+  for (const char* layer : {"fc1", "fc2"}) x = graph.op("Relu", {graph.linear(x, layer)});
+  graph.image_output(graph.linear(x, "fc3"), images);
+}
+
 }  // namespace
 
 std::unique_ptr<Model> LeNetOptions::build(const Model::Context& context) {
@@ -64,6 +74,7 @@ std::unique_ptr<Model> LeNetOptions::build(const Model::Context& context) {
   model->import_rules.heads = {model->output_layer};
   model->add("", std::make_shared<Features>(images.channels));
   model->add("", std::make_shared<Classifier>(kFeatureChannels * features.area(), std::ssize(images.classes)));
+  model->build_onnx = std::bind_front(build_lenet_graph, images);
   return model;
 }
 

@@ -103,6 +103,8 @@ Json rope_scaling(const Json& rotary) {
 
 class Adapter final : public CheckpointAdapter {
  public:
+  std::vector<std::string> architectures() const override { return {"llama", "mistral", "qwen2", "qwen3"}; }
+
   bool recognizes(const ModelConfig& config) const override {
     return std::ranges::any_of(names_of(LlamaFamily()), [&](const std::string& name) {
       return config.json.value("model_type", Json()) == name;

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "stoker/models/checkpoint_adapter.h"
 #include "stoker/models/model.h"
-#include "stoker/models/torchvision_adapter.h"
 #include "stoker/nn/norm.h"
 
 namespace stoker {
@@ -31,6 +31,7 @@ struct ResNetOptions {
 
   void describe(Fields& fields);
   std::unique_ptr<Model> build(const Model::Context& context) const;
+  std::shared_ptr<const CheckpointAdapter> adapter_for(const char* name) const;
 };
 
 struct ResNet8Options : ResNetOptions {
@@ -38,7 +39,7 @@ struct ResNet8Options : ResNetOptions {
   static constexpr auto kHelp = "A small residual network: one block each of 16, 32 and 64 channels";
 
   ResNet8Options() : ResNetOptions{.depths = {1, 1, 1}, .width = 16, .stem = Stem::kCifar, .norm = {.groups = 8}} {}
-  static auto adapter() { return torchvision_adapter(kName); }
+  auto adapter() const { return adapter_for(kName); }
 };
 
 struct ResNet18Options : ResNetOptions {
@@ -46,7 +47,7 @@ struct ResNet18Options : ResNetOptions {
   static constexpr auto kHelp = "ResNet-18, as in torchvision";
 
   ResNet18Options() : ResNetOptions{.depths = {2, 2, 2, 2}} {}
-  static auto adapter() { return torchvision_adapter(kName); }
+  auto adapter() const { return adapter_for(kName); }
 };
 
 struct ResNet34Options : ResNetOptions {
@@ -54,7 +55,7 @@ struct ResNet34Options : ResNetOptions {
   static constexpr auto kHelp = "ResNet-34, as in torchvision";
 
   ResNet34Options() : ResNetOptions{.depths = {3, 4, 6, 3}} {}
-  static auto adapter() { return torchvision_adapter(kName); }
+  auto adapter() const { return adapter_for(kName); }
 };
 
 struct ResNet50Options : ResNetOptions {
@@ -62,7 +63,7 @@ struct ResNet50Options : ResNetOptions {
   static constexpr auto kHelp = "ResNet-50, as in torchvision";
 
   ResNet50Options() : ResNetOptions{.depths = {3, 4, 6, 3}, .bottleneck = true} {}
-  static auto adapter() { return torchvision_adapter(kName); }
+  auto adapter() const { return adapter_for(kName); }
 };
 
 }  // namespace stoker

@@ -32,7 +32,6 @@ constexpr std::array<ConfigKey, 5> kTimmKeys{{{"layers", "depth"},
 /// The arguments that the data decides, and those that affected only the earlier training.
 constexpr std::array kOtherTimmKeys{"img_size", "in_chans", "num_classes", "drop_rate", "drop_path_rate"};
 
-constexpr auto kPositionTable = "vit.embeddings.position_embeddings";
 constexpr auto kRemedy = "Choose a plain ViT with a class token, such as timm's vit_base_patch16_224";
 
 /// Returns the size and the patch size in the name of a plain ViT of timm's, such as vit_base_patch16_224.
@@ -70,10 +69,40 @@ Value options_from_timm(const ModelConfig& config) {
   return options;
 }
 
+Value options_from_dinov2(const ModelConfig& config) {
+  config.expect({{"hidden_act", "gelu"}, {"use_swiglu_ffn", false}}, "Choose the small, base or large DINOv2");
+  ModelConfig completed{{{"num_attention_heads", 12}, {"patch_size", 14}, {"hidden_size", 768}, {"mlp_ratio", 4}},
+                        config.place};
+  Json& settings = completed.json;
+  settings.update(config.json);
+  if (settings["hidden_size"].is_number() && settings["mlp_ratio"].is_number())
+    settings["intermediate_size"] =
+        std::round(settings["hidden_size"].get<double>() * settings["mlp_ratio"].get<double>());
+  Value options = options_in(completed, kConfigKeys);
+  options.set("family", Value::scalar("dinov2"));
+  return options;
+}
+
+/// Turns the configuration of a ViT into that of DINOv2.
+void rewrite_for_dinov2(Json& config) {
+  const auto [hidden, features] = std::pair<int64_t, int64_t>(config["hidden_size"], config["intermediate_size"]);
+  const Json ratio = features % hidden == 0
+                         ? Json(features / hidden)
+                         : Json((static_cast<double>(features) + 0.25) / static_cast<double>(hidden));
+  config.update({{"architectures", {"Dinov2ForImageClassification"}},
+                 {"model_type", "dinov2"},
+                 {"mlp_ratio", ratio},
+                 {"use_mask_token", false}});
+  config.erase("intermediate_size");
+}
+
 class Adapter final : public CheckpointAdapter {
  public:
+  std::vector<std::string> architectures() const override { return {"vit", "dinov2"}; }
+
   bool recognizes(const ModelConfig& config) const override {
-    return config.json.value("model_type", Json()) == "vit" || parse_timm_name(config);
+    const Json type = config.json.value("model_type", Json());
+    return type == "vit" || type == "dinov2" || parse_timm_name(config);
   }
 
   bool leaves_architecture_open(const Source& model) const override { return model.at("size").value.is_null(); }
@@ -81,6 +110,7 @@ class Adapter final : public CheckpointAdapter {
   Value options_from(const ModelConfig& config) const override {
     if (config.json.empty()) return Value::map();
     if (config.json.contains("architecture")) return options_from_timm(config);
+    if (config.json.value("model_type", Json()) == "dinov2") return options_from_dinov2(config);
     config.expect({{"model_type", "vit"}, {"hidden_act", "gelu"}, {"pruned_heads", Json::object()}}, kRemedy);
     ModelConfig with_defaults{{{"num_attention_heads", 12}, {"layer_norm_eps", 1e-12}},
                               config.place};  // transformers' own.
@@ -90,7 +120,7 @@ class Adapter final : public CheckpointAdapter {
     return options_in(with_defaults, kConfigKeys);
   }
 
-  std::vector<std::string> fixed_options() const override { return {"heads", "norm_epsilon"}; }
+  std::vector<std::string> fixed_options() const override { return {"family", "heads", "norm_epsilon"}; }
 
   ExportFiles export_files(const Json& recipe, const Json& schema) const override {
     const ImageSchema images = ImageSchema::from(schema);
@@ -104,7 +134,8 @@ class Adapter final : public CheckpointAdapter {
     for (const char* key :
          {"hidden_dropout_prob", "attention_probs_dropout_prob", "layer_norm_eps", "initializer_range"})
       config[key] = config[key].get<double>();  // transformers takes 0.0, but not 0.
-    add_class_names(config, images.classes);
+    describe_head(config, schema);
+    if (recipe.at("model").at("family") == "dinov2") rewrite_for_dinov2(config);
 
     ExportFiles files;
     const Json transforms = recipe.at("data").value("transforms", Json::object()).value("eval", Json::array());
@@ -168,6 +199,23 @@ std::string current_name(std::string name) {
   return saved_name(name);
 }
 
+/// In DINOv2, transformers 5 renames only the attention's modules when it loads them.
+std::string renamed_in_dinov2(bool to_loaded, std::string name) {
+  for (auto [from, to] : std::span(kLoadedNames).first(4)) {
+    if (!to_loaded) std::swap(from, to);
+    if (const size_t at = name.find(from); at != std::string::npos) name.replace(at, std::strlen(from), to);
+  }
+  return name;
+}
+
+/// The mask token serves only DINOv2's pre-training.
+std::string current_dinov2_name(const std::string& name) {
+  static const std::regex kInEncoder(R"(^(embeddings|encoder|layernorm)\.)");
+  return name.ends_with("mask_token")
+             ? ""
+             : renamed_in_dinov2(/*to_loaded=*/false, std::regex_replace(name, kInEncoder, "dinov2.$1."));
+}
+
 /// timm keeps the query, key and value projections as one tensor, stacked along the first dimension.
 void split_fused_projections(TensorSources& tensors) {
   constexpr std::string_view kFused = ".qkv.";
@@ -186,8 +234,8 @@ void split_fused_projections(TensorSources& tensors) {
 }
 
 /// Interpolates the patches' positions bicubically to `grid`, as transformers' `interpolate_pos_encoding` does.
-void resize_position_table(TensorSources& tensors, Size trained_grid, Size grid) {
-  const auto found = tensors.find(kPositionTable);
+void resize_position_table(TensorSources& tensors, const std::string& name, Size trained_grid, Size grid) {
+  const auto found = tensors.find(name);
   if (found == tensors.end() || found->second.shape.size() != 3 || found->second.shape.front() != 1) return;
   TensorSource& table = found->second;
   const int64_t patches = table.shape[1] - 1;
@@ -220,12 +268,20 @@ void resize_position_table(TensorSources& tensors, Size trained_grid, Size grid)
 
 std::shared_ptr<const CheckpointAdapter> make_adapter() { return std::make_shared<Adapter>(); }
 
-ImportRules import_rules(Size grid, int64_t patch_size) {
+ImportRules import_rules(const VitOptions& options, Size grid) {
+  const int64_t patch_size = options.patch_size;
+  const std::string table = options.path_of("embeddings.position_embeddings");
   const auto convert = [=](TensorSources& tensors, const std::vector<int64_t>& trained_on) {
     split_fused_projections(tensors);
     resize_position_table(
-        tensors, trained_on.size() == 2 ? Size{trained_on[0] / patch_size, trained_on[1] / patch_size} : Size(), grid);
+        tensors, table, trained_on.size() == 2 ? Size{trained_on[0] / patch_size, trained_on[1] / patch_size} : Size(),
+        grid);
   };
+  if (options.family == VitFamily::kDinov2)
+    return {.rename = current_dinov2_name,
+            .convert = convert,
+            .heads = {"classifier"},
+            .name_in_peft = std::bind_front(renamed_in_dinov2, true)};
   return {
       .rename = current_name, .convert = convert, .heads = {"vit.pooler", "classifier"}, .name_in_peft = loaded_name};
 }

@@ -1,6 +1,7 @@
 #include "stoker/models/vit/network.h"
 
 #include "stoker/kernels/precision.h"
+#include "stoker/models/onnx_builder.h"
 #include "stoker/nn/conv2d.h"
 #include "stoker/nn/transformer/block.h"
 
@@ -33,45 +34,86 @@ class Embeddings : public nn::Layer {
   nn::DropoutSite dropout_;
 };
 
-std::shared_ptr<nn::TransformerBlock> make_layer(const VitOptions& options, const Group& tensor, int64_t number) {
+nn::TransformerBlockOptions layer_options(const VitOptions& options, const Group& tensor, int64_t number) {
+  const bool is_dino = options.family == VitFamily::kDinov2;
   const int64_t last = options.layers.value_or(1) - 1;
   const double skip_rate =
       options.stochastic_depth * (last == 0 ? 1 : static_cast<double>(number) / static_cast<double>(last));
-  const auto residual = [&](const std::string& norm) {
+  const auto residual = [&](const std::string& plain_norm, int sublayer) {
+    const std::string norm = is_dino ? fmt::format("norm{}", sublayer) : plain_norm;
     const std::string site = fmt::format("{}.{}", number, norm);
-    return nn::ResidualOptions{norm, {site + ".dropout", options.dropout}, {site + ".stochastic_depth", skip_rate}};
+    return nn::ResidualOptions{norm,
+                               {site + ".dropout", options.dropout},
+                               {site + ".stochastic_depth", skip_rate},
+                               is_dino ? fmt::format("layer_scale{}", sublayer) : ""};
   };
   const nn::Initializer normal = nn::Initializer::normal(options.initializer_range);
 
   nn::TransformerBlockOptions block{
       .dimensions = {options.hidden.value_or(0), tensor, [normal](int64_t /*fan_in*/) { return normal; }},
       .norm_epsilon = options.norm_epsilon,
-      .is_last = number == last};
+      .is_last = number == last && !is_dino};
   block.self_attention = {{.names = {"attention.attention.query", "attention.attention.key",
                                      "attention.attention.value", "attention.output.dense"},
                            .heads = options.heads.value_or(1),
                            .dropout = {fmt::format("{}.attention", number), options.attention_dropout},
                            .qkv_bias = options.qkv_bias},
-                          residual("layernorm_before")};
-  block.mlp = {{"intermediate.dense", "output.dense", options.feed_forward.value_or(0), nn::Activation::kGelu},
-               residual("layernorm_after")};
-  return std::make_shared<nn::TransformerBlock>(block);
+                          residual("layernorm_before", 1)};
+  block.mlp = {{is_dino ? "mlp.fc1" : "intermediate.dense", is_dino ? "mlp.fc2" : "output.dense",
+                options.feed_forward.value_or(0), nn::Activation::kGelu},
+               residual("layernorm_after", 2)};
+  return block;
 }
 
-/// Maps the class tokens [N, hidden] to logits [N, classes].
+/// Maps the class tokens [N, hidden] to logits [N, classes]. DINOv2's head gets all tokens, and also reads the mean of
+/// each image's patches.
 class Head : public nn::Layer {
  public:
-  Head(const VitOptions& options, int64_t classes)
-      : norm_(add<nn::LayerNorm>("vit.layernorm", options.hidden.value_or(0), options.norm_epsilon)),
-        classifier_(add<nn::Linear>("classifier", options.hidden.value_or(0), classes,
+  Head(const VitOptions& options, int64_t classes, int64_t patches)
+      : patches_(options.family == VitFamily::kDinov2 ? patches : 0),
+        norm_(add<nn::LayerNorm>(options.path_of("layernorm"), options.hidden.value_or(0), options.norm_epsilon)),
+        classifier_(add<nn::Linear>("classifier", (patches_ > 0 ? 2 : 1) * options.hidden.value_or(0), classes,
                                     nn::Initializer::normal(options.initializer_range))) {}
 
-  at::Tensor forward(const at::Tensor& x) const { return classifier_->forward(norm_->forward(x)); }
+  at::Tensor forward(const at::Tensor& x) const {
+    if (patches_ == 0) return classifier_->forward(norm_->forward(x));
+    const at::Tensor tokens = norm_->forward(x).view({x.size(0) / (1 + patches_), 1 + patches_, x.size(1)});
+    return classifier_->forward(at::cat({tokens.select(1, 0), tokens.slice(1, 1).mean(1)}, 1));
+  }
 
  private:
+  int64_t patches_;
   std::shared_ptr<nn::LayerNorm> norm_;
   std::shared_ptr<nn::Linear> classifier_;
 };
+
+std::string layer_path(const VitOptions& options, int64_t number) {
+  return options.path_of(fmt::format("encoder.layer.{}", number));
+}
+
+void build_graph(const VitOptions& options, const ImageSchema& images, OnnxBuilder& graph) {
+  const std::string embeddings = options.path_of("embeddings");
+  const std::string maps = graph.convolution(graph.image_input(images), embeddings + ".patch_embeddings.projection",
+                                             {options.patch_size, options.patch_size});
+  const std::string patches = graph.op("Transpose", {graph.reshape(maps, {0, 0, -1})}, {{"perm", {0, 2, 1}}});
+  const std::string one_row_each =
+      graph.op("Concat", {graph.op("Shape", {patches}, {{"end", 1}}), graph.integers({1, 1})}, {{"axis", 0}});
+  std::string x = graph.op(
+      "Concat", {graph.op("Expand", {graph.weight(embeddings + ".cls_token"), one_row_each}), patches}, {{"axis", 1}});
+  x = graph.op("Add", {x, graph.weight(embeddings + ".position_embeddings")});
+  for (int64_t i = 0; i < options.layers; ++i)
+    x = graph.transformer_block(x, layer_path(options, i), layer_options(options, {}, i));
+  x = graph.layer_norm(x, options.path_of("layernorm"), options.norm_epsilon);
+  std::string features = graph.first_token(x);
+  if (options.family == VitFamily::kDinov2) {
+    const std::string rest =
+        graph.op("Slice", {x, graph.integers({1}), graph.integers({INT64_MAX}), graph.integers({1})});
+    features =
+        graph.op("Concat", {features, graph.op("ReduceMean", {rest}, {{"axes", Json::array({1})}, {"keepdims", 0}})},
+                 {{"axis", 1}});
+  }
+  graph.image_output(graph.linear(features, "classifier"), images);
+}
 
 }  // namespace
 
@@ -83,10 +125,11 @@ std::unique_ptr<Model> build_network(const VitOptions& options, const ImageSchem
     context.output_rows = context.sequences.starts();
     return inputs;
   };
-  model->add("vit.embeddings", std::make_shared<Embeddings>(options, images.channels, grid.area()));
+  model->add(options.path_of("embeddings"), std::make_shared<Embeddings>(options, images.channels, grid.area()));
   for (int64_t i = 0; i < options.layers; ++i)
-    model->add(fmt::format("vit.encoder.layer.{}", i), make_layer(options, tensor, i));
-  model->add("", std::make_shared<Head>(options, std::ssize(images.classes)));
+    model->add(layer_path(options, i), std::make_shared<nn::TransformerBlock>(layer_options(options, tensor, i)));
+  model->add("", std::make_shared<Head>(options, std::ssize(images.classes), grid.area()));
+  model->build_onnx = std::bind_front(build_graph, options, images);
   model->output_layer = "classifier";
   return model;
 }

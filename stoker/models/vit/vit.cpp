@@ -6,6 +6,8 @@
 namespace stoker {
 
 void VitOptions::describe(Fields& fields) {
+  fields.add("family", family,
+             "The variant. dinov2 learns a factor on each sublayer, and its head also reads the mean of the patches");
   fields.add("size", size,
              "A preset for layers × hidden. From tiny to large: 12 × 192, 12 × 384, 12 × 768 and 24 × 1024");
   fields.add("layers", layers, "The number of layers. By default it follows from size").at_least(1).at_most(1000);
@@ -68,7 +70,7 @@ std::unique_ptr<Model> VitOptions::build(const Model::Context& context) const {
   completed.complete();
   const Size grid{image.height / patch_size, image.width / patch_size};
   std::unique_ptr<Model> model = vit::build_network(completed, images, grid, context.tensor);
-  model->import_rules = vit::import_rules(grid, patch_size);
+  model->import_rules = vit::import_rules(completed, grid);
   return model;
 }
 

@@ -12,14 +12,20 @@ enum class VitSize : uint8_t { kTiny, kSmall, kBase, kLarge };
 
 inline std::vector<std::string> names_of(VitSize /*unused*/) { return {"tiny", "small", "base", "large"}; }
 
+/// The variants of the architecture, by their `model_type` in transformers.
+enum class VitFamily : uint8_t { kVit, kDinov2 };
+
+inline std::vector<std::string> names_of(VitFamily /*unused*/) { return {"vit", "dinov2"}; }
+
 /// The Vision Transformer of Dosovitskiy et al. (2021), with the structure and the parameter names of transformers'
-/// `ViTForImageClassification`. It maps images [N, C, H, W] to logits [N, classes].
+/// `ViTForImageClassification` or `Dinov2ForImageClassification`. It maps images [N, C, H, W] to logits [N, classes].
 struct VitOptions {
   using Kind = Model;
   static constexpr auto kName = "vit";
   static constexpr auto kHelp =
-      "The Vision Transformer, for classifying images. Unless size is set, init.from supplies the architecture";
+      "The Vision Transformer, which includes DINOv2. Unless size is set, init.from supplies the architecture";
 
+  VitFamily family = VitFamily::kVit;
   VitSize size = VitSize::kBase;
   std::optional<int64_t> layers;
   std::optional<int64_t> hidden;
@@ -32,6 +38,11 @@ struct VitOptions {
   bool qkv_bias = true;
   double norm_epsilon = 1e-6;
   double initializer_range = 0.02;
+
+  /// Returns the path of a module of the encoder, such as "vit.embeddings" for "embeddings".
+  std::string path_of(std::string_view module) const {
+    return join_keys(names_of(family)[static_cast<size_t>(family)], module);
+  }
 
   void describe(Fields& fields);
   /// Fills in the dimensions that follow from `size`.

@@ -8,6 +8,8 @@ TransformerBlock::TransformerBlock(const TransformerBlockOptions& options)
   const auto build = [&]<class Part>(std::optional<Residual<Part>>& target, const auto& wanted) {
     if (!wanted) return;
     target = Residual<Part>{Part(*this, options.dimensions, wanted->options), wanted->residual};
+    if (!wanted->residual.scale_name.empty())
+      target->scale = add<LayerScale>(wanted->residual.scale_name, options.dimensions.hidden);
     const std::string& name = wanted->residual.norm_name;
     if (options.has_rms_norm) {
       target->rms_norm = add<RmsNorm>(name, options.dimensions.hidden, options.norm_epsilon);
@@ -24,8 +26,9 @@ template <class Part, class Branch>
 at::Tensor TransformerBlock::apply(const Residual<Part>& sublayer, const at::Tensor& x, const at::Tensor& skip,
                                    const at::Tensor& rows, const ForwardContext& context, const Branch& branch) const {
   const bool is_pre_norm = norm_place_ == NormPlace::kPre;
-  const at::Tensor y = sublayer.options.stochastic_depth.drop_sequences(
-      branch(sublayer.part, is_pre_norm ? sublayer.normalize(x) : x), *this, context, rows);
+  at::Tensor y = branch(sublayer.part, is_pre_norm ? sublayer.normalize(x) : x);
+  if (sublayer.scale) y = sublayer.scale->forward(y);
+  y = sublayer.options.stochastic_depth.drop_sequences(y, *this, context, rows);
   const kernels::Dropout dropout = sublayer.options.dropout.mask(*this, context, rows);
   return is_pre_norm ? kernels::dropout(y, dropout) + skip : sublayer.norm->forward(y, skip, dropout);
 }

@@ -15,11 +15,23 @@ enum class NormPlace : uint8_t { kPre, kPost };
 
 inline std::vector<std::string> names_of(NormPlace /*unused*/) { return {"pre", "post"}; }
 
+/// A learnt factor for each feature (Touvron et al., 2021), with the parameter of transformers: `lambda1` [size].
+class LayerScale : public Layer {
+ public:
+  explicit LayerScale(int64_t size) : factors_(declare("lambda1", {size}, Initializer::constant(1)).tensor()) {}
+
+  at::Tensor forward(const at::Tensor& x) const { return (x * factors_).to(x.dtype()); }
+
+ private:
+  at::Tensor factors_;
+};
+
 /// The residual connection around a sublayer.
 struct ResidualOptions {
   std::string norm_name;         ///< The path of its LayerNorm.
   DropoutSite dropout;           ///< Applies to the sublayer's output.
   DropoutSite stochastic_depth;  ///< Skips the sublayer for some samples.
+  std::string scale_name;        ///< The path of a `LayerScale` on the sublayer's output, if it has one.
 };
 
 struct TransformerBlockOptions {
@@ -59,6 +71,7 @@ class TransformerBlock : public Layer {
     ResidualOptions options;
     std::shared_ptr<LayerNorm> norm;
     std::shared_ptr<RmsNorm> rms_norm;
+    std::shared_ptr<LayerScale> scale;
 
     at::Tensor normalize(const at::Tensor& x) const { return norm ? norm->forward(x) : rms_norm->forward(x); }
   };

@@ -25,6 +25,12 @@ const TITLES = {
   peak_resident_bytes: "resident memory",
   cpu_utilization: "CPU use",
   lr: "learning rate",
+  f1: "F1",
+  micro_f1: "micro F1",
+  macro_f1: "macro F1",
+  rmse: "RMSE",
+  mae: "MAE",
+  mrr: "MRR",
 };
 const titleOf = (field) => TITLES[field] ?? field.replaceAll("_", " ");
 
@@ -33,7 +39,7 @@ function format(field, value) {
   const short = (x, digits = 3) => x.toLocaleString("en", { maximumSignificantDigits: digits });
   if (field.endsWith("_bytes")) return value >= 1e9 ? `${short(value / 1e9)} GB` : `${short(value / 1e6)} MB`;
   if (field.endsWith("_utilization")) return `${Math.round(100 * value)}%`;
-  if (field.endsWith("accuracy")) return `${short(100 * value, 4)}%`;
+  if (/(accuracy|f1|precision|recall)$/.test(field)) return `${short(100 * value, 4)}%`;
   if (field === "seconds" || field === "elapsed") {
     if (value >= 7200) return `${short(value / 3600)} h`;
     return value >= 600 ? `${short(value / 60)} min` : `${short(value)} s`;

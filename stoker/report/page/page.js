@@ -70,10 +70,14 @@ function table(shown, toneOf) {
       html("tbody", {}, (view.sortBy ? [...shown].sort(compare) : shown).map(row))));
 }
 
+/** With five classes or fewer, the right one is always among the top five. */
+const isInformative = (metric) => metric !== "top5_accuracy" || runs.some((run) => run.review?.classes?.length > 5);
+
 function charts(shown, toneOf) {
   const choose = (run) => change({ chosen: run });
   const training = (run) => (run.steps.step?.length > (run.epochs.step?.length ?? 0) ? run.steps : run.epochs);
-  const line = (run, curve, x, y, isTraining) => ({ run, tone: toneOf(run), xs: curve[x], ys: curve[y], isTraining });
+  const line = (run, curve, x, y, isTraining) => ({ run, tone: toneOf(run), xs: curve[x], ys: curve[y], isTraining,
+    shipped: curve === run.evaluations ? curve[x]?.[curve.step.indexOf(run.step)] : undefined });
   const learning = (y, x) =>
     chart(x, y, shown.flatMap((run) => [line(run, run.evaluations, x, y, false), line(run, training(run), x, y, true)]), choose);
   const cost = (y) => chart("step", y, shown.map((run) => line(run, training(run), "step", y, false)), choose);
@@ -85,7 +89,7 @@ function charts(shown, toneOf) {
     main.map((metric) => learning(metric, "step")), cost("samples_per_second"),
     main.map((metric) => learning(metric, "elapsed")), cost("peak_memory_bytes"),
     ["peak_memory_bytes", "seconds"].map(tradeOff), cost("lr"),
-    metrics.filter((metric) => !main.includes(metric)).map((metric) => learning(metric, "step")));
+    metrics.filter((metric) => !main.includes(metric) && isInformative(metric)).map((metric) => learning(metric, "step")));
 }
 
 function details(run) {
@@ -99,8 +103,7 @@ function details(run) {
       html("div", { class: "split" }, parts.map(([, seconds], i) => html("div", { style: `flex: ${seconds / total}; background: ${colour(i)}` }))),
       html("div", { class: "legend" }, parts.map(([part, seconds], i) =>
         html("span", {}, chip(colour(i)), `${part} ${Math.round((100 * seconds) / total)}%`)))),
-    run.review?.confusion ? html("div", { class: "pair" }, confusionMatrix(run.review), worstMistakes(run.review))
-      : run.review?.examples ? generatedExamples(run.review)
+    run.review ? reviewCards(run.review)
       : runs.some((other) => other.review) && html("p", {}, "Samples are shown for the best runs. The others have them on their own pages."),
     html("details", {}, html("summary", {}, "settings"),
       html("table", { class: "settings" }, Object.entries(run.settings).map(([key, value]) =>
@@ -122,7 +125,7 @@ function draw() {
     html("div", { class: "legend" },
       view.colourBy && html("b", {}, view.colourBy),
       view.colourBy ? values.map((value, i) => html("span", {}, chip(colour(i)), value || "unset")) : [],
-      html("span", { class: "dim" }, "Where a chart has both, thin lines are training and thick ones evaluation.")),
+      html("span", { class: "dim" }, "Where a chart has both, thin lines are training and thick ones evaluation. A ring marks the checkpoint that eval, predict and export use.")),
     charts(shown, toneOf),
     view.chosen ? details(view.chosen) : [],
   ]);

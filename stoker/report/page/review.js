@@ -1,4 +1,4 @@
-// A classifier's confusion matrix and its worst mistakes, and the texts that a model generated.
+// What an evaluation showed: the confusion matrix, each class's figures, the worst mistakes, and generated texts.
 
 const MOST_CLASSES = 20;
 
@@ -41,15 +41,38 @@ function picture({ height, width, planes }) {
 }
 
 function worstMistakes({ classes, mistakes }) {
-  const figure = ({ sample, label, guess, probability, preview }) =>
-    html("figure", { title: `sample ${sample}`, class: preview?.planes ? "" : "text" },
-      preview?.planes ? picture(preview) : preview?.text ?? `sample ${sample}`,
-      html("figcaption", {}, html("b", {}, classes[label]),
-        html("div", { class: "dim" }, `→ ${classes[guess]} ${Math.floor(100 * probability)}%`)));
+  const figure = ({ sample, label, guess, probability, expected, guessed, preview }) =>
+    html("figure", { class: preview?.planes ? "" : "text" },
+      preview?.planes ? picture(preview) : html("div", { dir: "auto" }, preview?.text),
+      html("figcaption", {}, html("b", {}, expected ?? classes[label]),
+        html("div", {}, `→ ${guessed ?? classes[guess]}`, probability !== undefined && ` ${Math.floor(100 * probability)}%`),
+        html("div", { class: "dim place" }, preview?.place ?? `sample ${sample}`)));
   return html("div", { class: "card" },
     html("h3", {}, "worst mistakes"),
-    html("p", {}, mistakes.length ? "The label, and the wrong guess that the model was surest of." : "There are none."),
+    html("p", {}, mistakes.length ? "Each has its label in bold, the model's answer, and its file or row." : "There are none."),
     html("div", { class: "mistakes" }, mistakes.map(figure)));
+}
+
+function classFigures({ figures }) {
+  const fields = ["samples", "precision", "recall", "f1"];
+  const worstFirst = figures.filter((row) => row.samples > 0).sort((a, b) => a.f1 - b.f1);
+  const absent = figures.length - worstFirst.length;
+  return html("div", { class: "card" },
+    html("h3", {}, "each class"),
+    html("p", {}, "The class with the lowest F1 comes first.", absent > 0 && ` Classes without a sample here, of which there are ${absent}, are left out.`),
+    html("div", { class: "classes" }, html("table", {},
+      html("thead", {}, html("tr", {}, html("th", {}, "class"), fields.map((field) => html("th", { class: "number" }, titleOf(field))))),
+      html("tbody", {}, worstFirst.map((row) => html("tr", {}, html("td", {}, row.name),
+        fields.map((field) => html("td", { class: "number" }, format(field, row[field])))))))));
+}
+
+function reviewCards(review) {
+  return html("div", { class: "pair" },
+    review.confusion && confusionMatrix(review),
+    review.figures && classFigures(review),
+    review.scatter && scatterPlot(review.scatter),
+    review.mistakes && worstMistakes(review),
+    review.examples && generatedExamples(review));
 }
 
 function generatedExamples({ examples }) {

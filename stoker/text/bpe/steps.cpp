@@ -126,4 +126,18 @@ std::vector<const SortedJson*> components_of(const SortedJson& component, const 
   return all;
 }
 
+bool writes_pairs_as_roberta(const SettingsFile& file) {
+  bool is_found = false;
+  file.read([&] {
+    for (const SortedJson* part : components_of(member(file.root(), "post_processor"), "processors")) {
+      SortedJson specials;
+      for (const SortedJson& piece : member(*part, "pair"))
+        specials.push_back(member(member(piece, "SpecialToken"), "id"));
+      is_found |= member(*part, "type") == "RobertaProcessing" ||
+                  specials == SortedJson{"<s>", nullptr, "</s>", "</s>", nullptr, "</s>"};
+    }
+  });
+  return is_found;
+}
+
 }  // namespace stoker::bpe

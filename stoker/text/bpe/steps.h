@@ -60,4 +60,8 @@ struct Steps {
 /// the list under its key `list`.
 std::vector<const SortedJson*> components_of(const SortedJson& component, const std::string& list);
 
+/// Whether the post-processor writes a pair of texts as `<s> A </s> </s> B </s>`, as that of an encoder like RoBERTa
+/// does.
+bool writes_pairs_as_roberta(const SettingsFile& file);
+
 }  // namespace stoker::bpe

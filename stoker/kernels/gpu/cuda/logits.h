@@ -29,6 +29,13 @@ struct Logits {
   int64_t labelled_column(int64_t row) const { return global_memory<int64_t>(labels)[row] - first_class; }
 };
 
+/// Returns the highest of a pack's elements and `highest`.
+template <class R, int N>
+R highest_of(Pack<R, N> pack, R highest) {
+  unrolled<N>([&](int i) { highest = pack[i] > highest ? pack[i] : highest; });
+  return highest;
+}
+
 /// Writes `summaries` [rows, 5] in one pass: the highest logit, its class, the logarithm of the sum of exponentials,
 /// the label's logit or 0, and the sum of the logits. A tie goes to the lower class.
 struct SummarizeLogits {
@@ -47,8 +54,7 @@ struct SummarizeLogits {
       R total = 0;
       for_each_column<N>(logits.shape, [&](int64_t column) {
         const auto pack = logits.read<T, N>(row, column, kLowest);
-        R highest = peak;
-        unrolled<N>([&](int i) { highest = pack[i] > highest ? pack[i] : highest; });
+        const R highest = highest_of<R, N>(pack, peak);
         if (highest > peak) {
           exponentials *= std::exp(peak - highest);
           peak = highest;
