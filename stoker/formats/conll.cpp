@@ -21,6 +21,13 @@ std::vector<std::string> conll_cells(std::string_view line) {
   return cells;
 }
 
+[[noreturn]] void fail_for_width(const LineReader& lines, size_t found, size_t needed) {
+  throw InputError(
+      "{}:{}: this line has {} column{}, and needs {}. Put a word and its tag on each line, with a tab between them, "
+      "and a blank line after each sentence",
+      lines.name(), lines.number(), found, found == 1 ? "" : "s", needed);
+}
+
 }  // namespace
 
 void read_conll(const fs::path& path, const Encoding& encoding, ConllColumns columns,
@@ -41,13 +48,8 @@ void read_conll(const fs::path& path, const Encoding& encoding, ConllColumns col
 
     if (width == 0) width = cells.size();
     const size_t tag = columns.tag.value_or(std::max<size_t>(1, width - 1));
-    if (cells.size() != width || std::max(columns.word, tag) >= width) {
-      throw InputError(
-          "{}:{}: this line has {} column{}, and needs {}. Put a word and its tag on each line, with a tab between "
-          "them, and a blank line after each sentence",
-          lines.name(), lines.number(), cells.size(), cells.size() == 1 ? "" : "s",
-          std::max({width, columns.word + 1, tag + 1}));
-    }
+    if (cells.size() != width || std::max(columns.word, tag) >= width)
+      fail_for_width(lines, cells.size(), std::max({width, columns.word + 1, tag + 1}));
     if (lines.number() == 1 && std::ranges::count(kTagHeadings, lowercase(cells[tag])) > 0) continue;
     if (sentence.words.empty()) sentence.line = lines.number();
     sentence.words.push_back(cells[columns.word]);
