@@ -37,6 +37,17 @@ const std::string kOlderStateDict =
     "\x80\2K\1.\x80\2K\1.\x80\2}.\x80\2ccollections\nOrderedDict\n)R(U\1wctorch._utils\n_rebuild_tensor_v2\nq\0"
     "((U\7storagectorch\nByteStorage\nU\1kU\3cpuK\4NtQK\0K\2K\2\x86K\1K\2\x86\x89}tRu.\x80\2]U\1ka.\4\0\0\0\0\0\0\0\1\2\3\4"s;
 
+/// A Unigram tokenizer, and a character map in SentencePiece's format that replaces `a` with `b`.
+std::string unigram_files() {
+  std::array<uint32_t, 1 + 98> words{4 * 98};
+  words[1 + 'a'] = 'a' | 1U << 8 | 1U << 10;
+  words[1 + ('a' ^ 1)] = 1U << 31;
+  return R"({"added_tokens": [{"id": 1, "content": "<s>"}], "normalizer": {"type": "Strip"},
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"},
+    "model": {"unk_id": 0, "vocab": [["<unk>", 0], ["<s>", 0], ["▁", -1], ["▁a", -2], ["b", -3]]}})" +
+         "\0"s + std::string(reinterpret_cast<const char*>(words.data()), sizeof words) + "b\0"s;
+}
+
 /// Files that each target takes.
 std::multimap<std::string, std::string> seeds() {
   const at::Tensor pixels = gradient_picture(9, 14);
@@ -70,6 +81,7 @@ std::multimap<std::string, std::string> seeds() {
       {"bpe", small_bpe_files().at("tokenizer.json") + '\0' + small_bpe_files().at("tokenizer_config.json")},
       {"bpe", byte_fallback_json().dump()},
       {"tagged", "-DOCSTART- O\n\n# text\n(@é,) B-a\r\nb I-a\n\n['c', S-b]\n"},
+      {"unigram", unigram_files()},
       {"template", ChatTemplate::kDefault},
       {"chats",
        R"({"system": "s", "conversations": [{"from": "human", "value": "a"}, {"role": "assistant", "content": [{"text": "b"}]}]})"},

@@ -25,6 +25,7 @@
 #include "stoker/text/entities.h"
 #include "stoker/text/scores.h"
 #include "stoker/text/tokenizer_files.h"
+#include "stoker/text/unigram.h"
 
 namespace stoker::test {
 namespace {
@@ -161,6 +162,15 @@ void byte_pairs(std::string_view bytes) {
   dump(loaded.template_variables());
 }
 
+/// The input is a `tokenizer.json`, and after a zero byte, a character map.
+void unigram(std::string_view bytes) {
+  const std::string_view sample = "<s>ab  a e\u0301 \xff 中";
+  const size_t end = bytes.find('\0');
+  if (const auto map = CharacterMap::parse(bytes.substr(end + 1))) map->apply(sample);
+  const Unigram loaded(bpe::SettingsFile(std::string(bytes.substr(0, end)), "fuzz"));
+  loaded.decode(loaded.encode(sample));
+}
+
 void chat_template(std::string_view bytes) {
   const ChatTemplate chat(bytes, {{"bos_token", "<s>"}, {"eos_token", "</s>"}}, {"<s>", "</s>"}, "fuzz");
   const std::vector<ChatMessage> messages{
@@ -182,7 +192,7 @@ const std::map<std::string, void (*)(std::string_view)>& fuzz_targets() {
   static const std::map<std::string, void (*)(std::string_view)> kTargets{
       {"recipe", recipe}, {"image", image},         {"weights", weights}, {"records", records},        {"table", table},
       {"text", text},     {"tokenizer", tokenizer}, {"bpe", byte_pairs},  {"template", chat_template}, {"chats", chats},
-      {"tagged", tagged}};
+      {"tagged", tagged}, {"unigram", unigram}};
   return kTargets;
 }
 
