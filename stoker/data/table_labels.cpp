@@ -60,6 +60,20 @@ void refuse_dots_next_to_commas(const LabelledRows& rows, size_t column) {
       rows.place(static_cast<size_t>(dot - rows.all.begin())), dot->cells[column], comma->cells[column]);
 }
 
+/// Throws if a file ends in a spreadsheet's row of totals, which would be learned as a huge label. `numbers` is [rows].
+/// A few numbers, or those of both signs, may add up to the last one by chance, so they pass.
+void refuse_row_of_totals(const LabelledRows& rows, const at::Tensor& numbers) {
+  constexpr int64_t kFewestTerms = 5;
+  for (int64_t first = 0, last = 0; first < numbers.size(0); first = last + 1) {
+    last = std::ranges::upper_bound(rows.file_of_row, rows.file_of_row[first]) - rows.file_of_row.begin() - 1;
+    const at::Tensor terms = numbers.slice(0, first, last);
+    if (terms.count_nonzero().item<int64_t>() < kFewestTerms || (terms < 0).any().item<bool>()) continue;
+    if (at::allclose(terms.sum(), numbers[last], /*rtol=*/1e-4, /*atol=*/0))
+      throw InputError("{}: {} is the sum of the numbers above it, so this looks like a row of totals; remove the row",
+                       rows.place(static_cast<size_t>(last)), numbers[last].item<double>());
+  }
+}
+
 /// Throws if labels such as "clear primary" are lists whose separator is a space.
 void refuse_spaced_lists(const LabelCounts& labels) {
   std::set<std::string> uses;
@@ -154,6 +168,7 @@ TableLabels LabelReader::read(const LabelledRows& rows) {
   if (target_ == Target::kClass) return read_single_classes(rows);
   if (target_ == Target::kNumbers) {
     const at::Tensor numbers = read_numbers(rows);
+    for (const at::Tensor& column : numbers.unbind(1)) refuse_row_of_totals(rows, column);
     return {numbers, by_decile(numbers)};
   }
   const at::Tensor flags = columns_.labels.size() > 1 ? read_flags(rows) : read_class_lists(rows);

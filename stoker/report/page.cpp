@@ -38,9 +38,13 @@ Json describe(const Entry& entry, bool from_recipe, size_t points) {
   return run;
 }
 
-/// Returns the metric to rank by if no sweep names one: the task's first metric other than the loss.
+/// Returns the metric to rank by if no sweep names one. That is the one that chose the best checkpoint, or else the
+/// task's first, and in both cases not the loss.
 std::string main_metric(const std::vector<Json>& runs) {
   for (const Json& run : runs) {
+    for (const std::string metric : run["metrics"]) {
+      if (metric != "loss" && run["checkpoint"] == "best-" + metric) return metric;
+    }
     if (run["metrics"].size() > 1) return run["metrics"][1];
   }
   return "loss";

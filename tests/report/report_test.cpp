@@ -41,6 +41,11 @@ TEST_F(Reports, ShowMetricsThatOnlyEvaluationsHave) {
   EXPECT_EQ(shown["outcome"]["chrf"], metrics("run").back()["chrf"]);
 }
 
+TEST_F(Reports, LeadWithTheMetricThatChoseTheCheckpoint) {
+  run("run", recipe({"checkpoint.best=macro_f1"}));
+  EXPECT_EQ(data_in("run/report.html")["rank_by"], "macro_f1");
+}
+
 TEST_F(Reports, RanksFindTheSameMistakes) {
   const Words settings{"model.norm=group", "train={duration: 1 step, threads: 1, eval_batch_size: 3}"};
   run("one", settings);

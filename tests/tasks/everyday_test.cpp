@@ -101,6 +101,7 @@ TEST_F(Everyday, BadLabelsAreRefusedWithTheirPlace) {
            {"multi.yaml", "text,kinds\nw1,\"a,b\"\nw2,a;b\n", "both ; and ,"},
            {"multi.yaml", "text,kinds\nw1,\"[0, 1]\"\nw2,\"[1, 0]\"\n", "a 0 or 1 for each class"},
            {"numbers.yaml", "text,size\nw1,1\nw2,nan\n", "t.csv:3: size must be a number"},
+           {"numbers.yaml", "text,size\nw1,1\nw2,2.5\nw3,3\nw4,1\nw5,2\nTotal,9.5\n", "t.csv:7: 9.5 is the sum"},
            {"multi.yaml", "text,kinds\nw1,a b\nw2,a\nw3,b\nw4,b a\n", "data.separator"},
            {"multi.yaml", "text,kinds\nw1,\"[0, 1, 0]\"\n", "t.csv:2"}}) {
     write("t.csv", table);

@@ -68,7 +68,9 @@ ExportFiles sentence_transformers_files(const Json& model, const TextSchema& tex
   const Json pooling = {{"word_embedding_dimension", model.at("hidden")},
                         {"pooling_mode_cls_token", model.at("pooling") == "cls"},
                         {"pooling_mode_mean_tokens", model.at("pooling") == "mean"}};
-  const Json encoder = {{"max_seq_length", text.max_length}, {"do_lower_case", false}};
+  Json encoder = {{"max_seq_length", text.max_length}, {"do_lower_case", false}};
+  // An embedding does not use the pooler, so the export has none. Without this, transformers warns that it is missing.
+  if (model.at("family") != "distilbert") encoder["model_args"] = {{"add_pooling_layer", false}};
   return {{kModulesFile, dump(modules, 2) + "\n"},
           {"1_Pooling/config.json", dump(pooling, 2) + "\n"},
           {"sentence_bert_config.json", dump(encoder, 2) + "\n"}};

@@ -31,6 +31,7 @@ const TITLES = {
   rmse: "RMSE",
   mae: "MAE",
   mrr: "MRR",
+  pearson: "Pearson correlation",
 };
 const titleOf = (field) => TITLES[field] ?? field.replaceAll("_", " ");
 
@@ -39,7 +40,7 @@ function format(field, value) {
   const short = (x, digits = 3) => x.toLocaleString("en", { maximumSignificantDigits: digits });
   if (field.endsWith("_bytes")) return value >= 1e9 ? `${short(value / 1e9)} GB` : `${short(value / 1e6)} MB`;
   if (field.endsWith("_utilization")) return `${Math.round(100 * value)}%`;
-  if (/(accuracy|f1|precision|recall)$/.test(field)) return `${short(100 * value, 4)}%`;
+  if (/(accuracy|f1|precision|recall|recall_at_1)$/.test(field)) return `${short(100 * value, 4)}%`;
   if (field === "seconds" || field === "elapsed") {
     if (value >= 7200) return `${short(value / 3600)} h`;
     return value >= 600 ? `${short(value / 60)} min` : `${short(value)} s`;

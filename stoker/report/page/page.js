@@ -84,7 +84,7 @@ function charts(shown, toneOf) {
   const tradeOff = (x) =>
     shown.length > 2 && x !== rankBy &&
     chart(x, rankBy, shown.map((run) => ({ run, tone: toneOf(run), xs: [run.outcome[x]], ys: [run.outcome[rankBy]] })), choose);
-  const main = unique([...metrics.slice(0, 2), rankBy]).filter((metric) => metrics.includes(metric));
+  const main = unique([metrics[0], rankBy, metrics[1]]).filter((metric) => metrics.includes(metric)).slice(0, 2);
   return html("div", { class: "grid" },
     main.map((metric) => learning(metric, "step")), cost("samples_per_second"),
     main.map((metric) => learning(metric, "elapsed")), cost("peak_memory_bytes"),
