@@ -112,6 +112,8 @@ class PredictionQueue {
       const Json& row = rows.at(i++);
       if (one.contains("error")) {
         fail(one["error"]);
+        // Answers to text are matched to their inputs by position, so each input needs a line.
+        if (!one.contains("file")) print_line(command_.json ? dump(with_columns(one, row)) : "");
       } else {
         print_line(command_.json ? dump(with_columns(one, row)) : plain_line(one));
       }

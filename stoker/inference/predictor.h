@@ -40,6 +40,7 @@ class Predictor {
 
   /// Returns an answer for each text or image file, as `stoker predict --json` prints it; see `tasks/prediction.h`. The
   /// answer for an image also has its `file`. If the image cannot be read, the answer has only `file` and `error`.
+  /// Likewise, the answer has only `error` if a language model's prompt is too long.
   std::vector<Json> predict(const std::vector<std::string>& inputs) const;
   /// Does the same for one batch of queries, whose places errors can name.
   std::vector<Json> answer(std::span<const Query> queries) const;

@@ -15,7 +15,7 @@
 /// classifier's has `label` and `probability`, and if `top_k` is above 1, a list of that many under `top`. With several
 /// labels, it has `labels` and all classes' `probabilities`. A regression has `value`, or `values` by name. A tagger
 /// has `entities`, and an embedding model has `embedding`. A translation has `text` and `score`. A language model's
-/// answer has `text`, `tokens` and `stopped`.
+/// answer has `text`, `tokens` and `stopped`, or only `error` if its prompt cannot be used.
 namespace stoker {
 
 class Model;

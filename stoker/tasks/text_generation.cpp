@@ -21,17 +21,13 @@ Random draws_for(const PredictOptions& options, int64_t number) {
 
 std::vector<ChatMessage> messages_of(const Query& query) {
   if (query.conversation.is_null()) return {{"user", query.text}};
-  try {
-    const conversations::Messages messages = conversations::question(query.conversation);
-    return {messages.begin(), messages.end()};
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", query.place, error.what());
-  }
+  const conversations::Messages messages = conversations::question(query.conversation);
+  return {messages.begin(), messages.end()};
 }
 
-void check_room(const Model& model, const std::vector<int32_t>& prompt, const std::string& place) {
+void check_room(const Model& model, const std::vector<int32_t>& prompt) {
   if (std::ssize(prompt) < model.max_positions) return;
-  throw InputError("{}: the prompt has {} tokens, and the model takes {} together with its answer; shorten it", place,
+  throw InputError("the prompt has {} tokens, and the model takes {} together with its answer; shorten it",
                    prompt.size(), model.max_positions.value_or(0));
 }
 
@@ -81,26 +77,29 @@ std::vector<Json> TextGeneration::predict(const Model& model, std::span<const Qu
     throw InputError(
         "--top-k, --beam and --length-penalty are not for language models, which take --temperature and --top-p");
   if (options.system && !template_) throw InputError("--system needs a model that was trained on conversations");
-  std::vector<Json> answers;
-  while (answers.size() < queries.size()) {
+  std::vector<Json> answers(queries.size());
+  for (size_t next = 0; next < queries.size();) {
     std::vector<Prompt> prompts;
-    for (const Query& query :
-         queries.subspan(answers.size(), std::min(kPromptsAtOnce, queries.size() - answers.size()))) {
-      const std::vector<ChatMessage> messages = messages_of(query);
-      std::vector<int32_t> ids =
-          template_ ? encode_prompt(*template_, messages, options) : schema_.encode_start(messages.back().content);
-      if (ids.empty()) ids = {schema_.tokenizer->bos().value_or(schema_.tokenizer->eos().value_or(0))};
-      check_room(model, ids, query.place);
-      prompts.push_back({std::move(ids), draws_for(options, query.number)});
+    std::vector<size_t> answered;  // The query of each prompt.
+    for (; next < queries.size() && prompts.size() < kPromptsAtOnce; ++next) {
+      try {
+        prompts.push_back({encode_query(model, queries[next], options), draws_for(options, queries[next].number)});
+        answered.push_back(next);
+      } catch (const InputError& error) {
+        answers[next] = {{"error", fmt::format("{}: {}", queries[next].place, error.what())}};
+      }
     }
-    for (size_t i = 0; const Completion& completion : stoker::complete(model, model.local_runner(), prompts,
-                                                                       completion_options(options, kPredictedTokens))) {
+    if (prompts.empty()) break;
+    const std::vector<Completion> completions =
+        stoker::complete(model, model.local_runner(), prompts, completion_options(options, kPredictedTokens));
+    for (size_t i = 0; i < prompts.size(); ++i) {
+      const Completion& completion = completions[i];
       if (template_ && !completion.has_stopped && !options.max_tokens)
-        log::warn("{}: the answer is cut off after {} tokens; see --max-tokens", queries[answers.size()].place,
+        log::warn("{}: the answer is cut off after {} tokens; see --max-tokens", queries[answered[i]].place,
                   completion.ids.size());
-      answers.push_back({{"text", decode_after(prompts[i++].ids, completion.ids)},
-                         {"tokens", completion.ids.size()},
-                         {"stopped", completion.has_stopped}});
+      answers[answered[i]] = {{"text", decode_after(prompts[i].ids, completion.ids)},
+                              {"tokens", completion.ids.size()},
+                              {"stopped", completion.has_stopped}};
     }
   }
   return answers;
@@ -118,7 +117,7 @@ std::string TextGeneration::reply(const Model& model, std::vector<ChatMessage>& 
     messages.erase(messages.begin(), messages.begin() + 2);
     prompt = encode_prompt(chat, messages, options);
   }
-  check_room(model, prompt, "the message");
+  check_room(model, prompt);
 
   size_t streamed = 0;
   const auto catch_up = [&](const std::string& text) {
@@ -143,6 +142,16 @@ CompletionOptions TextGeneration::completion_options(const PredictOptions& optio
           {options.temperature.value_or(options.top_p ? 1 : 0), options.top_p.value_or(1)},
           schema_.tokenizer->stop_ids(),
           schema_.tokenizer->size()};
+}
+
+std::vector<int32_t> TextGeneration::encode_query(const Model& model, const Query& query,
+                                                  const PredictOptions& options) const {
+  const std::vector<ChatMessage> messages = messages_of(query);
+  std::vector<int32_t> ids =
+      template_ ? encode_prompt(*template_, messages, options) : schema_.encode_start(messages.back().content);
+  if (ids.empty()) ids = {schema_.tokenizer->bos().value_or(schema_.tokenizer->eos().value_or(0))};
+  check_room(model, ids);
+  return ids;
 }
 
 std::vector<int32_t> TextGeneration::encode_prompt(const ChatTemplate& chat, std::vector<ChatMessage> messages,

@@ -30,6 +30,7 @@ class TextGeneration : public TaskEvaluator, public TextPredictor, public ChatPr
 
  private:
   CompletionOptions completion_options(const PredictOptions& options, int64_t usual_max_tokens) const;
+  std::vector<int32_t> encode_query(const Model& model, const Query& query, const PredictOptions& options) const;
   std::vector<int32_t> encode_prompt(const ChatTemplate& chat, std::vector<ChatMessage> messages,
                                      const PredictOptions& options) const;
   /// Returns the text of `ids` as it continues `prompt`.

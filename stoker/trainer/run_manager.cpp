@@ -118,8 +118,10 @@ void RunManager::begin(const Trainer& trainer, const StartingPoint& start) {
   if (options_.from) folder_.set_note("from", options_.from->fingerprint());
   if (!start.checkpoint) {
     const Json weights = start.weights ? Json(start.weights->fingerprint()) : Json();
-    if (folder_.note("data") != trainer.data_fingerprint() || folder_.note("initial_weights") != weights)
-      set_aside_stale_bests();
+    const bool has_other_weights = folder_.note("initial_weights") != weights;
+    if (has_other_weights || folder_.note("data") != trainer.data_fingerprint()) set_aside_stale_bests();
+    if (const fs::path base = folder_.path() / kBaseFolder; has_other_weights && fs::exists(fs::symlink_status(base)))
+      CheckpointFolder::set_aside(base, "the run starts again from other weights");
     folder_.set_note("initial_weights", weights);
     folder_.set_note("inherited", recipe_.inherited);
   }

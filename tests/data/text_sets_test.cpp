@@ -102,6 +102,12 @@ TEST_F(TextSets, ATruePairIsItsPassage) {
   EXPECT_EQ(batch["labels"].sum().item<int64_t>(), 0);
 }
 
+TEST_F(TextSets, EachRowOfATableIsADocumentOfTheCorpus) {
+  write("corpus.txt", "w1 w2\nw3\n\nw4 w5\n");
+  write("rows.jsonl", R"({"id": 7, "text": "w1 w2\n\nw3"} {"text": ""} {"text": "w4 w5"})");
+  EXPECT_EQ(corpus_source({"data.train=rows.jsonl"})->fingerprint(), corpus_source({})->fingerprint());
+}
+
 TEST_F(TextSets, TheCacheFollowsItsFiles) {
   const std::string first = corpus_source({})->fingerprint();
   write("copy.txt.gz", gzip(read("corpus.txt")));

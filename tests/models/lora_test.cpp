@@ -111,6 +111,16 @@ TEST_F(Lora, OutlivesTheExportsThatItStartedFrom) {
   }
 }
 
+TEST_F(Lora, KeepsTheNewBaseIfItStartsAgainBeforeItsFirstCheckpoint) {
+  const SmallModel model = on_a_base({"chat.yaml"});
+  run("run", model.recipe(), "0 steps");
+  fs::remove_all("run/checkpoints");
+  export_model(select_checkpoint("origin"), "base", builtin_components(), {.type = ExportType::kF16});
+  run("run", model.recipe());
+  fs::remove_all("base");
+  EXPECT_NEAR(loss_from("run", model), metrics("run").back()["loss"], 1e-5);
+}
+
 TEST_F(Lora, AdaptsItsTargetsAndRefusesWhatItCannotDo) {
   run("run", recipe({"lora={rank: 2, targets: [q_proj, '*.1.mlp', '!up_proj']}"}, "chat.yaml"), "0 steps");
   Words adapted;

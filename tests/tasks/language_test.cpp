@@ -112,6 +112,11 @@ TEST_F(LanguageModels, AnswerWhatTheyLearnedInPredictChatAndTheirExport) {
   write("questions.csv", "id,question\n1,3\n");
   EXPECT_EQ(stoker({"predict", "run", "questions.csv", "--text", "question"}).output, "4\n");
   EXPECT_THAT(stoker({"predict", "run", "questions.csv"}).errors, mentions("questions.csv:", "--text"));
+  write("long.txt", "1\n" + std::string(5000, '7') + "\n3\n");
+  const auto partly = stoker({"predict", "run", "long.txt"});
+  EXPECT_EQ(partly.output, "é\\n2\n\n4\n");
+  EXPECT_THAT(partly.errors, mentions("long.txt:2", "shorten it"));
+  EXPECT_EQ(partly.status, 2);
   write("talk.txt", "1\n3\n/clear\n3\n");
   EXPECT_EQ(stoker({"chat", "mine"}, {"sh", "-c", R"("$0" "$@" < talk.txt)"}).output, "é\n2\nagain\n4\n");
   EXPECT_THAT(stoker({"predict", "run", "lines.txt", "--beam", "2"}).errors, mentions("not for language models"));

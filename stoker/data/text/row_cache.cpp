@@ -9,7 +9,7 @@ namespace stoker {
 namespace {
 
 /// Increase this whenever the same files and settings would give different rows.
-constexpr int kCacheVersion = 2;
+constexpr int kCacheVersion = 3;
 constexpr auto kValuesFile = "values.bin";
 constexpr auto kEndsFile = "ends.bin";
 constexpr auto kAboutFile = "about.json";

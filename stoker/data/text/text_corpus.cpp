@@ -5,6 +5,7 @@
 #include "stoker/data/text/packed_corpus.h"
 #include "stoker/data/text/row_cache.h"
 #include "stoker/data/text/text_sets.h"
+#include "stoker/formats/tables/table.h"
 #include "stoker/formats/text_file.h"
 
 // A corpus is cut into passages: consecutive whole sentences from one document, as many as fit in a sample. The cached
@@ -27,8 +28,25 @@ class PassageCutter {
     std::erase(stops_, tokenizer.special().unknown);
   }
 
+  /// Each row of a table is a document. In any other file, a blank line ends one.
+  void add_file(const fs::path& file, const Encoding& encoding) {
+    if (is_table_file(file)) {
+      read_table(file, {{"text"}, encoding}, [&](const TableRow& row) {
+        for (const std::string& line : split(row.cells[0], '\n')) add_line(line);
+        end_document();
+      });
+      return;
+    }
+    for (LineReader lines(file, encoding); const auto line = lines.next();)
+      trim(*line).empty() ? end_document() : add_line(*line);
+    end_document();
+  }
+
+  int64_t all_tokens = 0;
+  int64_t unknown_tokens = 0;
+
+ private:
   void add_line(const std::string& line) {
-    if (trim(line).empty()) end_document();
     const std::vector<int32_t> ids = tokenizer_.encode(line);
     all_tokens += std::ssize(ids);
     unknown_tokens += std::ranges::count(ids, tokenizer_.special().unknown);
@@ -44,10 +62,6 @@ class PassageCutter {
     document_ = (document_ + 1) % kEndsSentence;
   }
 
-  int64_t all_tokens = 0;
-  int64_t unknown_tokens = 0;
-
- private:
   void cut() {
     const auto last = std::ranges::find_if(tokens_.rbegin(), tokens_.rend() - 1, ends_sentence);
     emit(last == tokens_.rend() - 1 ? capacity_ : static_cast<size_t>(tokens_.rend() - last));
@@ -89,10 +103,7 @@ class Corpus final : public TextSamples {
             fmt::format("corpus {} {} {}", fingerprint_of(tokenizer()), schema_.max_length, options.encoding.name),
             [&](const RowCache::Add& add) {
               PassageCutter cutter(tokenizer(), schema_.max_length - 3, add);
-              for (const fs::path& file : files) {
-                for (LineReader lines(file, options.encoding); const auto line = lines.next();) cutter.add_line(*line);
-                cutter.end_document();
-              }
+              for (const fs::path& file : files) cutter.add_file(file, options.encoding);
               refuse_unknown_text(cutter.all_tokens, cutter.unknown_tokens, files.front());
               return Json();
             }) {}

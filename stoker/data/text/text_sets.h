@@ -21,8 +21,7 @@ struct TextCorpusOptions : TextSetOptions {
   static constexpr auto kName = "text_corpus";
   static constexpr auto kHelp =
       "Raw text with blank lines between documents. For BERT, sentence pairs and masks are drawn again for each epoch. "
-      "For a "
-      "language model, the documents are packed into windows";
+      "For a language model, the documents are packed into windows";
 
   int64_t max_length = 128;
   double masked_share = 0.15;
