@@ -48,6 +48,13 @@ VARIANTS = [
     Variant("sync-batch", "resnet", "parallel.data=2 model.norm=sync_batch", gpus=2),
     Variant("tensor", "bert translation llama preference", "parallel.tensor=2", gpus=2),
     Variant("pipeline", "bert translation gpt2 preference", "parallel.pipeline=2 train.micro_batch_size=12", gpus=2),
+    Variant(
+        "interleaved",
+        "bert",
+        "parallel.pipeline=2 parallel.schedule=interleaved train.micro_batch_size=7",
+        both_sides="model.layers=4",
+        gpus=2,
+    ),
 ]
 
 

@@ -13,6 +13,14 @@ Json RunFolder::notes_in(const fs::path& path) {
   return is_run_folder(path) ? read_json_object(path / kRunFile) : Json::object();
 }
 
+bool RunFolder::set_note_in(const fs::path& path, const std::string& key, const Json& value) {
+  Json notes = notes_in(path);
+  if (notes.empty()) return false;
+  notes[key] = value;
+  write_file_atomically(path / kRunFile, dump(notes, 2) + "\n");
+  return true;
+}
+
 RunFolder::RunFolder(fs::path path) : path_(std::move(path)), existing_(nearest_existing(path_)) {
   for (const char* entry : kRunEntries) {
     if (!fs::exists(fs::symlink_status(path_ / entry)) || is_run_folder(path_)) continue;

@@ -18,6 +18,9 @@ class RunFolder {
 
   /// Returns the contents of the `run.json` in `path`, or an empty object if `path` is not a run folder.
   static Json notes_in(const fs::path& path);
+  /// Sets `key` in the `run.json` in `path` without taking the lock, which is for a rank whose job is failing. Returns
+  /// false if this rank sees no run folder there.
+  static bool set_note_in(const fs::path& path, const std::string& key, const Json& value);
 
   /// Creates the folder if needed, and locks it. Throws an `InputError` if another process holds the lock, or if the
   /// folder is not a run folder and has files that a run would overwrite.

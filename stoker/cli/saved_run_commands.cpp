@@ -32,6 +32,8 @@ Checkpoint pick_checkpoint(const std::string& run, const std::string& which) {
 }
 
 Predictor ModelArguments::load(const Registry& registry) const {
+  if (device.find(',') != std::string::npos)
+    throw InputError("--device takes one device, such as cuda:1; got {}", device);
   DeviceChoice choice;
   Codec<DeviceChoice>::read({Value::scalar(device), "--device"}, registry, choice);
   PredictOptions completed = options;

@@ -11,8 +11,8 @@ namespace stoker::cli {
 
 std::string describe_build() {
   kernels::follow_instruction_limit();
-  const std::string cuda =
-      at::hasCUDA() ? fmt::format("{} GPUs, {} NCCL", gpu_count(), has_nccl() ? "with" : "without") : "none in use";
+  std::string cuda = at::detail::getCUDAHooks().isBuilt() ? "no GPU was found" : "not in this LibTorch";
+  if (at::hasCUDA()) cuda = fmt::format("{} GPUs, {} NCCL", gpu_count(), has_nccl() ? "with" : "without");
   return fmt::format("stoker {}\nLibTorch {}\nCPU kernels: {}{}, on {}\nranks: {}\nCUDA: {}", version(), TORCH_VERSION,
                      kernels::instruction_set(), kernels::has_bf16_instructions() ? " with bf16" : "",
                      kernels::libraries(), Job::library(), cuda);

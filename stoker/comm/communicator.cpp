@@ -37,13 +37,18 @@ class BootstrapStore final : public c10d::HashStore {
 
 decltype(&stoker_nccl) connect_backend = nullptr;
 
+void load_nccl() {
+  if (connect_backend != nullptr) return;
+  connect_backend = reinterpret_cast<decltype(&stoker_nccl)>(
+      load_plugin("libstoker_nccl.so", "stoker_nccl", /*is_global=*/false,
+                  "Install Stoker's wheel next to PyTorch for CUDA, use one rank, or set train.device=cpu"));
+}
+
 }  // namespace
 
 bool has_nccl() {
   try {
-    if (connect_backend == nullptr)
-      connect_backend =
-          reinterpret_cast<decltype(&stoker_nccl)>(load_plugin("libstoker_nccl.so", "stoker_nccl", false));
+    load_nccl();
     return true;
   } catch (const Error&) {
     return false;
@@ -53,10 +58,10 @@ bool has_nccl() {
 void set_gpu_backend(decltype(&stoker_nccl) connect) { connect_backend = connect; }
 
 Communicator::Communicator(Group::Place place, at::Device device, const Share& share) {
-  if (!has_nccl()) {
-    throw InputError(
-        "several ranks on GPUs need NCCL, which this LibTorch lacks or Stoker was built without; install Stoker's "
-        "wheel next to PyTorch for CUDA, use one rank, or set train.device=cpu");
+  try {
+    load_nccl();
+  } catch (const Error& error) {
+    throw InputError("several ranks on GPUs need NCCL, but Stoker {}", error.what());
   }
   const auto store = c10::make_intrusive<BootstrapStore>(share);
   // This timeout is a little longer than that of the ranks that wait on the host, whose error names the missing rank.
@@ -66,8 +71,13 @@ Communicator::Communicator(Group::Place place, at::Device device, const Share& s
 }
 
 Communicator::~Communicator() {
-  // After a failure the other ranks may never come, and an orderly shutdown would wait for them.
-  std::uncaught_exceptions() > 0 ? backend_->abort() : backend_->shutdown();
+  // After a failure the other ranks may never come. An orderly shutdown would wait for them, and so would an abort,
+  // which synchronises with the kernels of the other communicators. The backend is left for the process's exit.
+  if (std::uncaught_exceptions() > 0) {
+    std::ignore = backend_.release();
+  } else {
+    backend_->shutdown();
+  }
 }
 
 }  // namespace stoker

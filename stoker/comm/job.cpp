@@ -104,10 +104,10 @@ void Job::report(const Failure& failure) const {
   if (world_.is_leader()) return;
   std::vector<uint8_t> report = Json::to_cbor({failure.status, failure.message.substr(0, kMaxFailureMessageBytes)});
   // The leader reads the report when it next waits for this rank. If the leader is stuck too, the lowest rank times out
-  // first and prints the error. A restart after running out of memory depends on the leader recording the failure, so
-  // that report waits for the full timeout in case the leader is busy.
-  const double wait_seconds =
-      (failure.status == kRetryableOutOfMemory ? timeout_seconds() : 3) + 0.5 * static_cast<double>(world_.rank());
+  // first and prints the error. A restart after running out of memory may depend on the leader recording the failure,
+  // so that report waits for the full timeout in case the leader is busy.
+  const double wait_seconds = (failure.status == kRetryableOutOfMemory ? timeout_seconds() : kReportSeconds) +
+                              0.5 * static_cast<double>(world_.rank());
   try {
     Messenger::Request request = messenger().send_report(bytes_of(report.data(), report.size()));
     for (const Stopwatch waited; waited.seconds() < wait_seconds;

@@ -32,6 +32,9 @@ class ReportedFailure : public Error {
 /// the job has one rank. A process creates at most one `Job`. While that exists, only the leader's log is shown.
 class Job {
  public:
+  /// How long a failed rank usually waits for the leader to end the job.
+  static constexpr double kReportSeconds = 3;
+
   /// Whether a launcher started this process as one of several.
   static bool is_launched();
 

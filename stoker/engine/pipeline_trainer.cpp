@@ -39,6 +39,9 @@ PipelineTrainer::PipelineTrainer(const ModelState& state, const StageRunner& run
       p2p_(state.mesh().pipeline, state.parameters().values().device()) {
   for (const ParameterStore::Bucket& bucket : state.parameters().buckets())
     bucket.holders().connect(state.parameters().values().device());
+  // In the interleaved schedule, two ranks can both compute while their sends to each other are not yet received. If
+  // both then waited for their whole GPU, as CUDA does when it loads a kernel, NCCL's sends would never end.
+  if (schedule == PipelineSchedule::kInterleaved) return;
   for (int64_t stage = 1; stage < state.stages().count(); ++stage) {
     p2p_.connect(route(stage - 1, stage));
     p2p_.connect(route(stage, stage - 1));

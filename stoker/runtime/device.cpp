@@ -35,15 +35,18 @@ bool DeviceChoice::is_gpu() const { return names.front() == "auto" ? gpu_count()
 at::Device DeviceChoice::resolve(int64_t local_rank, int64_t local_ranks, int64_t gpus) const {
   const bool is_list = names.size() > 1;
   if (is_list && std::ssize(names) != local_ranks) {
-    throw OptionError("device", "must list one device for each of the {} ranks on this host; got {}", local_ranks,
-                      names.size());
+    throw OptionError(
+        "device",
+        "must list one device for each rank on this host, which has {}; got {}. Change the list, or parallel.data",
+        local_ranks, names.size());
   }
   const std::string& name = names[is_list ? static_cast<size_t>(local_rank) : 0];
   if (name == "cpu" || (name == "auto" && gpus == 0)) return at::kCPU;
   if (gpus == 0) {
     throw OptionError("device", "is {}, but {}; set it to cpu", name,
                       at::detail::getCUDAHooks().isBuilt()
-                          ? "no GPU was found (see nvidia-smi and CUDA_VISIBLE_DEVICES)"
+                          ? "no GPU was found (check CUDA_VISIBLE_DEVICES, and that nvidia-smi shows a driver "
+                            "that is new enough for this LibTorch's CUDA)"
                           : "this LibTorch has no CUDA (install Stoker's wheel next to PyTorch for CUDA)");
   }
   if (gpus == 1 && !name.starts_with("cuda:")) return {gpu_type(), 0};

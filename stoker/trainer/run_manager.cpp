@@ -166,8 +166,8 @@ void RunManager::set_aside_stale_bests() const {
 
 Json RunManager::out_of_memory_note() const { return starts_over_ ? Json() : folder_.note("shortage"); }
 
-void RunManager::note_out_of_memory(const Trainer& trainer) {
-  folder_.set_note("shortage", micro_batch_note(trainer.setup(), /*divisor=*/2));
+bool RunManager::note_out_of_memory(const fs::path& folder, const Setup& setup) {
+  return RunFolder::set_note_in(folder, "shortage", micro_batch_note(setup, /*divisor=*/2));
 }
 
 void RunManager::end(Outcome& outcome) {

@@ -36,7 +36,8 @@ class RunManager {
   void end(Outcome& outcome);
 
   /// Records that the run ran out of memory, so that with `micro_batch_size: auto` the next start uses half the size.
-  void note_out_of_memory(const Trainer& trainer);
+  /// Any rank may call it. It returns false if this rank cannot see the run's folder.
+  static bool note_out_of_memory(const fs::path& folder, const Setup& setup);
   /// Returns what `note_out_of_memory` recorded, or null if there is nothing or the run starts over.
   Json out_of_memory_note() const;
 

@@ -60,6 +60,7 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
   // The timeout is set only now, because startup can take arbitrarily long, for example to download data.
   Job::set_timeout(recipe.parallel.timeout.seconds());
   if (manager) manager->begin(trainer, start);
+  const fs::path leaders_folder = group.share(options.folder.string()).get<std::string>();
   try {
     const auto recording = options.profile ? std::make_unique<trace::Recording>() : nullptr;
     Outcome outcome = trainer.run(options.stop_at, options.stop_at_share);
@@ -70,7 +71,10 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
     return outcome;
   } catch (const std::exception& error) {
     log::write(log::Level::kFileOnly, fmt::format("error: {}", error.what()));
-    if (manager && is_retryable_out_of_memory(error)) manager->note_out_of_memory(trainer);
+    // The leader may be waiting inside NCCL, where no report reaches it. So the rank that ran out of memory writes the
+    // note itself if it can, and then has no reason to wait long for the leader; see `Job::report`.
+    if (is_retryable_out_of_memory(error) && RunManager::note_out_of_memory(leaders_folder, setup))
+      Job::set_timeout(Job::kReportSeconds);
     throw;
   }
 }

@@ -93,6 +93,15 @@ TEST_F(GpuRanks, SendActivationsFromDeviceToDeviceAndNeverBlockTheHost) {
   EXPECT_EQ(counts["pageable_uploads"], 0);
 }
 
+TEST_F(GpuRanks, RestartWithSmallerMicroBatchesWhileTheLeaderWaitsInACollective) {
+  const Words settings{"model=short_of_memory", "parallel={data: 2, timeout: 20 seconds}", "train.log_every=1 step",
+                       "train={duration: 2 steps, batch_size: 8, micro_batch_size: auto, eval_every: never}"};
+  launch("run", kOnGpu + settings + Words{"--stop-at", "1 step"});
+  write("short-of-memory", "");
+  launch("run", kOnGpu + settings);
+  EXPECT_EQ(column("run", "micro_batch_size", {{"scope", "step"}}), Json({4, 2}));
+}
+
 TEST_F(GpuRanks, EachTakeTheOneGpuThatTheirLauncherShowsThem) {
   const auto train_with = [](const std::string& visible) {
     const Words launcher{STOKER_MPIRUN,

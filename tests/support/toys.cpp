@@ -162,6 +162,24 @@ struct SplitMlp {
   }
 };
 
+struct ShortOfMemory {
+  using Kind = Model;
+  static constexpr auto kName = "short_of_memory";
+  static constexpr auto kHelp = "";
+
+  void describe(Fields& /*fields*/) {}
+  static std::unique_ptr<Model> build(const Model::Context& /*context*/) {
+    const torch::nn::Linear layer(256, 10);
+    auto model = std::make_unique<Model>();
+    model->add({"", layer.ptr(), [layer = layer.ptr()](const Tensors& inputs, const nn::ForwardContext& context) {
+                  const bool is_short = context.mesh.data.rank() == 1 && fs::exists("short-of-memory");
+                  TORCH_CHECK_WITH(OutOfMemoryError, !is_short || inputs[0].size(0) <= 2, "the GPU is full");
+                  return Tensors{layer->forward(inputs[0].flatten(1))};
+                }});
+    return model;
+  }
+};
+
 int64_t script_step = 0;
 
 struct ScriptClock final : Hook {
@@ -292,8 +310,8 @@ class Scripted final : public Task {
 
 Registry toy_components() {
   Registry registry = builtin_components();
-  registry.add<Sequences, Tagging, Tagger, DropoutNet, SplitMlp, ScriptClock, Scripted, MemoryHog, KeepSamples,
-               KeepFirstStep, CountThirdStep, Dawdle>();
+  registry.add<Sequences, Tagging, Tagger, DropoutNet, SplitMlp, ShortOfMemory, ScriptClock, Scripted, MemoryHog,
+               KeepSamples, KeepFirstStep, CountThirdStep, Dawdle>();
   return registry;
 }
 

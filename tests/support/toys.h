@@ -14,6 +14,8 @@ namespace stoker::test {
 /// - model `dropout_net`: a stock LibTorch classifier of images, with dropout.
 /// - model `split_mlp`: two layers for images of 16×16 that a tensor group can divide. The first block passes one of
 ///   its parameters on to the second.
+/// - model `short_of_memory`: a linear layer for images of 16×16. While the file `short-of-memory` exists, data rank 1
+///   has memory for only two samples at a time.
 /// - task `scripted`: image classification with a metric `score`, which is `scores[step - 1]`; -1 stands for NaN.
 ///   It needs the hook `script_clock`.
 /// - hook `memory_hog`: holds a tensor of `bytes` once `after` steps are done.

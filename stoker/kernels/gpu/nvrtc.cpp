@@ -97,8 +97,10 @@ std::string compile(const std::vector<std::string>& options) {
     return bytes;
   };
   if (toolkit().status_of("nvrtcCompileProgram", program, static_cast<int>(words.size()), words.data()) != 0) {
-    throw Error("NVRTC cannot compile a kernel for this GPU, so set train.kernels=aten. It says: {}",
-                read("nvrtcGetProgramLog"));
+    throw Error(
+        "NVRTC cannot compile a kernel for this GPU; train with train.kernels=aten, or predict "
+        "with --device cpu. It says: {}",
+        read("nvrtcGetProgramLog"));
   }
   return read("nvrtcGetCUBIN");
 }

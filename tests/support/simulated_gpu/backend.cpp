@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "stoker/base/error.h"
 #include "stoker/base/stopwatch.h"
-#include "stoker/comm/job.h"
 #include "stoker/runtime/tensors.h"
 #include "tests/support/simulated_gpu/internal.h"
 
@@ -84,7 +84,6 @@ class FileBackend final : public c10d::Backend {
   at::Tensor read(const at::Tensor& like, int peer) {
     const std::string file = file_of(peer, rank_, received_.at(static_cast<size_t>(peer))++);
     for (const Stopwatch waited; !std::filesystem::exists(file); ::usleep(200)) {
-      Job::throw_reported_failure();
       TORCH_CHECK(1000 * waited.seconds() < static_cast<double>(timeout_.count()), "an operation of NCCL timed out");
     }
     TORCH_CHECK(std::filesystem::file_size(file) == like.nbytes(), "the ranks disagree about the size of a message");
