@@ -93,6 +93,11 @@ CLI::App* declare(CLI::App& app, TrainCommand& command) {
           "not change, so the run can be continued later.")
       ->type_name("DURATION");
   parser
+      ->add_flag("--cooldown", command.cooldown,
+                 "After stopping, also print the validation metrics after a short, fast decay of the learning rate. "
+                 "Those steps are not saved.")
+      ->needs("--stop-at");
+  parser
       ->add_option("--max-restarts", command.max_restarts,
                    "After a failure, restart from the newest checkpoint up to N times. The default is 0.")
       ->check(at_least(0))

@@ -30,6 +30,7 @@ struct TrainCommand {
   bool fresh = false;
   std::string from;
   std::string stop_at;
+  bool cooldown = false;
   std::string hosts;
   int64_t max_restarts = 0;
   bool profile = false;

@@ -48,8 +48,12 @@ Recipe load_for_training(const TrainCommand& command, const Registry& registry) 
 int TrainCommand::run(const Registry& registry, const Group& group) const {
   ignore_broken_pipe();  // Ctrl-C ends a `| tee` first, and the run still has to save.
   const Recipe loaded = load_for_training(*this, registry);
-  RunOptions options{
-      .fresh = fresh, .catch_signals = true, .profile = profile, .group = group, .launch_id = Launcher::id()};
+  RunOptions options{.fresh = fresh,
+                     .catch_signals = true,
+                     .profile = profile,
+                     .cooldown = cooldown,
+                     .group = group,
+                     .launch_id = Launcher::id()};
   if (stop_at.ends_with('%')) {
     options.stop_at_share = parse_number(trim(stop_at.substr(0, stop_at.size() - 1))).value_or(0) / 100;
     if (options.stop_at_share <= 0 || options.stop_at_share > 1)

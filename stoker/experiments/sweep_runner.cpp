@@ -5,6 +5,7 @@
 #include "stoker/base/log.h"
 #include "stoker/base/progress_bar.h"
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/run_folder.h"
 #include "stoker/experiments/trial_run.h"
 #include "stoker/report/page.h"
 #include "stoker/report/run_log.h"
@@ -224,7 +225,7 @@ class SweepRunner {
     run_of(i).train(program_, share, trial);
     std::string result = trial.error.empty() ? trial.status : trial.status + ": " + trial.error;
     if (trial.status == "finished" || trial.status == "paused") {
-      const double score = score_of(report::RunLog(run_of(i).folder(), 1), /*is_paused=*/share < 1);
+      const double score = score_of(run_of(i).folder(), /*is_paused=*/share < 1);
       result = format_metrics({{log_.rank_by, score}}) + (share < 1 ? fmt::format(" at {:.0f}%", 100 * share) : "");
       if (share < 1) trial.scores.push_back({share, score});
     }
@@ -233,11 +234,13 @@ class SweepRunner {
     if (since_results_written_.seconds() > 10) write_results();
   }
 
-  /// The evaluation at a pause saves no best checkpoint, so it counts too if it is better than the run's outcome.
-  double score_of(const report::RunLog& run, bool is_paused) const {
+  /// The evaluation after a pause saves no best checkpoint, so it counts too if it is better than the run's outcome.
+  double score_of(const fs::path& folder, bool is_paused) const {
+    const report::RunLog run(folder, 1);
     const double outcome = run.outcome.value(log_.rank_by, std::nan(""));
     if (!is_paused || std::ranges::count(run.metrics, log_.rank_by) == 0) return outcome;
-    const double latest = number_or_nan(run.latest.value(log_.rank_by, Json()));
+    const Json cooldown = RunFolder::notes_in(folder).value("cooldown", Json());
+    const double latest = number_or_nan((cooldown.is_null() ? run.latest : cooldown).value(log_.rank_by, Json()));
     return log_.lower_is_better ? std::fmin(outcome, latest) : std::fmax(outcome, latest);
   }
 

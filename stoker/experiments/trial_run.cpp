@@ -82,7 +82,7 @@ bool TrialRun::is_outdated() const {
 
 void TrialRun::train(const fs::path& program, double share, SweepLog::Trial& entry) const {
   std::vector<std::string> command{program, "train", fs::absolute(file(".yaml")), "--out", fs::absolute(folder_)};
-  if (share < 1) command.insert(command.end(), {"--stop-at", fmt::format("{}%", 100 * share)});
+  if (share < 1) command.insert(command.end(), {"--stop-at", fmt::format("{}%", 100 * share), "--cooldown"});
   if (const bool outdated = is_outdated(); outdated || has_lost_weights()) {
     log::info("trial {} {}, so it starts over", trial_.name,
               outdated ? "had other data, other initial weights or no holdout"

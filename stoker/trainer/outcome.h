@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "stoker/base/json.h"
+
 namespace stoker {
 
 /// How a call of `train` ended.
@@ -13,6 +15,7 @@ struct Outcome {
   int64_t step = 0;
   std::string summary;  ///< A one-line, human-readable description of the result.
   int signal = 0;       ///< The signal that paused the run, or 0.
+  Json cooldown;        ///< The metrics after the cooldown that `RunOptions` asked for, or null.
 };
 
 }  // namespace stoker

@@ -172,6 +172,8 @@ bool RunManager::note_out_of_memory(const fs::path& folder, const Setup& setup) 
 
 void RunManager::end(Outcome& outcome) {
   outcome.summary += describe_best(folder_.path(), outcome.step);
+  folder_.set_note("cooldown", outcome.cooldown);
+  if (!outcome.cooldown.is_null()) outcome.summary += "\nafter a cooldown: eval " + format_metrics(outcome.cooldown);
   // A run that saves no final checkpoint records in run.json that it has finished.
   if (outcome.ending == Outcome::Ending::kFinished && !recipe_.checkpoint.every) {
     folder_.set_note(

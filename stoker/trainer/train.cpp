@@ -8,6 +8,7 @@
 #include "stoker/planner/memory_check.h"
 #include "stoker/recipe/resolve.h"
 #include "stoker/trainer/builtins.h"
+#include "stoker/trainer/cooldown.h"
 #include "stoker/trainer/run_manager.h"
 #include "stoker/trainer/signals.h"
 #include "stoker/trainer/trainer.h"
@@ -65,6 +66,11 @@ Outcome train(const Recipe& recipe, const Registry& registry, const RunOptions& 
     const auto recording = options.profile ? std::make_unique<trace::Recording>() : nullptr;
     Outcome outcome = trainer.run(options.stop_at, options.stop_at_share);
     if (recording) write_trace(options.folder / RunFolder::kTraceFile, group);
+    if (options.cooldown && outcome.ending == Outcome::Ending::kStopped) {
+      outcome.cooldown = cool_down(setup, trainer);
+      outcome.signal = std::ranges::max(group.gather(SignalCatcher::caught())).get<int>();
+      if (outcome.signal != 0) outcome.ending = Outcome::Ending::kSignalled;
+    }
     if (manager) manager->end(outcome);
     // A barrier: a rank that exited on a signal would end the job before the last checkpoint is written.
     group.gather(nullptr);

@@ -17,6 +17,7 @@ struct RunOptions {
   double stop_at_share = 1;         ///< The run also pauses when this fraction of `train.duration` is done.
   bool catch_signals = false;       ///< Whether to save and return on SIGINT, SIGTERM, SIGHUP and similar signals.
   bool profile = false;             ///< Whether to write a trace of the first steps.
+  bool cooldown = false;  ///< Whether to score a run that pauses at `stop_at` after a cooldown; see `cool_down`.
   /// The ranks that train. All of them call `train`, but only rank 0's `folder`, `fresh` and `from` are used.
   Group group;
   /// Identifies a launch. Calls with the same id are restarts, so `fresh` applies only to the first of them.

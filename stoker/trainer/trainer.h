@@ -49,6 +49,8 @@ class Trainer final : public Run {
 
   const Setup& setup() const { return setup_; }
   const BatchPlan& plan() const { return plan_; }
+  const Duration& duration() const { return duration_; }
+  const Schedule& schedule() const { return *schedule_; }
   const std::string& data_fingerprint() const { return data_fingerprint_; }
 
   const Recipe& recipe() const override { return setup_.recipe; }

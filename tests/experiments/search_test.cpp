@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/run_folder.h"
 #include "stoker/checkpoint/selection.h"
 #include "stoker/experiments/sweep.h"
 #include "stoker/report/sweep_log.h"
@@ -93,6 +94,28 @@ TEST_F(Searches, HalvingContinuesTheBestThirdsSurvivesAKillAndKeepsOnlyTheWinner
   ASSERT_EQ(stoker(command + Words{"full"}).status, 0);
   EXPECT_EQ(trials_with_weights("full"), 1);
   expect_identical_runs(winner, SweepLog::read("full").winner("full"));
+}
+
+TEST_F(Searches, ACooldownPassesThroughTheRestOfTheScheduleAndIsNotSaved) {
+  const auto cooled_loss = [](const std::string& folder, const Words& settings) {
+    const Result result =
+        stoker(Words{"train", "images.yaml", "--out", folder, "--stop-at", "8 steps", "--cooldown"} + settings);
+    EXPECT_THAT(result.output, HasSubstr("after a cooldown: eval loss")) << result.errors;
+    return RunFolder::notes_in(folder).at("cooldown").at("loss").get<double>();
+  };
+  const auto falling_at = [](int step, int duration) {
+    return Words{fmt::format("schedule={{type: step, milestones: [{} steps], factor: 0.1}}", step),
+                 fmt::format("train={{duration: {} steps, threads: 1}}", duration), "model.norm=group"};
+  };
+  // The cooldown has two steps. In the long run, each of them stands for ten.
+  run("short", falling_at(9, 10));
+  const double expected = metrics("short").back()["loss"];
+  EXPECT_EQ(cooled_loss("long", falling_at(18, 28)), expected);
+  EXPECT_NEAR(cooled_loss("ranks", falling_at(18, 28) + Words{"parallel.data=2"}), expected, 1e-5);
+
+  run("long", falling_at(18, 28));
+  run("unbroken", falling_at(18, 28));
+  EXPECT_TRUE(flatten(saved("long")).equal(flatten(saved("unbroken"))));
 }
 
 TEST_F(Searches, TrialsThatAreAddedLaterAreComparedAtTheSameShareOfTraining) {
