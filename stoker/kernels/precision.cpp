@@ -29,4 +29,9 @@ at::Tensor cast_parameter(const Weight& parameter, const at::Tensor& x) {
   return apply(c10::make_intrusive<Cast>(parameter.as(x.scalar_type())), {parameter.tensor()});
 }
 
+at::Tensor round_parameter(const Weight& parameter, const at::Tensor& x) {
+  if (!parameter.defined() || parameter.tensor().dtype() == x.dtype()) return to_fp32(parameter.tensor());
+  return apply(c10::make_intrusive<Cast>(to_fp32(parameter.as(x.scalar_type()))), {parameter.tensor()});
+}
+
 }  // namespace stoker::kernels

@@ -17,5 +17,7 @@ inline at::Tensor to_fp32(const at::Tensor& x) { return x.defined() ? x.to(full_
 
 /// Casts a parameter to the type of `x` inside autograd, so that its gradient comes back in the parameter's own type.
 at::Tensor cast_parameter(const Weight& parameter, const at::Tensor& x);
+/// Returns the same values in `full_type(x)`, so that the parameter's gradient is not rounded on its way back.
+at::Tensor round_parameter(const Weight& parameter, const at::Tensor& x);
 
 }  // namespace stoker::kernels

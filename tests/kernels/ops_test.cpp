@@ -1,5 +1,7 @@
 #include "stoker/kernels/ops.h"
 
+#include <ATen/autocast_mode.h>
+
 #include "stoker/kernels/cpu/ops.h"
 #include "stoker/kernels/cpu/products.h"
 #include "stoker/runtime/threads.h"
@@ -268,6 +270,21 @@ TEST(Kernels, ConvolutionAndLinearInBf16) {
                                Convolution(dice, 3, 67, 21, window, 9, 12).inputs, {0});
     }
   });
+}
+
+TEST(Kernels, GradientOfAWeightIsNotRoundedToBf16) {
+  at::manual_seed(0);
+  const at::Tensor x = at::randn({40, 24}).to(at::kBFloat16);
+  const at::Tensor upstream = at::randn({40, 16}).to(at::kBFloat16);
+  for (const auto backend : {kernels::Backend::kTuned, kernels::Backend::kAten}) {
+    const Scoped policy(kernels::Policy{.backend = backend, .half = at::kBFloat16});
+    const at::Tensor weight = at::randn({16, 24}).requires_grad_();
+    at::autocast::set_autocast_enabled(at::kCPU, true);  // The engine does this too, for stock layers.
+    const at::Tensor y = kernels::linear(x, weight, {});
+    at::autocast::set_autocast_enabled(at::kCPU, false);
+    y.backward(upstream);
+    EXPECT_LT(distance(weight.grad(), at::mm(upstream.t().to(at::kDouble), x.to(at::kDouble))), 1e-6);
+  }
 }
 
 TEST(Kernels, NormsAndPoolingInBf16) {

@@ -58,17 +58,20 @@ at::Tensor conv2d_relu_pool(const at::Tensor& x, const Weight& weight, const at:
   return at::relu(kernels::max_pool2d(kernels::conv2d(x, weight, bias, window), {.size = 2, .stride = 2}));
 }
 
+/// Under mixed precision, the rounded operands are multiplied in float32, so a weight's gradient is never rounded, as
+/// in the tuned kernels. Muon would amplify that rounding error in a gradient of low rank.
 at::Tensor linear(const at::Tensor& x, const std::vector<Affine>& layers, Activation activation) {
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   Tensors weights;
   Tensors biases;
   for (const Affine& layer : layers) {
-    weights.push_back(cast_parameter(layer.weight, x));
-    biases.push_back(cast_parameter(layer.bias, x));
+    weights.push_back(round_parameter(layer.weight, x));
+    biases.push_back(round_parameter(layer.bias, x));
   }
   const auto joined = [](const Tensors& parts) {
     return parts.size() == 1 || !parts.front().defined() ? parts.front() : at::cat(parts);
   };
-  return activate(at::linear(x, joined(weights), joined(biases)), activation);
+  return activate(at::linear(to_fp32(x), joined(weights), joined(biases)).to(x.dtype()), activation);
 }
 
 at::Tensor adapted_linear(const at::Tensor& x, const std::vector<Affine>& layers) {
