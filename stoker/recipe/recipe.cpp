@@ -70,7 +70,9 @@ void TrainOptions::complete() const {
 
 Duration TrainOptions::duration_for(const BatchPlan& plan) const {
   // The number of steps grows with the square root of the data's size: 900 for 100 steps an epoch, and 1,800 for 400.
-  const double epochs = 90 / std::sqrt(static_cast<double>(plan.steps_per_epoch()));
+  // A batch of more than 32 samples counts as several steps, because the training time depends on the samples.
+  const int64_t steps = std::max(plan.steps_per_epoch(), plan.samples_per_epoch() / 32);
+  const double epochs = 90 / std::sqrt(static_cast<double>(steps));
   return duration.value_or(Duration::epochs(std::clamp(std::round(epochs), 2.0, 30.0)));
 }
 

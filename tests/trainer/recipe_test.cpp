@@ -37,6 +37,18 @@ TEST_F(Recipes, EveryOptionHasHelp) {
   for (const OptionHelp& option : options) EXPECT_NE(option.help, "") << option.key;
 }
 
+TEST_F(Recipes, AutomaticDurationSuitsTheSizeOfTheData) {
+  const TrainOptions train = recipe({"train.duration=auto"}).train;
+  const auto duration = [&](int64_t samples, int64_t batch_size) {
+    return train.duration_for({.samples = samples, .batch_size = batch_size}).str();
+  };
+  EXPECT_EQ(duration(100, 32), "30 epochs");
+  EXPECT_EQ(duration(10'000, 32), "5 epochs");
+  EXPECT_EQ(duration(10'000, 256), "5 epochs");
+  EXPECT_EQ(duration(10'000, 8), "3 epochs");
+  EXPECT_EQ(duration(1'000'000, 32), "2 epochs");
+}
+
 TEST_F(Recipes, EverySpellingOfANumberIsTheSameRun) {
   const fs::path expected = folder_of(recipe({"optimizer.lr=0.001"}));
   for (const std::string number : {"1e-3", "1.0e-3", "0.001", "1E-03", "+.001", "'0.001'", "0.001_0"}) {
