@@ -7,7 +7,7 @@ lora: {rank: 16}
 optimizer: {type: adamw, lr: 1e-3, weight_decay: 0}
 schedule: {type: cosine, warmup: 5 steps}
 train:
-  duration: 2 epochs
+  duration: 1 epoch
   batch_size: 8
   micro_batch_size: auto
   clip_norm: 1
