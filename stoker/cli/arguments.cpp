@@ -91,11 +91,12 @@ CLI::App* declare(CLI::App& app, TrainCommand& command) {
           "--stop-at", command.stop_at,
           "Save and stop at this point, such as '2 epochs', '500 steps' or 25%. The learning-rate schedule does "
           "not change, so the run can be continued later.")
+      ->check([](const std::string& text) { return text.empty() ? "it must be a duration, but it is empty" : ""; })
       ->type_name("DURATION");
   parser
       ->add_flag("--cooldown", command.cooldown,
-                 "After stopping, also print the validation metrics after a short, fast decay of the learning rate. "
-                 "Those steps are not saved.")
+                 "After stopping, pass through the rest of the learning-rate schedule in 25% more steps, and print the "
+                 "validation metrics. Those steps are not saved.")
       ->needs("--stop-at");
   parser
       ->add_option("--max-restarts", command.max_restarts,

@@ -159,9 +159,7 @@ class SweepRunner {
     for (const size_t i : group) {
       if (!can_go_on(i)) continue;
       log_.trials[i].status = "pruned";
-      log_.trials[i].error =
-          fmt::format("it had {} after {:.0f}% of training",
-                      format_metrics({{log_.rank_by, score_at(i, share).value_or(NAN)}}), 100 * share);
+      log_.trials[i].error = "it scored " + describe_score(i, score_at(i, share).value_or(NAN), share);
     }
     log_.write(folder_);
     if (std::ranges::none_of(group, [&](size_t i) { return is_finished(i); })) remove_weights(group);
@@ -225,8 +223,8 @@ class SweepRunner {
     run_of(i).train(program_, share, trial);
     std::string result = trial.error.empty() ? trial.status : trial.status + ": " + trial.error;
     if (trial.status == "finished" || trial.status == "paused") {
-      const double score = score_of(run_of(i).folder(), /*is_paused=*/share < 1);
-      result = format_metrics({{log_.rank_by, score}}) + (share < 1 ? fmt::format(" at {:.0f}%", 100 * share) : "");
+      const double score = score_of(i);
+      result = describe_score(i, score, share);
       if (share < 1) trial.scores.push_back({share, score});
     }
     log::info("{}  {}  {}  in {}", label, describe_settings(trial), result, format_seconds(watch.seconds()));
@@ -234,14 +232,21 @@ class SweepRunner {
     if (since_results_written_.seconds() > 10) write_results();
   }
 
-  /// The evaluation after a pause saves no best checkpoint, so it counts too if it is better than the run's outcome.
-  double score_of(const fs::path& folder, bool is_paused) const {
-    const report::RunLog run(folder, 1);
+  /// A paused trial scores the result of its cooldown, or of its best checkpoint if it has one that is better.
+  double score_of(size_t i) const {
+    const report::RunLog run(run_of(i).folder(), 1);
     const double outcome = run.outcome.value(log_.rank_by, std::nan(""));
-    if (!is_paused || std::ranges::count(run.metrics, log_.rank_by) == 0) return outcome;
-    const Json cooldown = RunFolder::notes_in(folder).value("cooldown", Json());
+    if (is_finished(i) || std::ranges::count(run.metrics, log_.rank_by) == 0) return outcome;
+    const Json cooldown = run_of(i).cooldown();
     const double latest = number_or_nan((cooldown.is_null() ? run.latest : cooldown).value(log_.rank_by, Json()));
+    if (run.best_checkpoint.empty()) return latest;
     return log_.lower_is_better ? std::fmin(outcome, latest) : std::fmax(outcome, latest);
+  }
+
+  std::string describe_score(size_t i, double score, double share) const {
+    std::string text = format_metrics({{log_.rank_by, score}});
+    if (!is_finished(i)) text += fmt::format(" after {:.0f}% of training", 100 * share);
+    return run_of(i).cooldown().is_null() ? text : text + " and a cooldown";
   }
 
   void write_results() {

@@ -100,7 +100,7 @@ void TrialRun::train(const fs::path& program, double share, SweepLog::Trial& ent
   if (RunFolder::notes_in(folder_).contains("data") && !has_same_inputs()) {
     entry.status = "outdated";
     entry.error = "its data or init.from changed during the sweep; run the same command again";
-  } else if (share < 1) {
+  } else if (!pause_note().is_null()) {
     entry.status = "paused";
   }
 }
@@ -115,6 +115,13 @@ void TrialRun::remove_weights() const {
     if (!fs::is_directory(checkpoint)) continue;
     for (const char* name : {Checkpoint::kModelFile, Checkpoint::kOptimizerFile}) fs::remove(checkpoint / name);
   }
+}
+
+Json TrialRun::pause_note() const { return RunFolder::notes_in(folder_).value("paused", Json()); }
+
+Json TrialRun::cooldown() const {
+  const Json note = pause_note();
+  return note.is_null() ? note : note.at("cooldown");
 }
 
 bool TrialRun::has_lost_weights() const { return fs::exists(CheckpointFolder(folder_).path() / kWeightsRemovedFile); }

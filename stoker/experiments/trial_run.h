@@ -18,6 +18,8 @@ class TrialRun {
   /// Trains in a child process until `share` of the duration is done, or until a `SignalCatcher` catches a signal. It
   /// continues from the run's checkpoint if it can, and sets the status and the error of `entry`.
   void train(const fs::path& program, double share, report::SweepLog::Trial& entry) const;
+  /// Returns the metrics after the cooldown of a paused run, or null if it has had none.
+  Json cooldown() const;
 
   /// Removes the weights and the optimizer state from the run's checkpoints. The metrics and the recipe stay.
   void remove_weights() const;
@@ -26,6 +28,7 @@ class TrialRun {
  private:
   fs::path file(const char* extension) const { return fs::path(folder_) += extension; }
   bool has_same_inputs() const;
+  Json pause_note() const;
   /// Returns whether the folder holds a run that cannot be ranked with the others, and must be moved aside.
   bool is_outdated() const;
 

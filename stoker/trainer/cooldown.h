@@ -7,7 +7,7 @@ namespace stoker {
 /// Returns the validation metrics of a paused run after a cooldown: a quarter as many steps again, which pass through
 /// the whole rest of the learning-rate schedule. Without that, a run with a high rate looks worse than it will end.
 ///
-/// It returns null if the run has no evaluations, if its duration is a time, or if a signal arrives. It changes the
+/// It returns null if a signal arrives, or after a warning that says why this run cannot cool down. It changes the
 /// weights in `setup`, so the trainer must not run or save afterwards. It is a collective.
 Metrics cool_down(Setup& setup, const Trainer& trainer);
 

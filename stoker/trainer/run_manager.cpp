@@ -127,6 +127,7 @@ void RunManager::begin(const Trainer& trainer, const StartingPoint& start) {
   }
   if (!began_in_format_1(trainer.setup().schema)) folder_.set_note("data", trainer.data_fingerprint());
   folder_.set_note("finished", nullptr);
+  folder_.set_note("paused", nullptr);
   folder_.begin(to_yaml(recipe_.write()));
   if (recipe_.lora && start.weights) start.weights->keep_as_base_of(folder_.path());
   log_file_.open(folder_.path() / RunFolder::kLogFile);
@@ -172,7 +173,8 @@ bool RunManager::note_out_of_memory(const fs::path& folder, const Setup& setup) 
 
 void RunManager::end(Outcome& outcome) {
   outcome.summary += describe_best(folder_.path(), outcome.step);
-  folder_.set_note("cooldown", outcome.cooldown);
+  if (outcome.ending == Outcome::Ending::kStopped)
+    folder_.set_note("paused", {{"step", outcome.step}, {"cooldown", outcome.cooldown}});
   if (!outcome.cooldown.is_null()) outcome.summary += "\nafter a cooldown: eval " + format_metrics(outcome.cooldown);
   // A run that saves no final checkpoint records in run.json that it has finished.
   if (outcome.ending == Outcome::Ending::kFinished && !recipe_.checkpoint.every) {

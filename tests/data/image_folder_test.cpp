@@ -117,6 +117,22 @@ TEST_F(ImageFolder, TransformsMustGiveOneSize) {
               is_refused("4×4", "must fit"));
 }
 
+TEST_F(ImageFolder, ACooldownLeavesADamagedFileForTheRunToReport) {
+  write_classes("pets/train");
+  fs::copy("pets/train", "pets/val", fs::copy_options::recursive);
+  const fs::path file = "pets/train/dog/puppy/25.JPG";
+  const std::string whole = read(file);
+  write(file, whole.substr(0, whole.size() / 2));
+  const Words command =
+      Words{"train", "images.yaml", "--out", "run", "loader.shuffle=false", "train.batch_size=15"} + on_pets();
+  const Result paused = stoker(command + Words{"--stop-at", "1 step", "--cooldown"});
+  EXPECT_EQ(paused.status, 0);
+  EXPECT_THAT(paused.errors, HasSubstr("there is no cooldown"));
+  EXPECT_THAT(stoker(command).errors, mentions("25.JPG", "Replace the file"));
+  write(file, whole);
+  EXPECT_EQ(stoker(command).status, 0);
+}
+
 TEST_F(ImageFolder, ADamagedFileIsNamedOrCounted) {
   write_classes("pets/train");
   fs::copy("pets/train", "pets/val", fs::copy_options::recursive);

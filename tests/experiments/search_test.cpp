@@ -101,7 +101,7 @@ TEST_F(Searches, ACooldownPassesThroughTheRestOfTheScheduleAndIsNotSaved) {
     const Result result =
         stoker(Words{"train", "images.yaml", "--out", folder, "--stop-at", "8 steps", "--cooldown"} + settings);
     EXPECT_THAT(result.output, HasSubstr("after a cooldown: eval loss")) << result.errors;
-    return RunFolder::notes_in(folder).at("cooldown").at("loss").get<double>();
+    return RunFolder::notes_in(folder).at("paused").at("cooldown").at("loss").get<double>();
   };
   const auto falling_at = [](int step, int duration) {
     return Words{fmt::format("schedule={{type: step, milestones: [{} steps], factor: 0.1}}", step),
@@ -116,6 +116,30 @@ TEST_F(Searches, ACooldownPassesThroughTheRestOfTheScheduleAndIsNotSaved) {
   run("long", falling_at(18, 28));
   run("unbroken", falling_at(18, 28));
   EXPECT_TRUE(flatten(saved("long")).equal(flatten(saved("unbroken"))));
+}
+
+TEST_F(Searches, ATrialIsScoredByItsCooldownUnlessItHasFinished) {
+  write("search.yaml", R"(base: images.yaml
+prune: halving
+rank_by: {metric: loss, mode: max}
+cases:
+  - {optimizer.lr: 0.01}
+  - {optimizer.lr: 0.02}
+  - {optimizer.lr: 0.03}
+  - {optimizer.lr: 0, model.norm: group, train.eval_every: 1 step, hooks: [{type: early_stopping, patience: 1}]}
+)");
+  ASSERT_EQ(stoker({"sweep", "search.yaml", "train.duration=18 steps", "--out", "out"}).status, 0);
+  const SweepLog log = SweepLog::read("out");
+  EXPECT_EQ(log.trials.back().status, "finished");
+  EXPECT_LT(metrics(SweepLog::run_of("out", log.trials.back())).back()["step"], 6);
+  EXPECT_THAT(log.trials.back().error, ::testing::IsEmpty());
+  ASSERT_GE(std::ranges::count(log.trials, "pruned", &SweepLog::Trial::status), 1);
+  for (const SweepLog::Trial& trial : log.trials) {
+    if (trial.status != "pruned") continue;
+    const Json notes = RunFolder::notes_in(SweepLog::run_of("out", trial));
+    EXPECT_EQ(trial.scores.back().at(1), notes.at("paused").at("cooldown").at("loss"));
+    EXPECT_THAT(trial.error, HasSubstr("after 33% of training and a cooldown"));
+  }
 }
 
 TEST_F(Searches, TrialsThatAreAddedLaterAreComparedAtTheSameShareOfTraining) {
