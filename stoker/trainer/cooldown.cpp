@@ -44,7 +44,7 @@ Metrics cool_down(Setup& setup, const Trainer& trainer) {
     std::optional<Batch> batch = try_to_load(loader);
     if (on_any_rank(!batch) || !batch) return skip(group, "a batch cannot be loaded; continue the run to see why");
     // Each step takes the rate from the middle of its share of the remaining steps.
-    engine.train(std::move(*batch), done + i, trainer.schedule().rate(updates + (2 * i + 1) * left / (2 * steps)));
+    engine.train(*batch, done + i, trainer.schedule().rate(updates + (2 * i + 1) * left / (2 * steps)));
   }
 
   std::optional<Evaluation> evaluation;
