@@ -21,9 +21,14 @@ Samples = list[language.Sample]
 
 
 def compare(data: Path, settings: Settings, duration: str | None) -> str:
-    """Each side chooses its checkpoint on its own holdout of train.json. The times leave out the loss on test.json."""
+    """Both sides choose their checkpoint on the same tenth of train.json. The times leave out the test loss."""
     folder = Path(tempfile.mkdtemp(dir=settings.scratch), "run")
-    overrides = [f"data.train={data / 'train.json'}", f"train={{threads: {settings.threads}, device: cpu}}"]
+    rows = language.read_rows(data / "train.json")
+    random.Random(0).shuffle(rows)
+    overrides = [f"train={{threads: {settings.threads}, device: cpu}}"]
+    for split, part in {"eval": rows[: len(rows) // 10], "train": rows[len(rows) // 10 :]}.items():
+        folder.with_name(f"{split}.json").write_text(json.dumps(part))
+        overrides.append(f"data.{split}={folder.with_name(f'{split}.json')}")
     overrides += [f"train.duration={duration}"] if duration else []
     # Both sides download the model outside the timing.
     command.stoker("train", "chat-finetune", *overrides, "--stop-at", "0 steps", "--out", folder.with_name("unstarted"))
@@ -88,13 +93,12 @@ def with_adapters(options: dict[str, Any]) -> Any:
 
 
 def train_twin(folder: Path, data: Path) -> dict[str, float]:
-    """Takes its settings, the size of its holdout and the steps at which it evaluates from Stoker's run."""
+    """Takes its settings, its two splits and the steps at which it evaluates from Stoker's run."""
     recipe, evaluations = yaml.safe_load((folder / "recipe.yaml").read_text()), command.metrics(folder, split="eval")
-    size, held, eval_steps = recipe["train"]["batch_size"], evaluations[0]["samples"], [e["step"] for e in evaluations]
+    size, eval_steps = recipe["train"]["batch_size"], [evaluation["step"] for evaluation in evaluations]
     torch.set_num_threads(recipe["train"]["threads"])
     torch.manual_seed(0)
-    samples = language.read_samples(data / "train.json")
-    random.Random(0).shuffle(samples)
+    samples, held = (language.read_samples(folder.with_name(name)) for name in ("train.json", "eval.json"))
     model = with_adapters(recipe["lora"]).eval()
     check_packing(model, samples[:2])
 
@@ -104,13 +108,13 @@ def train_twin(folder: Path, data: Path) -> dict[str, float]:
     warmup, steps = int(recipe["schedule"]["warmup"].removesuffix(" steps")), eval_steps[-1]
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda updates: warm_cosine(updates, warmup, steps))
     best_loss, best_step, best_weights = math.inf, 0, []
-    for step, batch in zip(range(1, steps + 1), shuffled_batches(samples[held:], size), strict=False):
+    for step, batch in zip(range(1, steps + 1), shuffled_batches(samples, size), strict=False):
         language.loss_on_scored(model.train(), batch).backward()
         torch.nn.utils.clip_grad_norm_(trained, recipe["train"]["clip_norm"])
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-        if step in eval_steps and (loss := evaluate(model.eval(), samples[:held], size)) < best_loss:
+        if step in eval_steps and (loss := evaluate(model.eval(), held, size)) < best_loss:
             best_loss, best_step, best_weights = loss, step, [parameter.detach().clone() for parameter in trained]
 
     start = time.perf_counter()

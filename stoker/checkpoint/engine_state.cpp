@@ -46,6 +46,7 @@ void add_frozen_shards(std::vector<Shard>& shards, const nn::Parameter& paramete
 std::vector<Shard> EngineState::weight_shards(bool with_base) const {
   const ModelState& state = engine_.model_state();
   const ParameterStore& store = state.parameters();
+  if (with_base) state.unpack_base();
   std::set<const void*> frozen;
   for (const nn::Parameter& parameter : store.frozen()) frozen.insert(parameter.tensor.unsafeGetTensorImpl());
 

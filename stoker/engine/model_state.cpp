@@ -58,6 +58,7 @@ ModelState::ModelState(const Model& model, const EngineOptions& options, const L
       data_parallel_(DataParallel::make(parameters_, parameters_of_blocks(model, stages_, mesh().pipeline.rank()),
                                         layout.parallel)),
       half_copies_(parameters_, options.half_type()),
+      packed_(parameters_, options),
       statistics_(statistics_of_rank(model, stages_, mesh())),
       trainable_version_(version_of(parameters_.entries())),
       frozen_version_(version_of(parameters_.frozen())) {
@@ -67,6 +68,7 @@ ModelState::ModelState(const Model& model, const EngineOptions& options, const L
 void ModelState::prepare_for_forward(bool training) {
   detect_outside_changes();
   half_copies_.refresh();
+  packed_.pack();
   model_.set_training(training);
 }
 

@@ -6,6 +6,7 @@
 
 #include "stoker/engine/engine.h"
 #include "stoker/engine/half_copies.h"
+#include "stoker/engine/packed_weights.h"
 #include "stoker/engine/weight_average.h"
 #include "stoker/parallel/running_statistics.h"
 #include "stoker/parallel/stages.h"
@@ -32,8 +33,10 @@ class ModelState {
   /// Returns the moving average of the weights, which is empty without `train.ema`.
   const std::optional<WeightAverage>& average() const { return average_; }
 
-  /// Sets the model's mode, and brings the half-precision copies up to date.
+  /// Sets the model's mode, brings the half-precision copies up to date, and packs the frozen matrices.
   void prepare_for_forward(bool training);
+  /// Is called before the tensors of a LoRA model's base are read or written; see `PackedWeights`.
+  void unpack_base() const { packed_.unpack(); }
   /// Is called after this rank has changed the trainable weights that it owns.
   void sync_weights();
   /// Is called after any of the weights have been changed from outside, in the same way on all ranks.
@@ -58,6 +61,7 @@ class ModelState {
   ParameterStore parameters_;
   std::unique_ptr<DataParallel> data_parallel_;
   HalfCopies half_copies_;
+  PackedWeights packed_;
   RunningStatistics statistics_;
   std::optional<WeightAverage> average_;
   bool has_average_ = false;  // The average is meaningless before the first update.

@@ -6,6 +6,7 @@ struct Weight::State {
   StorageFormat storage = StorageFormat::kFull;
   at::Tensor scales;
   at::Tensor half_copy;
+  std::optional<PackedMatrix> packed;
   Role hooked_role = Role::kOther;
   BackwardHook hook;
 };
@@ -35,6 +36,7 @@ void Weight::set_scales(at::Tensor scales) const {
 }
 
 at::Tensor Weight::as(at::ScalarType type) const {
+  if (const PackedMatrix* matrix = packed()) return matrix->unpacked().to(type);
   if (!tensor_.defined() || tensor_.scalar_type() == type) return tensor_;
   if (state_ && state_->half_copy.defined() && state_->half_copy.scalar_type() == type)
     return state_->half_copy.detach();
@@ -43,6 +45,12 @@ at::Tensor Weight::as(at::ScalarType type) const {
 
 void Weight::set_half_copy(at::Tensor copy) const {
   if (state_) state_->half_copy = std::move(copy);
+}
+
+const PackedMatrix* Weight::packed() const { return state_ && state_->packed ? &*state_->packed : nullptr; }
+
+void Weight::set_packed(std::optional<PackedMatrix> packed) const {
+  if (state_) state_->packed = std::move(packed);
 }
 
 void Weight::set_hook(Role role, BackwardHook hook) const {

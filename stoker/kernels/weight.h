@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "stoker/base/range.h"
+#include "stoker/kernels/packed_matrix.h"
 #include "stoker/kernels/window.h"
 
 namespace stoker::kernels {
@@ -77,6 +78,10 @@ class Weight {
   /// Gives the weight a half-precision copy of its shape, which the caller keeps up to date. An undefined tensor
   /// removes the copy.
   void set_half_copy(at::Tensor copy) const;
+
+  /// Returns the packed matrix that holds the values in place of `tensor`, or null; see `PackedWeights`.
+  const PackedMatrix* packed() const;
+  void set_packed(std::optional<PackedMatrix> packed) const;
 
   /// Has the backward pass call `hook` for each product in which the weight has this role. An empty function removes
   /// the hook. While a weight has a hook, its products are not fused with the operations that follow them.

@@ -103,6 +103,23 @@ TEST(Weights, StoredInBf16ComputeAsTheirRoundedValuesDo) {
   }
 }
 
+TEST(Weights, ArePackedOnceAndComeBackUnchanged) {
+  HalfFrozenModel net(Precision::kFp32, nn::StorageFormat::kBf16);
+  const nn::Weight& weight = net.frozen->weight();
+  const at::Tensor before = weight.tensor().clone();
+  const double loss = net.step(0);
+  ASSERT_NE(weight.packed(), nullptr);
+  EXPECT_TRUE(nn::is_placeholder(weight.tensor())) << "the matrix is held twice";
+  const at::Tensor panels = weight.packed()->panels();
+  EXPECT_EQ(net.step(0), loss);
+  EXPECT_TRUE(weight.packed()->panels().is_same(panels));
+
+  net.model.assign({{"frozen.weight", [&] { return before * 2; }}});
+  EXPECT_NE(net.step(0), loss);
+  net.engine.reset();
+  EXPECT_TRUE(weight.tensor().equal(before * 2));
+}
+
 TEST_F(MixedPrecision, ACpuWithoutBf16InstructionsWorksAndSaysSo) {
   const Result result =
       stoker({"train", "images.yaml", "model=resnet8", "train.precision=bf16"}, {"env", "ONEDNN_MAX_CPU_ISA=AVX2"});

@@ -1,5 +1,7 @@
 #include "stoker/kernels/decoder_ops.h"
 
+#include <torch/autograd.h>
+
 #include "stoker/base/scoped.h"
 #include "tests/kernels/oracle.h"
 
@@ -24,6 +26,26 @@ kernels::Weight stored_as(const at::Tensor& values, kernels::StorageFormat forma
 
 constexpr std::array kFormats{kernels::StorageFormat::kFull, kernels::StorageFormat::kBf16,
                               kernels::StorageFormat::kInt8};
+
+TEST(Kernels, APackedMatrixGivesTheBitsOfAnUnpackedOne) {
+  on_each_instruction_set([] {
+    Dice dice(30);
+    for (int trial = 0; trial < 8; ++trial) {
+      const at::Tensor values = at::randn({dice(1, 600), dice(1, 600)});
+      const kernels::Weight packed = stored_as(values, kernels::StorageFormat::kBf16);
+      packed.set_packed(kernels::PackedMatrix(packed.tensor()));
+      EXPECT_TRUE(packed.as(at::kBFloat16).equal(packed.tensor()));
+      packed.tensor().fill_(NAN);
+      const at::Tensor x = at::randn({trial % 2 == 0 ? dice(1, 20) : dice(100, 300), values.size(1)}).requires_grad_();
+      const at::Tensor bias = at::randn({values.size(0)});
+      const at::Tensor y = kernels::linear(x, packed, bias);
+      const at::Tensor expected = kernels::linear(x, stored_as(values, kernels::StorageFormat::kBf16), bias);
+      EXPECT_TRUE(y.equal(expected));
+      const at::Tensor dy = at::randn_like(y);
+      EXPECT_TRUE(torch::autograd::grad({y}, {x}, {dy})[0].equal(torch::autograd::grad({expected}, {x}, {dy})[0]));
+    }
+  });
+}
 
 TEST(Kernels, RmsNormRotationAndGating) {
   on_each_instruction_set([] {

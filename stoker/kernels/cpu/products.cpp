@@ -22,6 +22,8 @@ constexpr int64_t kPieceRows = 512;
 /// The number of rows of a transposed `a` that are made row-major at a time. It is a multiple of both the vector width
 /// and the height of a register block.
 constexpr int64_t kRowMajorRows = 48;
+/// Up to this many rows, converting a packed matrix again for each few rows is faster than storing it as float32.
+constexpr int64_t kRowsWithoutWidening = 96;
 constexpr int64_t kMinProductsPerThread = int64_t{1} << 17;
 
 /// Divides a result into blocks of nearly equal size, in a number that the threads can share evenly.
@@ -60,12 +62,17 @@ PackingBuffers& packing_buffers() {
   return buffers;
 }
 
-template <class Element>
-void multiply_piece(simd::Strided a, simd::StridedOf<Element> b, int64_t rows, int64_t depth, int64_t columns,
-                    simd::Result c) {
+template <class View>
+void multiply_piece(simd::Strided a, View b, int64_t rows, int64_t depth, int64_t columns, simd::Result c) {
   auto& [factor, row_major] = packing_buffers();
   for (int64_t k = 0; k < depth; k += kPacked, c = c.adding()) {
     const int64_t block_depth = std::min(kPacked, depth - k);
+    if constexpr (std::same_as<View, PackedView>) {
+      if (rows <= kRowsWithoutWidening && !b.is_transposed) {
+        simd::panel_kernels().multiply_paired(a.from(0, k), rows, block_depth, b.from(k, 0).panels, columns, c);
+        continue;
+      }
+    }
     factor.pack(b.from(k, 0), block_depth, columns);
     if (a.column_stride == 1) {
       factor.multiply(a.from(0, k), rows, c);
@@ -82,25 +89,34 @@ void multiply_piece(simd::Strided a, simd::StridedOf<Element> b, int64_t rows, i
 
 template <class Element = float>
 simd::StridedOf<Element> strided(const at::Tensor& matrix) {
-  return {static_cast<const Element*>(matrix.const_data_ptr()), matrix.stride(0), matrix.stride(1)};
+  const void* data = has_contents(matrix) ? matrix.const_data_ptr() : nullptr;
+  return {static_cast<const Element*>(data), matrix.stride(0), matrix.stride(1)};
 }
 
-void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c) {
-  const ResultBlocks pieces(a.size(0), b.size(1), a.size(1));
+template <class View>
+void multiply_in_pieces(const at::Tensor& a, View b, int64_t width, simd::Result c) {
+  const ResultBlocks pieces(a.size(0), width, a.size(1));
   parallel_dynamic(a.device(), at::get_num_threads(), pieces.count(), [&](int64_t /*thread*/, int64_t piece) {
     const Range rows = pieces.rows(piece);
     const Range columns = pieces.columns(piece);
     if (rows.empty() || columns.empty()) return;
-    const auto multiply_by = [&](auto right) {
-      multiply_piece(strided(a).from(rows.begin, 0), right.from(0, columns.begin), rows.size(), a.size(1),
-                     columns.size(), c.from(rows.begin, columns.begin));
-    };
-    if (b.scalar_type() == at::kFloat) {
-      multiply_by(strided(b));
-    } else {
-      b.scalar_type() == at::kChar ? multiply_by(strided<int8_t>(b)) : multiply_by(strided<hwy::bfloat16_t>(b));
-    }
+    multiply_piece(strided(a).from(rows.begin, 0), b.from(0, columns.begin), rows.size(), a.size(1), columns.size(),
+                   c.from(rows.begin, columns.begin));
   });
+}
+
+void multiply_in_pieces(const at::Tensor& a, const at::Tensor& b, simd::Result c) {
+  if (b.scalar_type() == at::kFloat) {
+    multiply_in_pieces(a, strided(b), b.size(1), c);
+  } else if (b.scalar_type() == at::kChar) {
+    multiply_in_pieces(a, strided<int8_t>(b), b.size(1), c);
+  } else {
+    multiply_in_pieces(a, strided<hwy::bfloat16_t>(b), b.size(1), c);
+  }
+}
+
+simd::PairedPanels panels_of(const PackedMatrix& matrix) {
+  return {static_cast<const uint32_t*>(matrix.panels().const_data_ptr()), matrix.panels().stride(0) / 2};
 }
 
 /// Returns the number of slices to split the depth into (split-K), or 1 if that is not worthwhile. It pays for a small
@@ -144,6 +160,10 @@ void project(const at::Tensor& out, const at::Tensor& x, const Weight& weight, c
     multiply(out, x, weight.as(x.scalar_type()).contiguous().t(), bias);
     return;
   }
+  if (const PackedMatrix* packed = weight.packed()) {
+    multiply_in_pieces(x, PackedView{panels_of(*packed)}, out.size(1), {floats(out), out.stride(0), floats(bias)});
+    return;
+  }
   const at::Tensor values = weight.tensor().contiguous();
   if (weight.storage() == StorageFormat::kInt8) {
     multiply(out, x, values.t());
@@ -159,6 +179,12 @@ void project(const at::Tensor& out, const at::Tensor& x, const Weight& weight, c
 
 void project_back(const at::Tensor& out, const at::Tensor& dy, const Weight& weight, bool adds) {
   const bool is_float = dy.scalar_type() == at::kFloat;
+  if (const PackedMatrix* packed = weight.packed(); packed != nullptr && is_float) {
+    const simd::Result result{floats(out), out.stride(0)};
+    multiply_in_pieces(dy, PackedView{panels_of(*packed), /*is_transposed=*/true}, out.size(1),
+                       adds ? result.adding() : result);
+    return;
+  }
   const at::Tensor values = (is_float ? weight.tensor() : weight.as(dy.scalar_type())).contiguous();
   const at::Tensor scaled = is_float && weight.storage() == StorageFormat::kInt8 ? dy * weight.scales() : dy;
   adds ? add_product(out, scaled, values) : multiply(out, scaled, values);

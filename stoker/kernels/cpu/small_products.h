@@ -41,6 +41,20 @@ class Scratch {
   hwy::AlignedVector<float> values_;
 };
 
+/// A view of a matrix that is already packed, or of its transpose.
+struct PackedView {
+  simd::PairedPanels panels;
+  bool is_transposed = false;
+
+  /// Returns the view that starts at (row, column). A panel must start there.
+  PackedView from(int64_t row, int64_t column) const {
+    if (is_transposed) std::swap(row, column);
+    const int64_t width = simd::panel_kernels().width;
+    return {{panels.words + column / width * panels.panel_stride + row * width / 2, panels.panel_stride},
+            is_transposed};
+  }
+};
+
 /// The right-hand operand of matrix products, which is packed into panels once and then used many times.
 class Factor {
  public:
@@ -53,6 +67,10 @@ class Factor {
   }
   void pack(simd::StridedOf<int8_t> b, int64_t depth, int64_t width) {
     simd::panel_kernels().pack_int8(b, depth, width, reshape(depth, width));
+  }
+  void pack(PackedView b, int64_t depth, int64_t width) {
+    const simd::PanelKernels& simd = simd::panel_kernels();
+    (b.is_transposed ? simd.widen_transposed : simd.widen)(b.panels, depth, width, reshape(depth, width));
   }
   void pack(Scratch& b) { pack(b.from(0), b.rows(), b.columns()); }
   void pack_transposed(Scratch& b) { pack(b.transposed(), b.columns(), b.rows()); }

@@ -48,6 +48,52 @@ void pack(StridedOf<Element> b, int64_t depth, int64_t columns, float* panels) {
   }
 }
 
+constexpr int64_t kWordsInRow = kWidth / 2;
+
+void widen(PairedPanels b, int64_t depth, int64_t columns, float* panels) {
+  for (int64_t panel = 0; panel * kWidth < columns; ++panel) {
+    const uint32_t* row = b.words + panel * b.panel_stride;
+    for (int64_t k = 0; k < depth; ++k, row += kWordsInRow, panels += kWidth) {
+      for (size_t i = 0; i < kVectors; ++i) kVector.store(load_from_panel(row, i), panels + i * kLanes);
+    }
+  }
+}
+
+/// Transposes whole words, which takes half as many shuffles as transposing their float32 values would.
+void widen_transposed(PairedPanels b, int64_t depth, int64_t columns, float* panels) {
+  const int64_t padded = (columns + kWidth - 1) / kWidth * kWidth;
+  for (int64_t top = 0; top < depth; top += kWidth, b.words += b.panel_stride) {
+    for (int64_t column = 0; column < padded; column += kLanes) {
+      float* const strip = panels + column / kWidth * kWidth * depth + column % kWidth;
+      for (int64_t pair = 0; pair < kWordsInRow; pair += kLanes) {
+        Square square;
+        HWY_UNROLL(16)
+        for (int64_t i = 0; i < kLanes; ++i) {
+          const uint32_t* words = b.words + (column + i) * kWordsInRow + pair;
+          square[i] = column + i < columns ? hn::BitCast(Floats(), hn::LoadU(Words(), words)) : zeros();
+        }
+        transpose(square);
+        HWY_UNROLL(16)
+        for (int64_t i = 0; i < kLanes; ++i) {
+          const auto [low, high] = split_pairs(hn::BitCast(Words(), square[i]));
+          const int64_t k = top + 2 * pair + i;
+          if (k < depth) kVector.store(low, strip + k * kWidth);
+          if (k + kLanes < depth) kVector.store(high, strip + (k + kLanes) * kWidth);
+        }
+      }
+    }
+  }
+}
+
+void multiply_paired(Strided a, int64_t rows, int64_t depth, PairedPanels b, int64_t columns, Result c) {
+  for (int64_t first = 0; first < columns; first += kWidth, b.words += b.panel_stride) {
+    for_each_block<kSumsInRegisters / kVectors>(rows, [&](auto block, int64_t row) HWY_ATTR {
+      multiply_block<block.value, kVectors>(a.from(row, 0), depth, b.words, kWordsInRow, columns - first,
+                                            c.from(row, first));
+    });
+  }
+}
+
 /// Multiplies by one panel. If the last panel is partly padding, only the vectors that hold real columns are computed.
 template <size_t kRows, size_t kUsed = kVectors>
 HWY_INLINE void multiply_panel(Strided a, int64_t depth, const float* panel, int64_t columns, Result c) {
@@ -66,7 +112,8 @@ void multiply(Strided a, int64_t rows, int64_t depth, const float* panels, int64
 }
 
 const PanelKernels& table() {
-  static constexpr PanelKernels kTable{kWidth, pack, pack, pack, multiply, to_row_major};
+  static constexpr PanelKernels kTable{kWidth,           kLanes,          pack,     pack,        pack, widen,
+                                       widen_transposed, multiply_paired, multiply, to_row_major};
   return kTable;
 }
 

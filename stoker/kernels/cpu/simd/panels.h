@@ -40,16 +40,30 @@ struct Result {
   }
 };
 
+/// A view of a bfloat16 matrix that has been packed into panels for good. Each 32-bit word holds two columns that are
+/// one vector apart, so a shift and a mask turn a vector of words into two vectors of float32.
+struct PairedPanels {
+  const uint32_t* words;
+  int64_t panel_stride;  ///< The number of words in a panel.
+};
+
 /// Matrix products whose right-hand operand is packed into panels. A panel is a strip of columns, a few vectors wide,
 /// that is packed once and used many times.
 struct PanelKernels {
   int64_t width;  ///< The number of columns in a panel.
+  int64_t lanes;  ///< The number of columns in a vector.
 
   /// Packs `b` [depth, columns], one of whose strides must be 1. Each panel takes `depth` rows of the full `width`.
   void (*pack)(Strided b, int64_t depth, int64_t columns, float* panels);
   /// These two do the same for a matrix that is stored in fewer bits, which they convert to float32.
   void (*pack_bf16)(StridedOf<hwy::bfloat16_t> b, int64_t depth, int64_t columns, float* panels);
   void (*pack_int8)(StridedOf<int8_t> b, int64_t depth, int64_t columns, float* panels);
+  /// Converts `depth` rows and `columns` columns of `b` to float32 panels.
+  void (*widen)(PairedPanels b, int64_t depth, int64_t columns, float* panels);
+  /// Does the same for the transpose of `b`, whose shape is [depth, columns].
+  void (*widen_transposed)(PairedPanels b, int64_t depth, int64_t columns, float* panels);
+  /// Computes c = a · b as `multiply` does, and converts `b` in registers. That is faster if `a` has few rows.
+  void (*multiply_paired)(Strided a, int64_t rows, int64_t depth, PairedPanels b, int64_t columns, Result c);
   /// Computes c = a · panels, where `a` is [rows, depth] and `c` is [rows, columns].
   void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c);
   /// Copies a column-major matrix (row stride 1) into row-major order. Each row of `to` is written as a whole number of

@@ -96,9 +96,22 @@ HWY_INLINE void store_block(const Block<kRows, kVectors>& sums, int64_t columns,
   }
 }
 
+/// Returns the float32 values of the low and of the high halves of words that each hold two bfloat16 numbers.
+HWY_INLINE std::array<Vector, 2> split_pairs(hn::Vec<Words> words) {
+  return {hn::BitCast(Floats(), hn::ShiftLeft<16>(words)), hn::BitCast(Floats(), words & hn::Set(Words(), 0xffff0000))};
+}
+
+/// Loads vector number `index` of a panel's row.
+HWY_INLINE Vector load_from_panel(const float* row, size_t index) { return kVector.load(row + index * kLanes); }
+/// Does the same for a row of `PairedPanels`.
+HWY_INLINE Vector load_from_panel(const uint32_t* row, size_t index) {
+  return split_pairs(hn::LoadU(Words(), row + index / 2 * kLanes))[index % 2];
+}
+
 /// Computes `kRows` rows of c = a · b. `b` is `kVectors` vectors wide, and so is `c`, unless `columns` is smaller.
-template <size_t kRows, size_t kVectors>
-HWY_INLINE void multiply_block(Strided a, int64_t depth, const float* b, int64_t b_stride, int64_t columns, Result c) {
+template <size_t kRows, size_t kVectors, class Element>
+HWY_INLINE void multiply_block(Strided a, int64_t depth, const Element* b, int64_t b_stride, int64_t columns,
+                               Result c) {
   constexpr int64_t kWidth = kVectors * kLanes;
   Block<kRows, kVectors> sums;
   HWY_UNROLL(12)
@@ -114,7 +127,7 @@ HWY_INLINE void multiply_block(Strided a, int64_t depth, const float* b, int64_t
   for (int64_t k = 0; k < depth; ++k, b += b_stride) {
     std::array<Vector, kVectors> held;
     HWY_UNROLL(4)
-    for (size_t i = 0; i < kVectors; ++i) held[i] = kVector.load(b + i * kLanes);
+    for (size_t i = 0; i < kVectors; ++i) held[i] = load_from_panel(b, i);
     HWY_UNROLL(12)
     for (size_t row = 0; row < kRows; ++row) {
       const Vector factor = splat(triples[row / 3][row % 3 * a.row_stride]);

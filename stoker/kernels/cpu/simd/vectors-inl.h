@@ -21,6 +21,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
 using Integers = hn::RebindToSigned<Floats>;
+using Words = hn::RebindToUnsigned<Floats>;
 using Bytes = hn::Rebind<uint8_t, Floats>;
 using Halves = hn::Rebind<hwy::bfloat16_t, Floats>;
 using Vector = hn::Vec<Floats>;
