@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from bench import chat_finetune, conversations, everyday, generation, growth, pictures, studies, table
+from bench import chat_finetune, conversations, everyday, exported, generation, growth, pictures, studies, table
 from bench.bert import BertContest
 from bench.everyday_jobs import JOBS
 from bench.llama import LlamaContest
@@ -19,9 +19,10 @@ from bench.photos import PhotoContest
 from bench.translation import TranslationContest
 from bench.workloads import FULL_RUN, HELD_OUT, ROWS, WORKLOADS
 from peers import cifar
+from peers.architectures import ARCHITECTURES, TUNED_ON
 
 STUDIES = ["scaling", "split", "bf16", "recompute", "thor", "loader", "growth", "full-run"]
-STUDIES += ["generation", "long-sequences", "chat-finetune", *JOBS]
+STUDIES += ["generation", "long-sequences", "chat-finetune", "stock", *JOBS]
 # Nearly every batch has another shape, and each shape has its own buffers and compiled products.
 SMALL_TRANSLATION = ["model={layers: 1, hidden: 128}", "train.batch_size=300 tokens", "loader.shuffle=true"]
 HELD_TO_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -29,7 +30,7 @@ HELD_TO_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MK
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    names = [*WORKLOADS, "held-out", *STUDIES]
+    names = [*WORKLOADS, "held-out", *STUDIES, *ARCHITECTURES, "exported", "exported-held-out"]
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(names)}; by default the first {len(ROWS)}")
     parser.add_argument("--data", type=Path, help="the folder of CIFAR-10's binary files; by default, generated ones")
     parser.add_argument("--multi30k", type=Path, help="the folder of Multi30k's files; by default, generated ones")
@@ -51,6 +52,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("the everyday jobs need real data; give its folder with --sets")
     if "held-out" in arguments.names:
         arguments.names += [workload.name for workload in HELD_OUT]
+    arguments.names += [
+        name for name in ARCHITECTURES if ("exported" if name in TUNED_ON else "exported-held-out") in arguments.names
+    ]
     arguments.names = arguments.names or [workload.name for workload in ROWS]
     return arguments
 
@@ -68,6 +72,8 @@ def run_study(
             return [studies.measure_bf16(contest("resnet18-cifar"), rounds)]
         case "recompute":
             return [studies.measure_recompute(contest("resnet18-cifar"), rounds)]
+        case "stock":
+            return [exported.measure_stock(contest("resnet18-cifar"), rounds)]
         case "thor":
             return [studies.measure_thor(contest("resnet18-cifar"), rounds)]
         case "loader":
@@ -132,6 +138,8 @@ def main() -> None:
             print(f"Medians of {arguments.rounds} rounds, with the range. The fp32 peak is {peak / 1e9:.0f} GFLOP/s.")
             print("Memory is the peak resident size of the largest process, for Stoker / tuned PyTorch.\n")
             table.print_table([table.HEADINGS, *rows])
+        if networks := [name for name in arguments.names if name in ARCHITECTURES]:
+            print(exported.measure(networks, settings, arguments.rounds, arguments.style))
         for name in arguments.names:
             if name in STUDIES:
                 print(*run_study(name, contest, settings, arguments), sep="\n", flush=True)

@@ -92,10 +92,10 @@ class Contest:
     def new_run(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
-    def first_loss_of_stoker(self, *overrides: str) -> float:
+    def first_loss_of_stoker(self, *overrides: str, program: Path = command.STOKER) -> float:
         folder = self.new_run()
         plain = ["loader.shuffle=false", "parallel.data=1", "train={duration: 1 step, precision: fp32}"]
-        command.train(self.recipe, folder, *plain, *overrides)
+        command.stoker(*command.train_arguments(self.recipe, folder), *plain, *overrides, program=program)
         return float(command.metrics(folder)[0]["loss"])
 
     def first_batch(self) -> tuple[list[Any], torch.Tensor, torch.Tensor]:
@@ -132,10 +132,10 @@ class Contest:
     def check_run(self, folder: Path) -> None:
         """A row may stop here if a timed run of Stoker did other work than PyTorch does."""
 
-    def time_stoker(self, *overrides: str) -> Sample:
+    def time_stoker(self, *overrides: str, program: Path = command.STOKER) -> Sample:
         """By the clock of the run's log, which covers the loader and the hooks too."""
         folder = self.new_run()
-        _, peak = run([str(command.STOKER), *command.train_arguments(self.recipe, folder), *overrides])
+        _, peak = run([str(program), *command.train_arguments(self.recipe, folder), *overrides])
         self.check_run(folder)
         warm, *_, last = command.metrics(folder, scope="step")
         seconds = (last["elapsed"] - warm["elapsed"]) / self.workload.timed_steps

@@ -32,7 +32,7 @@ target_compile_definitions(
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${core_sources} ${simd_sources} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
 list(FILTER sources EXCLUDE REGEX "/(mpi|nccl|parquet)_module.cpp$")
-stoker_unity(units SOURCES ${sources} SPLIT data/images data/text kernels/cpu kernels/gpu)
+stoker_unity(units SOURCES ${sources} SPLIT data/images data/text kernels/cpu kernels/gpu models/exported)
 add_library(stoker SHARED ${units})
 add_library(Stoker::stoker ALIAS stoker)
 set(header_libraries fmt::fmt nlohmann_json::nlohmann_json)

@@ -18,6 +18,7 @@
 #include "stoker/hooks/early_stopping.h"
 #include "stoker/inference/predictor.h"
 #include "stoker/models/convnet/convnet.h"
+#include "stoker/models/exported/exported.h"
 #include "stoker/models/lenet/lenet.h"
 #include "stoker/models/own_module.h"
 #include "stoker/models/resnet/resnet.h"

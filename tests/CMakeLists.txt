@@ -7,14 +7,14 @@ stoker_unity(simulator_unit SOURCES ${simulator_sources} SPLIT support/simulated
 set_source_files_properties(${simulator_unit} PROPERTIES COMPILE_OPTIONS -O1)
 add_library(stoker_toys STATIC support/toys.cpp ${simulator_unit})
 target_link_libraries(stoker_toys PUBLIC stoker)
-add_executable(toy_stoker support/toy_command.cpp)
+add_executable(toy_stoker support/toy_command.cpp support/stock_resnet.cpp)
 target_link_libraries(toy_stoker PRIVATE stoker_toys)
 
 add_library(fake_nvml MODULE support/fake_nvml.cpp)
 set_target_properties(fake_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "(support/(toy|fake|checkout|simulated_gpu/)[a-z_]*|fuzz/fuzzer).cpp$")
+list(FILTER test_sources EXCLUDE REGEX "(support/(toy|stock|fake|checkout|simulated_gpu/)[a-z_]*|fuzz/fuzzer).cpp$")
 stoker_unity(test_units SOURCES ${test_sources})
 add_executable(stoker_tests ${test_units} support/checkout.cpp)
 # The tests spend their time in the library, and compile much faster without optimisation.

@@ -15,6 +15,7 @@ LAYERS = [
     "comm",
     "kernels",
     "nn",
+    "graph",
     "data",
     "optim",
     "models",

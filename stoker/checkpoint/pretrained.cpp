@@ -1,6 +1,7 @@
 #include "stoker/checkpoint/pretrained.h"
 
 #include "stoker/base/text.h"
+#include "stoker/checkpoint/programs.h"
 #include "stoker/checkpoint/selection.h"
 #include "stoker/data/images/image.h"
 #include "stoker/data/text/language_schema.h"
@@ -63,7 +64,9 @@ std::vector<std::string> files_of_export(const fs::path& folder) {
 
 /// Returns the recipe in a checkpoint. It is null for a checkpoint from a program's own loop.
 Source recipe_in(const Checkpoint& checkpoint) {
-  return {parse_yaml(checkpoint.state().value("recipe", ""), checkpoint.folder()), ""};
+  Value recipe = parse_yaml(checkpoint.state().value("recipe", ""), checkpoint.folder());
+  use_kept_programs(recipe, run_of_checkpoint(checkpoint.folder()));
+  return {recipe, ""};
 }
 
 /// Returns the names of a head's classes as transformers, timm and our exports record them; none if they are unknown.
@@ -137,8 +140,7 @@ void Pretrained::open_adapter(const AdapterRecord& record, int depth) {
     return;
   }
   const fs::path own = checkpoint_->folder();
-  const fs::path kept =
-      (own.filename() == kBaseFolder ? own : resolve_path(own.string()).parent_path().parent_path()) / kBaseFolder;
+  const fs::path kept = (own.filename() == kBaseFolder ? own : run_of_checkpoint(own)) / kBaseFolder;
   for (const Location& place : {Location{kept}, *record.base}) {
     if (!place.is_on_hub() && !fs::exists(place.text)) continue;
     base_ = std::make_shared<Pretrained>(Pretrained(place, depth + 1));
@@ -238,7 +240,10 @@ Value Pretrained::recorded_model() const {
   const ModelConfig file = config();
   const Json model = file.json.value("model", Json());
   const Json type = model.is_object() ? model.value("type", Json()) : Json();
-  return type.is_string() && type != AutoModelOptions::kName ? parse_yaml(dump(model), file.place) : Value();
+  if (!type.is_string() || type == AutoModelOptions::kName) return {};
+  Value recipe = nest("model", parse_yaml(dump(model), file.place));
+  use_kept_programs(recipe, fs::path(file.place).parent_path());
+  return *recipe.find("model");
 }
 
 Json Pretrained::schema() const {

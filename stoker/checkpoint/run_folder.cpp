@@ -58,9 +58,14 @@ void RunFolder::set_note(const std::string& key, Json value) {
   write_notes();
 }
 
-void RunFolder::begin(const std::string& recipe) {
+void RunFolder::begin(const std::string& recipe, const std::map<std::string, std::string>& programs) {
   Staged::recover(path_);
   write_notes();
+  for (const auto& [name, bytes] : programs) {
+    make_folder((path_ / name).parent_path());
+    Staged::recover((path_ / name).parent_path());
+    write_file_atomically(path_ / name, bytes);
+  }
   write_file_atomically(path_ / kRecipeFile, recipe);
 }
 

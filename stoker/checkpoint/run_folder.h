@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -36,8 +37,9 @@ class RunFolder {
   /// Sets `key` in `run.json`, and rewrites the file if the value has changed.
   void set_note(const std::string& key, Json value);
 
-  /// Marks the folder as a run folder by writing `run.json`, and writes `recipe` to `recipe.yaml`.
-  void begin(const std::string& recipe);
+  /// Marks the folder as a run folder by writing `run.json`, and writes `recipe` to `recipe.yaml`. `programs` are the
+  /// files that the recipe names within the folder.
+  void begin(const std::string& recipe, const std::map<std::string, std::string>& programs = {});
   /// Moves the run's files to a new folder next to this one, and returns its path. Files that do not belong to the run
   /// stay where they are.
   fs::path move_aside();

@@ -161,9 +161,10 @@ stoker chat hf://HuggingFaceTB/SmolLM2-135M-Instruct --temperature 0.7)");
 CLI::App* declare(CLI::App& app, PredictCommand& command) {
   CLI::App* parser = app.add_subcommand("predict", "Apply a trained model to images, texts or tables.");
   declare_model(*parser, command, 256);
-  parser->add_option("inputs", command.inputs,
-                     "Text files, tables, images or folders of images. Without any, or for -, lines are read from "
-                     "standard input.");
+  parser->add_option(
+      "inputs", command.inputs,
+      "Text files, tables, images, folders of images or safetensors files. Without any, or for -, lines are read from "
+      "standard input.");
   parser
       ->add_option("--text", command.columns,
                    "The name or number of the table column that holds the text. The default is the column that the "
@@ -196,6 +197,10 @@ CLI::App* declare(CLI::App& app, PredictCommand& command) {
                    "the run's task.length_penalty.")
       ->check(in_range(0, 10))
       ->type_name("X");
+  parser
+      ->add_option("--out", command.out,
+                   "For a safetensors file of inputs, write the model's outputs into this new safetensors file.")
+      ->type_name("FILE");
   parser->add_flag("--json", command.json, "Print one JSON object for each line, row or image.");
   parser->footer(R"(
 Classify every image in a folder, with the three most probable classes:

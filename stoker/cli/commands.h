@@ -72,6 +72,7 @@ struct PredictCommand : ModelArguments {
   std::vector<std::string> columns;
   std::string root;
   std::string encoding;
+  std::string out;
   bool json = false;
 
   int run(const Registry& registry) const;

@@ -12,6 +12,7 @@
 #include "stoker/formats/images/image_file.h"
 #include "stoker/formats/text_file.h"
 #include "stoker/inference/predictor.h"
+#include "stoker/runtime/tensor_file.h"
 
 namespace stoker::cli {
 namespace {
@@ -45,6 +46,10 @@ std::string plain_line(const Json& prediction) {
   for (const char* key : {"value", "values", "embedding"}) {
     for (const double number : prediction.value(key, Json())) cells.push_back(fmt::format("{:.7g}", number));
   }
+  for (const auto& [key, output] : prediction.items()) {
+    for (const double number : key.starts_with("output") ? output.flatten() : Json())
+      cells.push_back(fmt::format("{:.7g}", number));
+  }
   for (const Json& entity : prediction.value("entities", Json()))
     cells.insert(cells.end(), {entity.at("text").get<std::string>(), entity.at("label").get<std::string>()});
   std::ranges::transform(cells, cells.begin(), without_control_characters);
@@ -76,7 +81,12 @@ class PredictionQueue {
 
   void read(const std::string& name) {
     const fs::path path = expand_home(name);
-    if (predictor_.takes_pictures()) {
+    if (path.extension() == ".safetensors") {
+      flush();
+      predictor_.run(path, [&](const Tensors& outputs) {
+        for (const Json& one : predictor_.describe(outputs)) print_line(command_.json ? dump(one) : plain_line(one));
+      });
+    } else if (predictor_.takes_pictures()) {
       is_table_file(path) ? read_rows(path) : enqueue_images(name);
     } else if (!command_.columns.empty() || (is_table_file(path) && !holds_only_inputs(path))) {
       read_rows(path);
@@ -193,9 +203,32 @@ class PredictionQueue {
   bool has_failed_ = false;
 };
 
+/// Writes the outputs for a safetensors file of inputs into another such file.
+void write_outputs(const PredictCommand& command, const Registry& registry) {
+  const fs::path target = expand_home(command.out);
+  if (command.inputs.size() != 1 || !command.inputs[0].ends_with(".safetensors"))
+    throw InputError("--out needs one safetensors file as the input; for other inputs, redirect the standard output");
+  if (fs::exists(target))
+    throw InputError("--out must be a new file, and {} exists; remove it, or choose another", target.string());
+  std::map<std::string, Tensors> parts;
+  command.load(registry).run(expand_home(command.inputs[0]), [&](const Tensors& outputs) {
+    for (size_t i = 0; i < outputs.size(); ++i)
+      parts[i == 0 ? "output" : fmt::format("output{}", i)].push_back(at::atleast_1d(outputs[i]));
+  });
+  NamedTensors whole;
+  for (const auto& [name, batches] : parts) whole.emplace_back(name, at::cat(batches));
+  Staged staged(target);
+  write_tensors(staged.path(), TensorStream::of(whole));
+  staged.publish();
+}
+
 }  // namespace
 
 int PredictCommand::run(const Registry& registry) const {
+  if (!out.empty()) {
+    write_outputs(*this, registry);
+    return 0;
+  }
   PredictionQueue queue(*this, registry);
   try {
     if (inputs.empty()) queue.read_standard_input();

@@ -15,13 +15,21 @@ std::string size_of(int64_t bytes) { return format_bytes(static_cast<double>(byt
 void print_layers(const Summary& summary) {
   const auto count = [](int64_t number) { return number == 0 ? "" : format_count(number); };
   std::vector<std::vector<std::string>> rows{{"layer", "operation", "output", "parameters", "FLOPs"}};
-  for (const auto& [name, operation, shape, parameters, flops] : summary.layers) {
-    rows.push_back({name, operation, fmt::format("{}", fmt::join(shape, "×")), count(parameters),
-                    operation.empty() ? "?" : count(flops)});
+  for (const auto& [name, operation, shape, parameters, flops, is_tuned] : summary.layers) {
+    rows.push_back({name, is_tuned ? operation : operation + " (LibTorch)", fmt::format("{}", fmt::join(shape, "×")),
+                    count(parameters), operation.empty() ? "?" : count(flops)});
   }
   rows.push_back({"total", "", "", format_count(summary.parameters), count(summary.flops)});
   print_line(format_table(rows, 3));
-  print_wrapped("Shapes and FLOPs are for one sample's forward pass. Training takes about three times the FLOPs.\n");
+  // The share is rounded down, so that 100% means all.
+  const int64_t per_mille = summary.flops == 0 ? 0
+                                               : static_cast<int64_t>(1000 * (static_cast<double>(summary.tuned_flops) /
+                                                                              static_cast<double>(summary.flops)));
+  print_wrapped(fmt::format(
+      "Shapes and FLOPs are for one sample's forward pass. Training takes about three times the FLOPs. "
+      "Stoker's tuned kernels compute {:g}% of {}.\n",
+      static_cast<double>(per_mille) / 10,
+      std::ranges::count(summary.layers, "", &ModelProfile::Layer::operation) > 0 ? "those that are known" : "them"));
 }
 
 void print_memory(const Summary& summary, const Recipe& recipe) {

@@ -1,6 +1,7 @@
 #include "stoker/data/own_data.h"
 
-#include "stoker/data/split_source.h"
+#include "stoker/data/tensor_samples.h"
+#include "stoker/data/tensor_schema.h"
 #include "stoker/formats/checksum.h"
 #include "stoker/runtime/threads.h"
 
@@ -21,39 +22,6 @@ void expect_input_and_target(const Tensors& tensors) {
 void add_to_checksum(Crc32c& checksum, const at::Tensor& dense) {
   checksum.add({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
 }
-
-class TensorSamples final : public SplitPart {
- public:
-  explicit TensorSamples(Tensors tensors) : tensors_(std::move(tensors)) {
-    expect_input_and_target(tensors_);
-    for (at::Tensor& tensor : tensors_) {
-      if (tensor.dim() == 0 || tensor.size(0) != size()) {
-        throw InputError("each tensor of samples must have a row for each sample; got {} and {}",
-                         tensors_.front().sizes().vec(), tensor.sizes().vec());
-      }
-      tensor = tensor.detach().cpu().contiguous();
-    }
-  }
-
-  int64_t size() const override { return tensors_.front().size(0); }
-
-  Batch load(std::span<const Slot> slots) const override {
-    const at::Tensor indices = at::empty({std::ssize(slots)}, at::kLong);
-    std::ranges::transform(slots, indices.data_ptr<int64_t>(), &Slot::index);
-    Tensors rows;
-    for (const at::Tensor& tensor : tensors_) rows.push_back(tensor.index_select(0, indices));
-    return to_batch(rows);
-  }
-
-  std::string fingerprint() const override {
-    Crc32c checksum;
-    for (const at::Tensor& tensor : tensors_) add_to_checksum(checksum, tensor);
-    return checksum.hex();
-  }
-
- private:
-  Tensors tensors_;
-};
 
 class GetterSamples final : public SplitPart {
  public:
@@ -113,7 +81,10 @@ class GetterSamples final : public SplitPart {
 
 }  // namespace
 
-Samples::Samples(std::initializer_list<at::Tensor> tensors) : dataset_(std::make_shared<TensorSamples>(tensors)) {}
+Samples::Samples(std::initializer_list<at::Tensor> tensors) {
+  expect_input_and_target(tensors);
+  dataset_ = std::make_shared<TensorSamples>(to_batch(tensors).tensors);
+}
 
 Samples::Samples(int64_t size, const Getter& get) : dataset_(std::make_shared<GetterSamples>(size, get)) {}
 
@@ -126,7 +97,9 @@ std::unique_ptr<DataSource> OwnData::build(const DataSource::Context& context) c
   };
   SplitParts parts{part(train), part(eval)};
   if (test.dataset()) parts.read_test = [samples = part(test)] { return samples; };
-  return make_split_source({{"kind", kName}}, parts, splits, context);
+  Json schema = TensorSchema::of(parts.train->load({})).json();
+  schema["kind"] = kName;
+  return make_split_source(schema, parts, splits, context);
 }
 
 }  // namespace stoker

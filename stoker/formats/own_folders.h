@@ -13,6 +13,12 @@ inline constexpr auto kSweepFile = "sweep.json";
 inline constexpr auto kExportFile = ".stoker-export.json";
 /// The entry of a LoRA run that may hold its base, or link to it.
 inline constexpr auto kBaseFolder = "lora-base";
+/// The folder in which a run or an export keeps copies of the `.pt2` archives that its recipe names.
+inline constexpr auto kProgramsFolder = "pt2-files";
+/// Returns the path of one such copy within the run, for a key such as "model.file".
+inline std::string kept_program_name(const std::string& key) {
+  return std::string(kProgramsFolder) + "/" + key + ".pt2";
+}
 /// The file with the text that identifies a run on MLflow servers.
 inline constexpr auto kMlflowIdFile = ".mlflow-id";
 /// A sweep writes this file into the `checkpoints` folder of a trial before it removes the trial's weights.
@@ -22,7 +28,7 @@ inline constexpr auto kWeightsRemovedFile = "weights-removed.txt";
 /// and that starts from scratch.
 inline constexpr std::array kRunEntries{"checkpoints", "metrics.jsonl", "tensorboard", "review.json",
                                         "report.html", "trace.json",    "train.log",   "recipe.yaml",
-                                        kBaseFolder,   kMlflowIdFile,   kRunFile};
+                                        kBaseFolder,   kProgramsFolder, kMlflowIdFile, kRunFile};
 inline constexpr std::array kSweepEntries{"results.csv", "report.html", kSweepFile, "trials"};
 /// A process locks this file while it works in a folder.
 inline constexpr auto kLockFile = ".stoker-lock";

@@ -2,6 +2,7 @@
 
 #include "stoker/checkpoint/selection.h"
 #include "stoker/data/images/picture_reader.h"
+#include "stoker/data/tensor_files.h"
 #include "stoker/formats/own_folders.h"
 #include "stoker/inference/saved_model.h"
 #include "stoker/runtime/allocator.h"
@@ -99,6 +100,34 @@ std::vector<Json> Predictor::answer(std::span<const Query> queries) const {
   const at::NoGradGuard no_gradients;
   return pictures_ ? classify(queries)
                    : task_as<TextPredictor>(*saved_->task).predict(*saved_->model, queries, options_);
+}
+
+Tensors Predictor::run(const Tensors& inputs) const {
+  task_as<TensorPredictor>(*saved_->task);
+  const at::NoGradGuard no_gradients;
+  Tensors moved;
+  for (const at::Tensor& input : inputs) moved.push_back(move_to(input, at::device(options_.device).dtype(at::kFloat)));
+  Tensors outputs = saved_->model->forward(moved);
+  for (at::Tensor& output : outputs) output = output.cpu();
+  return outputs;
+}
+
+void Predictor::run(const fs::path& file, const std::function<void(const Tensors& outputs)>& use) const {
+  constexpr int64_t kSamplesPerBatch = 32;
+  const auto* task = dynamic_cast<const TensorPredictor*>(saved_->task.get());
+  if (task == nullptr)
+    throw InputError("{} holds tensors, and only a run of the task supervised takes those", file.string());
+  const Batch all{read_columns(file, task->input_columns())};
+  for (int64_t first = 0; first < all.size(); first += kSamplesPerBatch) {
+    Tensors inputs;
+    for (const auto& [name, tensor] : all.slice(first, std::min(first + kSamplesPerBatch, all.size())).tensors)
+      inputs.push_back(tensor);
+    use(run(inputs));
+  }
+}
+
+std::vector<Json> Predictor::describe(const Tensors& outputs) const {
+  return task_as<ImagePostprocessor>(*saved_->task).postprocess(outputs, options_);
 }
 
 std::vector<Json> Predictor::classify(std::span<const Query> queries) const {

@@ -44,6 +44,12 @@ class Predictor {
   std::vector<Json> predict(const std::vector<std::string>& inputs) const;
   /// Does the same for one batch of queries, whose places errors can name.
   std::vector<Json> answer(std::span<const Query> queries) const;
+  /// Returns the outputs, on the CPU, of a `Supervised` run's model for a batch of inputs.
+  Tensors run(const Tensors& inputs) const;
+  /// Reads the inputs of such a model from a safetensors file, and calls `use` with the outputs of each batch.
+  void run(const fs::path& file, const std::function<void(const Tensors& outputs)>& use) const;
+  /// Turns such outputs into an answer for each sample.
+  std::vector<Json> describe(const Tensors& outputs) const;
   /// Returns a chat model's next message; see `ChatPredictor::reply`.
   std::string reply(std::vector<ChatMessage>& messages, const std::function<void(std::string_view)>& stream) const;
 

@@ -1,6 +1,7 @@
 #include "stoker/inference/saved_model.h"
 
 #include "stoker/data/table_columns.h"
+#include "stoker/data/tensor_schema.h"
 #include "stoker/data/text/conversations.h"
 #include "stoker/data/text/language_schema.h"
 #include "stoker/data/text/pair_batch.h"
@@ -89,6 +90,7 @@ Json schema_for_prediction(const Pretrained& pretrained, const Registry& registr
                : text.for_conversations(LanguageSchema::Samples::kChat).json();
   }
   const ModelConfig config = pretrained.config();
+  if (Json notes = config.json.value(Pretrained::kExportNotes, Json()); TensorSchema::describes(notes)) return notes;
   if (schema.is_null()) schema = schema_for_images(pretrained, registry, transforms);
   if (PairSchema::describes(schema)) {
     schema["max_length"] = 256;
@@ -164,6 +166,16 @@ SavedModel SavedModel::of(const Location& from, const Registry& registry) {
 }
 
 Json SavedModel::export_notes(const Recipe& recipe, const Json& schema) {
+  if (TensorSchema::describes(schema)) {
+    // An export has no loss file, so its description gets the one target that a built-in loss takes.
+    TensorSchema tensors = TensorSchema::from(schema);
+    tensors.columns.resize(tensors.inputs().size());
+    tensors.columns.push_back({"target"});
+    tensors.targets = 1;
+    Json notes = tensors.json();
+    notes.update({{"kind", schema["kind"]}, {"task", "supervised"}});
+    return notes;
+  }
   Json notes = {{"target", target_of(schema)}};
   for (const char* key : {"max_length", "segments", "source_size", "background"}) {
     if (schema.contains(key)) notes[key] = schema[key];

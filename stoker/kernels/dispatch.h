@@ -1,26 +1,29 @@
 #pragma once
 
 #include "stoker/kernels/decoder_ops.h"
+#include "stoker/kernels/padded_ops.h"
 #include "stoker/kernels/sequence_ops.h"
 #include "stoker/kernels/updates.h"
 
 namespace stoker::kernels {
 
-/// One implementation of the kernels. The functions in `ops.h`, `sequence_ops.h`, `decoder_ops.h`, `updates.h` and
-/// `matrices.h` document each entry, and have checked its arguments, cast its input and dealt with hooks before they
-/// call it.
+/// One implementation of the kernels. The functions in `ops.h`, `sequence_ops.h`, `padded_ops.h`, `decoder_ops.h`,
+/// `updates.h` and `matrices.h` document each entry, and have checked its arguments, cast its input and dealt with
+/// hooks before they call it.
 ///
 /// `aten::kernels()` is the reference, and works on any device and type. An implementation for a device starts from a
 /// copy of that table and replaces the entries that it tunes, as `cpu::kernels()` does.
 struct KernelTable {
   using Tensor = at::Tensor;
 
+  Tensor (*activate)(const Tensor& x, Activation activation);
   Tensor (*conv2d)(const Tensor& x, const Weight& weight, const Tensor& bias, Window window, int64_t groups);
   Tensor (*conv2d_relu_pool)(const Tensor& x, const Weight& weight, const Tensor& bias, Window window);
   Tensor (*linear)(const Tensor& x, const std::vector<Affine>& layers, Activation activation);
   Tensor (*adapted_linear)(const Tensor& x, const std::vector<Affine>& layers);
   Tensor (*max_pool2d)(const Tensor& x, Window window);
   Tensor (*global_average_pool)(const Tensor& x);
+  Tensor (*scale_channels)(const Tensor& x, const Tensor& scales);
   Tensor (*batch_norm)(const Tensor& x, const RunningStatistics& running, bool from_batch,
                        const NormEpilogue& epilogue);
   Tensor (*sync_batch_norm)(const Tensor& x, const RunningStatistics& running, const SharedBatch& batch,
@@ -36,6 +39,9 @@ struct KernelTable {
                             const Attention& attention);
   TokenLosses (*projected_cross_entropy)(const Tensor& x, const Affine& projection, const Tensor& labels,
                                          double smoothing, const Division& classes);
+
+  Tensor (*dot_product_attention)(const Tensor& q, const Tensor& k, const Tensor& v, const PaddedAttention& attention);
+  LstmState (*lstm)(const LstmState& input, const Tensors& parameters);
 
   Tensor (*rms_norm)(const Tensor& x, const Tensor& gain, double epsilon);
   Tensor (*rotate)(const Tensor& x, const Tensor& angles, int64_t heads);

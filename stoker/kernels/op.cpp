@@ -22,15 +22,18 @@ struct TunedOp : torch::autograd::Function<TunedOp> {
     Tensors saved;
     at::Tensor output = (*call.op)->forward(*call.inputs, saved);
     context->save_for_backward(std::move(saved));
+    context->set_materialize_grads(false);
     context->saved_data["op"] = c10::IValue::make_capsule(*call.op);
     return output;
   }
 
   static Tensors backward(AutogradContext* context, const Tensors& output_gradients) {
-    TORCH_CHECK(!at::GradMode::is_enabled(), "the tuned kernels have no second derivative; use the aten kernels");
     auto& op = static_cast<Op&>(*context->saved_data["op"].toCapsule());
+    const at::Tensor& given = output_gradients[0];
+    if (!given.defined()) return Tensors(op.count_wanted() + 1);
+    TORCH_CHECK(!at::GradMode::is_enabled(), "the tuned kernels have no second derivative; use the aten kernels");
     const trace::Span span(op.name(), "backward");
-    const Tensors gradients = op.backward(output_gradients[0], context->get_saved_variables());
+    const Tensors gradients = op.backward(given, context->get_saved_variables());
     Tensors tracked;
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (op.wants_gradient(i)) tracked.push_back(gradients[i]);

@@ -25,9 +25,13 @@ class Op : public torch::CustomClassHolder {
   /// Returns twice the number of multiply-adds in the forward pass's matrix products, including those on padding.
   virtual int64_t flops(const Tensors& /*inputs*/) const { return 0; }
 
+  /// Whether one of Stoker's own kernels computes the operation. `stoker summary` reports their share of the FLOPs.
+  virtual bool is_tuned() const { return true; }
+
   std::string_view name() const { return name_; }
   /// Whether a backward pass may ask for the gradient of this input.
   bool wants_gradient(size_t input) const { return input < wanted_.size() && wanted_[input]; }
+  size_t count_wanted() const { return static_cast<size_t>(std::ranges::count(wanted_, true)); }
 
  private:
   friend at::Tensor apply(const c10::intrusive_ptr<Op>& op, const Tensors& inputs);

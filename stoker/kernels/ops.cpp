@@ -34,11 +34,16 @@ void expect_statistics(const at::Tensor& x, const RunningStatistics& running) {
 
 void prepare_norm(std::string_view op, const at::Tensor& x, NormEpilogue& epilogue) {
   expect_images(op, x);
-  if (epilogue.activation == Activation::kGelu) throw Error("{}: the activation must be ReLU or none", op);
+  if (epilogue.residual.defined() && epilogue.activation > Activation::kRelu)
+    throw Error("{}: the activation after a residual must be ReLU or none", op);
   prepare_epilogue(op, x, epilogue);
 }
 
 }  // namespace
+
+at::Tensor activate(const at::Tensor& x, Activation activation) {
+  return activation == Activation::kNone ? x : kernels_for(x).activate(x, activation);
+}
 
 at::Tensor conv2d(const at::Tensor& images, const Weight& weight, const at::Tensor& bias, Window window,
                   int64_t groups) {
@@ -73,7 +78,7 @@ at::Tensor linear(const at::Tensor& rows, const std::vector<Affine>& layers, Act
   }
   if (std::ranges::any_of(layers, [](const Affine& layer) { return layer.adapter.has_value(); }))
     return activate(kernels_for(x).adapted_linear(x, layers), activation);
-  if (activation == Activation::kGeluTanh) return activate(linear(x, layers), activation);
+  if (activation > Activation::kGelu) return activate(linear(x, layers), activation);
   if (std::ranges::none_of(layers, [](const Affine& layer) { return layer.weight.has_hook(Role::kDense); }))
     return kernels_for(x).linear(x, layers, activation);
 
@@ -94,6 +99,13 @@ at::Tensor max_pool2d(const at::Tensor& x, Window window) {
 at::Tensor global_average_pool(const at::Tensor& x) {
   expect_images("global_average_pool", x);
   return kernels_for(x).global_average_pool(x);
+}
+
+at::Tensor scale_channels(const at::Tensor& x, const at::Tensor& scales) {
+  expect_images("scale_channels", x);
+  const at::Tensor factors = to_fp32(scales);
+  expect("scale_channels", "the scales", factors, {x.size(0), x.size(1)}, parameters_for(x));
+  return kernels_for(x).scale_channels(x, factors);
 }
 
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch, NormEpilogue epilogue) {

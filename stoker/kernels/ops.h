@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "stoker/comm/group.h"
+#include "stoker/kernels/activation.h"
 #include "stoker/kernels/dropout.h"
 #include "stoker/kernels/policy.h"
 #include "stoker/kernels/weight.h"
@@ -16,8 +17,10 @@
 /// precision, and an output has the type of that input.
 namespace stoker::kernels {
 
-/// Convolves `images` [N, C, H, W] with `weight` [K, C / groups, window.size, window.size] and adds `bias` [K]. Grouped
-/// and dilated convolutions have no tuned kernel.
+/// Applies an activation function as an operation of its own.
+at::Tensor activate(const at::Tensor& x, Activation activation);
+
+/// Convolves `images` [N, C, H, W] with `weight` [K, C / groups, window.size, window.size] and adds `bias` [K].
 at::Tensor conv2d(const at::Tensor& images, const Weight& weight, const at::Tensor& bias, Window window,
                   int64_t groups = 1);
 
@@ -54,6 +57,12 @@ at::Tensor max_pool2d(const at::Tensor& x, Window window);
 /// Averages `x` [N, C, H, W] over its pixels, and returns [N, C].
 at::Tensor global_average_pool(const at::Tensor& x);
 
+/// Multiplies each channel of `x` [N, C, H, W] by its entry in `scales` [N, C], as squeeze-and-excitation does.
+at::Tensor scale_channels(const at::Tensor& x, const at::Tensor& scales);
+
+/// What batch norm and group norm add to the variance by default.
+inline constexpr double kNormEpsilon = 1e-5;
+
 /// The operations that are fused into a norm: `activation(normalised × weight + bias + residual)`.
 struct NormEpilogue {
   at::Tensor weight;    ///< [C]
@@ -67,10 +76,8 @@ struct RunningStatistics {
   at::Tensor mean;
   at::Tensor variance;
   double momentum = 0.1;  ///< The share of a new batch in each average.
+  double epsilon = kNormEpsilon;
 };
-
-/// What batch norm and group norm add to the variance.
-inline constexpr double kNormEpsilon = 1e-5;
 
 /// Normalises each channel of `x` [N, C, H, W]. With `from_batch`, it uses the batch's statistics and updates the
 /// running ones. Otherwise it uses the running ones.

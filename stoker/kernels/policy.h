@@ -52,15 +52,4 @@ bool has_matrix_instructions();
 /// Limits Stoker's own loops to AVX2 if `ONEDNN_MAX_CPU_ISA` limits oneDNN to it, so that one variable governs both.
 void follow_instruction_limit();
 
-/// An activation function that a kernel can apply to its output. `kGelu` is the exact GELU, with `erf`, and
-/// `kGeluTanh` is GPT-2's approximation.
-enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh };
-
-/// Applies an activation function as an operation of its own.
-inline at::Tensor activate(const at::Tensor& x, Activation activation) {
-  if (activation == Activation::kGelu) return at::gelu(x);
-  if (activation == Activation::kGeluTanh) return at::gelu(x, "tanh");
-  return activation == Activation::kRelu ? at::relu(x) : x;
-}
-
 }  // namespace stoker::kernels

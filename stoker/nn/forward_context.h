@@ -9,6 +9,10 @@
 #include "stoker/comm/mesh.h"
 #include "stoker/kernels/sequence_layout.h"
 
+namespace stoker::graph {
+struct Frame;
+}
+
 namespace stoker::nn {
 
 class KvCache;
@@ -51,6 +55,9 @@ struct ForwardContext {
   std::optional<SharedRows> shared_rows;  ///< If it is set, the activations and `output_rows` count these rows.
   at::Tensor positions;                   ///< int64 on the CPU: each row's position in its text.
   std::shared_ptr<RotaryAngles> rotary;   ///< The angles of those positions, in a model with rotary embeddings.
+
+  /// For an exported model, `Model::prepare` sets this to its inputs and to all that follows from them alone.
+  std::shared_ptr<const graph::Frame> prologue;
 
   /// Whether LoRA's adapters are left out, which gives the model as it was before training.
   bool skips_adapters = false;

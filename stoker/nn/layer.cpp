@@ -62,6 +62,11 @@ Weight Layer::declare(const std::string& name, at::IntArrayRef shape, Initialize
   return weight;
 }
 
+void Layer::tie(const std::string& name, const Layer& owner, const std::string& original) {
+  const Parameter& tied = declared_[name] = owner.declared_.at(original);
+  register_parameter(name, tied.tensor, tied.tensor.requires_grad());
+}
+
 void Layer::register_at(const std::string& path, std::shared_ptr<Module> child) {
   const std::vector<std::string> names = split(path, '.');
   Module* parent = this;

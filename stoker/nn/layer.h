@@ -117,6 +117,8 @@ class Layer : public torch::nn::Module {
   /// Registers a parameter of this shape, of which this rank holds `slice`.
   Weight declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose = {},
                  const Slice& slice = {});
+  /// Registers the parameter `original` of `owner` under a second name, as a tied weight.
+  void tie(const std::string& name, const Layer& owner, const std::string& original);
   /// Asks for this layer's parameter `name` to be stored right after `previous`; see `Parameter::follows`.
   void store_after(const std::string& name, const at::Tensor& previous) { declared_.at(name).follows = previous; }
   /// Has state dicts hold the transpose of this layer's matrix `name`.

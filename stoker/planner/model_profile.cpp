@@ -112,7 +112,9 @@ std::vector<ModelProfile::Layer> ModelProfile::layers(const Batch& batch) const 
   ParameterCounter counter(model_);
   const Scoped observer(
       kernels::OpObserver{[&](const kernels::Op& op, const Tensors& inputs, const at::Tensor& output) {
-        Layer& layer = layers.emplace_back("", std::string(op.name()), output.sizes().vec(), 0, op.flops(inputs));
+        if (op.name() == "cast") return;
+        Layer& layer =
+            layers.emplace_back("", std::string(op.name()), output.sizes().vec(), 0, op.flops(inputs), op.is_tuned());
         for (const at::Tensor& input : inputs) counter.count(input, layer);
       }});
   // The CPU's kernels report their FLOPs, and in full precision no casts are listed.

@@ -20,6 +20,7 @@ class ModelProfile {
     std::vector<int64_t> shape;  ///< The shape of the output.
     int64_t parameters = 0;
     int64_t flops = 0;
+    bool is_tuned = true;  ///< Whether one of Stoker's own kernels computes it.
   };
 
   /// The costs of one block. Those of the last block include the loss.

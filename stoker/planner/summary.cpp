@@ -13,10 +13,12 @@ Json Summary::json() const {
                     {"operation", layer.operation},
                     {"shape", layer.shape},
                     {"parameters", layer.parameters},
-                    {"flops", layer.flops}});
+                    {"flops", layer.flops},
+                    {"tuned", layer.is_tuned && !layer.operation.empty()}});
   }
   return {{"parameters", parameters},
           {"flops", flops},
+          {"tuned_flops", tuned_flops},
           {"micro_batch_size", micro_batch_size},
           {"peak_memory_bytes", memory.total()},
           {"memory_bytes",
@@ -44,6 +46,8 @@ Summary summarize(const Recipe& recipe) {
   for (const ModelProfile::Layer& layer : summary.layers) {
     summary.parameters += layer.parameters;
     summary.flops += layer.flops;
+    if (layer.is_tuned && options.kernels == kernels::Backend::kTuned && options.precision != Precision::kFp64)
+      summary.tuned_flops += layer.flops;
   }
   if (!options.device.is_gpu() || options.memory_limit) {
     summary.budget.emplace(options, at::kCPU, ranks);

@@ -12,6 +12,7 @@ namespace stoker {
 struct Summary {
   std::vector<ModelProfile::Layer> layers;  ///< The layers, for one sample.
   int64_t parameters = 0;
+  int64_t tuned_flops = 0;  ///< The part of `flops` that runs on Stoker's own kernels.
   int64_t flops = 0;
   int64_t micro_batch_size = 0;
   std::vector<int64_t> stages;               ///< The number of blocks in each pipeline stage.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "stoker/base/log.h"
+#include "stoker/checkpoint/programs.h"
 #include "stoker/formats/yaml.h"
 
 namespace stoker {
@@ -37,7 +38,9 @@ Recipe recipe_of(const Checkpoint& checkpoint, const Registry& registry) {
                      checkpoint.folder().string());
   }
   const std::string name = "the recipe in " + (checkpoint.folder() / Checkpoint::kStateFile).string();
-  return Recipe::read(parse_yaml(checkpoint.state().at("recipe"), name), registry);
+  Value recipe = parse_yaml(checkpoint.state().at("recipe"), name);
+  use_kept_programs(recipe, run_of_checkpoint(checkpoint.folder()));
+  return Recipe::read(recipe, registry);
 }
 
 void check_resumable(const Recipe& before, const Recipe& now, const fs::path& folder) {

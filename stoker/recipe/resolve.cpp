@@ -1,6 +1,7 @@
 #include "stoker/recipe/resolve.h"
 
 #include "stoker/checkpoint/pretrained.h"
+#include "stoker/checkpoint/programs.h"
 #include "stoker/formats/yaml.h"
 #include "stoker/models/auto_model.h"
 #include "stoker/recipe/recipe_files.h"
@@ -109,12 +110,14 @@ Recipe resolve_recipe(Value recipe, const Registry& registry, const Json& inheri
   if (!named.value.is_scalar() || named.value.text == "none") {
     if (type_of(source.at("model")) == AutoModelOptions::kName)
       source.at("model").fail(AutoModelOptions::kNeedsWeights);
+    identify_programs(recipe);
     return Recipe::read(recipe, registry);
   }
   Inheritance inheritance(named, registry, inherited);
   inherit_model(recipe, registry, inheritance);
   inherit_transforms(recipe, registry, inheritance);
   inherit_storage(recipe, inheritance);
+  identify_programs(recipe);
   Recipe resolved = Recipe::read(recipe, registry);
   resolved.inherited = inheritance.record();
   return resolved;

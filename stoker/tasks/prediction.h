@@ -8,6 +8,7 @@
 
 #include "stoker/base/error.h"
 #include "stoker/base/json.h"
+#include "stoker/data/tensor_schema.h"
 #include "stoker/runtime/tensors.h"
 #include "stoker/text/chat_template.h"
 
@@ -15,7 +16,8 @@
 /// classifier's has `label` and `probability`, and if `top_k` is above 1, a list of that many under `top`. With several
 /// labels, it has `labels` and all classes' `probabilities`. A regression has `value`, or `values` by name. A tagger
 /// has `entities`, and an embedding model has `embedding`. A translation has `text` and `score`. A language model's
-/// answer has `text`, `tokens` and `stopped`, or only `error` if its prompt cannot be used.
+/// answer has `text`, `tokens` and `stopped`, or only `error` if its prompt cannot be used. A `Supervised` run has the
+/// model's `output`, and if it has more, `output1` and so on.
 namespace stoker {
 
 class Model;
@@ -77,6 +79,14 @@ class ImagePostprocessor {
 
   /// Turns the model's outputs for N images into an answer for each.
   virtual std::vector<Json> postprocess(const Tensors& outputs, const PredictOptions& options) const = 0;
+};
+
+/// A task whose inputs are plain tensors. The caller runs the model, and `ImagePostprocessor` formats its outputs.
+class TensorPredictor {
+ public:
+  virtual ~TensorPredictor() = default;
+
+  virtual std::span<const TensorSchema::Column> input_columns() const = 0;
 };
 
 }  // namespace stoker

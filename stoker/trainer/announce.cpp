@@ -89,7 +89,8 @@ void describe_adapters(const Setup& setup, const LoraOptions& lora) {
   log::info("lora: rank {} on {} linear layers; the frozen weights take {}{}", lora.rank, matrices / 2,
             format_bytes(static_cast<double>(setup.engine.parameters().frozen_bytes())),
             setup.engine.splits_model() ? " on this rank" : "");
-  if (!setup.recipe.init.from) log::warn("there is no init.from, so the frozen weights keep their random values");
+  if (!setup.recipe.init.from && std::ranges::none_of(setup.model->parameters(), &nn::Parameter::is_loaded))
+    log::warn("there is no init.from, so the frozen weights keep their random values");
 }
 
 void warn_of_slow_precision(Precision precision) {

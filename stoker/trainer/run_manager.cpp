@@ -1,5 +1,6 @@
 #include "stoker/trainer/run_manager.h"
 
+#include "stoker/checkpoint/programs.h"
 #include "stoker/data/split_plan.h"
 #include "stoker/formats/own_folders.h"
 #include "stoker/formats/yaml.h"
@@ -112,6 +113,8 @@ std::optional<Outcome> RunManager::earlier_outcome(const Trainer& trainer) const
 }
 
 void RunManager::begin(const Trainer& trainer, const StartingPoint& start) {
+  Value written = recipe_.write();
+  const std::map<std::string, std::string> programs = collect_programs(written);  // They may be in the old run.
   if (starts_over_ && is_run_folder(folder_.path()))
     log::info("moved the old run to {}", folder_.move_aside().string());
   if (starts_over_ && !options_.launch_id.empty()) folder_.set_note("fresh_launch", options_.launch_id);
@@ -128,7 +131,7 @@ void RunManager::begin(const Trainer& trainer, const StartingPoint& start) {
   if (!began_in_format_1(trainer.setup().schema)) folder_.set_note("data", trainer.data_fingerprint());
   folder_.set_note("finished", nullptr);
   folder_.set_note("paused", nullptr);
-  folder_.begin(to_yaml(recipe_.write()));
+  folder_.begin(to_yaml(written), programs);
   if (recipe_.lora && start.weights) start.weights->keep_as_base_of(folder_.path());
   log_file_.open(folder_.path() / RunFolder::kLogFile);
 

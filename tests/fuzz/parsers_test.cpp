@@ -48,6 +48,26 @@ std::string unigram_files() {
          "\0"s + std::string(reinterpret_cast<const char*>(words.data()), sizeof words) + "b\0"s;
 }
 
+/// A graph with a parameter, a dynamic size and a `no_grad` region, and the list of its stored tensors.
+std::string exported_program_files() {
+  const std::string tensor =
+      R"({"dtype": 7, "layout": 7, "requires_grad": true, "sizes": [{"as_int": 2}], "strides": [{"as_int": 1}], "storage_offset": {"as_int": 0}})";
+  return R"({"schema_version": {"major": 8, "minor": 20}, "range_constraints": {"s": {"max_val": 9}}, "graph_module": {
+    "signature": {"input_specs": [{"parameter": {"arg": {"name": "p"}, "parameter_name": "a.b"}}, {"user_input": {"arg": {"as_tensor": {"name": "x"}}}}],
+      "output_specs": [{"user_output": {"arg": {"as_tensor": {"name": "z"}}}}]},
+    "graph": {"nodes": [{"target": "torch.ops.aten.f.default", "metadata": {"nn_module_stack": "a,b,c"},
+        "inputs": [{"name": "a", "arg": {"as_sym_ints": [{"as_int": 1}]}}, {"name": "b", "arg": {"as_floats": ["NaN", 1.5]}},
+          {"name": "c", "arg": {"as_optional_tensors": [{"as_none": true}]}}, {"name": "d", "arg": {"as_memory_format": 2}}],
+        "outputs": [{"as_sym_int": {"as_name": "n"}}, {"as_tensors": [{"name": "y"}]}]},
+      {"target": "torch.ops.higher_order.wrap_with_set_grad_enabled", "outputs": [{"as_tensor": {"name": "z"}}],
+        "inputs": [{"arg": {"as_bool": false}}, {"arg": {"as_graph": {"graph": {"nodes": [], "inputs": [{"as_tensor": {"name": "i"}}],
+          "outputs": [{"as_tensor": {"name": "i"}}]}}}}, {"arg": {"as_tensor": {"name": "y"}}}]}],
+      "tensor_values": {"x": {"dtype": 5, "layout": 7, "strides": [{"as_int": 1}], "sizes": [{"as_expr": {"expr_str": "s", "hint": {"as_int": 3}}}]},
+        "p": )" +
+         tensor + R"(, "y": )" + tensor + "}}}}" + '\0' +
+         R"({"config": {"a.b": {"path_name": "w", "use_pickle": false, "tensor_meta": )" + tensor + "}}}";
+}
+
 /// Files that each target takes.
 std::multimap<std::string, std::string> seeds() {
   const at::Tensor pixels = gradient_picture(9, 14);
@@ -82,6 +102,7 @@ std::multimap<std::string, std::string> seeds() {
       {"bpe", byte_fallback_json().dump()},
       {"tagged", "-DOCSTART- O\n\n# text\n(@é,) B-a\r\nb I-a\n\n['c', S-b]\n"},
       {"unigram", unigram_files()},
+      {"pt2", exported_program_files()},
       {"template", ChatTemplate::kDefault},
       {"chats",
        R"({"system": "s", "conversations": [{"from": "human", "value": "a"}, {"role": "assistant", "content": [{"text": "b"}]}]})"},

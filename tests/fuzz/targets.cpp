@@ -15,6 +15,7 @@
 #include "stoker/formats/idx.h"
 #include "stoker/formats/images/image_file.h"
 #include "stoker/formats/parallel_files.h"
+#include "stoker/formats/pt2.h"
 #include "stoker/formats/tables/lists.h"
 #include "stoker/formats/tables/table.h"
 #include "stoker/formats/tensor_reader.h"
@@ -82,6 +83,18 @@ void weights(std::string_view bytes) {
     std::vector<char> buffer(static_cast<size_t>(entry.byte_size()));
     reader->read(entry, buffer);
   }
+}
+
+/// The input is an archive's graph, and after a zero byte, its list of stored tensors.
+void exported_program(std::string_view bytes) {
+  const size_t end = bytes.find('\0');
+  const std::string stored(bytes.substr(end + 1));
+  pt2::parse({{"archive_format", "pt2"},
+              {"model.json", std::string(bytes.substr(0, end))},
+              {"model_weights_config.json", stored},
+              {"model_constants_config.json", stored},
+              {"w", std::string(8, '\0')}},
+             "fuzz");
 }
 
 void records(std::string_view bytes) {
@@ -190,9 +203,11 @@ void chats(std::string_view bytes) {
 
 const std::map<std::string, void (*)(std::string_view)>& fuzz_targets() {
   static const std::map<std::string, void (*)(std::string_view)> kTargets{
-      {"recipe", recipe}, {"image", image},         {"weights", weights}, {"records", records},        {"table", table},
-      {"text", text},     {"tokenizer", tokenizer}, {"bpe", byte_pairs},  {"template", chat_template}, {"chats", chats},
-      {"tagged", tagged}, {"unigram", unigram}};
+      {"recipe", recipe},       {"image", image},    {"weights", weights},
+      {"records", records},     {"table", table},    {"text", text},
+      {"tokenizer", tokenizer}, {"bpe", byte_pairs}, {"template", chat_template},
+      {"chats", chats},         {"tagged", tagged},  {"unigram", unigram},
+      {"pt2", exported_program}};
   return kTargets;
 }
 

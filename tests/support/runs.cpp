@@ -11,6 +11,7 @@
 #include "stoker/runtime/tensor_file.h"
 #include "stoker/trainer/builtins.h"
 #include "tests/support/bpe_files.h"
+#include "tests/support/checkout.h"
 #include "tests/support/toys.h"
 
 namespace stoker::test {
@@ -132,6 +133,8 @@ std::vector<std::string> model_names() {
   return names;
 }
 
+std::string exported_file(const std::string& name) { return checkout() / "tests/fixtures/exported" / name; }
+
 SmallModel small_model(const std::string& name, int64_t size) {
   // Whichever of these options the model has. Few of the sizes divide by 2, and every kind of dropout is on.
   Words options{"model=null", "model=" + name};
@@ -141,6 +144,7 @@ SmallModel small_model(const std::string& name, int64_t size) {
         "initializer_range=0.1", "dropout=0.1", "attention_dropout=0.1", "stochastic_depth=0.3"}) {
     if (defaults.find(option.substr(0, option.find('='))) != nullptr) options.push_back("model." + option);
   }
+  if (defaults.find("eval_file") != nullptr) options.push_back("model.file=" + exported_file("hybrid.pt2"));
   for (const SmallModel& candidate : std::vector<SmallModel>{
            {"images.yaml",
             options + Words{fmt::format("data.transforms.train=[{{type: resize, size: [{}, {}]}}]", size, size - 4)}},

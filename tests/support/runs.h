@@ -30,6 +30,9 @@ Recipe recipe(const Words& overrides = {}, const std::string& file = "images.yam
 /// Returns the names of all built-in models.
 std::vector<std::string> model_names();
 
+/// Returns the path of a file that tests/fixtures/exported/write.py wrote.
+std::string exported_file(const std::string& name);
+
 /// One of those recipes, with the overrides that make it train a small version of some model.
 struct SmallModel {
   std::string file;

@@ -3,6 +3,7 @@
 // The stoker command with the toy components, as a user's own main would be. Tests run it on several ranks.
 #include "stoker/cli/cli.h"
 #include "tests/support/simulated_gpu/simulated_gpu.h"
+#include "tests/support/stock_resnet.h"
 #include "tests/support/toys.h"
 
 // The PyTorch 2.11 wheel exports copies of `std::filesystem::remove_all` that crash. These stand in for them, so every
@@ -16,5 +17,7 @@ void crashing_remove_all_with_code() { std::abort(); }
 
 int main(int argc, char** argv) {
   if (const char* gpus = std::getenv("STOKER_SIMULATED_GPUS")) stoker::test::simulated_gpu::set_count(std::stoi(gpus));
-  return stoker::run_command(argc, argv, stoker::test::toy_components());
+  stoker::Registry registry = stoker::test::toy_components();
+  registry.add<stoker::test::StockResNet>();
+  return stoker::run_command(argc, argv, registry);
 }

@@ -40,12 +40,32 @@ at::Tensor batch_norm_across_ranks(const at::Tensor& x, const RunningStatistics&
   running.mean.lerp_(mean.detach(), running.momentum);
   running.variance.lerp_(variance.detach() * (count / (count - 1)), running.momentum);
   return at::addcmul(by_channel(epilogue.bias), deviation,
-                     by_channel(epilogue.weight * at::rsqrt(variance + kNormEpsilon)));
+                     by_channel(epilogue.weight * at::rsqrt(variance + running.epsilon)));
 }
 
 at::Tensor finish_norm(const at::Tensor& normalized, const at::Tensor& x, const NormEpilogue& epilogue) {
   const at::Tensor y = normalized.to(x.dtype());
   return activate(epilogue.residual.defined() ? y + epilogue.residual : y, epilogue.activation);
+}
+
+at::Tensor apply_activation(const at::Tensor& x, Activation activation) {
+  switch (activation) {
+    case Activation::kNone:
+      return x;
+    case Activation::kRelu:
+      return at::relu(x);
+    case Activation::kGelu:
+      return at::gelu(x);
+    case Activation::kGeluTanh:
+      return at::gelu(x, "tanh");
+    case Activation::kRelu6:
+      return at::relu6(x);
+    case Activation::kSilu:
+      return at::silu(x);
+    case Activation::kHardSwish:
+      return at::hardswish(x);
+  }
+  return x;
 }
 
 at::Tensor conv2d(const at::Tensor& x, const Weight& weight, const at::Tensor& bias, Window window, int64_t groups) {
@@ -92,10 +112,14 @@ at::Tensor max_pool2d(const at::Tensor& x, Window window) {
 
 at::Tensor global_average_pool(const at::Tensor& x) { return x.mean({2, 3}); }
 
+at::Tensor scale_channels(const at::Tensor& x, const at::Tensor& scales) {
+  return x * scales.to(x.dtype()).unsqueeze(2).unsqueeze(3);
+}
+
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch,
                       const NormEpilogue& epilogue) {
   return finish_norm(at::batch_norm(x, epilogue.weight, epilogue.bias, running.mean, running.variance, from_batch,
-                                    running.momentum, kNormEpsilon, /*cudnn_enabled=*/true),
+                                    running.momentum, running.epsilon, /*cudnn_enabled=*/true),
                      x, epilogue);
 }
 
@@ -124,6 +148,8 @@ Classification cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
 }  // namespace
 
 void add_layer_kernels(KernelTable& table) {
+  table.activate = apply_activation;
+  table.scale_channels = scale_channels;
   table.conv2d = conv2d;
   table.conv2d_relu_pool = conv2d_relu_pool;
   table.linear = linear;
@@ -141,6 +167,7 @@ const KernelTable& kernels() {
     KernelTable table{};
     add_layer_kernels(table);
     add_sequence_kernels(table);
+    add_padded_kernels(table);
     add_decoder_kernels(table);
     add_optimizer_kernels(table);
     return table;

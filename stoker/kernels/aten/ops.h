@@ -7,6 +7,7 @@ namespace stoker::kernels::aten {
 
 void add_layer_kernels(KernelTable& table);
 void add_sequence_kernels(KernelTable& table);
+void add_padded_kernels(KernelTable& table);
 void add_decoder_kernels(KernelTable& table);
 void add_optimizer_kernels(KernelTable& table);
 

@@ -20,13 +20,14 @@ struct Pass {
 
 class Convolution final : public ConvolutionOp {
  public:
-  Convolution(Weight weight, Window window) : ConvolutionOp(window), weight_(std::move(weight)) {}
+  Convolution(Weight weight, Window window, int64_t groups)
+      : ConvolutionOp(window), weight_(std::move(weight)), groups_(groups) {}
 
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const at::Tensor x = onednn::multipliable(inputs[0]);
-    const at::Tensor weight = weight_.as(x.scalar_type());
+    const at::Tensor weight = by_groups(weight_.as(x.scalar_type()));
     const at::Tensor& bias = inputs[2];
-    const at::Tensor y = empty_images(output_shape(x, weight), x.options());
+    const at::Tensor y = empty_images(output_shape(x, inputs[1]), x.options());
     const Pass pass = onednn::cached(key(x, weight, bias), [&] {
       const Primitive compute(describe_forward(x, weight, bias, y));
       return Pass{compute, onednn::reorder(onednn::layout_of(weight), compute.layout(DNNL_ARG_WEIGHTS))};
@@ -41,7 +42,7 @@ class Convolution final : public ConvolutionOp {
     const at::Tensor dy = onednn::multipliable(channels_last(gradient));
     const GradientSink dweight(saved[1]);
     const GradientSink dbias(saved[2]);
-    if (dweight.is_wanted()) add_weight_gradient(onednn::multipliable(saved[0]), dy, dweight.buffer());
+    if (dweight.is_wanted()) add_weight_gradient(onednn::multipliable(saved[0]), dy, by_groups(dweight.buffer()));
     if (dbias.is_wanted()) dbias.buffer().add_(channel_sums(dy));
     return {wants_gradient(0) ? input_gradient(saved[0].sizes(), dy, saved[3]) : at::Tensor(), dweight.result(),
             dbias.result()};
@@ -54,8 +55,8 @@ class Convolution final : public ConvolutionOp {
     const at::Tensor dx = empty_images(shape, dy.options());
     const Pass pass = onednn::cached(key(dx, weight), [&] {
       const Primitive compute(dnnl::convolution_backward_data::primitive_desc(
-          onednn::engine(), kDirect, images(dx), any_layout(weight, dx), images(dy), strides(), padding(), padding(),
-          describe_forward(dx, weight, {}, dy), onednn::attributes()));
+          onednn::engine(), kDirect, images(dx), any_layout(weight, dx), images(dy), strides(), gaps(), padding(),
+          padding(), describe_forward(dx, weight, {}, dy), onednn::attributes()));
       return Pass{compute, onednn::reorder(onednn::layout_of(weight), compute.layout(DNNL_ARG_WEIGHTS))};
     });
     const at::Tensor packed = pack(pass, weight);
@@ -66,7 +67,7 @@ class Convolution final : public ConvolutionOp {
   void add_weight_gradient(const at::Tensor& x, const at::Tensor& dy, const at::Tensor& dweight) const {
     const Pass pass = onednn::cached(key(x, dweight), [&] {
       const Primitive compute(dnnl::convolution_backward_weights::primitive_desc(
-          onednn::engine(), kDirect, images(x), any_layout(dweight, dweight), images(dy), strides(), padding(),
+          onednn::engine(), kDirect, images(x), any_layout(dweight, dweight), images(dy), strides(), gaps(), padding(),
           padding(), describe_forward(x, dweight, {}, dy), onednn::attributes()));
       return Pass{compute, onednn::reorder(compute.layout(DNNL_ARG_DIFF_WEIGHTS), onednn::layout_of(dweight),
                                            /*accumulate=*/true)};
@@ -86,9 +87,14 @@ class Convolution final : public ConvolutionOp {
             onednn::layout_of(bias),
             images(y),
             strides(),
+            gaps(),
             padding(),
             padding(),
             onednn::attributes()};
+  }
+
+  at::Tensor by_groups(const at::Tensor& weight) const {
+    return groups_ == 1 ? weight : weight.unflatten(0, {groups_, -1});
   }
 
   static at::Tensor pack(const Pass& pass, const at::Tensor& weight) {
@@ -105,18 +111,22 @@ class Convolution final : public ConvolutionOp {
   }
 
   std::vector<int64_t> key(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias = {}) const {
-    return onednn::key_of({x, weight, bias}, {window_.size, window_.stride, window_.padding});
+    return onednn::key_of({x, weight, bias}, {window_.size, window_.stride, window_.padding, window_.dilation});
   }
   dnnl::memory::dims strides() const { return {window_.stride, window_.stride}; }
+  dnnl::memory::dims gaps() const { return {window_.dilation - 1, window_.dilation - 1}; }
   dnnl::memory::dims padding() const { return {window_.padding, window_.padding}; }
 
   Weight weight_;
+  int64_t groups_;
 };
 
 }  // namespace
 
-at::Tensor onednn_conv2d(const at::Tensor& x, const Weight& weight, const at::Tensor& bias, Window window) {
-  return apply(c10::make_intrusive<Convolution>(weight, window), {channels_last(x), weight.tensor(), contiguous(bias)});
+at::Tensor onednn_conv2d(const at::Tensor& x, const Weight& weight, const at::Tensor& bias, Window window,
+                         int64_t groups) {
+  return apply(c10::make_intrusive<Convolution>(weight, window, groups),
+               {channels_last(x), weight.tensor(), contiguous(bias)});
 }
 
 }  // namespace stoker::kernels::cpu

@@ -36,7 +36,7 @@ class LinearOp final : public Op {
 
     const at::Tensor y = at::empty_like(z);
     compute(z.device(), z.size(0), 4 * z.size(1), [&, width = z.size(1)](int64_t row) {
-      simd_.gelu(numbers(z, row * width), width, numbers(y, row * width));
+      simd_.activate(activation_, numbers(z, row * width), width, numbers(y, row * width));
     });
     return y;
   }
@@ -46,9 +46,9 @@ class LinearOp final : public Op {
     const at::Tensor dy = gradient.contiguous();
     const at::Tensor& z = saved.back();
     at::Tensor dz = z.defined() ? at::empty_like(dy) : dy;
-    const auto through_activation = activation_ == Activation::kGelu ? simd_.gelu_gradient : simd_.relu_gradient;
     const at::Tensor dbiases = column_sums(dz, [&](int64_t row) {
-      if (z.defined()) through_activation(numbers(z, row), numbers(dy, row), z.size(1), numbers(dz, row));
+      if (z.defined())
+        simd_.activation_gradient(activation_, numbers(z, row), numbers(dy, row), z.size(1), numbers(dz, row));
     });
     dz = onednn::multipliable(dz);
     const at::Tensor x = onednn::multipliable(inputs[0]);

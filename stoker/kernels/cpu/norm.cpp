@@ -1,4 +1,4 @@
-// Batch norm and group norm, fused with their epilogue: a residual addition and a ReLU.
+// Batch norm and group norm, fused with their epilogue: a residual addition and an activation function.
 //
 // Channels-last images are a matrix with one row for each pixel. Both norms divide the rows into segments and the
 // columns into groups, and normalise each group of each segment. Batch norm has one segment and one group for each
@@ -36,7 +36,7 @@ class Norm final : public Op {
         group_size_(channels_ / groups),
         chunk_rows_(std::clamp<int64_t>(rows_, 1, std::max<int64_t>(32, 16384 / channels_))),
         chunks_per_segment_(ceil_div(rows_, chunk_rows_)),
-        relu_(activation == Activation::kRelu),
+        activation_(activation),
         mean_(static_cast<size_t>(segments * channels_)),
         inverse_deviation_(mean_.size()) {}
 
@@ -57,9 +57,9 @@ class Norm final : public Op {
     const at::Tensor y = empty_images(x.sizes(), x.options());
     for_each_chunk([&](const Chunk& chunk) {
       simd_.normalize(chunk.of(x), {&mean_[chunk.cell], &scale[chunk.cell], floats(bias)},
-                      numbers(residual, chunk.offset), relu_, numbers(y, chunk.offset));
+                      numbers(residual, chunk.offset), activation_, numbers(y, chunk.offset));
     });
-    saved = {x, weight, bias, relu_ && residual.defined() ? y : at::Tensor()};
+    saved = {x, weight, bias, activation_ != Activation::kNone && residual.defined() ? y : at::Tensor()};
     return y;
   }
 
@@ -67,15 +67,19 @@ class Norm final : public Op {
     const auto& [x, weight, bias, y] = std::tie(saved[0], saved[1], saved[2], saved[3]);
     const at::Tensor dy = channels_last(gradient);
     const std::vector<float> scale = scale_by(weight);
-    const float* gating_bias = relu_ && !y.defined() ? floats(bias) : nullptr;
-    const auto upstream = [&](const Chunk& chunk, const at::Tensor& from, const at::Tensor& output) {
-      return simd::Upstream{numbers(from, chunk.offset), numbers(output, chunk.offset), &scale[chunk.cell],
-                            gating_bias};
+    const auto upstream = [&](const Chunk& chunk, const at::Tensor& from, Activation activation) {
+      return simd::Upstream{activation, numbers(from, chunk.offset), numbers(y, chunk.offset), &scale[chunk.cell],
+                            floats(bias)};
     };
-    // Let g be the gradient before the ReLU, which is also the residual's gradient. This sums g and g · (x - mean).
-    const at::Tensor gated = y.defined() ? empty_images(x.sizes(), x.options()) : at::Tensor();
+    // Let g be the gradient before the activation function, which is also the residual's gradient. This sums g and
+    // g · (x - mean). If g needs an exponential, it waits in `dx` for the second pass instead of being computed twice.
+    const at::Tensor dx = empty_images(x.sizes(), x.options());
+    const bool is_costly =
+        activation_ == Activation::kSilu || activation_ == Activation::kGelu || activation_ == Activation::kGeluTanh;
+    at::Tensor gated = y.defined() ? empty_images(x.sizes(), x.options()) : at::Tensor();
+    if (is_costly && dx.scalar_type() == at::kFloat) gated = dx;
     const ChannelSums sums = sum_chunks([&](const Chunk& chunk, double* first, double* second) {
-      simd_.sum_gradients(chunk.of(x), upstream(chunk, dy, y), &mean_[chunk.cell], first, second,
+      simd_.sum_gradients(chunk.of(x), upstream(chunk, dy, activation_), &mean_[chunk.cell], first, second,
                           numbers(gated, chunk.offset));
     });
     const GradientSink dweight(weight);
@@ -85,10 +89,9 @@ class Norm final : public Op {
     std::vector<float> slope(mean_.size());
     std::vector<float> shift(mean_.size());
     if (uses_batch_statistics_) differentiate_statistics(all_reduce_sums(sums), scale, slope, shift);
-    const at::Tensor dx = empty_images(x.sizes(), x.options());
     const at::Tensor& dsum = gated.defined() ? gated : dy;
     for_each_chunk([&](const Chunk& chunk) {
-      simd_.input_gradient(chunk.of(x), upstream(chunk, dsum, {}),
+      simd_.input_gradient(chunk.of(x), upstream(chunk, dsum, gated.defined() ? Activation::kNone : activation_),
                            {&mean_[chunk.cell], &slope[chunk.cell], &shift[chunk.cell]}, numbers(dx, chunk.offset));
     });
     return {dx, dweight.result(), dbias.result(), dsum};
@@ -183,7 +186,8 @@ class Norm final : public Op {
 
   void set_statistics(size_t begin, size_t end, double mean, double variance) {
     std::fill_n(&mean_[begin], end - begin, static_cast<float>(mean));
-    std::fill_n(&inverse_deviation_[begin], end - begin, static_cast<float>(1 / std::sqrt(variance + kNormEpsilon)));
+    std::fill_n(&inverse_deviation_[begin], end - begin,
+                static_cast<float>(1 / std::sqrt(variance + running_.epsilon)));
   }
 
   void update_average(float& average, double value) const {
@@ -235,7 +239,7 @@ class Norm final : public Op {
   int64_t group_size_;
   int64_t chunk_rows_;
   int64_t chunks_per_segment_;
-  bool relu_;
+  Activation activation_;
   bool uses_batch_statistics_ = true;
   RunningStatistics running_;
   Group ranks_;

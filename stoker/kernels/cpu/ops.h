@@ -6,8 +6,20 @@
 /// already checked the arguments.
 namespace stoker::kernels::cpu {
 
+at::Tensor apply_activation(const at::Tensor& x, Activation activation);
+
+/// Returns a convolution's weight in channels-last order. That of a stock module has to be copied.
+at::Tensor channels_last_filters(const at::Tensor& weight);
+
 /// Computes a convolution of any shape with oneDNN.
-at::Tensor onednn_conv2d(const at::Tensor& x, const Weight& weight, const at::Tensor& bias, Window window);
+at::Tensor onednn_conv2d(const at::Tensor& x, const Weight& weight, const at::Tensor& bias, Window window,
+                         int64_t groups = 1);
+
+/// Whether each group of a convolution has as many outputs as inputs, and that is a power of two below a vector's
+/// width.
+bool has_narrow_groups(const at::Tensor& x, const at::Tensor& weight);
+/// Computes such a convolution. A depthwise one has one channel in each group.
+at::Tensor depthwise_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window);
 
 /// Whether a convolution has too few channels to fill oneDNN's SIMD vectors, and enough samples to fill those of
 /// `narrow_conv2d`.
@@ -42,6 +54,7 @@ at::Tensor frozen_linear(const at::Tensor& x, const std::vector<Affine>& layers)
 bool can_max_pool(Window window);
 at::Tensor max_pool2d(const at::Tensor& x, Window window);
 at::Tensor global_average_pool(const at::Tensor& x);
+at::Tensor scale_channels(const at::Tensor& x, const at::Tensor& scales);
 
 at::Tensor batch_norm(const at::Tensor& x, const RunningStatistics& running, bool from_batch,
                       const NormEpilogue& epilogue);

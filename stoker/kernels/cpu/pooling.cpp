@@ -70,12 +70,37 @@ class GlobalAveragePool final : public Pool {
     return y;
   }
 
+  /// The gradient is an expanded view, so adding it to another one, as squeeze-and-excitation does, reads little.
   Tensors backward(const at::Tensor& gradient, const Tensors& /*saved*/) override {
-    const at::Tensor dy = gradient.contiguous();
+    const at::Tensor share = gradient / (shape_.height * shape_.width);
+    return {share.unsqueeze(2).unsqueeze(3).expand({-1, -1, shape_.height, shape_.width})};
+  }
+};
+
+class ChannelScale final : public Pool {
+ public:
+  explicit ChannelScale(const at::Tensor& x) : Pool("scale_channels", x) {}
+
+  at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
+    const auto& [x, scales] = std::tie(inputs[0], inputs[1]);
+    const at::Tensor y = empty_input();
+    for_each_sample(x, scales, [&](int64_t map, int64_t row) {
+      simd_.scale(numbers(x, map), floats(scales, row), shape_, numbers(y, map));
+    });
+    saved = inputs;
+    return y;
+  }
+
+  Tensors backward(const at::Tensor& gradient, const Tensors& saved) override {
+    const auto& [x, scales] = std::tie(saved[0], saved[1]);
+    const at::Tensor dy = channels_last(gradient);
     const at::Tensor dx = empty_input();
-    for_each_sample(
-        dx, dy, [&](int64_t in, int64_t out) { simd_.average_gradient(numbers(dy, out), shape_, numbers(dx, in)); });
-    return {dx};
+    const at::Tensor dscales = at::empty_like(scales);
+    for_each_sample(x, scales, [&](int64_t map, int64_t row) {
+      simd_.scale_gradient(numbers(x, map), floats(scales, row), numbers(dy, map), shape_, numbers(dx, map),
+                           floats(dscales, row));
+    });
+    return {dx, dscales};
   }
 };
 
@@ -92,6 +117,10 @@ at::Tensor max_pool2d(const at::Tensor& x, Window window) {
 
 at::Tensor global_average_pool(const at::Tensor& x) {
   return apply(c10::make_intrusive<GlobalAveragePool>(x), {channels_last(x)});
+}
+
+at::Tensor scale_channels(const at::Tensor& x, const at::Tensor& scales) {
+  return apply(c10::make_intrusive<ChannelScale>(x), {channels_last(x), scales.contiguous()});
 }
 
 }  // namespace stoker::kernels::cpu

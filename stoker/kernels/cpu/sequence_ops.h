@@ -1,9 +1,10 @@
 #pragma once
 
 #include "stoker/kernels/decoder_ops.h"
+#include "stoker/kernels/padded_ops.h"
 
-/// The tuned CPU kernels for the operations in `kernels/sequence_ops.h` and `decoder_ops.h`, which have checked their
-/// arguments.
+/// The tuned CPU kernels for the operations in `kernels/sequence_ops.h`, `padded_ops.h` and `decoder_ops.h`, which have
+/// checked their arguments.
 namespace stoker::kernels::cpu {
 
 at::Tensor dropout(const at::Tensor& x, const Dropout& dropout);
@@ -14,6 +15,10 @@ at::Tensor cross_attention(const at::Tensor& queries, const at::Tensor& keys_and
                            const Attention& attention);
 TokenLosses projected_cross_entropy(const at::Tensor& x, const Affine& projection, const at::Tensor& labels,
                                     double smoothing, const Division& classes);
+
+at::Tensor dot_product_attention(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
+                                 const PaddedAttention& attention);
+LstmState lstm(const LstmState& input, const Tensors& parameters);
 
 at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& gain, double epsilon);
 at::Tensor rotate(const at::Tensor& x, const at::Tensor& angles, int64_t heads);

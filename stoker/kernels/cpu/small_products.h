@@ -88,6 +88,12 @@ class Factor {
     const simd::Result dense{c, width_};
     multiply(a, rows, dense.adding());
   }
+  /// Computes c = a · this one panel at a time, which suits an `a` of few rows and a factor that outgrows the cache.
+  void multiply_by_panels(simd::Strided a, int64_t rows, simd::Result c) const {
+    for (int64_t first = 0; first < width_; first += simd_->width)
+      simd_->multiply(a, rows, depth_, panels_[first / simd_->width], std::min(simd_->width, width_ - first),
+                      c.from(0, first));
+  }
   /// Computes c = a · this for only some `columns`, the first of which must start a panel.
   void multiply(simd::Strided a, int64_t rows, Range columns, Scratch& c) const {
     c.reshape(rows, columns.size());

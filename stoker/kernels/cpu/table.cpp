@@ -11,8 +11,9 @@ namespace {
 
 at::Tensor choose_conv2d(const at::Tensor& x, const Weight& weight, const at::Tensor& bias, Window window,
                          int64_t groups) {
-  if (groups > 1 || window.dilation > 1) return aten::kernels().conv2d(x, weight, bias, window, groups);
   const at::Tensor& w = weight.tensor();
+  if (has_narrow_groups(x, w)) return depthwise_conv2d(x, w, bias, window);
+  if (groups > 1 || window.dilation > 1) return onednn_conv2d(x, weight, bias, window, groups);
   if (is_narrow(x, w, window)) return narrow_conv2d(x, w, bias, window, /*pool=*/false);
   if (Scoped<Policy>::current().winograd && suits_winograd(x, w, window)) return winograd_conv2d(x, w, bias, window);
   const bool as_patches = suits_patches(x, window);
@@ -44,6 +45,7 @@ at::Tensor choose_linear(const at::Tensor& x, const std::vector<Affine>& layers,
 
 KernelTable make_table() {
   KernelTable table = aten::kernels();
+  table.activate = apply_activation;
   table.conv2d = choose_conv2d;
   table.conv2d_relu_pool = choose_conv2d_relu_pool;
   table.max_pool2d = choose_max_pool2d;
@@ -52,6 +54,7 @@ KernelTable make_table() {
     return (suits_frozen_linear(x, layers) ? frozen_linear : aten::kernels().adapted_linear)(x, layers);
   };
   table.global_average_pool = global_average_pool;
+  table.scale_channels = scale_channels;
   table.batch_norm = batch_norm;
   table.sync_batch_norm = sync_batch_norm;
   table.group_norm = group_norm;
@@ -62,6 +65,8 @@ KernelTable make_table() {
   table.self_attention = self_attention;
   table.cross_attention = cross_attention;
   table.projected_cross_entropy = projected_cross_entropy;
+  table.dot_product_attention = dot_product_attention;
+  table.lstm = lstm;
   table.rms_norm = rms_norm;
   table.rotate = rotate;
   table.swiglu = swiglu;

@@ -169,7 +169,7 @@ bool has_tiny_maps(const at::Tensor& x, const at::Tensor& weight, Window window)
 
 at::Tensor tiny_map_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
   return apply(c10::make_intrusive<TinyMapConvolution>(x, window),
-               {channels_last(x), channels_last(weight), contiguous(bias)});
+               {channels_last(x), channels_last_filters(weight), contiguous(bias)});
 }
 
 }  // namespace stoker::kernels::cpu

@@ -243,7 +243,7 @@ bool suits_winograd(const at::Tensor& x, const at::Tensor& weight, Window window
 
 at::Tensor winograd_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {
   return apply(c10::make_intrusive<WinogradConvolution>(window),
-               {channels_last(x), channels_last(weight), contiguous(bias)});
+               {channels_last(x), channels_last_filters(weight), contiguous(bias)});
 }
 
 }  // namespace stoker::kernels::cpu

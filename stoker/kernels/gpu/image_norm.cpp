@@ -28,7 +28,7 @@ class FusedBatchNorm final : public Op {
     const auto& [images, gain, bias, residual] = std::tie(inputs[0], inputs[1], inputs[2], inputs[3]);
     const at::Tensor x = pixels_of(images);
     const at::Tensor statistics = batch_ ? measure(x, count_pixels(images))
-                                         : at::stack({running_.mean, at::rsqrt(running_.variance + kNormEpsilon)});
+                                         : at::stack({running_.mean, at::rsqrt(running_.variance + running_.epsilon)});
     at::Tensor y = new_images_like(images);
     launch(Grid::elementwise(x),
            cuda::BatchNorm{{shape_of(x), x, statistics, dense(gain), dense(bias)}, pixels_of(residual), has_relu_, y});
@@ -78,7 +78,7 @@ class FusedBatchNorm final : public Op {
     if (batch_) batch_->group.all_reduce(moments)->wait();
     at::Tensor statistics = running_.mean.new_empty({2, channels});
     launch(Grid::warps(channels, statistics),
-           cuda::ChannelStatistics{channels, moments, count, kNormEpsilon, running_.momentum, running_.mean,
+           cuda::ChannelStatistics{channels, moments, count, running_.epsilon, running_.momentum, running_.mean,
                                    running_.variance, statistics});
     return statistics;
   }
@@ -90,8 +90,10 @@ class FusedBatchNorm final : public Op {
 
 at::Tensor fused_batch_norm(const at::Tensor& x, const RunningStatistics& running,
                             const std::optional<SharedBatch>& batch, const NormEpilogue& epilogue) {
-  return kernels::apply(c10::make_intrusive<FusedBatchNorm>(running, batch, epilogue.activation == Activation::kRelu),
-                        {x, epilogue.weight, epilogue.bias, epilogue.residual});
+  const bool has_relu = epilogue.activation == Activation::kRelu;
+  const at::Tensor y = kernels::apply(c10::make_intrusive<FusedBatchNorm>(running, batch, has_relu),
+                                      {x, epilogue.weight, epilogue.bias, epilogue.residual});
+  return has_relu ? y : activate(y, epilogue.activation);
 }
 
 /// CUDA's group norm cannot apply a float32 gain to a half-precision input. A batch norm whose statistics change

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "stoker/kernels/cpu/simd/columns.cpp"
 #include <hwy/foreach_target.h>
 
-#include "stoker/kernels/cpu/simd/vectors-inl.h"
+#include "stoker/kernels/cpu/simd/activations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
@@ -25,13 +25,14 @@ HWY_INLINE void for_each_band(Matrix x, const Body& body) {
   }
 }
 
-template <class AnySpan>
+template <Activation kKind, class AnySpan>
 HWY_INLINE Vector load_gated(AnySpan span, Upstream upstream, int64_t row, Vector deviation) {
   const Vector gradient = span.load(upstream.gradient + row);
-  if (!upstream.output && upstream.bias == nullptr) return gradient;
-  const Vector output = upstream.output ? span.load(upstream.output + row)
-                                        : hn::MulAdd(deviation, span.load(upstream.scale), span.load(upstream.bias));
-  return hn::IfThenZeroElse(hn::Le(output, zeros()), gradient);
+  if constexpr (kKind == Activation::kNone) return gradient;
+  const Vector input = kKind == Activation::kRelu && upstream.output
+                           ? span.load(upstream.output + row)
+                           : hn::MulAdd(deviation, span.load(upstream.scale), span.load(upstream.bias));
+  return differentiate<kKind>(input, gradient);
 }
 
 /// Computes Σ w and Σ w · (x - centre), for the weights w that `weigh(span, row, x - centre)` returns.
@@ -70,38 +71,44 @@ void moments(Matrix x, double* sum, double* square_sum) {
   }
 }
 
-void normalize(Matrix x, Line line, Numbers residual, bool with_relu, Numbers y) {
-  for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
-    const Vector centre = span.load(line.centre);
-    const Vector slope = span.load(line.slope);
-    const Vector shift = span.load(line.shift);
-    for (int64_t row = begin; row < end; row += x.columns) {
-      Vector value = hn::MulAdd(span.load(x.data + row) - centre, slope, shift);
-      if (residual) value += span.load(residual + row);
-      span.store(with_relu ? relu(value) : value, y + row);
-    }
+void normalize(Matrix x, Line line, Numbers residual, Activation activation, Numbers y) {
+  with_constant(activation, [&](auto kind) HWY_ATTR {
+    for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
+      const Vector centre = span.load(line.centre);
+      const Vector slope = span.load(line.slope);
+      const Vector shift = span.load(line.shift);
+      for (int64_t row = begin; row < end; row += x.columns) {
+        Vector value = hn::MulAdd(span.load(x.data + row) - centre, slope, shift);
+        if (residual) value += span.load(residual + row);
+        span.store(activate<kind.value>(value), y + row);
+      }
+    });
   });
 }
 
 void sum_gradients(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum, Numbers gated) {
-  weighted_sums(x, mean, sum, product_sum, [&](auto span, int64_t row, Vector deviation) HWY_ATTR {
-    const Vector gradient = load_gated(span, upstream, row, deviation);
-    if (gated) span.store(gradient, gated + row);
-    return gradient;
+  with_constant(upstream.activation, [&](auto kind) HWY_ATTR {
+    weighted_sums(x, mean, sum, product_sum, [&](auto span, int64_t row, Vector deviation) HWY_ATTR {
+      const Vector gradient = load_gated<kind.value>(span, upstream, row, deviation);
+      if (gated) span.store(gradient, gated + row);
+      return gradient;
+    });
   });
 }
 
 void input_gradient(Matrix x, Upstream upstream, Line line, Numbers dx) {
-  for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
-    const Vector gain = span.load(upstream.scale);
-    const Vector centre = span.load(line.centre);
-    const Vector slope = span.load(line.slope);
-    const Vector shift = span.load(line.shift);
-    for (int64_t row = begin; row < end; row += x.columns) {
-      const Vector deviation = span.load(x.data + row) - centre;
-      const Vector gradient = load_gated(span, upstream, row, deviation);
-      span.store(hn::MulAdd(gradient, gain, hn::MulAdd(deviation, slope, shift)), dx + row);
-    }
+  with_constant(upstream.activation, [&](auto kind) HWY_ATTR {
+    for_each_band(x, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
+      const Vector gain = span.load(upstream.scale);
+      const Vector centre = span.load(line.centre);
+      const Vector slope = span.load(line.slope);
+      const Vector shift = span.load(line.shift);
+      for (int64_t row = begin; row < end; row += x.columns) {
+        const Vector deviation = span.load(x.data + row) - centre;
+        const Vector gradient = load_gated<kind.value>(span, upstream, row, deviation);
+        span.store(hn::MulAdd(gradient, gain, hn::MulAdd(deviation, slope, shift)), dx + row);
+      }
+    });
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "stoker/kernels/activation.h"
 #include "stoker/kernels/cpu/simd/numbers.h"
 
 namespace stoker::kernels::simd {
@@ -20,10 +21,11 @@ struct Line {
   const float* shift;
 };
 
-/// Describes the gradient g that reaches a norm through its epilogue: `gradient`, but zero wherever the ReLU's output
-/// was zero. With a residual, that mask is read from `output`. Without one, it is recomputed from x, `scale` and
-/// `bias`, which saves reading the output. If there is no ReLU, `output` and `bias` are both null.
+/// Describes the gradient g that reaches a norm through its activation function, whose output has the `gradient`. With
+/// a residual, the function is ReLU and its mask is read from `output`. Without one, `output` is null, and the
+/// function's input is recomputed from x, `scale` and `bias`, which saves reading a tensor.
 struct Upstream {
+  Activation activation;
   Numbers gradient;
   Numbers output;
   const float* scale;
@@ -34,8 +36,8 @@ struct Upstream {
 struct ColumnKernels {
   /// Computes Σ x and Σ x².
   void (*moments)(Matrix x, double* sum, double* square_sum);
-  /// Computes y = line(x) + residual, followed by ReLU if `relu` is true. `residual` may be null.
-  void (*normalize)(Matrix x, Line line, Numbers residual, bool relu, Numbers y);
+  /// Computes y = activation(line(x) + residual). `residual` may be null.
+  void (*normalize)(Matrix x, Line line, Numbers residual, Activation activation, Numbers y);
   /// Computes Σ g and Σ g · (x - mean). It also writes g to `gated`, unless that is null.
   void (*sum_gradients)(Matrix x, Upstream upstream, const float* mean, double* sum, double* product_sum,
                         Numbers gated);

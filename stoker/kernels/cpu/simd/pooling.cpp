@@ -1,6 +1,7 @@
 #include "stoker/kernels/cpu/simd/pooling.h"
 
 #include <algorithm>
+#include <vector>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "stoker/kernels/cpu/simd/pooling.cpp"
@@ -76,26 +77,51 @@ void max_gradient(Numbers dy, const uint8_t* choices, MapShape shape, Window win
   });
 }
 
-void average(Numbers x, MapShape shape, Numbers y) {
-  const int64_t pixels = shape.height * shape.width;
-  for_each_span(shape.channels, [&](auto span) HWY_ATTR {
-    Vector sum = zeros();
-    for (int64_t pixel = 0; pixel < pixels; ++pixel) sum += span.load(x + pixel * shape.channels);
-    span.store(sum / splat(static_cast<float>(pixels)), y);
-  });
-}
-
-void average_gradient(Numbers dy, MapShape shape, Numbers dx) {
-  const int64_t pixels = shape.height * shape.width;
-  const Vector share = splat(1 / static_cast<float>(pixels));
-  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-    for_each_span(shape.channels,
-                  [&](auto span) HWY_ATTR { span.store(span.load(dy) * share, dx + pixel * shape.channels); });
+/// Calls `body(span, begin, end)` for a few pixels at a time, so that memory is read almost sequentially.
+template <class Body>
+HWY_INLINE void for_each_band(MapShape shape, const Body& body) {
+  const int64_t band = 8 * shape.channels;
+  const int64_t size = shape.height * shape.width * shape.channels;
+  for (int64_t begin = 0; begin < size; begin += band) {
+    for_each_span(shape.channels, [&](auto span) HWY_ATTR { body(span, begin, std::min(begin + band, size)); });
   }
 }
 
+void average(Numbers x, MapShape shape, Numbers y) {
+  std::vector<float> sums(static_cast<size_t>(shape.channels));
+  for_each_band(shape, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
+    Vector sum = span.load(sums.data());
+    for (int64_t pixel = begin; pixel < end; pixel += shape.channels) sum += span.load(x + pixel);
+    span.store(sum, sums.data());
+  });
+  const Vector pixels = splat(static_cast<float>(shape.height * shape.width));
+  for_each_span(shape.channels, [&](auto span) HWY_ATTR { span.store(span.load(sums.data()) / pixels, y); });
+}
+
+void scale(Numbers x, const float* scales, MapShape shape, Numbers y) {
+  for_each_band(shape, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
+    const Vector factor = span.load(scales);
+    for (int64_t pixel = begin; pixel < end; pixel += shape.channels)
+      span.store(span.load(x + pixel) * factor, y + pixel);
+  });
+}
+
+void scale_gradient(Numbers x, const float* scales, Numbers dy, MapShape shape, Numbers dx, float* dscales) {
+  std::fill_n(dscales, shape.channels, 0.0F);
+  for_each_band(shape, [&](auto span, int64_t begin, int64_t end) HWY_ATTR {
+    const Vector factor = span.load(scales);
+    Vector sum = zeros();
+    for (int64_t pixel = begin; pixel < end; pixel += shape.channels) {
+      const Vector gradient = span.load(dy + pixel);
+      sum = hn::MulAdd(gradient, span.load(x + pixel), sum);
+      span.store(gradient * factor, dx + pixel);
+    }
+    span.store(span.load(dscales) + sum, dscales);
+  });
+}
+
 const PoolingKernels& table() {
-  static constexpr PoolingKernels kTable{max, max_gradient, average, average_gradient};
+  static constexpr PoolingKernels kTable{max, max_gradient, average, scale, scale_gradient};
   return kTable;
 }
 

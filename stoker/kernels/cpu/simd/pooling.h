@@ -20,7 +20,10 @@ struct PoolingKernels {
   void (*max)(Numbers x, MapShape shape, Window window, Numbers y, uint8_t* choices);
   void (*max_gradient)(Numbers dy, const uint8_t* choices, MapShape shape, Window window, Numbers dx);
   void (*average)(Numbers x, MapShape shape, Numbers y);
-  void (*average_gradient)(Numbers dy, MapShape shape, Numbers dx);
+
+  /// Multiplies each channel by its entry in `scales`.
+  void (*scale)(Numbers x, const float* scales, MapShape shape, Numbers y);
+  void (*scale_gradient)(Numbers x, const float* scales, Numbers dy, MapShape shape, Numbers dx, float* dscales);
 };
 
 const PoolingKernels& pooling_kernels();

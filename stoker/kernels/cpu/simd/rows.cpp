@@ -1,15 +1,12 @@
 #include "stoker/kernels/cpu/simd/rows.h"
 
 #include <cmath>
-#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "stoker/kernels/cpu/simd/rows.cpp"
 #include <hwy/foreach_target.h>
 
-#include "stoker/kernels/cpu/simd/vectors-inl.h"
-// This must come after the headers above, which set the instruction set.
-#include <hwy/contrib/math/math-inl.h>
+#include "stoker/kernels/cpu/simd/activations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
@@ -41,44 +38,16 @@ void drop(Numbers x, int64_t size, RowMask mask, Numbers y) {
   for_each_span(size, [&](auto span) HWY_ATTR { span.store(span.load(x) * factors(mask, span.offset), y); });
 }
 
-struct Normal {
-  Vector density;
-  Vector distribution;
-};
-
-/// Returns the standard normal density and distribution function. It uses formula 26.2.17 of Abramowitz and Stegun,
-/// whose error is below 7.5e-8.
-HWY_INLINE Normal standard_normal(Vector x) {
-  constexpr float kPeak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
-  const Vector density = splat(kPeak) * hn::Exp(Floats(), splat(-0.5F) * x * x);
-  const Vector t = splat(1) / hn::MulAdd(splat(0.2316419F), hn::Abs(x), splat(1));
-  Vector series = splat(1.330274429F);
-  series = hn::MulAdd(series, t, splat(-1.821255978F));
-  series = hn::MulAdd(series, t, splat(1.781477937F));
-  series = hn::MulAdd(series, t, splat(-0.356563782F));
-  series = hn::MulAdd(series, t, splat(0.319381530F));
-  const Vector tail = density * series * t;
-  return {density, hn::IfThenElse(hn::Lt(x, zeros()), tail, splat(1) - tail)};
-}
-
-void gelu(Numbers x, int64_t size, Numbers y) {
-  for_each_span(size, [&](auto span) HWY_ATTR {
-    const Vector value = span.load(x);
-    span.store(value * standard_normal(value).distribution, y);
+void apply_activation(Activation activation, Numbers x, int64_t size, Numbers y) {
+  with_constant(activation, [&](auto kind) HWY_ATTR {
+    for_each_span(size, [&](auto span) HWY_ATTR { span.store(activate<kind.value>(span.load(x)), y); });
   });
 }
 
-void gelu_gradient(Numbers x, Numbers dy, int64_t size, Numbers dx) {
-  for_each_span(size, [&](auto span) HWY_ATTR {
-    const Vector value = span.load(x);
-    const Normal normal = standard_normal(value);
-    span.store(span.load(dy) * hn::MulAdd(value, normal.density, normal.distribution), dx);
-  });
-}
-
-void relu_gradient(Numbers y, Numbers dy, int64_t size, Numbers dx) {
-  for_each_span(size, [&](auto span) HWY_ATTR {
-    span.store(hn::IfThenZeroElse(hn::Le(span.load(y), zeros()), span.load(dy)), dx);
+void activation_gradient(Activation activation, Numbers x, Numbers dy, int64_t size, Numbers dx) {
+  with_constant(activation, [&](auto kind) HWY_ATTR {
+    for_each_span(size,
+                  [&](auto span) HWY_ATTR { span.store(differentiate<kind.value>(span.load(x), span.load(dy)), dx); });
   });
 }
 
@@ -145,6 +114,28 @@ void softmax(float* x, int64_t size, float scale) {
   for_each_span(size, [&](auto span) HWY_ATTR { span.store(span.load(x) * share, x); });
 }
 
+void biased_softmax(float* x, const float* bias, int64_t size, float scale) {
+  const Vector hidden = hn::Neg(hn::Inf(Floats()));
+  Vector highest = hidden;
+  for_each_span(size, [&](auto span) HWY_ATTR {
+    const Vector score = hn::MulAdd(span.load(x), splat(scale), span.load(bias));
+    span.store(score, x);
+    highest = hn::MaskedMaxOr(highest, span.inside(), highest, score);
+  });
+  const Vector peak = splat(hn::ReduceMax(Floats(), highest));
+  Vector sum = zeros();
+  for_each_span(size, [&](auto span) HWY_ATTR {
+    const Vector score = span.load(x);
+    const Vector power = hn::IfThenElse(hn::IsNaN(score), score, hn::Exp(Floats(), score - peak));
+    const Vector exponential = hn::IfThenElseZero(hn::AndNot(hn::Eq(score, hidden), span.inside()), power);
+    span.store(exponential, x);
+    sum += exponential;
+  });
+  const float all = total(sum);
+  const Vector share = splat(all == 0 ? 0 : 1 / all);
+  for_each_span(size, [&](auto span) HWY_ATTR { span.store(span.load(x) * share, x); });
+}
+
 void softmax_gradient(float* p, float* gradient, int64_t size, float scale, RowMask mask) {
   Vector products = zeros();
   for_each_span(size, [&](auto span) HWY_ATTR {
@@ -160,8 +151,16 @@ void softmax_gradient(float* p, float* gradient, int64_t size, float scale, RowM
 }
 
 const RowKernels& table() {
-  static constexpr RowKernels kTable{
-      copy, add, drop, gelu, gelu_gradient, relu_gradient, layer_norm, layer_norm_gradient, softmax, softmax_gradient};
+  static constexpr RowKernels kTable{copy,
+                                     add,
+                                     drop,
+                                     apply_activation,
+                                     activation_gradient,
+                                     layer_norm,
+                                     layer_norm_gradient,
+                                     softmax,
+                                     biased_softmax,
+                                     softmax_gradient};
   return kTable;
 }
 

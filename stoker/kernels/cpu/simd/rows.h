@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "stoker/kernels/activation.h"
 #include "stoker/kernels/cpu/simd/numbers.h"
 #include "stoker/kernels/row_mask.h"
 
@@ -21,9 +22,9 @@ struct RowKernels {
   void (*add)(Numbers from, int64_t size, Numbers to);
   void (*drop)(Numbers x, int64_t size, RowMask mask, Numbers y);
 
-  void (*gelu)(Numbers x, int64_t size, Numbers y);
-  void (*gelu_gradient)(Numbers x, Numbers dy, int64_t size, Numbers dx);
-  void (*relu_gradient)(Numbers y, Numbers dy, int64_t size, Numbers dx);
+  void (*activate)(Activation activation, Numbers x, int64_t size, Numbers y);
+  /// `x` is the activation function's input. For ReLU it may also be the output.
+  void (*activation_gradient)(Activation activation, Numbers x, Numbers dy, int64_t size, Numbers dx);
 
   /// Computes y = norm(dropout(x) + residual) · gain + bias, and returns 1 / standard deviation. `residual` may be
   /// null.
@@ -35,6 +36,8 @@ struct RowKernels {
 
   /// Computes x = softmax(scale · x) in place.
   void (*softmax)(float* x, int64_t size, float scale);
+  /// Computes x = softmax(scale · x + bias) in place. The result is all zeros if the bias is all -∞.
+  void (*biased_softmax)(float* x, const float* bias, int64_t size, float scale);
   /// The backward pass of softmax followed by dropout. On entry, `p` is the softmax's output and `gradient` is the
   /// gradient of dropout(p). On return, `p` is dropout(p) and `gradient` is the gradient of the softmax's input x.
   void (*softmax_gradient)(float* p, float* gradient, int64_t size, float scale, RowMask mask);
