@@ -93,6 +93,7 @@ def main(stoker: list[str] | None = None) -> int:
         print(machine, end="\n\n", flush=True)
 
         data.write_small_sets(session.data)
+        session.run([sys.executable, "-m", "gpu_check.export", str(session.data / "net.pt2")])
         alone = [check for check in checks if check.runs_alone]
         session.deadline = start + seconds * (1 - SHARE_FOR_SPEED if alone else 1)
         run_checks([check for check in checks if not check.runs_alone], arguments.jobs or min(session.cores, MOST_JOBS))

@@ -80,6 +80,10 @@ def subjects(folder: Path) -> dict[str, Subject]:
         "type": "image_table",
         "image_size": 32,
     }
+    supervised, exported = (
+        {"type": "supervised", "loss": "cross_entropy"},
+        {"type": "exported", "file": f"{folder}/net.pt2"},
+    )
     every = [
         Subject("resnet", classify, images, {"type": "resnet8", "stem": "imagenet"}, inputs=pictures, has_relu=True),
         Subject("vit", classify, images, VIT, inputs=pictures),
@@ -98,5 +102,6 @@ def subjects(folder: Path) -> dict[str, Subject]:
         Subject("llama", model_text, chats, LLAMA, 24, lines),
         Subject("gpt2", model_text, corpus, GPT2, 24, lines, optimizers=("adamw", "muon")),
         Subject("preference", prefer, preferences, LLAMA, 24, lines, sections=lora, optimizers=("sgd", "adamw")),
+        Subject("exported", supervised, images, exported, inputs=pictures, optimizers=("sgd", "adamw")),
     ]
     return {subject.name: subject for subject in every}

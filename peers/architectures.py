@@ -87,7 +87,7 @@ class Logits(nn.Module):
 def without_randomness(module: Any) -> Any:
     """Turns dropout and stochastic depth off, since Stoker and PyTorch draw different masks."""
     for part in module.modules():
-        for rate in ("p", "drop_prob", "dropout"):
+        for rate in ("p", "drop_prob", "drop_rate", "dropout"):
             if isinstance(getattr(part, rate, None), float):
                 setattr(part, rate, 0.0)
     return module
@@ -116,4 +116,15 @@ TUNED_ON = {
     "electra": Architecture(lambda: Logits(transformers.ElectraConfig()), 64, 16, "tokens and a mask"),
 }
 
-ARCHITECTURES = TUNED_ON
+SMALL_DEBERTA = {"hidden_size": 256, "num_hidden_layers": 6, "num_attention_heads": 4, "intermediate_size": 1024}
+SMALL_DEBERTA |= {"pooler_hidden_size": 256, "relative_attention": True, "max_relative_positions": 32}
+
+# These were chosen after the kernels had been tuned, and none is to be tuned on them.
+HELD_OUT = {
+    "resnext": Architecture(from_torchvision("resnext50_32x4d"), 64, 16),
+    "ghostnet": Architecture(from_timm("ghostnet_100"), 96, 32),
+    "mobilevit": Architecture(from_timm("mobilevit_xxs"), 128, 16),
+    "deberta": Architecture(lambda: Logits(transformers.DebertaV2Config(**SMALL_DEBERTA)), 64, 16, "tokens and a mask"),
+}
+
+ARCHITECTURES = TUNED_ON | HELD_OUT

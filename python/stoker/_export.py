@@ -39,8 +39,10 @@ def apply(module: nn.Module, inputs: Columns) -> Any:
     return module(**inputs) if isinstance(inputs, dict) else module(*inputs)
 
 
-def export(module: nn.Module, inputs: Columns, file: Path, what: str) -> str:
-    """Saves the module with a dynamic batch size, and returns its graph as text. `what` names it in an error."""
+def export(module: nn.Module, inputs: Columns, file: Path, what: str) -> list[object]:
+    """Saves the module with a dynamic batch size, and returns all that defines it but its weights.
+
+    `what` names it in an error."""
     args, kwargs = ((), inputs) if isinstance(inputs, dict) else (tuple(inputs), {})
     shapes = torch.export.ShapesCollection()
     for tensor in tensors_of(inputs):
@@ -59,7 +61,8 @@ def export(module: nn.Module, inputs: Columns, file: Path, what: str) -> str:
         raise ExportError(
             f"torch.export cannot capture {what}. {REMEDIES.get(kind, '')} PyTorch says: {reason}".replace("  ", " ")
         ) from error
-    return str(program.graph)
+    state = [(name, tensor.shape, tensor.dtype, tensor.requires_grad) for name, tensor in program.state_dict.items()]
+    return [program.graph, state, *program.constants.values()]
 
 
 class FlatLoss(nn.Module):

@@ -67,7 +67,7 @@ def divides_batches(overrides: Mapping[str, object]) -> bool:
 
 def export_task(
     module: nn.Module, loss: Loss, example: tuple[Columns, list[torch.Tensor]], is_divided: bool, folder: Path
-) -> tuple[dict[str, object], str]:
+) -> tuple[dict[str, object], list[object]]:
     """Returns the recipe's task, and the graph of its loss if that had to be exported."""
     inputs, targets = example
     with _export.in_mode(module, training=False), torch.no_grad():
@@ -85,7 +85,7 @@ def export_task(
         "metrics": ["accuracy"] if is_classifier and targets[0].dtype == torch.int64 else [],
     }
     if built_in := as_cross_entropy(loss):
-        return task | built_in, ""
+        return task | built_in, []
     flat, tensors = _export.FlatLoss(loss, output), [tensor.clone() for tensor in outputs + targets]
     if is_divided and not _export.is_mean_over_samples(flat, tensors):
         raise InputError(
@@ -94,6 +94,27 @@ def export_task(
         )
     file = folder / "task.loss_file.pt2"
     return task | {"loss_file": file}, _export.export(flat, tensors, file, "the loss")
+
+
+def write_notes(folder: Path, graph: str, trained: str | None) -> None:
+    staged = folder / f".{NOTES_FILE}"
+    staged.write_text(json.dumps({"graph": graph, "trained": trained}))
+    staged.replace(folder / NOTES_FILE)
+
+
+def begin(folder: Path, programs: Path, graph: str, weights: str, fresh: bool) -> None:
+    """Puts a run's own archives in place of the new `programs`, if the call continues that run.
+
+    It does if the module is the same but for its weights, and the run is unfinished or gave it those weights. A script
+    that is started again usually has other random weights, which would otherwise make another recipe.
+    """
+    if not fresh and (folder / "recipe.yaml").exists():
+        earlier = json.loads((folder / NOTES_FILE).read_text()) if (folder / NOTES_FILE).exists() else {}
+        if earlier.get("graph") != graph or earlier["trained"] not in (None, weights):
+            return
+        for name in ("model.file.pt2", "model.eval_file.pt2"):
+            shutil.copy(folder / "pt2-files" / name, programs)
+    write_notes(folder, graph, trained=None)
 
 
 def fit(
@@ -142,26 +163,15 @@ def fit(
         for key, training in (("file", True), ("eval_file", False)):
             file = model[key] = programs / f"model.{key}.pt2"
             with _export.in_mode(module, training):
-                graphs.append(_export.export(module, example[0], file, f"the module {type(module).__name__}"))
+                graphs.extend(_export.export(module, example[0], file, f"the module {type(module).__name__}"))
         task, loss_graph = export_task(module, loss, example, divides_batches(overrides or {}), programs)
         data = {split: digest(tensors_of(columns)) for split, columns in splits.items()}
-        graph, weights = digest([*graphs, loss_graph]), digest(module.state_dict().values())
+        graph, weights = digest([*graphs, *loss_graph]), digest(module.state_dict().values())
         identity = digest([graph, weights, data, batch_size, optimizer, lr, overrides, as_cross_entropy(loss)])
         folder = Path(out or f"runs/{type(module).__name__}-{identity[:8]}").expanduser().absolute()
 
-        # A script that is started again usually has other random weights, so a run continues from its own files.
-        notes = folder / NOTES_FILE
-        earlier = (
-            json.loads(notes.read_text())
-            if notes.exists() and (folder / "recipe.yaml").exists() and not fresh
-            else None
-        )
-        if earlier and earlier["graph"] == graph and earlier["trained"] in (None, weights):
-            for name in ("model.file.pt2", "model.eval_file.pt2"):
-                shutil.copy(folder / "pt2-files" / name, programs)
         (folder / "samples").mkdir(parents=True, exist_ok=True)
-        if not earlier:
-            notes.write_text(json.dumps({"graph": graph, "trained": None}))
+        begin(folder, programs, graph, weights, fresh)
         files = {split: folder / "samples" / f"{name}.safetensors" for split, name in data.items()}
         for split, file in files.items():
             if not file.exists():
@@ -181,5 +191,5 @@ def fit(
         }
         run = _run.train(recipe, overrides, out=folder, fresh=fresh, quiet=quiet)
         module.load_state_dict(load_file(run.export(programs / "trained") / "model.safetensors"), strict=True)
-    notes.write_text(json.dumps({"graph": graph, "trained": digest(module.state_dict().values())}))
+    write_notes(folder, graph, trained=digest(module.state_dict().values()))
     return run

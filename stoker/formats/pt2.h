@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -29,6 +30,13 @@ struct Value {
   int dtype = 0;  ///< A `c10::ScalarType`.
   std::vector<Size> sizes;
   std::vector<int64_t> strides;  ///< For the example inputs.
+
+  /// Returns the sizes for the example inputs.
+  std::vector<int64_t> shape() const {
+    std::vector<int64_t> all(sizes.size());
+    std::ranges::transform(sizes, all.begin(), &Size::example);
+    return all;
+  }
 };
 
 /// An argument of an operator.

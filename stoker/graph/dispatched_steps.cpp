@@ -39,6 +39,14 @@ at::Tensor reshape(const at::Tensor& x, const std::vector<int64_t>& shape) {
   return x.permute({0, 3, 4, 1, 2}).reshape({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
 }
 
+/// Attention hides a score with the lowest float32 number, which under mixed precision may not fit the scores' type.
+void fit_into(at::ScalarType type, c10::IValue& number) {
+  if (!at::isReducedFloatingType(type) || !number.isDouble() || !std::isfinite(number.toDouble())) return;
+  const double most = type == at::kHalf ? double{std::numeric_limits<at::Half>::max()}
+                                        : double{std::numeric_limits<at::BFloat16>::max()};
+  number = std::clamp(number.toDouble(), -most, most);
+}
+
 void compute_number(const Node& node, Frame& frame) {
   const auto number = [&](size_t index) {
     return index < node.operands.size() ? frame.get(node.operands[index], c10::FloatType::get()).toDouble() : 0;
@@ -91,6 +99,7 @@ class Dispatch {
     torch::jit::Stack arguments = arguments_of(node_, frame);
     if (mode_ && !frame.may_change(node_["running_mean"].value)) arguments[static_cast<size_t>(*mode_)] = false;
     if (!node_.allows_autocast) widen(arguments);
+    if (node_.name == "masked_fill") fit_into(arguments[0].toTensor().scalar_type(), arguments[2]);
 
     torch::jit::Stack results;
     if (node_.writes && !frame.may_change(node_.operands[0].value)) {

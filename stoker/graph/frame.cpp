@@ -3,11 +3,10 @@
 namespace stoker::graph {
 namespace {
 
-/// Returns `tensor` with its dimensions in the same order in memory as the `strides` have.
+/// Returns a copy of `tensor` with its dimensions in the same order in memory as the `strides` have.
 at::Tensor ordered_by(const at::Tensor& tensor, const std::vector<int64_t>& strides) {
   std::vector<int64_t> order = Range{0, std::ssize(strides)}.numbers();
   std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return strides[static_cast<size_t>(d)]; });
-  if (tensor.permute(order).is_contiguous()) return tensor;
   return at::empty_permuted(tensor.sizes(), order, tensor.options()).copy_(tensor);
 }
 

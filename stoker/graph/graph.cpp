@@ -19,6 +19,16 @@ c10::TypePtr item_type_of(const c10::TypePtr& list) {
 
 Operand constant(c10::IValue value) { return {Operand::Kind::kConstant, std::move(value)}; }
 
+/// Whether an argument that must be an enumeration is one. LibTorch would take any number for it unchecked.
+bool suits_enumeration(const pt2::Argument& argument, const c10::Argument& formal) {
+  using enum pt2::Argument::Kind;
+  static const std::map<c10::TypeKind, pt2::Argument::Kind> kKinds{{c10::TypeKind::ScalarTypeType, kDtype},
+                                                                   {c10::TypeKind::LayoutType, kLayout},
+                                                                   {c10::TypeKind::MemoryFormatType, kMemoryFormat}};
+  const auto needed = kKinds.find(without_optional(formal.real_type())->kind());
+  return needed == kKinds.end() || argument.kind == needed->second || argument.kind == kNone;
+}
+
 template <class AnyOperand, class Visit>
 void visit_values(AnyOperand& operand, const Visit& visit) {
   if (operand.is_value()) visit(operand.value);
@@ -105,8 +115,7 @@ void Graph::load_tensors(pt2::Program& program) {
   std::map<ValueId, ValueId> ties;
   for (const pt2::Stored& tensor : program.stored) {
     const pt2::Value& value = values[tensor.value];
-    std::vector<int64_t> shape;
-    std::ranges::transform(value.sizes, std::back_inserter(shape), &pt2::Size::example);
+    const std::vector<int64_t> shape = value.shape();
     std::string& bytes = program.storages.at(tensor.storage);
     const std::string identity = fmt::format("{} {} {} {} {} {}", tensor.storage, static_cast<int>(tensor.kind),
                                              tensor.offset, shape, value.strides, value.dtype);
@@ -189,6 +198,7 @@ Node Graph::bind(const pt2::Node& saved) const {
     const bool is_given = given != saved.arguments.end();
     matched += is_given ? 1 : 0;
     TORCH_CHECK(is_given || formal.default_value(), formal.name(), " is missing");
+    TORCH_CHECK(!is_given || suits_enumeration(given->second, formal), formal.name(), " is of the wrong kind");
     Operand operand =
         is_given ? convert(given->second, formal.type()) : constant(formal.default_value().value_or(c10::IValue()));
     if (operand.constant.isInt() && formal.N())  // As in `stride=2`, one number may stand for a list.

@@ -54,7 +54,12 @@ constexpr std::string_view kOthers =
     "max_pool2d_with_indices max_pool3d max_unpool2d upsample_bicubic2d upsample_bilinear2d upsample_linear1d "
     "upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_trilinear3d _upsample_bicubic2d_aa "
     "_upsample_bilinear2d_aa _upsample_nearest_exact2d "
+    // Signals, and rarer forms of the above.
+    "_conj aminmax conj embedding_bag fft_fftshift fft_ifftshift fill_diagonal hamming_window hann_window inner istft "
+    "kron max_pool1d_with_indices nanmean nansum ravel reflection_pad3d replication_pad3d resolve_conj stft "
+    "tril_indices triu_indices "
     // Losses.
+    "ctc_loss "
     "binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy_loss "
     "hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss nll_loss_nd "
     "poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss "
@@ -73,6 +78,8 @@ bool writes_only_to_self(const c10::FunctionSchema& schema) {
            (&argument != &schema.arguments().front() || argument.type()->kind() != c10::TypeKind::TensorType);
   });
 }
+
+int64_t bits_of(double number) { return c10::Scalar(number).toLong(); }
 
 /// Returns the product of the sizes of all distinct indices of an `einsum`.
 int64_t einsum_products(const std::string& equation, const std::vector<at::Tensor>& operands) {
@@ -104,9 +111,13 @@ std::optional<c10::OperatorHandle> find_operator(const std::string& target) {
   const std::string& name = parts[3];
   const auto op = c10::Dispatcher::singleton().findSchema({"aten::" + name, parts[4] == "default" ? "" : parts[4]});
   if (!op || !writes_only_to_self(op->schema())) return std::nullopt;
-  const bool is_pointwise = op->hasTag(at::Tag::pointwise) && !op->hasTag(at::Tag::nondeterministic_seeded);
+  const std::string plain = name.ends_with('_') ? name.substr(0, name.size() - 1) : name;
+  const auto is_pointwise = [](const std::optional<c10::OperatorHandle>& any) {
+    return any && any->hasTag(at::Tag::pointwise) && !any->hasTag(at::Tag::nondeterministic_seeded);
+  };
   const bool is_allowed =
-      is_pointwise || is_listed(name) || (name.ends_with('_') && is_listed(name.substr(0, name.size() - 1)));
+      is_listed(name) || is_listed(plain) || is_pointwise(op) ||
+      is_pointwise(c10::Dispatcher::singleton().findSchema({"aten::" + plain, op->schema().overload_name()}));
   return is_allowed ? op : std::nullopt;
 }
 
@@ -125,6 +136,8 @@ const Arithmetic* find_arithmetic(const std::string& target) {
       {"_operator.le", {2, [](double a, double b) { return a <= b ? 1.0 : 0.0; }}},
       {"_operator.gt", {2, [](double a, double b) { return a > b ? 1.0 : 0.0; }}},
       {"_operator.ge", {2, [](double a, double b) { return a >= b ? 1.0 : 0.0; }}},
+      {"_operator.and_", {2, [](double a, double b) { return static_cast<double>(bits_of(a) & bits_of(b)); }}},
+      {"_operator.or_", {2, [](double a, double b) { return static_cast<double>(bits_of(a) | bits_of(b)); }}},
       {"_operator.neg", {1, [](double a, double /*b*/) { return -a; }}},
       {"_operator.pos", {1, [](double a, double /*b*/) { return a; }}},
       {"math.trunc", {1, [](double a, double /*b*/) { return std::trunc(a); }}},

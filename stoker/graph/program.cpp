@@ -72,6 +72,21 @@ void Program::add(Step step) {
   (is_early ? prologue_ : steps_).push_back(std::move(step));
 }
 
+const StoredTensor* Program::find_batch_state() const {
+  std::set<ValueId> from_batch(graph_.inputs.begin(), graph_.inputs.end());
+  for (const Node& node : graph_.nodes) {
+    if (std::ranges::none_of(node.inputs(), [&](ValueId id) { return from_batch.contains(id); })) continue;
+    for (const auto& result : node.results) {
+      if (result) from_batch.insert(*result);
+    }
+    if (!node.writes) continue;
+    const ValueId changed = graph_.mutated.at(node.operands[0].value);
+    if (const StoredTensor* buffer = graph_.find_stored(changed)) return buffer;
+    from_batch.insert(changed);
+  }
+  return nullptr;
+}
+
 std::map<std::string, at::Tensor> Program::release_state() {
   std::map<std::string, at::Tensor> state;
   for (StoredTensor& tensor : graph_.stored) {

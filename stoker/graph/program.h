@@ -28,6 +28,9 @@ class Program {
   /// in training mode.
   bool is_in_evaluation_mode() const { return is_in_evaluation_mode_; }
 
+  /// Returns a buffer that the graph updates from the batch, other than a norm's running statistics, or null.
+  const StoredTensor* find_batch_state() const;
+
   /// Returns the archive's parameters and buffers by name, which the program no longer holds afterwards.
   std::map<std::string, at::Tensor> release_state();
 

@@ -1,6 +1,7 @@
 // The operators that draw random numbers. A draw is a function of the seed, the step, the node and the sample's index
 // in the global batch, so it is the same on any layout and after a resume.
 #include <ATen/ExpandUtils.h>
+#include <c10/util/accumulate.h>
 
 #include "stoker/graph/steps.h"
 #include "stoker/kernels/sequence_ops.h"
@@ -11,18 +12,25 @@ namespace {
 /// Calls `fill(random, items)` for each sample, with its own key and its equal share of `count` items. Items that have
 /// no batch dimension get one key, which is the same for the whole batch.
 template <class Fill>
-void for_each_sample(const Frame& frame, const Node& node, int64_t count, bool is_batched, const Fill& fill) {
-  const Random site = frame.context->random.value_or(Random(0)).fork(static_cast<int64_t>(node.result()));
+void for_each_sample(const Frame& frame, Site site, int64_t count, bool is_batched, const Fill& fill) {
+  const Random step = frame.context->random.value_or(Random(0));
+  const Random key = step.fork(static_cast<int64_t>(site.node.result())).fork(site.number);
   const int64_t samples = is_batched && count % frame.samples == 0 ? frame.samples : 1;
   for (int64_t i = 0; i < samples; ++i)
-    fill(site.fork(is_batched ? frame.context->first_sample + i : -1), Range{0, count}.part(i, samples));
+    fill(key.fork(is_batched ? frame.context->first_sample + i : -1), Range{0, count}.part(i, samples));
 }
 
-kernels::Dropout mask_of(const Frame& frame, const Node& node, double rate, int64_t rows, bool is_batched) {
+/// A row's key follows from its index in each dimension, so it does not depend on how far a batch is padded.
+kernels::Dropout mask_of(const Frame& frame, Site site, double rate, at::IntArrayRef rows, bool is_batched) {
   if (rate == 0 || frame.is_switched_off) return {};
-  const at::Tensor keys = at::empty({rows}, at::kLong);
-  for_each_sample(frame, node, rows, is_batched, [key = keys.data_ptr<int64_t>()](Random random, Range own) {
-    for (int64_t row = 0; row < own.size(); ++row) key[own.begin + row] = static_cast<int64_t>(random.bits(row) >> 32);
+  const at::Tensor keys = at::empty({c10::multiply_integers(rows)}, at::kLong);
+  for_each_sample(frame, site, keys.numel(), is_batched, [&, key = keys.data_ptr<int64_t>()](Random random, Range own) {
+    for (int64_t row = 0; row < own.size(); ++row) {
+      Random draws = random;
+      int64_t rest = row;
+      for (size_t d = rows.size(); d > 1; rest /= rows[--d]) draws = draws.fork(rest % rows[d - 1]);
+      key[own.begin + row] = static_cast<int64_t>(draws.bits(rest) >> 32);
+    }
   });
   return {rate, keys};
 }
@@ -35,7 +43,7 @@ at::Tensor draw(const Frame& frame, const Node& node, at::IntArrayRef shape, boo
               "its result has another shape than in the export");
   if (batch) std::rotate(order.begin(), order.begin() + *batch, order.begin() + *batch + 1);
   const at::Tensor draws = at::empty_permuted(shape, order, at::kDouble);
-  for_each_sample(frame, node, draws.numel(), batch.has_value(),
+  for_each_sample(frame, {node}, draws.numel(), batch.has_value(),
                   [&, data = draws.data_ptr<double>()](Random random, Range own) {
                     for (int64_t i = 0; i < own.size(); ++i)
                       data[own.begin + i] = is_normal ? random.normal(i) : random.uniform(i);
@@ -76,11 +84,11 @@ at::Tensor dropped(const Frame& frame, const Node& node) {
   const at::Tensor x = frame[node.operands[0]];
   const double rate = frame.get(node["p"], c10::FloatType::get()).toDouble();
   const std::optional<int64_t> batch = frame.graph->batch_dimension(node.result());
-  if (node.name == "dropout") return drop(frame, node, rate, x, batch);
+  if (node.name == "dropout") return drop(frame, {node}, rate, x, batch);
   std::vector<int64_t> channels(static_cast<size_t>(x.dim()), 1);
   std::ranges::copy(x.sizes().slice(0, 2), channels.begin());
   return x *
-         drop(frame, node, rate, x.new_ones(x.sizes().slice(0, 2)), batch == 0 ? batch : std::nullopt).view(channels);
+         drop(frame, {node}, rate, x.new_ones(x.sizes().slice(0, 2)), batch == 0 ? batch : std::nullopt).view(channels);
 }
 
 /// Attention of any form that the tuned kernel does not take, with the dropout between its two products.
@@ -95,8 +103,8 @@ at::Tensor attend_with_dropout(const Frame& frame, const Node& node) {
   arguments[2] =
       at::eye(square.back(), values.options()).expand(square);  // With these values, the result is the probabilities.
   const at::Tensor p =
-      drop(frame, node, rate, call(node, arguments).at(0).toTensor(), frame.graph->batch_dimension(node.result()));
-  const bool is_grouped = node["enable_gqa"].constant == c10::IValue(true);
+      drop(frame, {node}, rate, call(node, arguments).at(0).toTensor(), frame.graph->batch_dimension(node.result()));
+  const bool is_grouped = node["enable_gqa"].constant == c10::IValue(true) && values.size(-3) > 0;
   return at::matmul(p, is_grouped ? values.repeat_interleave(p.size(-3) / values.size(-3), -3) : values);
 }
 
@@ -108,18 +116,19 @@ bool draws_noise(const Node& node) {
 
 }  // namespace
 
-kernels::Dropout dropout_of(const Frame& frame, const Node& node, double rate, int64_t rows) {
-  return mask_of(frame, node, rate, rows, /*is_batched=*/true);
+kernels::Dropout dropout_of(const Frame& frame, Site site, double rate, at::IntArrayRef rows) {
+  return mask_of(frame, site, rate, rows, /*is_batched=*/true);
 }
 
-at::Tensor drop(const Frame& frame, const Node& node, double rate, const at::Tensor& x,
+at::Tensor drop(const Frame& frame, Site site, double rate, const at::Tensor& x,
                 std::optional<int64_t> batch_dimension) {
   if (frame.is_switched_off || x.numel() == 0) return x;
   if (rate == 1) return x * 0;
   const at::Tensor by_sample = batch_dimension > 0 ? x.movedim(batch_dimension.value_or(0), 0) : x;
-  const at::Tensor rows = by_sample.reshape({-1, x.dim() > 1 ? by_sample.size(-1) : 1});
-  const at::Tensor kept = kernels::dropout(rows, mask_of(frame, node, rate, rows.size(0), batch_dimension.has_value()))
-                              .view(by_sample.sizes());
+  const at::IntArrayRef rows = x.dim() > 1 ? by_sample.sizes().slice(0, static_cast<size_t>(x.dim()) - 1) : x.sizes();
+  const kernels::Dropout mask = mask_of(frame, site, rate, rows, batch_dimension.has_value());
+  const at::Tensor kept =
+      kernels::dropout(by_sample.reshape({c10::multiply_integers(rows), -1}), mask).view(by_sample.sizes());
   return batch_dimension > 0 ? kept.movedim(0, batch_dimension.value_or(0)) : kept;
 }
 

@@ -54,10 +54,7 @@ void run_layers(const Node& node, Frame& frame) {
   at::Tensor sequence = arguments[kInput].toTensor().transpose(batch, 1);
   std::vector<Tensors> finals(initial.size());
   for (int64_t layer = 0; layer < layers; ++layer) {
-    // The layers' masks are different rows of one site.
-    if (layer > 0 && rate > 0)
-      sequence = sequence *
-                 drop(frame, node, rate, at::ones_like(sequence).repeat({layer, 1, 1}), 1).slice(0, -sequence.size(0));
+    if (layer > 0 && rate > 0) sequence = drop(frame, {node, layer}, rate, sequence, 1);
     Tensors inputs{sequence};
     for (const at::Tensor& state : initial) inputs.push_back(state.chunk(layers).at(static_cast<size_t>(layer)));
     const Range own = Range{0, std::ssize(parameters)}.part(layer, layers);

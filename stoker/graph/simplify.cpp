@@ -1,5 +1,7 @@
 #include "stoker/graph/simplify.h"
 
+#include <ATen/TensorUtils.h>
+
 #include <numeric>
 
 namespace stoker::graph {
@@ -42,14 +44,25 @@ void remove_nodes(Graph& graph, bool (*is_needless)(const Graph&, const Node&)) 
   std::ranges::for_each(graph.outputs, replace);
 }
 
-/// Returns the operands whose memory the node's results may share.
-std::vector<ValueId> viewed_by(const Node& node) {
-  if (!node.op) return {};
+/// Whether an operator that makes a view where it can, such as `reshape` or `to`, made a copy in the export.
+bool made_copy(const Graph& graph, const Node& node) {
+  if (node.results.size() != 1 || !node.results[0] || node.writes) return false;
+  const pt2::Value& from = graph[node.operands[0].value];
+  const pt2::Value& to = graph[node.result()];
+  if (node.name == "to" || node.name == "type_as" || node.name == "contiguous")
+    return from.dtype != to.dtype || from.strides != to.strides || node["copy"].constant == c10::IValue(true);
+  const bool reshapes =
+      node.name == "reshape" || node.name == "reshape_as" || node.name == "flatten" || node.name == "ravel";
+  return reshapes && !at::detail::computeStride(from.shape(), from.strides, at::IntArrayRef(to.shape()));
+}
+
+/// Returns the operand whose memory the node's results share.
+std::optional<ValueId> viewed_by(const Graph& graph, const Node& node) {
+  if (!node.op || node.operands.empty() || !node.operands[0].is_value()) return std::nullopt;
   // These return views, although their schemas do not say so.
   static const std::set<std::string> kUnmarked{"_unsafe_view", "atleast_1d", "atleast_2d", "atleast_3d", "type_as"};
-  const auto& formals = node.op->schema().arguments();
-  const bool may_view = kUnmarked.contains(node.name) || (!formals.empty() && formals[0].alias_info() != nullptr);
-  return may_view && node.operands[0].is_value() ? std::vector{node.operands[0].value} : std::vector<ValueId>();
+  const bool may_view = kUnmarked.contains(node.name) || node.op->schema().arguments()[0].alias_info() != nullptr;
+  return may_view && !made_copy(graph, node) ? std::optional(node.operands[0].value) : std::nullopt;
 }
 
 /// Finds the values that share memory, and which of them are changed in place while another is still needed.
@@ -67,24 +80,27 @@ void find_mutations(Graph& graph) {
   std::set<ValueId> changed;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     Node& node = graph.nodes[i];
-    for (const ValueId viewed : viewed_by(node)) {
-      if (node.writes && last_use[base[viewed]] <= i) {
-        node.writes = false;
-        break;
-      }
-      if (node.writes) changed.insert(base[viewed]);
-      const StoredTensor* stored = node.writes ? graph.find_stored(base[viewed]) : nullptr;
-      if (stored != nullptr && stored->kind != pt2::Stored::Kind::kBuffer) {
-        graph.refuse(node.module,
-                     fmt::format("changes {:.200?} in place, which a checkpoint would miss; keep such state in "
-                                 "a persistent buffer",
-                                 stored->name));
-      }
-      for (const auto& result : node.results) {
-        if (!result) continue;
-        base[*result] = base[viewed];
-        last_use[base[viewed]] = std::max(last_use[base[viewed]], last_use[*result]);
-      }
+    const std::optional<ValueId> viewed = viewed_by(graph, node);
+    if (!viewed) continue;
+    const ValueId shared = base[*viewed];
+    // Under `no_grad`, a tensor that is changed in place keeps its gradient, which a new one would not have.
+    if (node.writes && node.has_gradients && last_use[shared] <= i) {
+      node.writes = false;
+      continue;
+    }
+    if (node.writes) changed.insert(shared);
+    const StoredTensor* stored = node.writes ? graph.find_stored(shared) : nullptr;
+    if (stored != nullptr && stored->kind != pt2::Stored::Kind::kBuffer) {
+      graph.refuse(
+          node.module,
+          fmt::format(
+              "changes {:.200?} in place, which a checkpoint would miss; keep such state in a persistent buffer",
+              stored->name));
+    }
+    for (const auto& result : node.results) {
+      if (!result) continue;
+      base[*result] = shared;
+      last_use[shared] = std::max(last_use[shared], last_use[*result]);
     }
   }
   for (ValueId id = 0; id < base.size(); ++id) {

@@ -32,10 +32,17 @@ bool is_noise(const Step& step);
 /// Returns a step that runs any node through LibTorch's dispatcher.
 Step dispatched_step(const Node& node, const Graph& graph);
 
-/// Returns the dropout of the site that `node` is, for a matrix of `rows` rows in which each sample has equally many.
-kernels::Dropout dropout_of(const Frame& frame, const Node& node, double rate, int64_t rows);
-/// Applies that dropout to `x`, which has its samples along `batch_dimension`.
-at::Tensor drop(const Frame& frame, const Node& node, double rate, const at::Tensor& x,
+/// A place where random numbers are drawn. A node that has several numbers them.
+struct Site {
+  const Node& node;
+  int64_t number = 0;
+};
+
+/// Returns a site's dropout for a tensor that starts with the batch dimension. `rows` has all of its sizes but the
+/// last.
+kernels::Dropout dropout_of(const Frame& frame, Site site, double rate, at::IntArrayRef rows);
+/// Applies a site's dropout to `x`, which has its samples along `batch_dimension`.
+at::Tensor drop(const Frame& frame, Site site, double rate, const at::Tensor& x,
                 std::optional<int64_t> batch_dimension);
 
 /// Returns a step for the layers of a recurrent network, if `node` is one.

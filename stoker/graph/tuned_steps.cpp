@@ -195,7 +195,7 @@ std::optional<Step> match_layer_norm(const Node& node, const Chains& chains) {
     const at::Tensor x = frame[node.operands[0]];
     const auto rows_of = [](const at::Tensor& any) { return any.defined() ? any.reshape({-1, any.size(-1)}) : any; };
     const kernels::NormEpilogue epilogue{frame[(*norm)["weight"]], frame[(*norm)["bias"]], rows_of(frame[residual])};
-    const kernels::Dropout dropout = dropout_of(frame, node, rate, x.numel() / x.size(-1));
+    const kernels::Dropout dropout = dropout_of(frame, {node}, rate, x.sizes().slice(0, x.sizes().size() - 1));
     return kernels::layer_norm(rows_of(x), epilogue, number_in((*norm)["eps"]).value_or(0), dropout).view(x.sizes());
   };
   return chain_step(chain, compute, LayerUse{(*norm)["weight"].value, (*norm)["bias"].value, {nn::Role::kLayerNorm}});
@@ -212,7 +212,8 @@ std::optional<Step> match_attention(const Node& node, const Chains& chains) {
   const auto compute = [&node, rate](const Frame& frame) {
     const at::Tensor q = frame[node["query"]];
     const auto for_each_head = [&](const at::Tensor& x) {
-      const at::Tensor shared = x.size(1) == q.size(1) ? x : x.repeat_interleave(q.size(1) / x.size(1), 1);
+      const at::Tensor shared =
+          x.size(1) == q.size(1) || x.size(1) == 0 ? x : x.repeat_interleave(q.size(1) / x.size(1), 1);
       return x.size(0) == q.size(0) ? shared : shared.expand({q.size(0), -1, -1, -1});
     };
     at::Tensor bias = frame[node["attn_mask"]];
@@ -221,7 +222,7 @@ std::optional<Step> match_attention(const Node& node, const Chains& chains) {
     return kernels::dot_product_attention(
         q, for_each_head(frame[node["key"]]), for_each_head(frame[node["value"]]),
         {number_in(node["scale"]).value_or(1 / std::sqrt(static_cast<double>(q.size(3)))), bias,
-         is_true(node["is_causal"]), dropout_of(frame, node, rate, q.size(0) * q.size(2))});
+         is_true(node["is_causal"]), dropout_of(frame, {node}, rate, {q.size(0), q.size(2)})});
   };
   Step step = chain_step({&node}, compute);
   step.depends_on_mode = true;

@@ -2,6 +2,7 @@
 
 #include <ATen/SequenceNumber.h>
 #include <ATen/ThreadLocalState.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/autograd.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
@@ -46,12 +47,14 @@ class Replay : public torch::CustomClassHolder {
   Replay(const torch::nn::Module& module, std::function<Tensors(const Tensors&)> function, at::Device device)
       : function_(std::move(function)),
         buffers_(module.buffers()),
+        buffers_before_(buffers_),
         generator_(at::globalContext().defaultGenerator(device.is_meta() ? at::Device(at::kCPU) : device)),
         generator_state_(generator_.get_state()) {}
 
   /// Returns the gradients of the tensors among `inputs` that need one, and then of `parameters`.
   Tensors differentiate(const Tensors& inputs, const Tensors& parameters, const Tensors& output_gradients) {
-    const Backup buffers(buffers_);
+    const auto restore = c10::make_scope_exit([later = Backup(buffers_)] { later.restore(); });
+    buffers_before_.restore();
     Tensors leaves = as_leaves(inputs);
     Tensors roots;
     Tensors seeds;
@@ -64,9 +67,7 @@ class Replay : public torch::CustomClassHolder {
     std::erase_if(leaves, std::not_fn(needs_gradient));
     leaves.insert(leaves.end(), parameters.begin(), parameters.end());
     if (roots.empty()) return Tensors(leaves.size());
-    Tensors gradients = torch::autograd::grad(roots, leaves, seeds, false, false, /*allow_unused=*/true);
-    buffers.restore();
-    return gradients;
+    return torch::autograd::grad(roots, leaves, seeds, false, false, /*allow_unused=*/true);
   }
 
  private:
@@ -84,6 +85,7 @@ class Replay : public torch::CustomClassHolder {
 
   std::function<Tensors(const Tensors&)> function_;
   Tensors buffers_;
+  Backup buffers_before_;
   at::Generator generator_;
   at::Tensor generator_state_;
   at::ThreadLocalState state_;

@@ -230,7 +230,11 @@ at::Tensor stock_view(const at::Tensor& x, at::IntArrayRef shape) {
   const Passing passing;
   const bool fits = x.layout() != at::kStrided ||
                     at::detail::computeStride(x.sizes(), x.strides(), at::infer_size_dv(shape, x.numel()));
-  return fits ? x.view(shape) : x.reshape(shape);
+  if (fits) return x.view(shape);
+  at::Tensor copy = x.reshape(shape);
+  if (auto* copied = Scoped<StockKernels::CopiedViews*>::current())
+    copied->insert(copied->end(), {{x, x._version()}, {copy, copy._version()}});
+  return copy;
 }
 
 void register_stock_kernels() {
@@ -261,6 +265,10 @@ StockKernels::StockKernels() {
   register_stock_kernels();
   c10::impl::tls_set_dispatch_key_included(kStockKey, true);
   c10::impl::tls_set_dispatch_key_excluded(kStockKey, false);
+}
+
+bool StockKernels::has_missed_a_change() const {
+  return std::ranges::any_of(copied_, [](const auto& side) { return side.first._version() != side.second; });
 }
 
 }  // namespace stoker::nn

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include <vector>
+
+#include "stoker/base/scoped.h"
 
 namespace stoker::nn {
 
@@ -11,9 +16,17 @@ namespace stoker::nn {
 /// It works as autocast does, by turning on a dispatch key. Other threads and other code are not affected.
 class StockKernels {
  public:
+  /// The two sides of each `view` that had to copy, with their versions at that time.
+  using CopiedViews = std::vector<std::pair<at::Tensor, int64_t>>;
+
   StockKernels();
 
+  /// Whether either side of such a `view` has since been changed in place, which the other side has missed.
+  bool has_missed_a_change() const;
+
  private:
+  CopiedViews copied_;
+  Scoped<CopiedViews*> current_{&copied_};
   c10::impl::ForceDispatchKeyGuard keys_;
 };
 

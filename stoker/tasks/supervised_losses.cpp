@@ -2,6 +2,7 @@
 
 #include "stoker/data/tensor_schema.h"
 #include "stoker/graph/program.h"
+#include "stoker/graph/steps.h"
 #include "stoker/kernels/precision.h"
 
 namespace stoker {
@@ -69,6 +70,11 @@ SummedLoss from_file(const fs::path& file, const std::optional<std::string>& che
     throw OptionError(
         "loss_file",
         "has parameters, which would not be trained; make them part of the model, and return them from it");
+  for (const graph::Step& step : program->steps()) {
+    if (!step.nodes.empty() && (graph::is_noise(step) || step.nodes[0]->name.ends_with("dropout")))
+      throw OptionError("loss_file",
+                        "draws random numbers, which only the model can; draw them there, and return them from it");
+  }
   const auto sum = [program](const Tensors& outputs, const Tensors& targets) {
     Tensors inputs = outputs;
     inputs.insert(inputs.end(), targets.begin(), targets.end());

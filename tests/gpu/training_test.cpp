@@ -23,6 +23,7 @@ std::vector<SmallModel> one_of_each_task() {
           {"pairs.yaml", kForFlash + Words{"data.limit.eval=2", "task.beam=2"}},
           {"chat.yaml", {"data.limit.eval=3"}},
           {"preference.yaml", {"data.limit.eval=3"}},
+          {"images.yaml", small_model("exported", 24).settings + Words{"task={type: supervised, loss: cross_entropy}"}},
           {"tokens.yaml", {}}};
 }
 

@@ -208,6 +208,12 @@ TEST_F(Exported, ANewerSchemaAnUnknownOperatorAndDamageGetClearErrors) {
   EXPECT_THAT([] { compile_with(R"("name": "groups")", R"("name": "troops")"); },
               is_refused("conv2d", "wrong arguments"));
 
+  EXPECT_THAT(
+      [] {
+        compile_with(R"("name": "pin_memory", "arg": {"as_bool": false})", R"("name": "dtype", "arg": {"as_int": -1})");
+      },
+      is_refused("dtype is of the wrong kind"));
+
   const std::string whole = read("hybrid.pt2");
   std::string flipped = whole;
   flipped[whole.size() / 2] ^= 1;

@@ -85,6 +85,20 @@ expect 'quickstart' user stoker list
 expect_error 'pyarrow' user stoker train text.yaml --out no-arrow
 mv elsewhere/pyarrow "$site"
 
+step "the README's Python example, in a notebook kernel"
+"$venv/bin/pip" install --quiet --no-compile ipykernel nbclient scikit-learn
+user python - "$examples/../README.md" <<'END'
+import pathlib, re, sys
+import nbclient, nbformat
+code = re.search(r"```python\n(.*?)```", pathlib.Path(sys.argv[1]).read_text(), re.DOTALL)[1]
+notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+outputs = nbclient.execute(notebook).cells[0].outputs
+printed = "".join(output.get("text", "") for output in outputs)
+print(printed[-400:])
+assert re.search(r"finished at step.*accuracy 0\.9", printed)
+assert "<iframe" in outputs[-1].data["text/html"]
+END
+
 step "MPI"
 if [[ $(user stoker --version) == *"Open MPI v"* ]]; then
   echo "This system has its own Open MPI, so the error without one is not checked."

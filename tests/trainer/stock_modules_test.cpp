@@ -36,13 +36,14 @@ class StockModules : public InScratchFolder {
   }
 
   /// Trains on both kinds of kernels, expects one result, and returns the names of the tuned operations that ran.
-  std::set<std::string_view> compare(const Between& between, bool penalises_gradient = false) const {
+  std::set<std::string_view> compare(const Between& between, bool penalises_gradient = false) {
     std::set<std::string_view> operations;
     const Scoped observer(kernels::OpObserver{
         [&](const kernels::Op& op, const Tensors&, const at::Tensor&) { operations.insert(op.name()); }});
     for (const auto backend : {kernels::Backend::kAten, kernels::Backend::kTuned}) {
       torch::nn::Sequential net = network(between);
       const auto forward = [&](const Tensors& inputs) {
+        is_training = net->is_training();
         if (!penalises_gradient) return Tensors{net->forward(inputs[0])};
         const at::AutoGradMode enabled(true);
         const at::Tensor input = inputs[0].detach().requires_grad_();
@@ -57,6 +58,7 @@ class StockModules : public InScratchFolder {
     return operations;
   }
 
+  bool is_training = false;
   const at::Tensor x = at::arange(720).square().sin().view({10, 2, 6, 6});
   const at::Tensor y = at::arange(30).cos().view({10, 3});
   const Between by_view = [](const at::Tensor& images) { return images.view({images.size(0), -1}); };
@@ -74,11 +76,18 @@ TEST_F(StockModules, KeepTheirSecondDerivative) {
   EXPECT_THAT(compare(by_view, /*penalises_gradient=*/true), Contains("conv2d"));
 }
 
-TEST_F(StockModules, ThatWriteThroughAViewKeepTheirResult) {
-  const auto operations = compare([](const at::Tensor& images) {
+TEST_F(StockModules, ThatWriteThroughAViewOnlyInTrainingKeepTheirResult) {
+  compare([&](const at::Tensor& images) {
     const at::Tensor copy = images.clone();
-    copy.view({images.size(0), -1}).slice(1, 0, 20).mul_(-3);
+    if (is_training) copy.view({images.size(0), -1}).slice(1, 0, 20).mul_(-3);
     return copy.flatten(1);
+  });
+  EXPECT_THAT(read("ours/train.log"), HasSubstr("runs on LibTorch's kernels"));
+}
+
+TEST_F(StockModules, ThatReadRawPointersKeepTheirResult) {
+  const auto operations = compare([](const at::Tensor& images) {
+    return images.flatten(1) + at::from_blob(images.data_ptr(), {images.size(0), 54}).clone();
   });
   EXPECT_THAT(operations, Not(Contains("conv2d")));
 }

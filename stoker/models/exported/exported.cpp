@@ -99,8 +99,15 @@ void add_blocks(const std::shared_ptr<const BoundPrograms>& programs, const expo
       std::ranges::find_if(parameters, [](const nn::Parameter& parameter) { return parameter.tensor.requires_grad(); });
   if (typed == parameters.end())
     throw OptionError("file", "has nothing to train; export a module whose parameters require gradients");
-  model.prepare = [programs, root = modules.of_block(0), tensor = typed->tensor](const Tensors& inputs,
-                                                                                 nn::ForwardContext& context) {
+  const graph::StoredTensor* batch_state = programs->front().program->find_batch_state();
+  model.prepare = [programs, batch_state, root = modules.of_block(0), tensor = typed->tensor](
+                      const Tensors& inputs, nn::ForwardContext& context) {
+    if (batch_state != nullptr && context.mesh.data.size() > 1) {
+      throw InputError(
+          "the model updates its buffer {:.200?} from each batch, so data ranks would disagree about it; set "
+          "parallel.data=1",
+          batch_state->name);
+    }
     const BoundProgram& bound = root->is_training() ? programs->front() : programs->back();
     const at::TensorOptions options =
         at::device(tensor.device()).dtype(at::promote_types(tensor.scalar_type(), at::kFloat));

@@ -14,8 +14,7 @@ void check_head(const graph::Graph& graph, const Json& schema) {
   const std::vector<pt2::Size>& sizes = graph[graph.outputs.front()].sizes;
   const auto classes = static_cast<int64_t>(schema.value("classes", Json::array()).size());
   if (classes == 0 || (sizes.size() == 2 && sizes[1].example == classes)) return;
-  std::vector<int64_t> shape;
-  std::ranges::transform(sizes, std::back_inserter(shape), &pt2::Size::example);
+  const std::vector<int64_t> shape = graph[graph.outputs.front()].shape();
   throw OptionError("file",
                     "must first return [N, {0}] for the data's {0} classes or numbers; got {1} for its example. Give "
                     "the model a head of that size",
@@ -35,9 +34,9 @@ InputAdapter for_texts(const graph::Program& program, const TextSchema& text) {
   const graph::Graph& graph = program.graph();
   std::vector<Role> roles;
   for (const graph::ValueId id : graph.inputs) {
-    const auto has = [&](const char* word) { return graph[id].name.find(word) != std::string::npos; };
-    roles.push_back(has("type") || has("segment") ? kSegments : kIds);
-    if (has("mask")) roles.back() = kMask;
+    // Other names say too little: in a `padding_mask`, for example, true stands for padding.
+    static const std::map<std::string, Role> kRoles{{"attention_mask", kMask}, {"token_type_ids", kSegments}};
+    roles.push_back(kRoles.contains(graph[id].name) ? kRoles.at(graph[id].name) : kIds);
   }
   if (std::ranges::count(roles, kIds) != 1)
     throw OptionError("file",
