@@ -3,10 +3,10 @@
 import copy
 
 import pytest
-import stoker
 import torch
 from safetensors.torch import load_file
 
+import stoker
 from peers import twin
 from peers.architectures import ARCHITECTURES, without_randomness
 

@@ -8,11 +8,12 @@ import sys
 
 import numpy
 import pytest
-import stoker
 import torch
 import transformers
 from torch import nn
 from torch.nn import functional
+
+import stoker
 
 X = torch.arange(120.0).square().sin().view(40, 3)
 Y = (X.sum(1) > 0).long()
@@ -82,7 +83,8 @@ SCRIPT = """
 import stoker, torch
 x = torch.arange(120.0).square().sin().view(40, 3)
 module = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.Dropout(), torch.nn.Linear(8, 3))
-stoker.fit(module, (x, x), torch.nn.MSELoss(), epochs=400, batch_size=2, out="run", overrides={"checkpoint.every": "100 epochs"})
+overrides = {"checkpoint.every": "100 epochs"}
+stoker.fit(module, (x, x), torch.nn.MSELoss(), epochs=400, batch_size=2, out="run", overrides=overrides)
 """
 
 

@@ -17,7 +17,7 @@ from stoker._samples import Columns, tensors_of
 Loss = Callable[..., torch.Tensor]
 
 REMEDIES = {
-    "GuardOnDataDependentSymNode": "It branches or loops on a tensor's values, which a graph cannot do; use torch.where.",
+    "GuardOnDataDependentSymNode": "It branches on a tensor's values, which a graph cannot do; use torch.where.",
     "ConstraintViolationError": "Its code fixes the batch size; use x.shape[0] or -1 instead of len(x) or a number.",
 }
 

@@ -49,7 +49,7 @@ def with_labels_last(columns: Columns) -> Columns:
     return dict(sorted(columns.items(), key=lambda item: item[0] in ("label", "labels", "target")))
 
 
-def as_cross_entropy(loss: Loss) -> dict[str, object] | None:
+def as_cross_entropy(loss: Any) -> dict[str, object] | None:
     """Stoker's own cross-entropy counts ignored labels and class weights over the whole batch, on any layout."""
     if loss is nn.functional.cross_entropy:
         loss = nn.CrossEntropyLoss()
@@ -89,8 +89,8 @@ def export_task(
     flat, tensors = _export.FlatLoss(loss, output), [tensor.clone() for tensor in outputs + targets]
     if is_divided and not _export.is_mean_over_samples(flat, tensors):
         raise InputError(
-            "the loss is not a mean over the samples, so ranks or micro-batches would change it. Return such a mean, or "
-            "a value for each sample"
+            "the loss is not a mean over the samples, so ranks or micro-batches would change it. Return such a mean, "
+            "or a value for each sample"
         )
     file = folder / "task.loss_file.pt2"
     return task | {"loss_file": file}, _export.export(flat, tensors, file, "the loss")
