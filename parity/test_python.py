@@ -10,10 +10,12 @@ import numpy
 import pytest
 import torch
 import transformers
+from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
 
 import stoker
+from peers import command
 
 X = torch.arange(120.0).square().sin().view(40, 3)
 Y = (X.sum(1) > 0).long()
@@ -30,18 +32,19 @@ def network(outputs=2):
     return nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, outputs)).double()
 
 
-def assert_trained_as_in_pytorch(module, start, loss, *targets):
+def assert_trained_as_in_pytorch(module, start, loss, *targets, batch_size=32):
     optimizer = torch.optim.AdamW(start.parameters(), 1e-3)
-    for x, *rest in zip(*(tensor.split(32) for tensor in (X.double(), *targets)), strict=True):
+    for x, *rest in zip(*(tensor.split(batch_size) for tensor in (X.double(), *targets)), strict=True):
         optimizer.zero_grad()
         loss(start(x), *rest).backward()
         optimizer.step()
     torch.testing.assert_close(module.state_dict(), start.state_dict(), rtol=1e-9, atol=1e-12)
 
 
-def test_ignored_labels_and_class_weights_count_over_the_whole_batch():
-    module, labels = network(), Y.masked_fill(torch.arange(40) % 7 < 3, -100)
-    loss = nn.CrossEntropyLoss(torch.tensor([1.0, 3.0]).double(), label_smoothing=0.1)
+@pytest.mark.parametrize("ignored", [-100, 255])
+def test_ignored_labels_and_class_weights_count_over_the_whole_batch(ignored):
+    module, labels = network(), Y.masked_fill(torch.arange(40) % 7 < 3, ignored)
+    loss = nn.CrossEntropyLoss(torch.tensor([1.0, 3.0]).double(), ignore_index=ignored, label_smoothing=0.1)
     overrides = IN_ORDER | {"parallel.data": 2, "train.micro_batch_size": 5}
     stoker.fit(module, (X.numpy(), labels.numpy()), loss, overrides=overrides, quiet=True)
     assert_trained_as_in_pytorch(module, network(), loss, labels)
@@ -109,8 +112,46 @@ def test_a_finished_run_is_extended_by_its_own_module_and_refuses_another():
     torch.testing.assert_close(module.state_dict(), whole.state_dict(), rtol=0, atol=0)
     other = copy.deepcopy(module)
     nn.init.zeros_(other[0].weight)
-    with pytest.raises(stoker.InputError, match="another recipe"):
-        stoker.fit(other, (X, Y), functional.cross_entropy, epochs=2, out="run", quiet=True)
+    for refused in {"lr": 0.5}, {"fresh": True, "optimizer": "adamx"}:
+        with pytest.raises(stoker.InputError):
+            stoker.fit(module, (X, Y), functional.cross_entropy, epochs=2, out="run", quiet=True, **refused)
+        with pytest.raises(stoker.InputError, match="other weights"):
+            stoker.fit(other, (X, Y), functional.cross_entropy, epochs=2, out="run", quiet=True)
+
+
+def test_a_run_without_a_checkpoint_starts_from_the_new_module():
+    failed, module = network(), network()
+    nn.init.constant_(failed[2].weight, torch.nan)
+    with pytest.raises(stoker.Error, match="diverged"):
+        stoker.fit(failed, (X, Y), functional.cross_entropy, overrides=IN_ORDER, out="run", quiet=True)
+    stoker.fit(module, (X, Y), functional.cross_entropy, overrides=IN_ORDER, out="run", quiet=True)
+    assert_trained_as_in_pytorch(module, network(), functional.cross_entropy, Y)
+
+
+class WithLoss(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = network(1)
+
+    def forward(self, x):
+        output = self.inner(x).squeeze()
+        return {"loss": (output - x[:, 0]).square().mean(), "output": output}
+
+
+@pytest.mark.parametrize("batch_size", [32, 39])
+def test_a_module_returns_its_own_loss_also_for_one_sample(batch_size):
+    module, start = WithLoss(), WithLoss()
+    stoker.fit(
+        module, (X,), lambda output: output["loss"], targets=0, batch_size=batch_size, overrides=IN_ORDER, quiet=True
+    )
+    assert_trained_as_in_pytorch(module, start, lambda output: output["loss"], batch_size=batch_size)
+
+
+def test_small_integer_labels_have_an_accuracy():
+    module = network()
+    run = stoker.fit(module, (X, Y.byte()), functional.cross_entropy, quiet=True)
+    expected = (module(X.double()).argmax(1) == Y).double().mean().item()
+    assert run.evaluate((X, Y.int()))["accuracy"] == pytest.approx(expected)
 
 
 class Tricky(nn.Linear):
@@ -186,6 +227,17 @@ class Augmenting(torch.utils.data.TensorDataset):
         ({"optimizer": "adamx"}, "did you mean"),
         ({"overrides": {"train.clip_nrom": 1}}, "clip_norm"),
         ({"loss": nn.CrossEntropyLoss(reduction="sum"), "overrides": {"parallel.data": 2}}, "not a mean"),
+        (
+            {
+                "train": (X, Y.masked_fill(torch.arange(40) == 29, -100)),
+                "loss": nn.NLLLoss(),
+                "overrides": {"train.micro_batch_size": 4},
+            },
+            "not a mean",
+        ),
+        ({"module": network(1), "train": (X, X[:, 0]), "loss": nn.MSELoss()}, "compares each sample with all others"),
+        ({"train": (X, Y + 1)}, "must be from 0 to 1"),
+        ({"overrides": {"checkpoint.every": "never"}}, "cannot be never"),
     ],
 )
 def test_errors_say_why(change, message):
@@ -207,3 +259,26 @@ def test_a_recipe_trains_and_predicts_texts(tmp_path):
     assert [answer["label"] for answer in run.predict(["good", "bad\nbad"])] == ["yes", "no"]
     assert run.evaluate("my: table.csv")["accuracy"] == 1
     assert (run.export("exported") / "config.json").exists()
+
+
+def test_an_archive_with_any_name_predicts_from_json_lines(tmp_path):
+    module, ids = nn.Sequential(nn.Embedding(9, 3), nn.Flatten()), torch.arange(8).view(4, 2)
+    program = torch.export.export(module, (ids,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    torch.export.save(program, "mön net.pt2")
+    save_file({"input0": ids, "target": torch.ones(4, 6)}, "samples.safetensors")
+    recipe = {
+        "task": "supervised",
+        "data": {"type": "tensors", "train": "samples.safetensors"},
+        "model": {"type": "exported", "file": "mön net.pt2"},
+        "optimizer": {"type": "sgd", "lr": 0.1},
+        "train": {"duration": "1 step", "batch_size": 4},
+    }
+    run = stoker.train(recipe, quiet=True)
+    (tmp_path / "rows.jsonl").write_text("[1, 2]\r\n\r\n[3, 4]\r\n")
+    printed = command.stoker("predict", run.folder, "rows.jsonl")
+    torch.testing.assert_close(torch.tensor(numpy.loadtxt(printed.splitlines())).float(), run.predict(ids[:2] + 1))
+    (tmp_path / "rows.jsonl").write_text("[1.7, 2]\n")
+    refused = subprocess.run(
+        [command.STOKER, "predict", run.folder, "rows.jsonl"], capture_output=True, text=True, check=False
+    )
+    assert "rows.jsonl:1" in refused.stderr and "whole numbers" in refused.stderr

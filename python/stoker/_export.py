@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from stoker._errors import ExportError
-from stoker._samples import Columns, tensors_of
+from stoker._samples import Columns, cast_like, tensors_of
 
 Loss = Callable[..., torch.Tensor]
 
@@ -66,19 +66,23 @@ def export(module: nn.Module, inputs: Columns, file: Path, what: str) -> list[ob
 
 
 class FlatLoss(nn.Module):
-    """A loss that takes the tensors among a module's outputs, and then the targets."""
+    """A loss that takes the tensors among a module's outputs, and then the targets.
+
+    Stoker repeats an output that is a single number for each sample.
+    """
 
     def __init__(self, loss: Loss, example: Any) -> None:
         super().__init__()
         self.loss = loss
         leaves, self.structure = pytree.tree_flatten(example)
         self.places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
+        self.scalars = [place for place in self.places if leaves[place].dim() == 0]
         self.others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
 
     def forward(self, *tensors: torch.Tensor) -> torch.Tensor:
         leaves = list(self.others)
         for place, tensor in zip(self.places, tensors, strict=False):
-            leaves[place] = tensor
+            leaves[place] = tensor.mean() if place in self.scalars else tensor
         return self.loss(pytree.tree_unflatten(leaves, self.structure), *tensors[len(self.places) :]).mean()
 
 
@@ -86,10 +90,19 @@ def tensors_in(output: Any) -> list[torch.Tensor]:
     return [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, torch.Tensor)]
 
 
-def is_mean_over_samples(loss: FlatLoss, tensors: Sequence[torch.Tensor]) -> bool:
-    """Whether the loss of these samples is the mean of their own losses, so that a batch can be divided."""
-    count = len(tensors[-1])
-    if any(tensor.shape[:1] != (count,) for tensor in tensors):
+def is_mean_over_samples(loss: FlatLoss, outputs: Sequence[torch.Tensor], targets: Sequence[torch.Tensor]) -> bool:
+    """Whether a batch's loss is the mean of its parts' losses, so that the batch can be divided.
+
+    Masks and class weights depend on the targets, so the example's `outputs` are scored against all of them in turn.
+    """
+    size = len(outputs[0])
+    if loss.scalars or any(len(output) != size for output in outputs):
         return False
-    alone = torch.stack([loss(*(tensor[i : i + 1] for tensor in tensors)) for i in range(count)])
-    return bool(torch.isclose(alone.mean(), loss(*tensors), rtol=1e-4))
+    cut, samples = size // 3, len(targets[0]) if targets else size
+    for first in range(0, samples, size):
+        rows = torch.arange(first, first + size) % samples
+        batch = [*outputs, *(cast_like(target[rows], outputs[0]) for target in targets)]
+        head, tail = loss(*(tensor[:cut] for tensor in batch)), loss(*(tensor[cut:] for tensor in batch))
+        if not torch.isclose((cut * head + (size - cut) * tail) / size, loss(*batch), rtol=1e-5, atol=1e-6):
+            return False
+    return True

@@ -1,8 +1,7 @@
 """Trains a PyTorch module in place."""
 
 import hashlib
-import json
-import shutil
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,13 +11,12 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from stoker import _export, _run
+from stoker import _export, _resume, _run
 from stoker._errors import InputError
 from stoker._export import Loss
-from stoker._samples import Columns, read_columns, save_like, tensors_of
+from stoker._samples import Columns, cast_like, read_columns, save_like, tensors_of
 
 EXAMPLE_SIZE = 8
-NOTES_FILE = "fit.json"
 
 
 def digest(parts: Iterable[object]) -> str:
@@ -32,14 +30,13 @@ def digest(parts: Iterable[object]) -> str:
     return total.hexdigest()[:16]
 
 
-def example_of(columns: Columns, targets: int, like: torch.Tensor) -> tuple[Columns, list[torch.Tensor]]:
-    """Returns a few samples' inputs and targets, with the device and the float type of a parameter."""
-    tensors = [tensor[torch.arange(EXAMPLE_SIZE) % len(tensor)] for tensor in tensors_of(columns)]
-    tensors = [tensor.to(like) if tensor.is_floating_point() else tensor.to(like.device) for tensor in tensors]
+def example_of(columns: Columns, targets: int, like: torch.Tensor) -> Columns:
+    """Returns a few samples' inputs, with the device and the float type of a parameter."""
+    tensors = [cast_like(tensor[torch.arange(EXAMPLE_SIZE) % len(tensor)], like) for tensor in tensors_of(columns)]
     inputs = tensors[: len(tensors) - targets]
     if not inputs:
         raise InputError(f"the samples need inputs and then {targets} target{'s' * (targets != 1)}, as in train=(x, y)")
-    return dict(zip(columns, inputs, strict=False)) if isinstance(columns, dict) else inputs, tensors[len(inputs) :]
+    return dict(zip(columns, inputs, strict=False)) if isinstance(columns, dict) else inputs
 
 
 def with_labels_last(columns: Columns) -> Columns:
@@ -53,10 +50,15 @@ def as_cross_entropy(loss: Any) -> dict[str, object] | None:
     """Stoker's own cross-entropy counts ignored labels and class weights over the whole batch, on any layout."""
     if loss is nn.functional.cross_entropy:
         loss = nn.CrossEntropyLoss()
-    if type(loss) is not nn.CrossEntropyLoss or loss.reduction != "mean" or loss.ignore_index != -100:
+    if type(loss) is not nn.CrossEntropyLoss or loss.reduction != "mean":
         return None
     weights = [] if loss.weight is None else loss.weight.tolist()
-    return {"loss": "cross_entropy", "label_smoothing": loss.label_smoothing, "class_weights": weights}
+    return {
+        "loss": "cross_entropy",
+        "label_smoothing": loss.label_smoothing,
+        "class_weights": weights,
+        "ignore_index": loss.ignore_index,
+    }
 
 
 def divides_batches(overrides: Mapping[str, object]) -> bool:
@@ -65,56 +67,37 @@ def divides_batches(overrides: Mapping[str, object]) -> bool:
     )
 
 
+def has_classes(output: torch.Tensor, targets: list[torch.Tensor], ignored: int) -> bool:
+    """Whether each sample has a class, so that an accuracy can be reported."""
+    if len(targets) != 1 or output.dim() != 2 or targets[0].dim() != 1 or targets[0].is_floating_point():
+        return False
+    labels, classes = targets[0].long(), output.shape[1]
+    return classes > 1 and bool(((labels >= 0) & (labels < classes) & (labels != ignored)).all())
+
+
 def export_task(
-    module: nn.Module, loss: Loss, example: tuple[Columns, list[torch.Tensor]], is_divided: bool, folder: Path
+    module: nn.Module, loss: Loss, inputs: Columns, targets: list[torch.Tensor], is_divided: bool, folder: Path
 ) -> tuple[dict[str, object], list[object]]:
-    """Returns the recipe's task, and the graph of its loss if that had to be exported."""
-    inputs, targets = example
+    """Returns the recipe's task, and the graph of its loss if that had to be exported.
+
+    `inputs` are those of the example, and `targets` those of all training samples.
+    """
     with _export.in_mode(module, training=False), torch.no_grad():
         output = _export.apply(module, inputs)
-    outputs = _export.tensors_in(output)
-    is_classifier = (
-        len(targets) == 1
-        and outputs[0].dim() == 2
-        and outputs[0].shape[1] > 1
-        and targets[0].dim() == 1
-        and not targets[0].is_floating_point()
-    )
-    task: dict[str, object] = {
-        "type": "supervised",
-        "metrics": ["accuracy"] if is_classifier and targets[0].dtype == torch.int64 else [],
-    }
+    outputs = [tensor if tensor.dim() > 0 else tensor.expand(EXAMPLE_SIZE) for tensor in _export.tensors_in(output)]
+    metrics = ["accuracy"] if has_classes(outputs[0], targets, getattr(loss, "ignore_index", -100)) else []
+    task: dict[str, object] = {"type": "supervised", "metrics": metrics}
     if built_in := as_cross_entropy(loss):
         return task | built_in, []
-    flat, tensors = _export.FlatLoss(loss, output), [tensor.clone() for tensor in outputs + targets]
-    if is_divided and not _export.is_mean_over_samples(flat, tensors):
+    flat, file = _export.FlatLoss(loss, output), folder / "task.loss_file.pt2"
+    example = outputs + [cast_like(target[torch.arange(EXAMPLE_SIZE) % len(target)], outputs[0]) for target in targets]
+    graph = _export.export(flat, [tensor.clone() for tensor in example], file, "the loss")
+    if is_divided and not _export.is_mean_over_samples(flat, outputs, targets):
         raise InputError(
-            "the loss is not a mean over the samples, so ranks or micro-batches would change it. Return such a mean, "
-            "or a value for each sample"
+            "the loss is not a mean over the samples, or the module computes it, so ranks or micro-batches may change "
+            "it. Use CrossEntropyLoss, or a loss that returns a value for each sample"
         )
-    file = folder / "task.loss_file.pt2"
-    return task | {"loss_file": file}, _export.export(flat, tensors, file, "the loss")
-
-
-def write_notes(folder: Path, graph: str, trained: str | None) -> None:
-    staged = folder / f".{NOTES_FILE}"
-    staged.write_text(json.dumps({"graph": graph, "trained": trained}))
-    staged.replace(folder / NOTES_FILE)
-
-
-def begin(folder: Path, programs: Path, graph: str, weights: str, fresh: bool) -> None:
-    """Puts a run's own archives in place of the new `programs`, if the call continues that run.
-
-    It does if the module is the same but for its weights, and the run is unfinished or gave it those weights. A script
-    that is started again usually has other random weights, which would otherwise make another recipe.
-    """
-    if not fresh and (folder / "recipe.yaml").exists():
-        earlier = json.loads((folder / NOTES_FILE).read_text()) if (folder / NOTES_FILE).exists() else {}
-        if earlier.get("graph") != graph or earlier["trained"] not in (None, weights):
-            return
-        for name in ("model.file.pt2", "model.eval_file.pt2"):
-            shutil.copy(folder / "pt2-files" / name, programs)
-    write_notes(folder, graph, trained=None)
+    return task | {"loss_file": file}, graph
 
 
 def fit(
@@ -141,6 +124,8 @@ def fit(
     """
     if not isinstance(optimizer, str | Mapping):
         raise InputError('optimizer must be a name or a dict, such as "sgd" or {"type": "sgd", "momentum": 0.9}')
+    if any(re.match(r'checkpoint(\.every=|=.*"every": )"never"', one) for one in _run.assignments(overrides or {})):
+        raise InputError("the module gets its weights from the last checkpoint, so checkpoint.every cannot be never")
     parameter = next((parameter for parameter in module.parameters() if parameter.requires_grad), None)
     if parameter is None:
         raise InputError("the module has no parameter that requires a gradient, so there is nothing to train")
@@ -150,7 +135,7 @@ def fit(
         if data is not None
     }
     example = example_of(splits["train"], targets, parameter)
-    count = len(example[0])
+    count = len(example)
     names = (
         list(splits["train"])
         if isinstance(splits["train"], dict)
@@ -163,15 +148,16 @@ def fit(
         for key, training in (("file", True), ("eval_file", False)):
             file = model[key] = programs / f"model.{key}.pt2"
             with _export.in_mode(module, training):
-                graphs.extend(_export.export(module, example[0], file, f"the module {type(module).__name__}"))
-        task, loss_graph = export_task(module, loss, example, divides_batches(overrides or {}), programs)
+                graphs.extend(_export.export(module, example, file, f"the module {type(module).__name__}"))
+        labels = tensors_of(splits["train"])[count:]
+        task, loss_graph = export_task(module, loss, example, labels, divides_batches(overrides or {}), programs)
         data = {split: digest(tensors_of(columns)) for split, columns in splits.items()}
         graph, weights = digest([*graphs, *loss_graph]), digest(module.state_dict().values())
         identity = digest([graph, weights, data, batch_size, optimizer, lr, overrides, as_cross_entropy(loss)])
         folder = Path(out or f"runs/{type(module).__name__}-{identity[:8]}").expanduser().absolute()
 
         (folder / "samples").mkdir(parents=True, exist_ok=True)
-        begin(folder, programs, graph, weights, fresh)
+        fresh = _resume.prepare(folder, programs, graph, weights, fresh)
         files = {split: folder / "samples" / f"{name}.safetensors" for split, name in data.items()}
         for split, file in files.items():
             if not file.exists():
@@ -191,5 +177,5 @@ def fit(
         }
         run = _run.train(recipe, overrides, out=folder, fresh=fresh, quiet=quiet)
         module.load_state_dict(load_file(run.export(programs / "trained") / "model.safetensors"), strict=True)
-    write_notes(folder, graph, trained=digest(module.state_dict().values()))
+    _resume.note_result(folder, digest(module.state_dict().values()))
     return run

@@ -29,6 +29,11 @@ def as_tensor(values: Any) -> torch.Tensor:
         raise InputError(f"samples must be numbers of one shape, in {FORMS}: {error}") from error
 
 
+def cast_like(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """Moves a tensor to the device of `like`, and gives floating-point numbers its type."""
+    return tensor.to(like) if tensor.is_floating_point() and like.is_floating_point() else tensor.to(like.device)
+
+
 def read_data_set(samples: Any) -> Any:
     """A data set is read once, so one that augments its samples would silently stop doing so."""
     probes = [] if isinstance(samples, IterableDataset) else [index % len(samples) for index in range(16)]

@@ -88,7 +88,8 @@ class PredictionQueue {
       });
     } else if (predictor_.takes_pictures()) {
       is_table_file(path) ? read_rows(path) : enqueue_images(name);
-    } else if (!command_.columns.empty() || (is_table_file(path) && !holds_only_inputs(path))) {
+    } else if (!command_.columns.empty() ||
+               (is_table_file(path) && !predictor_.takes_tensors() && !holds_only_inputs(path))) {
       read_rows(path);
     } else {
       for (LineReader lines(path, table_.encoding); const auto line = lines.next();)
@@ -178,6 +179,7 @@ class PredictionQueue {
   }
 
   void enqueue(const std::string& line, const std::string& name, int64_t number, Json row = Json::object()) {
+    if (predictor_.takes_tensors() && trim(line).empty()) return;
     Query& query = queries_.emplace_back(Query{line, fmt::format("{}:{}", name, number), count_++});
     if (predictor_.is_language_model() && !row.empty())
       query.conversation =

@@ -4,6 +4,7 @@
 #include <archive_entry.h>
 #include <zlib.h>
 
+#include <clocale>
 #include <memory>
 #include <vector>
 
@@ -47,6 +48,12 @@ std::string gunzip(const fs::path& path) {
   return bytes;
 }
 
+/// Gives this thread a UTF-8 locale while it lives. In the C locale, libarchive drops the names that are not ASCII.
+std::unique_ptr<std::remove_pointer_t<locale_t>, decltype(&::uselocale)> use_utf8() {
+  static const locale_t kUtf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);  // NOLINT(misc-misplaced-const)
+  return {::uselocale(kUtf8), ::uselocale};
+}
+
 }  // namespace
 
 std::string read_decompressed(const fs::path& path) {
@@ -55,6 +62,7 @@ std::string read_decompressed(const fs::path& path) {
 
 std::map<std::string, std::string> read_archive(std::string_view bytes, const std::string& name,
                                                 const std::function<bool(const std::string&)>& wanted) {
+  const auto earlier_locale = use_utf8();
   const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), archive_read_free);
   const auto check = [&](bool succeeded) {
     if (succeeded) return;

@@ -38,7 +38,7 @@ double float_in(const Tree& number) {
 
 const Tree& list_in(const Tree& list) {
   if (!list.is_array()) fail_damaged("a list is missing");
-  return list;
+  return list;  // NOLINT(bugprone-return-const-ref-from-parameter): it is always part of the archive's tree.
 }
 
 /// Returns the only key of a tagged union, with its value.

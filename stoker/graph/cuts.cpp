@@ -23,6 +23,16 @@ std::map<ValueId, int64_t> first_steps(const Program& program) {
   return firsts;
 }
 
+/// Returns the tensors that a node changes in place.
+std::vector<ValueId> changed_by(const Graph& graph, const Node& node) {
+  std::vector<ValueId> changed;
+  if (node.writes) changed.push_back(graph.mutated.at(node.operands[0].value));
+  for (const char* name : {"running_mean", "running_var"}) {
+    if (node[name].is_value()) changed.push_back(node[name].value);
+  }
+  return changed;
+}
+
 /// Returns the number of elements that are live just before each step, or infinity where a cut would change the result.
 std::vector<double> widths_of(const Program& program) {
   const Graph& graph = program.graph();
@@ -47,12 +57,7 @@ std::vector<double> widths_of(const Program& program) {
   }
   for (int64_t index = 0; const Step& step : program.steps()) {
     for (const Node* node : step.nodes) {
-      std::vector<ValueId> changed;
-      if (node->writes) changed.push_back(graph.mutated.at(node->operands[0].value));
-      for (const char* name : {"running_mean", "running_var"}) {
-        if ((*node)[name].is_value()) changed.push_back((*node)[name].value);
-      }
-      for (const ValueId id : changed) pin(id, firsts.contains(id) ? firsts.at(id) : index, index);
+      for (const ValueId id : changed_by(graph, *node)) pin(id, firsts.contains(id) ? firsts.at(id) : index, index);
     }
     ++index;
   }

@@ -166,6 +166,7 @@ Operand Graph::convert(const pt2::Argument& argument, const c10::TypePtr& type) 
   }
   Operand list{Operand::Kind::kList};
   std::vector<c10::IValue> constants;
+  constants.reserve(argument.items.size());
   for (const pt2::Argument& item : argument.items)
     constants.push_back(list.items.emplace_back(convert(item, item_type_of(type))).constant);
   return std::ranges::all_of(list.items, &Operand::is_constant) ? constant(make_list(type, constants)) : list;

@@ -65,15 +65,20 @@ std::optional<ValueId> viewed_by(const Graph& graph, const Node& node) {
   return may_view && !made_copy(graph, node) ? std::optional(node.operands[0].value) : std::nullopt;
 }
 
-/// Finds the values that share memory, and which of them are changed in place while another is still needed.
-void find_mutations(Graph& graph) {
+/// Returns the last node that reads each value. Outputs and stored tensors outlive all nodes.
+std::vector<size_t> last_uses(const Graph& graph) {
   std::vector<size_t> last_use(graph.values.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     for (const ValueId id : graph.nodes[i].inputs()) last_use[id] = i;
   }
   for (const ValueId id : graph.outputs) last_use[id] = graph.nodes.size();
   for (const StoredTensor& tensor : graph.stored) last_use[tensor.value] = graph.nodes.size();
+  return last_use;
+}
 
+/// Finds the values that share memory, and which of them are changed in place while another is still needed.
+void find_mutations(Graph& graph) {
+  std::vector<size_t> last_use = last_uses(graph);
   // From here on, the last use of a base covers the views that have been made of it so far.
   std::vector<ValueId> base(graph.values.size());
   std::iota(base.begin(), base.end(), 0);

@@ -281,6 +281,7 @@ std::optional<Step> match_channel_scale(const Node& node, const Chains& chains) 
         !graph.are_alike(images->value, node.result()))
       continue;
     if (graph[scales->value].sizes[2].example != 1 || graph[scales->value].sizes[3].example != 1) continue;
+    // NOLINTNEXTLINE(modernize-type-traits): it mistakes the captured structured bindings for a trait.
     return chain_step({&node}, [images, scales](const Frame& frame) {
       const at::Tensor x = frame[*images];
       const at::Tensor factors = frame[*scales];

@@ -102,6 +102,10 @@ std::vector<Json> Predictor::answer(std::span<const Query> queries) const {
                    : task_as<TextPredictor>(*saved_->task).predict(*saved_->model, queries, options_);
 }
 
+bool Predictor::takes_tensors() const {
+  return !takes_pictures() && dynamic_cast<const TensorPredictor*>(saved_->task.get()) != nullptr;
+}
+
 Tensors Predictor::run(const Tensors& inputs) const {
   task_as<TensorPredictor>(*saved_->task);
   const at::NoGradGuard no_gradients;

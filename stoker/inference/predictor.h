@@ -35,6 +35,8 @@ class Predictor {
   bool is_language_model() const;
   /// Whether an input is the path of an image file, and not a text.
   bool takes_pictures() const { return pictures_ != nullptr; }
+  /// Whether an input is a JSON list of numbers, and not a text.
+  bool takes_tensors() const;
   /// Returns the columns that hold the model's input in a table like those that it was trained on, and their encoding.
   const TableRequest& table_request() const;
 

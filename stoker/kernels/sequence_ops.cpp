@@ -42,8 +42,8 @@ at::Tensor embedding(const Weight& table, const at::Tensor& rows) {
   expect_rows("embedding", values);
   expect("embedding", "the rows", rows, {rows.numel()}, at::kLong);
   if (rows.numel() > 0 && (rows.min().item<int64_t>() < 0 || rows.max().item<int64_t>() >= values.size(0)))
-    throw Error("embedding: the rows must be from 0 to {}; got up to {}", values.size(0) - 1,
-                rows.max().item<int64_t>());
+    throw Error("embedding: the rows must be from 0 to {}; got {} to {}", values.size(0) - 1,
+                rows.min().item<int64_t>(), rows.max().item<int64_t>());
   const at::Tensor chosen = kernels_for(values).embedding(values, rows);
   return table.storage() == StorageFormat::kFull ? table.observe(chosen, {Role::kEmbedding, rows}) : to_fp32(chosen);
 }

@@ -58,7 +58,10 @@ class SupervisedTask final : public Task, public TextPredictor, public ImagePost
       const at::Tensor sum = loss.sum(outputs, targets);
       scores.losses.push_back(loss.weight == 1 ? sum : sum * loss.weight);
     }
-    if (!targets.empty()) scores.statistics = metrics_.sums(outputs.at(0), targets.front());
+    if (!targets.empty()) {
+      const bool is_integer = at::isIntegralType(targets[0].scalar_type(), /*includeBool=*/false);
+      scores.statistics = metrics_.sums(outputs.at(0), is_integer ? targets[0].to(at::kLong) : targets[0]);
+    }
     return scores;
   }
 
@@ -93,6 +96,13 @@ class SupervisedTask final : public Task, public TextPredictor, public ImagePost
         throw InputError("{}: an input must be a JSON list of {} numbers; got {:.100?}", query.place, total,
                          query.text);
       rows.push_back(at::tensor(numbers, at::kDouble));
+      const Tensors parts = rows.back().split_with_sizes(sizes);
+      for (size_t i = 0; const TensorSchema::Column& column : input_columns()) {
+        const at::Tensor& part = parts[i++];
+        if (!at::isFloatingType(column.dtype) && !part.to(column.dtype).to(at::kDouble).equal(part))
+          throw InputError("{}: the input {:?} takes whole numbers of the type {}; got {:.100?}", query.place,
+                           column.name, c10::toString(column.dtype), query.text);
+      }
     }
     Tensors inputs = at::stack(rows).split_with_sizes(sizes, 1);
     for (size_t i = 0; const TensorSchema::Column& column : input_columns()) {
@@ -147,6 +157,7 @@ void Supervised::describe(Fields& fields) {
       .add("class_weights", class_weights,
            "For cross_entropy, how much each class counts. An empty list counts all alike")
       .at_least(0);
+  fields.add("ignore_index", ignore_index, "For cross_entropy, the label of the targets that do not count");
   fields
       .add("loss_file", loss_file,
            "A loss that torch.export.save wrote, in place of loss. It takes the model's outputs and then the targets, "

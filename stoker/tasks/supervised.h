@@ -35,6 +35,7 @@ struct Supervised {
   std::optional<BuiltInLoss> built_in;
   double label_smoothing = 0;
   std::vector<double> class_weights;
+  int64_t ignore_index = -100;
   std::optional<fs::path> loss_file;
   std::optional<std::string> checksum;
 

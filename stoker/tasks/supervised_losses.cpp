@@ -20,30 +20,38 @@ SummedLoss from_term(const LossTerm& term) {
   return {term.name, term.weight, sum};
 }
 
-/// As in PyTorch, the mean is over the labels that are not -100, each of which counts with its class's weight.
+/// As in PyTorch, the mean is over the labels that are not ignored, each of which counts with its class's weight.
 SummedLoss cross_entropy_of(const Supervised& options) {
   const at::Tensor weights =
       options.class_weights.empty() ? at::Tensor() : at::tensor(options.class_weights, at::kDouble);
-  const auto sum = [weights, smoothing = options.label_smoothing](const Tensors& outputs, const Tensors& targets) {
+  const int64_t ignored = options.ignore_index;
+  const auto sum = [weights, ignored, smoothing = options.label_smoothing](const Tensors& outputs,
+                                                                           const Tensors& targets) {
     const at::Tensor logits = kernels::to_fp32(outputs.at(0));
     const at::Tensor labels = targets[0].is_floating_point() ? targets[0] : targets[0].to(at::kLong);
     std::vector<int64_t> shape = logits.sizes().vec();
     if (!labels.is_floating_point() && shape.size() > 1) shape.erase(shape.begin() + 1);
     if (logits.dim() < 2 || labels.sizes() != shape || (weights.defined() && weights.numel() != logits.size(1))) {
       throw InputError(
-          "cross_entropy needs logits [N, classes, ...], labels [N, ...] and at most one weight for each class; got "
-          "logits {} and labels {}. Move the classes to dimension 1",
-          logits.sizes().vec(), labels.sizes().vec());
+          "cross_entropy needs logits [N, classes, ...], integer labels [N, ...] and at most one weight for each "
+          "class; got logits {} and {} labels {}. Move the classes to dimension 1, or convert the labels",
+          logits.sizes().vec(), labels.is_floating_point() ? "float" : "integer", labels.sizes().vec());
     }
-    return at::cross_entropy_loss(logits, labels, weights.defined() ? move_to(weights, logits.options()) : weights,
-                                  at::Reduction::Sum, kernels::kNoLabel, smoothing);
+    try {
+      return at::cross_entropy_loss(logits, labels, weights.defined() ? move_to(weights, logits.options()) : weights,
+                                    at::Reduction::Sum, ignored, smoothing);
+    } catch (const c10::IndexError& error) {
+      throw InputError("{} The model has {} classes, so a label must be from 0 to {}, or task.ignore_index",
+                       error.what_without_backtrace(), logits.size(1), logits.size(1) - 1);
+    }
   };
-  const auto count = [weights](const Tensors& targets) {
+  const auto count = [weights, ignored](const Tensors& targets) {
     if (targets[0].is_floating_point())
       return static_cast<double>(targets[0].select(-std::max<int64_t>(1, targets[0].dim() - 1), 0).numel());
     const at::Tensor labels = targets[0].to(at::kLong);
-    const at::Tensor counted = labels.masked_select(labels != kernels::kNoLabel);
-    return weights.defined() ? weights.take(counted).sum().item<double>() : static_cast<double>(counted.numel());
+    const at::Tensor counted = labels.masked_select(labels != ignored);
+    if (!weights.defined()) return static_cast<double>(counted.numel());
+    return weights.take(counted.clamp(0, weights.numel() - 1)).sum().item<double>();  // `sum` refuses other labels.
   };
   return {"", 1, sum, count};
 }
@@ -61,6 +69,25 @@ Criterion elementwise(BuiltInLoss kind) {
   };
 }
 
+/// PyTorch's losses only warn when they broadcast outputs [N, 1] and targets [N] to [N, N], and then learn the mean.
+void refuse_crossed_samples(const graph::Graph& graph) {
+  for (const graph::Node& node : graph.nodes) {
+    if (node.name != "broadcast_tensors") continue;
+    std::vector<std::vector<int64_t>> shapes;
+    std::set<int64_t> batch_dimensions;  // Broadcasting counts them from the end.
+    for (const graph::ValueId id : node.inputs()) {
+      shapes.push_back(graph[id].shape());
+      if (const auto dimension = graph.batch_dimension(id))
+        batch_dimensions.insert(std::ssize(shapes.back()) - *dimension);
+    }
+    if (batch_dimensions.size() > 1)
+      throw OptionError("loss_file",
+                        "broadcasts the shapes {} of its example, so it compares each sample with all others. Give the "
+                        "targets the shape of the outputs, as with y.unsqueeze(1)",
+                        shapes);
+  }
+}
+
 SummedLoss from_file(const fs::path& file, const std::optional<std::string>& checksum) {
   const auto program = std::make_shared<const graph::Program>(pt2::read(file), /*buffers_are_constants=*/true);
   const graph::Graph& graph = program->graph();
@@ -70,6 +97,7 @@ SummedLoss from_file(const fs::path& file, const std::optional<std::string>& che
     throw OptionError(
         "loss_file",
         "has parameters, which would not be trained; make them part of the model, and return them from it");
+  refuse_crossed_samples(graph);
   for (const graph::Step& step : program->steps()) {
     if (!step.nodes.empty() && (graph::is_noise(step) || step.nodes[0]->name.ends_with("dropout")))
       throw OptionError("loss_file",
@@ -104,8 +132,9 @@ std::vector<SummedLoss> supervised_losses(const Supervised& options, const Json&
     kind = kind.value_or(at::isFloatingType(tensors.columns.back().dtype) ? BuiltInLoss::kMse
                                                                           : BuiltInLoss::kCrossEntropy);
   }
-  if (kind != BuiltInLoss::kCrossEntropy && (options.label_smoothing > 0 || !options.class_weights.empty()))
-    throw OptionError("loss", "must be cross_entropy to use label_smoothing or class_weights");
+  if (kind != BuiltInLoss::kCrossEntropy &&
+      (options.label_smoothing > 0 || !options.class_weights.empty() || options.ignore_index != kernels::kNoLabel))
+    throw OptionError("loss", "must be cross_entropy to use label_smoothing, class_weights or ignore_index");
   if (kind)
     losses.push_back(kind == BuiltInLoss::kCrossEntropy ? cross_entropy_of(options)
                                                         : from_term({"", elementwise(*kind)}));

@@ -23,8 +23,11 @@ struct BoundProgram {
     program->run(segment.steps, frame);
     Tensors outputs;
     for (const graph::ValueId id : segment.outputs) {
-      const bool is_cut = frame.is_padded && block + 1 == segments.size() && frame[id].dim() > 0;
-      outputs.push_back(is_cut ? frame[id].slice(0, 0, 0) : frame[id]);
+      at::Tensor& output = outputs.emplace_back(frame[id]);
+      if (block + 1 < segments.size()) continue;
+      // A single number, such as a module's own loss, is repeated so that the output has a row for each sample.
+      if (output.dim() == 0) output = output.expand({frame.samples}).contiguous();
+      if (frame.is_padded) output = output.slice(0, 0, 0);
     }
     return outputs;
   }

@@ -83,7 +83,7 @@ InputAdapter for_tensors(const graph::Program& program, const TensorSchema& tens
   if (columns.size() != names.size() || std::ranges::count(order, columns.size()) > 0)
     throw OptionError("file", "takes the inputs {}; give the data's inputs those names, or input0, input1 and so on",
                       names);
-  const auto reorder = [order](const Tensors& inputs) {
+  auto reorder = [order](const Tensors& inputs) {
     Tensors ordered;
     for (const size_t index : order) ordered.push_back(inputs.at(index));
     return ordered;

@@ -36,10 +36,20 @@ Modules::Modules(size_t blocks) : roots_(blocks) {
   std::ranges::generate(roots_, [] { return std::make_shared<Container>(); });
 }
 
+void Modules::Uses::note_use(const graph::Graph& graph, const graph::Step& step, graph::ValueId id) {
+  const auto name_of = [&](std::optional<graph::ValueId> one) { return one ? graph.find_stored(*one)->name : ""; };
+  const graph::LayerUse layer = step.layer.value_or(graph::LayerUse{graph.values.size()});
+  const bool is_in_layer = (layer.weight == id || layer.bias == id) && std::ranges::count(step.inputs, id) == 1;
+  is_read_directly |= !is_in_layer || layer.purpose.role == nn::Role::kOther;
+  has_other_uses |= !is_in_layer || !layer.is_linear;
+  if (is_in_layer && layer.is_linear) linear_layers.insert(name_of(layer.weight) + " " + name_of(layer.bias));
+  const bool has_role = layer.weight == id || layer.purpose.role == nn::Role::kLayerNorm;
+  if (step.layer && !purpose) purpose = is_in_layer && has_role ? layer.purpose : nn::Purpose();
+}
+
 void Modules::note_uses(const graph::Program& program, const std::vector<graph::Segment>& segments) {
   const graph::Graph& graph = program.graph();
   const bool is_training = !std::exchange(has_training_graph_, true);
-  const auto name_of = [&](std::optional<graph::ValueId> id) { return id ? graph.find_stored(*id)->name : ""; };
   for (size_t block = 0; block < segments.size(); ++block) {
     for (const int64_t index : segments[block].steps.numbers()) {
       const graph::Step& step = program.steps()[static_cast<size_t>(index)];
@@ -49,14 +59,7 @@ void Modules::note_uses(const graph::Program& program, const std::vector<graph::
         Uses& uses = uses_[tensor->name];
         uses.blocks.insert(block);
         uses.is_trained |= is_training && tensor->requires_grad;
-        const graph::LayerUse layer = step.layer.value_or(graph::LayerUse{graph.values.size()});
-        const bool is_in_layer = (layer.weight == id || layer.bias == id) && std::ranges::count(step.inputs, id) == 1;
-        uses.is_read_directly |= !is_in_layer || layer.purpose.role == nn::Role::kOther;
-        uses.has_other_uses |= !is_in_layer || !layer.is_linear;
-        if (is_in_layer && layer.is_linear)
-          uses.linear_layers.insert(name_of(layer.weight) + " " + name_of(layer.bias));
-        const bool has_role = layer.weight == id || layer.purpose.role == nn::Role::kLayerNorm;
-        if (step.layer && !uses.purpose) uses.purpose = is_in_layer && has_role ? layer.purpose : nn::Purpose();
+        uses.note_use(graph, step, id);
       }
     }
   }

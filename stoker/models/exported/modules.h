@@ -33,6 +33,9 @@ class Modules {
     bool is_read_directly = false;        ///< Whether anything but one of our layers uses it.
     bool is_trained = false;
     size_t owner = 0;
+
+    /// Records how `step` uses the parameter, which is the value `id`.
+    void note_use(const graph::Graph& graph, const graph::Step& step, graph::ValueId id);
   };
 
   nn::Purpose purpose_of(const std::string& name, const at::Tensor& values) const;
