@@ -49,7 +49,7 @@ class Network : public stock::Module {
         fc_(register_module("fc", stock::Linear(512, classes))) {
     for (int64_t in = 64, out = 64; out <= 512; in = out, out *= 2) {
       const stock::Sequential layer(std::make_shared<BasicBlock>(in, out), std::make_shared<BasicBlock>(out, out));
-      layers_.push_back(register_module(fmt::format("layer{}", layers_.size() + 1), layer));
+      layers_.emplace_back(register_module(fmt::format("layer{}", layers_.size() + 1), layer));
     }
   }
 
