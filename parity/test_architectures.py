@@ -10,7 +10,8 @@ import stoker
 from peers import twin
 from peers.architectures import ARCHITECTURES, without_randomness
 
-SGD = {"type": "sgd", "lr": 0.01, "momentum": 0.9, "weight_decay": 0.01}
+# At 0.01, ResNeXt diverges on these batches, and PyTorch itself turns a difference of 1e-16 into one of 3e-7.
+SGD = {"type": "sgd", "lr": 1e-4, "momentum": 0.9, "weight_decay": 0.01}
 
 
 def train_in_pytorch(module, samples, steps, **options):

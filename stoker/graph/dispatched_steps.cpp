@@ -39,11 +39,13 @@ at::Tensor reshape(const at::Tensor& x, const std::vector<int64_t>& shape) {
   return x.permute({0, 3, 4, 1, 2}).reshape({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
 }
 
-/// Attention hides a score with the lowest float32 number, which under mixed precision may not fit the scores' type.
+/// Attention hides a score with the lowest number of the exported type, which may not fit the type that is used now.
 void fit_into(at::ScalarType type, c10::IValue& number) {
-  if (!at::isReducedFloatingType(type) || !number.isDouble() || !std::isfinite(number.toDouble())) return;
-  const double most = type == at::kHalf ? double{std::numeric_limits<at::Half>::max()}
-                                        : double{std::numeric_limits<at::BFloat16>::max()};
+  static const std::map<at::ScalarType, double> kLargest{{at::kHalf, std::numeric_limits<at::Half>::max()},
+                                                         {at::kBFloat16, std::numeric_limits<at::BFloat16>::max()},
+                                                         {at::kFloat, std::numeric_limits<float>::max()}};
+  if (!number.isDouble() || !std::isfinite(number.toDouble()) || !kLargest.contains(type)) return;
+  const double most = kLargest.at(type);
   number = std::clamp(number.toDouble(), -most, most);
 }
 
@@ -99,6 +101,7 @@ class Dispatch {
     torch::jit::Stack arguments = arguments_of(node_, frame);
     if (mode_ && !frame.may_change(node_["running_mean"].value)) arguments[static_cast<size_t>(*mode_)] = false;
     if (!node_.allows_autocast) widen(arguments);
+    for (c10::IValue& argument : arguments) fit_into(frame.options.dtype().toScalarType(), argument);
     if (node_.name == "masked_fill") fit_into(arguments[0].toTensor().scalar_type(), arguments[2]);
 
     torch::jit::Stack results;
