@@ -11,6 +11,21 @@ std::string parent_of(const std::string& path) {
 }
 std::string last_part_of(const std::string& path) { return path.substr(path.rfind('.') + 1); }
 
+/// Returns the values that a gradient can reach from the outputs. PyTorch's optimizers do not decay other parameters.
+std::set<graph::ValueId> reached_by_gradients(const graph::Graph& graph) {
+  std::set<graph::ValueId> reached(graph.outputs.begin(), graph.outputs.end());
+  const auto has_gradient = [&](std::optional<graph::ValueId> id) {
+    return id && reached.contains(*id) && graph[*id].kind == pt2::Value::Kind::kTensor &&
+           !at::isIntegralType(graph.dtype(*id), /*includeBool=*/true);
+  };
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const graph::Node& node = graph.nodes[i];
+    if (node.writes || (node.has_gradients && node.name != "detach" && std::ranges::any_of(node.results, has_gradient)))
+      std::ranges::copy(node.inputs(), std::inserter(reached, reached.end()));
+  }
+  return reached;
+}
+
 }  // namespace
 
 /// A module without a forward pass of its own.
@@ -49,7 +64,8 @@ void Modules::Uses::note_use(const graph::Graph& graph, const graph::Step& step,
 
 void Modules::note_uses(const graph::Program& program, const std::vector<graph::Segment>& segments) {
   const graph::Graph& graph = program.graph();
-  const bool is_training = !std::exchange(has_training_graph_, true);
+  const std::set<graph::ValueId> trained =
+      std::exchange(has_training_graph_, true) ? std::set<graph::ValueId>() : reached_by_gradients(graph);
   for (size_t block = 0; block < segments.size(); ++block) {
     for (const int64_t index : segments[block].steps.numbers()) {
       const graph::Step& step = program.steps()[static_cast<size_t>(index)];
@@ -58,7 +74,7 @@ void Modules::note_uses(const graph::Program& program, const std::vector<graph::
         if (tensor == nullptr || tensor->kind != pt2::Stored::Kind::kParameter) continue;
         Uses& uses = uses_[tensor->name];
         uses.blocks.insert(block);
-        uses.is_trained |= is_training && tensor->requires_grad;
+        uses.is_trained |= trained.contains(id) && tensor->requires_grad;
         uses.note_use(graph, step, id);
       }
     }
