@@ -40,12 +40,26 @@ void check_devices(at::Device device, const Group& world) {
   if (world.host().place.size == world.size()) ::setenv("NCCL_SOCKET_IFNAME", "=lo", /*replace=*/0);
 }
 
+/// Checks that the device has the precision, and that it is the same on all ranks. It is a collective.
+void check_precision(const EngineOptions& options, at::Device device, const Group& world) {
+  constexpr auto kKey = "train.precision";
+  if (options.precision == Precision::kInt16 && !device.is_cpu())
+    throw OptionError(kKey, "is int16, which only a CPU has; set it to fastest or bf16, or set train.device=cpu");
+  if (options.precision != Precision::kFastest) return;
+  const std::vector<Json> all = world.gather(Codec<Precision>::write(options.resolved_precision(), {}).text);
+  if (const std::set<std::string> names(all.begin(), all.end()); names.size() > 1) {
+    throw OptionError(kKey, "is fastest, which means {} on these ranks' different devices; choose one of those",
+                      fmt::join(names, " and "));
+  }
+}
+
 /// Sets up the process for training, and returns the device and the type of the master weights.
 at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh) {
   const Group::Place on_host = mesh.world.host().place;
   const at::Device device =
       within("train", [&] { return options.device.resolve(on_host.rank, on_host.size, gpu_count()); });
   check_devices(device, mesh.world);
+  check_precision(options, device, mesh.world);
   install_caching_allocator();
   kernels::follow_instruction_limit();
   // Next to a GPU, the cores are better spent on loading.

@@ -57,9 +57,10 @@ void EngineOptions::describe(Fields& fields) {
       .or_word("none")
       .above(0)
       .below(1);
-  fields.add("precision", precision,
-             "The type of activations and matrix products. bf16 and fp16 keep fp32 master weights, and fp64 is for "
-             "checking results");
+  fields.add(
+      "precision", precision,
+      "The type of activations and matrix products. bf16 and fp16 keep fp32 master weights. int16 rounds only the "
+      "operands of a CPU's products. fastest picks bf16, int16 or fp32 for the device. fp64 is for checking results");
   fields.add("fp32_norms", fp32_norms, "Under bf16 or fp16, keep the norms' gains and biases in fp32");
   fields
       .add("loss_scale", loss_scale,
@@ -107,8 +108,19 @@ void EngineOptions::describe(Fields& fields) {
       .may_change();
 }
 
+Precision EngineOptions::resolved_precision() const {
+  // The reference kernels have no integer products.
+  if (precision == Precision::kInt16 && kernels == kernels::Backend::kAten) return Precision::kFp32;
+  if (precision != Precision::kFastest) return precision;
+  if (device.is_gpu()) return gpus_have_bf16() ? Precision::kBf16 : Precision::kFp32;
+  kernels::follow_instruction_limit();
+  if (kernels::has_matrix_instructions()) return Precision::kBf16;
+  // Other bf16 instructions multiply no faster than VNNI, which those CPUs have too, and which rounds less.
+  return kernels == kernels::Backend::kTuned && kernels::has_fast_int16() ? Precision::kInt16 : Precision::kFp32;
+}
+
 std::optional<at::ScalarType> EngineOptions::half_type() const {
-  if (precision == Precision::kBf16) return at::kBFloat16;
+  if (resolved_precision() == Precision::kBf16) return at::kBFloat16;
   return precision == Precision::kFp16 ? std::optional(at::kHalf) : std::nullopt;
 }
 

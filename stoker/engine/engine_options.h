@@ -12,8 +12,10 @@
 
 namespace stoker {
 
-enum class Precision : uint8_t { kFp32, kBf16, kFp16, kFp64 };
-inline std::vector<std::string> names_of(Precision /*unused*/) { return {"fp32", "bf16", "fp16", "fp64"}; }
+enum class Precision : uint8_t { kFp32, kBf16, kFp16, kFp64, kInt16, kFastest };
+inline std::vector<std::string> names_of(Precision /*unused*/) {
+  return {"fp32", "bf16", "fp16", "fp64", "int16", "fastest"};
+}
 
 /// The value of `train.micro_batch_size`: a number of samples, or `auto`. With neither, a rank runs its whole share at
 /// once.
@@ -61,9 +63,12 @@ struct EngineOptions {
   DeviceChoice device;
   GpuTuning gpu;
   std::optional<int64_t> threads;
+  bool began_in_format_1 = false;  ///< It is not a key of the recipe; see `Optimizer::Context`.
 
   void describe(Fields& fields);
 
+  /// Returns `precision`, or if that is `fastest`, the precision that it stands for on this machine's device.
+  Precision resolved_precision() const;
   /// Returns the type of the master weights, their gradients and the optimizer's state.
   at::ScalarType full_type() const { return precision == Precision::kFp64 ? at::kDouble : at::kFloat; }
   /// Returns the type of activations under mixed precision, and nothing otherwise.
@@ -72,6 +77,7 @@ struct EngineOptions {
   kernels::Policy policy() const {
     return {.backend = kernels,
             .half = half_type(),
+            .int16 = resolved_precision() == Precision::kInt16,
             .fp32_norms = fp32_norms,
             .winograd = winograd,
             .dry_runs_gpu = device.is_gpu()};

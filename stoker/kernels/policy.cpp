@@ -5,6 +5,8 @@
 
 #include <dnnl.hpp>
 
+#include "stoker/kernels/cpu/simd/panels.h"
+
 namespace stoker::kernels {
 namespace {
 
@@ -29,6 +31,23 @@ std::string libraries() {
 bool has_bf16_instructions() { return onednn_may_use(dnnl::cpu_isa::avx512_core_bf16); }
 
 bool has_matrix_instructions() { return onednn_may_use(dnnl::cpu_isa::avx512_core_amx); }
+
+bool has_vnni_instructions() {
+  const bool is_wide = simd::panel_kernels().lanes == 16;
+  return onednn_may_use(is_wide ? dnnl::cpu_isa::avx512_core_vnni : dnnl::cpu_isa::avx2_vnni);
+}
+
+bool has_fast_int16() {
+#ifdef __x86_64__
+  // Without VNNI, a multiplication and an addition take the place of two fused multiply-adds. That gains only with a
+  // third vector unit, which AVX-512 lacks, and with two integer multipliers, which these older CPUs lack.
+  const bool has_one_multiplier = __builtin_cpu_is("haswell") || __builtin_cpu_is("broadwell") ||
+                                  __builtin_cpu_is("znver1") || __builtin_cpu_is("znver2");
+  return has_vnni_instructions() || (instruction_set() == "AVX2" && !has_one_multiplier);
+#else
+  return false;
+#endif
+}
 
 void follow_instruction_limit() {
   if (!onednn_may_use(dnnl::cpu_isa::avx512_core)) hwy::DisableTargets(HWY_AVX3);

@@ -22,6 +22,9 @@ struct Policy {
   Backend backend = Backend::kTuned;
   /// The type of activations and matrix products under mixed precision. Parameters stay float32.
   std::optional<at::ScalarType> half;
+  /// Whether the tuned CPU kernels round the operands of float32 matrix products to block-scaled 16-bit integers; see
+  /// `cpu/simd/int16.h`.
+  bool int16 = false;
   /// Whether a norm's gain and bias stay float32 under mixed precision. Its statistics always do.
   bool fp32_norms = true;
   /// Whether tuned 3×3 convolutions may use Winograd's method, which is faster and has a few times the rounding error.
@@ -48,6 +51,10 @@ std::string libraries();
 bool has_bf16_instructions();
 /// Whether this CPU has Intel's AMX, which makes bfloat16 products many times faster than float32 ones.
 bool has_matrix_instructions();
+/// Whether this CPU has VNNI, which multiplies and adds 16-bit integers in one instruction, at the vector width in use.
+bool has_vnni_instructions();
+/// Whether this CPU multiplies matrices of 16-bit integers faster than float32 ones.
+bool has_fast_int16();
 
 /// Limits Stoker's own loops to AVX2 if `ONEDNN_MAX_CPU_ISA` limits oneDNN to it, so that one variable governs both.
 void follow_instruction_limit();

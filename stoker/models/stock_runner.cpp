@@ -88,7 +88,8 @@ bool StockRunner::gives_same_results(const Tensors& inputs) const {
 
   const Tensors expected = transformed((*forward_)(transformed(inputs, copy_of)), finite_values_of);
   effects.undo();
-  const double tolerance = Scoped<kernels::Policy>::current().half ? 0.1 : 1e-3;
+  const kernels::Policy& policy = Scoped<kernels::Policy>::current();
+  const double tolerance = policy.half || policy.int16 ? 0.1 : 1e-3;
   return std::ranges::equal(transformed(run_tuned(inputs).value_or(Tensors()), finite_values_of), expected,
                             [&](const at::Tensor& ours, const at::Tensor& theirs) {
                               if (!ours.defined() || !theirs.defined()) return ours.defined() == theirs.defined();

@@ -44,7 +44,13 @@ Recipe recipe_of(const Checkpoint& checkpoint, const Registry& registry) {
 }
 
 void check_resumable(const Recipe& before, const Recipe& now, const fs::path& folder) {
-  if (const auto changes = defining_differences(before, now); !changes.empty()) refuse_resume(changes, now, folder);
+  std::vector<Difference> changes = defining_differences(before, now);
+  // `fastest` may be replaced by any precision that it can stand for, since their checkpoints are the same.
+  constexpr std::array kFastestOnes{Precision::kFp32, Precision::kBf16, Precision::kInt16};
+  if (before.train.engine.precision == Precision::kFastest &&
+      std::ranges::count(kFastestOnes, now.train.engine.precision) > 0)
+    std::erase_if(changes, [](const Difference& change) { return change.key == "train.precision"; });
+  if (!changes.empty()) refuse_resume(changes, now, folder);
 }
 
 void check_duration(const Recipe& before, const Recipe& now, const BatchPlan& plan, const fs::path& folder) {

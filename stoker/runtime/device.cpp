@@ -81,6 +81,18 @@ int64_t gpu_count() {
   return at::globalContext().getAcceleratorHooksInterface(gpu_type()).deviceCount();
 }
 
+bool gpus_have_bf16() {
+  if (gpu_type() != at::kCUDA) return true;
+  static const bool kHaveBf16 = [] {
+    constexpr int kAmpere = 8;
+    for (int index = 0; index < gpu_count(); ++index) {
+      if (major_compute_capability(index) < kAmpere) return false;
+    }
+    return true;
+  }();
+  return kHaveBf16;
+}
+
 std::string gpu_identity(at::Device device) {
   if (const auto gpu = device.is_cuda() ? Gpu::open(device.index()) : nullptr) return gpu->bus_id();
   return fmt::format("{} of {}", device.index(), environment_variable("CUDA_VISIBLE_DEVICES"));

@@ -35,6 +35,9 @@ struct Codec<DeviceChoice> {
 /// registered a private-use LibTorch back end, as the tests do, its devices take the place of CUDA's.
 int64_t gpu_count();
 
+/// Whether every GPU that this process sees has bfloat16 instructions, as NVIDIA's do from Ampere on.
+bool gpus_have_bf16();
+
 /// Returns a name for a GPU that is the same in all processes of a host, however each of them numbers the GPUs.
 std::string gpu_identity(at::Device device);
 

@@ -51,4 +51,14 @@ std::optional<Gpu::State> Gpu::read() const {
   return State{static_cast<int64_t>(memory.used), static_cast<int64_t>(memory.total), percent.gpu / 100.0};
 }
 
+int major_compute_capability(int index, const char* driver) {
+  constexpr int kMajorCapability = 75;
+  void* cuda = ::dlopen(driver, RTLD_NOW);
+  int device = 0;
+  int major = 0;
+  const bool is_found = call_in_library(cuda, "cuInit", 0U) && call_in_library(cuda, "cuDeviceGet", &device, index) &&
+                        call_in_library(cuda, "cuDeviceGetAttribute", &major, kMajorCapability, device);
+  return is_found ? major : 0;
+}
+
 }  // namespace stoker

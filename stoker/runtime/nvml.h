@@ -33,4 +33,7 @@ class Gpu {
   std::string bus_id_;
 };
 
+/// Returns the major number of a GPU's compute capability, such as 9 for an H100, or 0 if the driver does not have it.
+int major_compute_capability(int index, const char* driver = "libcuda.so.1");
+
 }  // namespace stoker

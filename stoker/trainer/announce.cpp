@@ -96,6 +96,8 @@ void describe_adapters(const Setup& setup, const LoraOptions& lora) {
 void warn_of_slow_precision(Precision precision) {
   if (precision == Precision::kBf16 && !kernels::has_bf16_instructions())
     log::warn("this CPU has no bf16 instructions, so products take the slower way through fp32; expect little gain");
+  if (precision == Precision::kInt16 && !kernels::has_fast_int16())
+    log::warn("this CPU multiplies int16 no faster than fp32, so expect no gain; train.precision=fastest avoids that");
   if (precision == Precision::kFp16) log::warn("fp16 on a CPU is for checking, and far slower than fp32; try bf16");
 }
 
@@ -112,10 +114,11 @@ void announce(const Trainer& trainer) {
             recipe.init.freeze.empty() && !recipe.lora ? "" : " to train", describe_hardware(setup));
   if (recipe.lora) describe_adapters(setup, *recipe.lora);
   const bool counts_steps = !duration.is_time() && duration.unit != Duration::Unit::kSteps;
-  log::info("training: {}{} with {} at batch size {}, in {}", duration.str(),
+  log::info("training: {}{} with {} at batch size {}, in {}{}", duration.str(),
             counts_steps ? fmt::format(" ({} steps)", format_count(trainer.plan().steps_in(duration))) : "",
             recipe.optimizer.name(), recipe.train.batch_size.str(),
-            Codec<Precision>::write(options.precision, {}).text);
+            Codec<Precision>::write(options.resolved_precision(), {}).text,
+            options.precision == Precision::kFastest ? ", the fastest precision here" : "");
   if (recipe.parallel.pipeline > 1) describe_pipeline(trainer);
   if (options.micro_batch_size.is_auto)
     log::info("memory: {} allows {}", engine.memory().budget().str(), engine.memory().describe_micro_batches());

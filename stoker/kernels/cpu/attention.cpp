@@ -61,6 +61,7 @@ class RelativePositions {
 struct SequenceRows {
   Range queries;
   Range keys;
+  Arithmetic arithmetic = Arithmetic::kFloat32;
 };
 
 /// The queries are the first columns of one matrix, and the keys and values are the last columns of another. For
@@ -91,6 +92,7 @@ class alignas(64) HeadWorker {
     key_rows_ = sequence.keys;
     heads_ = {key_head * group_, (key_head + 1) * group_};
     key_column_ = x_.keys_and_values.size(1) - 2 * key_width_ + key_head * size_;
+    for (Factor* factor : {&keys_transposed_, &keys_, &values_, &block_}) factor->use(sequence.arithmetic);
     load(x_.keys_and_values, key_rows_, key_column_, k_);
     load(x_.keys_and_values, key_rows_, key_column_ + key_width_, v_);
     keys_transposed_.pack_transposed(k_);
@@ -216,14 +218,16 @@ class AttentionOp final : public Op {
     const auto queries = attention.queries.offsets().accessor<int64_t, 1>();
     const auto keys = key_offsets.accessor<int64_t, 1>();
     for (int64_t i = 1; i < queries.size(0); ++i) {
-      if (queries[i] > queries[i - 1]) sequences_.push_back({{queries[i - 1], queries[i]}, {keys[i - 1], keys[i]}});
+      const Arithmetic arithmetic = arithmetic_for(keys[i] - keys[i - 1], hidden / attention.heads);
+      if (queries[i] > queries[i - 1])
+        sequences_.push_back({{queries[i - 1], queries[i]}, {keys[i - 1], keys[i]}, arithmetic});
     }
     uses_all_keys_ = std::ssize(sequences_) == queries.size(0) - 1;
   }
 
   int64_t flops(const Tensors& /*inputs*/) const override {
     int64_t pairs = 0;
-    for (const auto& [queries, keys] : sequences_) pairs += queries.size() * keys.size();
+    for (const SequenceRows& rows : sequences_) pairs += rows.queries.size() * rows.keys.size();
     return 4 * pairs * hidden_;
   }
 

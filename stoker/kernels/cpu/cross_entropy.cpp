@@ -170,7 +170,7 @@ class ProjectedCrossEntropy final : public Loss {
     const GradientSink dbias(bias);
     if (dweight.is_wanted()) add_product(dweight.buffer(), dlogits.t(), (x * scales).to(x.dtype()));
     if (dbias.is_wanted())
-      add_product(dbias.buffer().view({1, -1}), gradient.to(x.dtype()).contiguous().view({1, -1}), dlogits);
+      add_product(dbias.buffer().view({1, -1}), gradient.to(x.dtype()).contiguous().view({-1, 1}).t(), dlogits);
     return {gradient_of_rows(dlogits).mul_(scales), dweight.result(), dbias.result()};
   }
 

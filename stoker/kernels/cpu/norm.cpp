@@ -86,10 +86,12 @@ class Norm final : public Op {
     const GradientSink dbias(bias);
     if (!device_.is_meta()) add_parameter_gradients(sums, floats(dweight.buffer()), floats(dbias.buffer()));
 
+    const at::Tensor& dsum = gated.defined() ? gated : dy;
+    if (!wants_gradient(0) && ranks_.size() == 1) return {{}, dweight.result(), dbias.result(), dsum};
+
     std::vector<float> slope(mean_.size());
     std::vector<float> shift(mean_.size());
     if (uses_batch_statistics_) differentiate_statistics(all_reduce_sums(sums), scale, slope, shift);
-    const at::Tensor& dsum = gated.defined() ? gated : dy;
     for_each_chunk([&](const Chunk& chunk) {
       simd_.input_gradient(chunk.of(x), upstream(chunk, dsum, gated.defined() ? Activation::kNone : activation_),
                            {&mean_[chunk.cell], &slope[chunk.cell], &shift[chunk.cell]}, numbers(dx, chunk.offset));

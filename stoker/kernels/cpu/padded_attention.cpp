@@ -13,8 +13,10 @@ namespace {
 class alignas(64) PaddedHead {
  public:
   /// `inputs` are the queries, the keys, the values and the bias.
-  PaddedHead(const Tensors& inputs, const PaddedAttention& attention, const RowMasks& masks)
-      : inputs_(inputs), masks_(masks), scale_(static_cast<float>(attention.scale)), causal_(attention.causal) {}
+  PaddedHead(const Tensors& inputs, const PaddedAttention& attention, const RowMasks& masks, Arithmetic arithmetic)
+      : inputs_(inputs), masks_(masks), scale_(static_cast<float>(attention.scale)), causal_(attention.causal) {
+    for (Factor* factor : {&keys_transposed_, &keys_, &values_, &block_}) factor->use(arithmetic);
+  }
 
   void select(int64_t sample, int64_t head) {
     sample_ = sample;
@@ -148,11 +150,12 @@ class PaddedAttentionOp final : public Op {
   void for_each_head(const Tensors& inputs, const Body& body) const {
     const int64_t heads = inputs[0].size(1);
     const int64_t run = inputs[0].size(0) >= int64_t{8} * at::get_num_threads() ? heads : 1;
+    const Arithmetic arithmetic = arithmetic_for(inputs[1].size(2), inputs[1].size(3));
     std::vector<std::optional<PaddedHead>> workers(static_cast<size_t>(at::get_num_threads()));
     parallel_dynamic(inputs[0].device(), std::ssize(workers), inputs[0].size(0) * heads / run,
                      [&](int64_t thread, int64_t piece) {
                        std::optional<PaddedHead>& worker = workers[static_cast<size_t>(thread)];
-                       PaddedHead& head = worker ? *worker : worker.emplace(inputs, attention_, masks_);
+                       PaddedHead& head = worker ? *worker : worker.emplace(inputs, attention_, masks_, arithmetic);
                        for (int64_t number = piece * run; number < (piece + 1) * run; ++number) {
                          head.select(number / heads, number % heads);
                          body(head);

@@ -15,13 +15,14 @@
 namespace stoker::kernels::cpu {
 namespace {
 
-/// This many rows and columns of `b` are packed at a time, so that they stay in the L2 cache.
-constexpr int64_t kPacked = 256;
+/// This many rows and columns of `b` are packed at a time, so that they stay in the L2 cache. In int16, twice the
+/// columns fit.
+constexpr int64_t kPacked = simd::kInt16Block;
 /// The number of result rows in a work item, which is enough to amortise packing `b`.
 constexpr int64_t kPieceRows = 512;
-/// The number of rows of a transposed `a` that are made row-major at a time. It is a multiple of both the vector width
-/// and the height of a register block.
-constexpr int64_t kRowMajorRows = 48;
+/// The number of rows of `a` that are multiplied at a time. It is a multiple of both the vector width and the height of
+/// a register block.
+constexpr int64_t kStripRows = 48;
 /// Up to this many rows, converting a packed matrix again for each few rows is faster than storing it as float32.
 constexpr int64_t kRowsWithoutWidening = 96;
 constexpr int64_t kMinProductsPerThread = int64_t{1} << 17;
@@ -29,8 +30,11 @@ constexpr int64_t kMinProductsPerThread = int64_t{1} << 17;
 /// Divides a result into blocks of nearly equal size, in a number that the threads can share evenly.
 class ResultBlocks {
  public:
-  ResultBlocks(int64_t rows, int64_t columns, int64_t depth)
-      : rows_(rows), columns_(columns), down_(ceil_div(rows, kPieceRows)), across_(ceil_div(columns, kPacked)) {
+  ResultBlocks(int64_t rows, int64_t columns, int64_t depth, Arithmetic arithmetic)
+      : rows_(rows),
+        columns_(columns),
+        down_(ceil_div(rows, kPieceRows)),
+        across_(ceil_div(columns, arithmetic == Arithmetic::kInt16 ? 2 * kPacked : kPacked)) {
     const int64_t threads = at::get_num_threads();
     const int64_t most = std::min(8 * threads, rows * columns * depth / kMinProductsPerThread);
     while (count() % threads != 0 && count() < most) ++(rows / down_ >= columns / across_ ? down_ : across_);
@@ -63,26 +67,48 @@ PackingBuffers& packing_buffers() {
 }
 
 template <class View>
-void multiply_piece(simd::Strided a, View b, int64_t rows, int64_t depth, int64_t columns, simd::Result c) {
+simd::Upcoming memory_of(View matrix, int64_t rows, int64_t columns) {
+  if (rows <= 0 || columns <= 0) return {};
+  if constexpr (std::same_as<View, PackedView>) {
+    return matrix.memory(rows, columns);
+  } else {
+    return simd::Upcoming::of(matrix, rows, columns);
+  }
+}
+
+/// Computes a block of the result on this thread. For each block of the depth, it packs `b`, and then multiplies strips
+/// of `a` by it. Meanwhile it prefetches the next strip, and the next block of `b`.
+template <class View>
+void multiply_piece(simd::Strided a, View b, int64_t rows, int64_t depth, int64_t columns, simd::Result c,
+                    Arithmetic arithmetic) {
   auto& [factor, row_major] = packing_buffers();
+  factor.use(arithmetic);
+  const bool transposes = a.column_stride != 1 && arithmetic == Arithmetic::kFloat32;
+  const int64_t strips = ceil_div(rows, kStripRows);
+  const auto strip_memory = [&](int64_t row, int64_t k) {
+    return memory_of(a.from(row, k), std::min(kStripRows, rows - row), std::min(kPacked, depth - k));
+  };
   for (int64_t k = 0; k < depth; k += kPacked, c = c.adding()) {
     const int64_t block_depth = std::min(kPacked, depth - k);
     if constexpr (std::same_as<View, PackedView>) {
-      if (rows <= kRowsWithoutWidening && !b.is_transposed) {
+      if (rows <= kRowsWithoutWidening && !b.is_transposed && arithmetic == Arithmetic::kFloat32) {
         simd::panel_kernels().multiply_paired(a.from(0, k), rows, block_depth, b.from(k, 0).panels, columns, c);
         continue;
       }
     }
     factor.pack(b.from(k, 0), block_depth, columns);
-    if (a.column_stride == 1) {
-      factor.multiply(a.from(0, k), rows, c);
-      continue;
-    }
-    row_major.reshape(kRowMajorRows, kPacked + simd::kCacheLine);
-    for (int64_t row = 0; row < rows; row += kRowMajorRows) {
-      const int64_t block_rows = std::min(kRowMajorRows, rows - row);
-      simd::panel_kernels().to_row_major(a.from(row, k), block_rows, block_depth, row_major[0], row_major.columns());
-      factor.multiply(row_major.from(0), block_rows, c.from(row, 0));
+    const simd::Upcoming next_b = memory_of(b.from(k + kPacked, 0), std::min(kPacked, depth - k - kPacked), columns);
+    for (int64_t row = 0; row < rows; row += kStripRows) {
+      const int64_t strip_rows = std::min(kStripRows, rows - row);
+      simd::Strided strip = a.from(row, k);
+      if (transposes) {
+        row_major.reshape(kStripRows, kPacked + simd::kCacheLine);
+        simd::panel_kernels().to_row_major(strip, strip_rows, block_depth, row_major[0], row_major.columns());
+        strip = row_major.from(0);
+      }
+      const simd::Upcoming next_a =
+          row + kStripRows < rows ? strip_memory(row + kStripRows, k) : strip_memory(0, k + kPacked);
+      factor.multiply(strip, strip_rows, c.from(row, 0), {next_a, next_b.share(row / kStripRows, strips)});
     }
   }
 }
@@ -93,15 +119,23 @@ simd::StridedOf<Element> strided(const at::Tensor& matrix) {
   return {static_cast<const Element*>(data), matrix.stride(0), matrix.stride(1)};
 }
 
+/// Chooses the arithmetic of a product of `a` with `width` columns. The rows of a row-major `a` are samples, whose
+/// number must not change their results. Those of a transposed one are features, and a few of them do not pay for
+/// rounding `b`.
+Arithmetic arithmetic_of(const at::Tensor& a, int64_t width) {
+  return arithmetic_for(a.size(1), a.stride(0) == 1 ? std::min(a.size(0), width) : width);
+}
+
 template <class View>
 void multiply_in_pieces(const at::Tensor& a, View b, int64_t width, simd::Result c) {
-  const ResultBlocks pieces(a.size(0), width, a.size(1));
+  const Arithmetic arithmetic = arithmetic_of(a, width);
+  const ResultBlocks pieces(a.size(0), width, a.size(1), arithmetic);
   parallel_dynamic(a.device(), at::get_num_threads(), pieces.count(), [&](int64_t /*thread*/, int64_t piece) {
     const Range rows = pieces.rows(piece);
     const Range columns = pieces.columns(piece);
     if (rows.empty() || columns.empty()) return;
     multiply_piece(strided(a).from(rows.begin, 0), b.from(0, columns.begin), rows.size(), a.size(1), columns.size(),
-                   c.from(rows.begin, columns.begin));
+                   c.from(rows.begin, columns.begin), arithmetic);
   });
 }
 
@@ -131,10 +165,11 @@ int64_t count_slices(const at::Tensor& a, const at::Tensor& b) {
 
 at::Tensor multiply_in_slices(const at::Tensor& a, const at::Tensor& b, int64_t slices) {
   const at::Tensor products = a.new_empty({slices, a.size(0), b.size(1)});
+  const Arithmetic arithmetic = arithmetic_of(a, b.size(1));
   parallel_dynamic(a.device(), at::get_num_threads(), slices, [&](int64_t /*thread*/, int64_t slice) {
     const Range depth = Range{0, a.size(1)}.part(slice, slices);
     multiply_piece(strided(a).from(0, depth.begin), strided(b).from(depth.begin, 0), a.size(0), depth.size(), b.size(1),
-                   {floats(products, slice * products.stride(0)), b.size(1)});
+                   {floats(products, slice * products.stride(0)), b.size(1)}, arithmetic);
   });
   return products.sum(0);
 }

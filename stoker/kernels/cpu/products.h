@@ -7,6 +7,7 @@
 /// Multithreaded products of large matrices: `a` [M, K] times `b` [K, N] into `out` [M, N]. Each operand must have
 /// stride 1 along one axis, and the rows of `out` must be contiguous. float32 uses Stoker's own kernels, and bfloat16
 /// uses oneDNN's. Next to a float32 `a`, `b` may also be bfloat16 or int8, and is converted while it is packed.
+/// Under `Policy::int16`, the products of a float32 `a` are computed in 16-bit integers.
 namespace stoker::kernels::cpu {
 
 /// Computes `out = a · b + bias`. `bias` is [N], and may be undefined.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "stoker/base/range.h"
+#include "stoker/kernels/cpu/simd/int16.h"
 #include "stoker/kernels/cpu/simd/panels.h"
 #include "stoker/runtime/threads.h"
 
@@ -53,74 +54,78 @@ struct PackedView {
     return {{panels.words + column / width * panels.panel_stride + row * width / 2, panels.panel_stride},
             is_transposed};
   }
+  /// Returns the memory of the first `rows` rows and `columns` columns.
+  simd::Upcoming memory(int64_t rows, int64_t columns) const {
+    if (is_transposed) std::swap(rows, columns);
+    const int64_t width = simd::panel_kernels().width;
+    return {panels.words, ceil_div(columns, width), 2 * rows * width, 4 * panels.panel_stride};
+  }
 };
+
+/// How a product of float32 matrices is computed.
+enum class Arithmetic : uint8_t { kFloat32, kInt16 };
+
+/// Returns the arithmetic that the calling thread's policy gives a product whose right-hand operand is [depth, width].
+/// Rounding a small operand to integers would cost more than it saves, so such a product stays in float32.
+Arithmetic arithmetic_for(int64_t depth, int64_t width);
+
+/// Returns the int16 kernels for this CPU.
+const simd::Int16Kernels& int16_kernels();
 
 /// The right-hand operand of matrix products, which is packed into panels once and then used many times.
 class Factor {
  public:
+  /// Sets the arithmetic of the matrices that are packed from now on. It is float32 at first.
+  void use(Arithmetic arithmetic) { int16_ = arithmetic == Arithmetic::kInt16 ? &int16_kernels() : nullptr; }
+
   /// Packs `b`, which is [depth, width].
-  void pack(simd::Strided b, int64_t depth, int64_t width) {
-    simd::panel_kernels().pack(b, depth, width, reshape(depth, width));
-  }
-  void pack(simd::StridedOf<hwy::bfloat16_t> b, int64_t depth, int64_t width) {
-    simd::panel_kernels().pack_bf16(b, depth, width, reshape(depth, width));
-  }
-  void pack(simd::StridedOf<int8_t> b, int64_t depth, int64_t width) {
-    simd::panel_kernels().pack_int8(b, depth, width, reshape(depth, width));
-  }
-  void pack(PackedView b, int64_t depth, int64_t width) {
-    const simd::PanelKernels& simd = simd::panel_kernels();
-    (b.is_transposed ? simd.widen_transposed : simd.widen)(b.panels, depth, width, reshape(depth, width));
-  }
+  void pack(simd::Strided b, int64_t depth, int64_t width);
+  void pack(simd::StridedOf<hwy::bfloat16_t> b, int64_t depth, int64_t width);
+  void pack(simd::StridedOf<int8_t> b, int64_t depth, int64_t width);
+  void pack(PackedView b, int64_t depth, int64_t width);
   void pack(Scratch& b) { pack(b.from(0), b.rows(), b.columns()); }
   void pack_transposed(Scratch& b) { pack(b.transposed(), b.columns(), b.rows()); }
 
   /// Computes c = a · this, where `a` is [rows, depth] and `c` is [rows, width].
-  void multiply(simd::Strided a, int64_t rows, simd::Result c) const {
-    simd_->multiply(a, rows, depth_, panels_[0], width_, c);
+  void multiply(simd::Strided a, int64_t rows, simd::Result c, const simd::Lookahead& next = {}) const {
+    multiply(a, rows, {0, depth_}, {0, width_}, c, next);
   }
-  void multiply(simd::Strided a, int64_t rows, Scratch& c) const {
-    c.reshape(rows, width_);
-    multiply(a, rows, {c[0], width_});
-  }
-  /// Computes c += a · this, where `a` is [rows, depth] and `c` is a dense [rows, width].
-  void add_product(simd::Strided a, int64_t rows, float* c) const {
-    const simd::Result dense{c, width_};
-    multiply(a, rows, dense.adding());
+  void multiply(simd::Strided a, int64_t rows, Scratch& c) const { multiply(a, rows, {0, width_}, c); }
+  /// Computes c = a · this for only some `columns`, the first of which must start a panel.
+  void multiply(simd::Strided a, int64_t rows, Range columns, Scratch& c) const {
+    c.reshape(rows, columns.size());
+    multiply(a, rows, {0, depth_}, columns, {c[0], columns.size()});
   }
   /// Computes c = a · this one panel at a time, which suits an `a` of few rows and a factor that outgrows the cache.
   void multiply_by_panels(simd::Strided a, int64_t rows, simd::Result c) const {
     for (int64_t first = 0; first < width_; first += simd_->width)
-      simd_->multiply(a, rows, depth_, panels_[first / simd_->width], std::min(simd_->width, width_ - first),
-                      c.from(0, first));
+      multiply(a, rows, {0, depth_}, {first, std::min(first + simd_->width, width_)}, c.from(0, first));
   }
-  /// Computes c = a · this for only some `columns`, the first of which must start a panel.
-  void multiply(simd::Strided a, int64_t rows, Range columns, Scratch& c) const {
-    c.reshape(rows, columns.size());
-    simd_->multiply(a, rows, depth_, panels_[columns.begin / simd_->width], columns.size(), {c[0], columns.size()});
-  }
-  /// Computes c += a · this for only some of this factor's rows, `depths`, and an `a` that has only those columns.
+
+  /// Computes c += a · this, where `a` is [rows, depth] and `c` is a dense [rows, width].
+  void add_product(simd::Strided a, int64_t rows, float* c) const { add_product(a, rows, {0, depth_}, c); }
+  /// Computes c += a · this for only some of this factor's rows, `depths`, and an `a` that has only those columns. The
+  /// first of them must be even.
   void add_product(simd::Strided a, int64_t rows, Range depths, float* c) const {
     const simd::Result dense{c, width_};
-    for (int64_t first = 0; first < width_; first += simd_->width) {
-      simd_->multiply(a, rows, depths.size(), panels_[first / simd_->width] + depths.begin * simd_->width,
-                      std::min(simd_->width, width_ - first), dense.from(0, first).adding());
-    }
+    multiply(a, rows, depths, {0, width_}, dense.adding());
   }
 
  private:
-  float* reshape(int64_t depth, int64_t width) {
-    simd_ = &simd::panel_kernels();
-    depth_ = depth;
-    width_ = width;
-    panels_.reshape(ceil_div(width, simd_->width), simd_->width * depth);
-    return panels_[0];
-  }
+  template <class View, class Convert>
+  void pack_with(View b, int64_t depth, int64_t width, Convert convert);
+  void multiply(simd::Strided a, int64_t rows, Range depths, Range columns, simd::Result c,
+                const simd::Lookahead& next = {}) const;
+  /// Returns the integers from (row, column) to the end of that row's block.
+  simd::Int16Panels integers_from(int64_t row, int64_t column) const;
 
   const simd::PanelKernels* simd_ = nullptr;
+  const simd::Int16Kernels* int16_ = nullptr;
   int64_t depth_ = 0;
   int64_t width_ = 0;
-  Scratch panels_;
+  Scratch panels_;  // In int16, it holds only the panel that is being rounded.
+  mutable hwy::AlignedVector<int32_t> words_;
+  mutable Scratch scales_;  // One row for each block.
 };
 
 }  // namespace stoker::kernels::cpu

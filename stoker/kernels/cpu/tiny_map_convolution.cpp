@@ -129,7 +129,7 @@ class TinyMapConvolution final : public ConvolutionOp {
                    in.channels, piece.channels, panel);
         for (const auto& [from, to] : tap.links) {
           simd_.multiply({in.at(backward ? to : from, piece.row, 0), in.stride, 1}, piece.rows, in.channels, panel,
-                         piece.channels, out.sums_at(backward ? from : to, piece.row, piece.channel));
+                         piece.channels, out.sums_at(backward ? from : to, piece.row, piece.channel), {});
         }
       }
     });
@@ -146,7 +146,7 @@ class TinyMapConvolution final : public ConvolutionOp {
       for (const KernelTap& tap : taps_) {
         for (const auto& [from, to] : tap.links) {
           simd_.multiply({dy.at(to, 0, piece.row), 1, dy.stride}, piece.rows, x.rows, panel(from), piece.channels,
-                         dweight.sums_at(tap.number, piece.row, piece.channel));
+                         dweight.sums_at(tap.number, piece.row, piece.channel), {});
         }
       }
     });

@@ -8,7 +8,7 @@
 #include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
-#include "stoker/kernels/cpu/simd/winograd.h"
+#include "stoker/kernels/cpu/winograd_filters.h"
 #include "stoker/kernels/gradient_sink.h"
 
 namespace stoker::kernels::cpu {
@@ -70,19 +70,26 @@ class PointRows {
  public:
   PointRows(int64_t owners, int64_t rows, int64_t channels, const at::TensorOptions& options)
       : width_(padded_channels(channels)),
-        stride_(kPoints * width_ + kCacheLine),
+        point_stride_(width_ + (width_ % 128 == 0 ? kCacheLine : 0)),
+        stride_((kPoints * point_stride_) | kCacheLine),
         data_(at::empty({owners, rows, stride_}, options.dtype(at::kFloat))) {}
 
   int64_t width() const { return width_; }
   int64_t stride() const { return stride_; }
   simd::Points row(int64_t owner, int64_t row) const {
-    return {floats(data_, owner * data_.stride(0) + row * stride_), width_};
+    return {floats(data_, owner * data_.stride(0) + row * stride_), point_stride_};
   }
   /// Returns the matrix [row, channel] of one point.
-  float* point(int64_t owner, int64_t point) const { return row(owner, 0).data + point * width_; }
+  float* point(int64_t owner, int64_t point) const { return row(owner, 0).data + point * point_stride_; }
+  /// Returns the memory of the first `rows` rows of the point after `point`, which is none after the last point.
+  simd::Upcoming after(int64_t owner, int64_t point, int64_t rows) const {
+    return simd::Upcoming::of(simd::Strided{this->point(owner, point) + point_stride_, stride_, 1},
+                              point + 1 < kPoints ? rows : 0, width_);
+  }
 
  private:
   int64_t width_;
+  int64_t point_stride_;  // It is padded where all points would otherwise map to a few cache sets.
   int64_t stride_;
   at::Tensor data_;
 };
@@ -94,7 +101,7 @@ class WinogradConvolution final : public ConvolutionOp {
   at::Tensor forward(const Tensors& inputs, Tensors& saved) override {
     const auto& [x, weight, bias] = std::tie(inputs[0], inputs[1], inputs[2]);
     const at::Tensor y = empty_images(output_shape(x, weight), x.options());
-    convolve(x, pack(weight), bias, window_.padding, y);
+    convolve(x, {weight, /*flipped=*/false, arithmetic_with(weight)}, bias, window_.padding, y);
     saved = inputs;
     return y;
   }
@@ -107,76 +114,27 @@ class WinogradConvolution final : public ConvolutionOp {
     if (dweight.is_wanted()) add_weight_gradient(x, dy, dweight.buffer());
     if (dbias.is_wanted()) dbias.buffer().add_(channel_sums(dy));
     const at::Tensor dx = wants_gradient(0) ? empty_images(x.sizes(), dy.options()) : at::Tensor();
-    if (dx.defined()) convolve(dy, pack_flipped(weight), {}, 2 - window_.padding, dx);
+    if (dx.defined()) convolve(dy, {weight, /*flipped=*/true, arithmetic_with(weight)}, {}, 2 - window_.padding, dx);
     return {dx, dweight.result(), dbias.result()};
   }
 
  private:
-  int64_t panel_size(int64_t in) const { return in * simd_.width + kCacheLine; }
+  static Arithmetic arithmetic_with(const at::Tensor& weight) { return arithmetic_for(weight.size(1), weight.size(0)); }
 
-  /// Returns an uninitialised buffer for transformed weights, laid out [point, panel of outputs, in × width].
-  at::Tensor empty_pack(const at::Tensor& weight, int64_t in, int64_t out) const {
-    return weight.new_empty({kPoints, padded_channels(out) / simd_.width * panel_size(in) + kCacheLine});
-  }
-
-  /// Returns the transformed and packed weights. The output channels have a large stride in `weight`, so each block of
-  /// it is transposed first.
-  at::Tensor pack(const at::Tensor& weight) const {
-    const simd::PanelKernels& panels = simd::panel_kernels();
-    const int64_t out = weight.size(0);
-    const int64_t in = weight.size(1);
-    const int64_t side = panels.width;
-    const at::Tensor packed = empty_pack(weight, in, out);
-    compute(weight.device(), ceil_div(out, side) * ceil_div(in, side), kThreadPerCall, [&](int64_t piece) {
-      const Range outputs = Range{0, side}.shifted(piece / ceil_div(in, side) * side).overlap({0, out});
-      const Range inputs = Range{0, side}.shifted(piece % ceil_div(in, side) * side).overlap({0, in});
-      const int64_t tap_size = side * side + kCacheLine;
-      thread_local std::vector<float> taps;
-      taps.resize(static_cast<size_t>(9 * tap_size));
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        panels.pack({floats(weight, (9 * outputs.begin + tap) * in + inputs.begin), 1, 9 * in}, inputs.size(),
-                    outputs.size(), taps.data() + tap * tap_size);
-      }
-      float* corner = floats(packed, outputs.begin / simd_.width * panel_size(in) + inputs.begin * simd_.width);
-      for (int64_t i = 0; i < inputs.size(); ++i) {
-        simd_.from_kernel(taps.data() + i * side, tap_size, outputs.size(),
-                          {corner + i * simd_.width, packed.stride(0)}, panel_size(in));
-      }
-    });
-    return packed;
-  }
-
-  /// Packs the weights for the input gradient: the kernels are rotated by 180°, and input and output channels are
-  /// swapped.
-  at::Tensor pack_flipped(const at::Tensor& weight) const {
-    const int64_t in = weight.size(0);
-    const int64_t out = weight.size(1);
-    const at::Tensor packed = empty_pack(weight, in, out);
-    compute(weight.device(), in, kPoints * out, [&](int64_t i) {
-      simd_.from_kernel(floats(weight, (9 * i + 8) * out), -out, out,
-                        {floats(packed, i * simd_.width), packed.stride(0)}, panel_size(in));
-    });
-    return packed;
-  }
-
-  void convolve(const at::Tensor& x, const at::Tensor& packed, const at::Tensor& bias, int64_t padding,
+  void convolve(const at::Tensor& x, const WinogradFilters& filters, const at::Tensor& bias, int64_t padding,
                 const at::Tensor& y) const {
     const Tiling tiling(y);
     const int64_t shares = tiling.shares(at::get_num_threads());
     const int64_t rows = tiling.run_size(shares);
-    const int64_t depth = x.size(1);
-    const PointRows in(shares, rows, depth, x.options());
+    const PointRows in(shares, rows, x.size(1), x.options());
     const PointRows out(shares, rows, y.size(1), x.options());
     parallel_dynamic(x.device(), shares, ceil_div(tiling.count(), rows), [&](int64_t share, int64_t run) {
       const Range tiles{run * rows, std::min((run + 1) * rows, tiling.count())};
       for (int64_t i = 0; i < tiles.size(); ++i)
         simd_.from_input(tiling.patch(x, tiles.begin + i, padding), in.row(share, i));
       for (int64_t point = 0; point < kPoints; ++point) {
-        const float* panel = floats(packed, point * packed.stride(0));
-        for (int64_t first = 0; first < out.width(); first += simd_.width, panel += panel_size(depth)) {
-          simd_.multiply({in.point(share, point), in.stride(), 1}, tiles.size(), depth, panel, simd_.width,
-                         {out.point(share, point) + first, out.stride()});
-        }
+        filters.multiply({in.point(share, point), in.stride(), 1}, tiles.size(), point,
+                         {out.point(share, point), out.stride()}, in.after(share, point, tiles.size()));
       }
       for (int64_t i = 0; i < tiles.size(); ++i)
         simd_.to_output(out.row(share, i), floats(bias), tiling.patch(y, tiles.begin + i));
@@ -195,6 +153,7 @@ class WinogradConvolution final : public ConvolutionOp {
     const PointRows in(bands * shares, rows, x.size(1), x.options());
     const PointRows out(bands * shares, rows, band_size, x.options());
     const PointRows sums(bands * shares, band_size, x.size(1), x.options());
+    const Arithmetic arithmetic = arithmetic_with(dweight);
     compute(x.device(), bands * shares, kThreadPerCall, [&](int64_t owner) {
       const int64_t first_output = owner / shares * band_size;
       const int64_t outputs = std::min(band_size, dy.size(1) - first_output);
@@ -208,11 +167,10 @@ class WinogradConvolution final : public ConvolutionOp {
           simd_.from_output(band, out.row(owner, i));
         }
         for (int64_t point = 0; point < kPoints; ++point) {
-          for (int64_t first = 0; first < in.width(); first += simd_.width) {
-            const simd::Result own{sums.point(owner, point) + first, sums.stride()};
-            simd_.multiply({out.point(owner, point), 1, out.stride()}, outputs, tiles.size(),
-                           in.point(owner, point) + first, in.stride(), adds ? own.adding() : own);
-          }
+          const simd::Result own{sums.point(owner, point), sums.stride()};
+          multiply_points({out.point(owner, point), 1, out.stride()}, outputs, tiles.size(),
+                          {in.point(owner, point), in.stride(), 1}, in.width(), adds ? own.adding() : own, arithmetic,
+                          {in.after(owner, point, tiles.size()), out.after(owner, point, tiles.size())});
         }
         adds = true;
       });
@@ -223,6 +181,22 @@ class WinogradConvolution final : public ConvolutionOp {
                             floats(dweight, output * 9 * x.size(1)));
       }
     });
+  }
+
+  /// Computes c = a · b for `a` [rows, tiles] and `b` [tiles, width]. In float32, `b` needs no packing.
+  void multiply_points(simd::Strided a, int64_t rows, int64_t tiles, simd::Strided b, int64_t width, simd::Result c,
+                       Arithmetic arithmetic, const simd::Lookahead& next) const {
+    if (arithmetic == Arithmetic::kInt16) {
+      thread_local Factor factor;
+      factor.use(arithmetic);
+      factor.pack(b, tiles, width);
+      factor.multiply(a, rows, c, next);
+      return;
+    }
+    for (int64_t part = 0, parts = width / simd_.width; part < parts; ++part) {
+      simd_.multiply(a, rows, tiles, b.data + part * simd_.width, b.row_stride, c.from(0, part * simd_.width),
+                     {next[0].share(part, parts), next[1].share(part, parts)});
+    }
   }
 
   const simd::WinogradKernels& simd_ = simd::winograd_kernels();

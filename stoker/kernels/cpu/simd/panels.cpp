@@ -12,9 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr size_t kVectors = kSumsInRegisters / 6;
-constexpr int64_t kWidth = kVectors * kLanes;
-
 template <class Element>
 void to_row_major(StridedOf<Element> from, int64_t rows, int64_t columns, float* to, int64_t stride) {
   for (int64_t column = 0; column < columns; column += kLanes) {
@@ -27,44 +24,45 @@ void to_row_major(StridedOf<Element> from, int64_t rows, int64_t columns, float*
 
 template <class Element>
 void pack(StridedOf<Element> b, int64_t depth, int64_t columns, float* panels) {
-  const int64_t whole = columns / kWidth * kWidth;
-  if (whole < columns) std::fill_n(panels + whole * depth, depth * kWidth, 0.0F);
+  const int64_t whole = columns / kPanelWidth * kPanelWidth;
+  if (whole < columns) std::fill_n(panels + whole * depth, depth * kPanelWidth, 0.0F);
   if (b.column_stride != 1) {
-    for (int64_t first = 0; first < columns; first += kWidth)
-      to_row_major(b.from(0, first), depth, std::min(kWidth, columns - first), panels + first * depth, kWidth);
+    for (int64_t first = 0; first < columns; first += kPanelWidth)
+      to_row_major(b.from(0, first), depth, std::min(kPanelWidth, columns - first), panels + first * depth,
+                   kPanelWidth);
     return;
   }
   // Copy a few rows at a time, because the panels may all map to the same cache set, and so may the rows.
   constexpr int64_t kRowsAtOnce = 8;
   for (int64_t top = 0; top < depth; top += kRowsAtOnce) {
-    for (int64_t first = 0; first < columns; first += kWidth) {
+    for (int64_t first = 0; first < columns; first += kPanelWidth) {
       for (int64_t k = top; k < std::min(top + kRowsAtOnce, depth); ++k) {
         const auto copy = [&](auto span) HWY_ATTR {
-          span.store(span.load(b.from(k, first).data), panels + first * depth + k * kWidth);
+          span.store(span.load(b.from(k, first).data), panels + first * depth + k * kPanelWidth);
         };
-        first < whole ? for_each_span(kWidth, copy) : for_each_span(columns - whole, copy);
+        first < whole ? for_each_span(kPanelWidth, copy) : for_each_span(columns - whole, copy);
       }
     }
   }
 }
 
-constexpr int64_t kWordsInRow = kWidth / 2;
+constexpr int64_t kWordsInRow = kPanelWidth / 2;
 
 void widen(PairedPanels b, int64_t depth, int64_t columns, float* panels) {
-  for (int64_t panel = 0; panel * kWidth < columns; ++panel) {
+  for (int64_t panel = 0; panel * kPanelWidth < columns; ++panel) {
     const uint32_t* row = b.words + panel * b.panel_stride;
-    for (int64_t k = 0; k < depth; ++k, row += kWordsInRow, panels += kWidth) {
-      for (size_t i = 0; i < kVectors; ++i) kVector.store(load_from_panel(row, i), panels + i * kLanes);
+    for (int64_t k = 0; k < depth; ++k, row += kWordsInRow, panels += kPanelWidth) {
+      for (size_t i = 0; i < kPanelVectors; ++i) kVector.store(load_from_panel(row, i), panels + i * kLanes);
     }
   }
 }
 
 /// Transposes whole words, which takes half as many shuffles as transposing their float32 values would.
 void widen_transposed(PairedPanels b, int64_t depth, int64_t columns, float* panels) {
-  const int64_t padded = (columns + kWidth - 1) / kWidth * kWidth;
-  for (int64_t top = 0; top < depth; top += kWidth, b.words += b.panel_stride) {
+  const int64_t padded = (columns + kPanelWidth - 1) / kPanelWidth * kPanelWidth;
+  for (int64_t top = 0; top < depth; top += kPanelWidth, b.words += b.panel_stride) {
     for (int64_t column = 0; column < padded; column += kLanes) {
-      float* const strip = panels + column / kWidth * kWidth * depth + column % kWidth;
+      float* const strip = panels + column / kPanelWidth * kPanelWidth * depth + column % kPanelWidth;
       for (int64_t pair = 0; pair < kWordsInRow; pair += kLanes) {
         Square square;
         HWY_UNROLL(16)
@@ -77,8 +75,8 @@ void widen_transposed(PairedPanels b, int64_t depth, int64_t columns, float* pan
         for (int64_t i = 0; i < kLanes; ++i) {
           const auto [low, high] = split_pairs(hn::BitCast(Words(), square[i]));
           const int64_t k = top + 2 * pair + i;
-          if (k < depth) kVector.store(low, strip + k * kWidth);
-          if (k + kLanes < depth) kVector.store(high, strip + (k + kLanes) * kWidth);
+          if (k < depth) kVector.store(low, strip + k * kPanelWidth);
+          if (k + kLanes < depth) kVector.store(high, strip + (k + kLanes) * kPanelWidth);
         }
       }
     }
@@ -86,33 +84,39 @@ void widen_transposed(PairedPanels b, int64_t depth, int64_t columns, float* pan
 }
 
 void multiply_paired(Strided a, int64_t rows, int64_t depth, PairedPanels b, int64_t columns, Result c) {
-  for (int64_t first = 0; first < columns; first += kWidth, b.words += b.panel_stride) {
-    for_each_block<kSumsInRegisters / kVectors>(rows, [&](auto block, int64_t row) HWY_ATTR {
-      multiply_block<block.value, kVectors>(a.from(row, 0), depth, b.words, kWordsInRow, columns - first,
-                                            c.from(row, first));
+  Prefetcher none;
+  for (int64_t first = 0; first < columns; first += kPanelWidth, b.words += b.panel_stride) {
+    for_each_block<kPanelRows>(rows, [&](auto block, int64_t row) HWY_ATTR {
+      multiply_block<block.value, kPanelVectors>(a.from(row, 0), depth, b.words, kWordsInRow, columns - first,
+                                                 c.from(row, first), none);
     });
   }
 }
 
 /// Multiplies by one panel. If the last panel is partly padding, only the vectors that hold real columns are computed.
-template <size_t kRows, size_t kUsed = kVectors>
-HWY_INLINE void multiply_panel(Strided a, int64_t depth, const float* panel, int64_t columns, Result c) {
+template <size_t kRows, size_t kUsed = kPanelVectors>
+HWY_INLINE void multiply_panel(Strided a, int64_t depth, const float* panel, int64_t columns, Result c,
+                               Prefetcher& prefetcher) {
   if constexpr (kUsed > 1) {
-    if (columns <= int64_t{kUsed - 1} * kLanes) return multiply_panel<kRows, kUsed - 1>(a, depth, panel, columns, c);
+    if (columns <= int64_t{kUsed - 1} * kLanes)
+      return multiply_panel<kRows, kUsed - 1>(a, depth, panel, columns, c, prefetcher);
   }
-  multiply_block<kRows, kUsed>(a, depth, panel, kWidth, columns, c);
+  multiply_block<kRows, kUsed>(a, depth, panel, kPanelWidth, columns, c, prefetcher);
 }
 
-void multiply(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c) {
-  for_each_block<kSumsInRegisters / kVectors>(rows, [&](auto block, int64_t row) HWY_ATTR {
-    for (int64_t first = 0; first < columns; first += kWidth) {
-      multiply_panel<block.value>(a.from(row, 0), depth, panels + first * depth, columns - first, c.from(row, first));
+void multiply(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c,
+              const Lookahead& next) {
+  Prefetcher prefetcher(next, count_blocks(rows, columns), depth);
+  for_each_block<kPanelRows>(rows, [&](auto block, int64_t row) HWY_ATTR {
+    for (int64_t first = 0; first < columns; first += kPanelWidth) {
+      multiply_panel<block.value>(a.from(row, 0), depth, panels + first * depth, columns - first, c.from(row, first),
+                                  prefetcher);
     }
   });
 }
 
 const PanelKernels& table() {
-  static constexpr PanelKernels kTable{kWidth,           kLanes,          pack,     pack,        pack, widen,
+  static constexpr PanelKernels kTable{kPanelWidth,      kLanes,          pack,     pack,        pack, widen,
                                        widen_transposed, multiply_paired, multiply, to_row_major};
   return kTable;
 }

@@ -2,6 +2,7 @@
 
 #include <hwy/base.h>
 
+#include <array>
 #include <cstdint>
 
 namespace stoker::kernels::simd {
@@ -24,6 +25,31 @@ struct StridedOf {
 };
 
 using Strided = StridedOf<float>;
+
+/// Memory that will be read soon: `runs` runs of `bytes` bytes, which are `stride` bytes apart.
+struct Upcoming {
+  const void* data = nullptr;
+  int64_t runs = 0;
+  int64_t bytes = 0;
+  int64_t stride = 0;
+
+  /// Returns the memory of the first `rows` rows and `columns` columns of a matrix, one of whose strides is 1.
+  template <class Element>
+  static Upcoming of(StridedOf<Element> matrix, int64_t rows, int64_t columns) {
+    constexpr int64_t kSize = sizeof(Element);
+    return matrix.column_stride == 1 ? Upcoming{matrix.data, rows, columns * kSize, matrix.row_stride * kSize}
+                                     : Upcoming{matrix.data, columns, rows * kSize, matrix.column_stride * kSize};
+  }
+  /// Returns one of `parts` nearly equal shares of the runs.
+  Upcoming share(int64_t part, int64_t parts) const {
+    const int64_t first = runs * part / parts;
+    return {static_cast<const char*>(data) + first * stride, runs * (part + 1) / parts - first, bytes, stride};
+  }
+};
+
+/// The next parts of a product's two operands. A product prefetches them a few lines at a time while it multiplies, so
+/// that packing them need not wait for memory. In one burst, the prefetches would stall the product instead.
+using Lookahead = std::array<Upcoming, 2>;
 
 /// The destination of a matrix product: `data = product + addend`. `addend` may be null.
 struct Result {
@@ -65,7 +91,8 @@ struct PanelKernels {
   /// Computes c = a · b as `multiply` does, and converts `b` in registers. That is faster if `a` has few rows.
   void (*multiply_paired)(Strided a, int64_t rows, int64_t depth, PairedPanels b, int64_t columns, Result c);
   /// Computes c = a · panels, where `a` is [rows, depth] and `c` is [rows, columns].
-  void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c);
+  void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* panels, int64_t columns, Result c,
+                   const Lookahead& next);
   /// Copies a column-major matrix (row stride 1) into row-major order. Each row of `to` is written as a whole number of
   /// vectors.
   void (*to_row_major)(Strided from, int64_t rows, int64_t columns, float* to, int64_t stride);

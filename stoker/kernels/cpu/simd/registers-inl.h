@@ -10,7 +10,9 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "stoker/kernels/cpu/simd/panels.h"
 #include "stoker/kernels/cpu/simd/vectors-inl.h"
@@ -20,6 +22,10 @@ namespace stoker::kernels::simd::HWY_NAMESPACE {
 
 /// The number of accumulators that the inner loops keep in vector registers: 24 of 32 registers, or 12 of 16.
 inline constexpr int kSumsInRegisters = HWY_REGISTERS >= 32 ? 24 : 12;
+/// The register block of a product with a panel: 6 rows of `a`, and the 4 or 2 vectors of a panel's row.
+inline constexpr int kPanelRows = 6;
+inline constexpr size_t kPanelVectors = kSumsInRegisters / kPanelRows;
+inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
 using Quad = std::array<Vector, 4>;
 using Square = std::array<Vector, kLanes>;
@@ -43,6 +49,20 @@ HWY_INLINE void transpose(Square& square) {
       square[2 * i + 1] = hn::InterleaveWholeUpper(Floats(), old[i], old[i + kLanes / 2]);
     }
   }
+}
+
+/// Returns a vector whose lane i is the reduction of all lanes of `square[i]`, such as their sum.
+template <class Combine>
+HWY_INLINE Vector reduce_each(Square square, const Combine& combine) {
+  HWY_UNROLL(4)
+  for (size_t half = kLanes / 2; half > 0; half /= 2) {
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < half; ++i) {
+      square[i] = combine(hn::InterleaveWholeLower(Floats(), square[i], square[i + half]),
+                          hn::InterleaveWholeUpper(Floats(), square[i], square[i + half]));
+    }
+  }
+  return square[0];
 }
 
 /// Loads `span` from each of `rows` rows (at most `kLanes` of them), and stores each of its columns as one vector.
@@ -108,10 +128,65 @@ HWY_INLINE Vector load_from_panel(const uint32_t* row, size_t index) {
   return split_pairs(hn::LoadU(Words(), row + index / 2 * kLanes))[index % 2];
 }
 
+/// Spreads the prefetches of a `Lookahead` evenly over the inner loops of one product.
+class Prefetcher {
+ public:
+  /// Prefetches nothing.
+  Prefetcher() = default;
+  /// The product has `blocks` register blocks, and the inner loop of each has `steps` steps.
+  Prefetcher(const Lookahead& next, int64_t blocks, int64_t steps) : now_(next[0]), later_(next[1]) {
+    const int64_t lines = count_lines(now_) + count_lines(later_);
+    if (lines == 0) return;
+    interval_ = kInterval;
+    lines_at_once_ = lines / std::max<int64_t>(1, blocks * ((steps + kInterval - 1) / kInterval)) + 1;
+  }
+
+  /// Runs an inner loop, and prefetches between its steps.
+  template <class Step>
+  HWY_INLINE void interleave(int64_t steps, const Step& step) {
+    for (; steps > 0; steps -= interval_) {
+      HWY_UNROLL(2)
+      for (int64_t k = std::min(steps, interval_); k > 0; --k) step();
+      advance();
+    }
+  }
+
+ private:
+  static constexpr int64_t kInterval = 16;
+  static constexpr int64_t kLineBytes = kCacheLine * sizeof(float);
+
+  static int64_t count_lines(const Upcoming& part) { return part.runs * ((part.bytes + kLineBytes - 1) / kLineBytes); }
+
+  HWY_INLINE void advance() {
+    for (int64_t line = 0; line < lines_at_once_; ++line) {
+      if (now_.runs <= 0) now_ = std::exchange(later_, {});
+      if (now_.runs <= 0) return;
+      const char* run = static_cast<const char*>(now_.data);
+      __builtin_prefetch(run + offset_, /*rw=*/0, /*locality=*/2);  // Into the L2 cache.
+      offset_ += kLineBytes;
+      if (offset_ < now_.bytes) continue;
+      offset_ = 0;
+      now_.data = run + now_.stride;
+      --now_.runs;
+    }
+  }
+
+  Upcoming now_;
+  Upcoming later_;
+  int64_t offset_ = 0;
+  int64_t lines_at_once_ = 0;
+  int64_t interval_ = std::numeric_limits<int64_t>::max();
+};
+
+/// Returns the number of register blocks in a result of this shape.
+HWY_INLINE int64_t count_blocks(int64_t rows, int64_t columns) {
+  return (rows + kPanelRows - 1) / kPanelRows * ((columns + kPanelWidth - 1) / kPanelWidth);
+}
+
 /// Computes `kRows` rows of c = a · b. `b` is `kVectors` vectors wide, and so is `c`, unless `columns` is smaller.
 template <size_t kRows, size_t kVectors, class Element>
-HWY_INLINE void multiply_block(Strided a, int64_t depth, const Element* b, int64_t b_stride, int64_t columns,
-                               Result c) {
+HWY_INLINE void multiply_block(Strided a, int64_t depth, const Element* b, int64_t b_stride, int64_t columns, Result c,
+                               Prefetcher& prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
   Block<kRows, kVectors> sums;
   HWY_UNROLL(12)
@@ -123,8 +198,7 @@ HWY_INLINE void multiply_block(Strided a, int64_t depth, const Element* b, int64
   // and that chain of additions takes longer than the multiply-adds. The empty asm below hides the pointers from them.
   std::array<const float*, (kRows + 2) / 3> triples;
   for (size_t i = 0; i < triples.size(); ++i) triples[i] = a.data + 3 * i * a.row_stride;
-  HWY_UNROLL(2)
-  for (int64_t k = 0; k < depth; ++k, b += b_stride) {
+  prefetcher.interleave(depth, [&]() HWY_ATTR {
     std::array<Vector, kVectors> held;
     HWY_UNROLL(4)
     for (size_t i = 0; i < kVectors; ++i) held[i] = load_from_panel(b, i);
@@ -138,7 +212,8 @@ HWY_INLINE void multiply_block(Strided a, int64_t depth, const Element* b, int64
       triple += a.column_stride;
       asm("" : "+r"(triple));
     }
-  }
+    b += b_stride;
+  });
   columns >= kWidth ? store_block<true>(sums, columns, c) : store_block<false>(sums, columns, c);
 }
 

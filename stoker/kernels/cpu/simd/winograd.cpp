@@ -189,9 +189,11 @@ void add_to_kernel(Points points, int64_t channels, float* taps) {
   });
 }
 
-void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c) {
+void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c,
+              const Lookahead& next) {
+  Prefetcher prefetcher(next, count_blocks(rows * kWidth / kPanelWidth, kPanelWidth), depth);
   for_each_block<kSumsInRegisters / 2>(rows, [&](auto block, int64_t row) HWY_ATTR {
-    multiply_block<block.value, 2>(a.from(row, 0), depth, b, b_stride, kWidth, c.from(row, 0));
+    multiply_block<block.value, 2>(a.from(row, 0), depth, b, b_stride, kWidth, c.from(row, 0), prefetcher);
   });
 }
 

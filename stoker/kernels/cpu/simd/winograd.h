@@ -50,7 +50,8 @@ struct WinogradKernels {
   void (*add_to_kernel)(Points points, int64_t channels, float* taps);
 
   /// Computes c = a · b, where `a` is [rows, depth], `b` is [depth, width] and `c` is [rows, width].
-  void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c);
+  void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c,
+                   const Lookahead& next);
 };
 
 const WinogradKernels& winograd_kernels();
