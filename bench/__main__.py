@@ -17,6 +17,7 @@ from bench.lora import LoraContest
 from bench.measure import Contest, Settings, peak_flops
 from bench.photos import PhotoContest
 from bench.translation import TranslationContest
+from bench.vit import VitContest
 from bench.workloads import FULL_RUN, HELD_OUT, ROWS, WORKLOADS
 from peers import cifar
 from peers.architectures import ARCHITECTURES, TUNED_ON
@@ -39,8 +40,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--sets", type=Path, help="has the folders banking77, go_emotions, wnut17 and cifar-10-jpeg")
     parser.add_argument("--duration", help='shorten the study chat-finetune, as in "2 steps"')
     parser.add_argument("--style", choices=table.TUNED_STYLES, help="of tuned PyTorch; by default, a trial decides")
+    parser.add_argument("--tuned-only", action="store_true", help="leave out PyTorch as a tutorial writes it")
     parser.add_argument("--fine-tune", type=Path, metavar="FOLDER", help="only fine-tune, on its train and test")
-    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    parser.add_argument("--precision", choices=["fp32", "bf16", "int16", "fastest"], default="fp32")
     parser.add_argument("--ranks", type=int, help="share each row's batch and threads among so many, against DDP")
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--rounds", type=int, default=5)
@@ -118,6 +120,8 @@ def main() -> None:
                 return TranslationContest(workload, arguments.multi30k, settings)
             if name == "bert":
                 return BertContest(workload, settings)
+            if name == "vit":
+                return VitContest(workload, data, settings)
             if name == "llama":
                 return LlamaContest(workload, settings)
             if name == "lora":
@@ -131,13 +135,16 @@ def main() -> None:
         if chosen := [name for name in arguments.names if name in WORKLOADS]:
             peak = peak_flops()
             rows = [
-                table.measure_row(contest(name, arguments.ranks), arguments.rounds, peak, arguments.style)
+                table.measure_row(
+                    contest(name, arguments.ranks), arguments.rounds, peak, arguments.style, arguments.tuned_only
+                )
                 for name in chosen
             ]
-            print(f"One {settings.precision} step on {settings.threads} threads, against PyTorch {torch.__version__}.")
+            against = f"PyTorch {torch.__version__} in {settings.peer_precision}"
+            print(f"One {settings.precision} step on {settings.threads} threads, against {against}.")
             print(f"Medians of {arguments.rounds} rounds, with the range. The fp32 peak is {peak / 1e9:.0f} GFLOP/s.")
             print("Memory is the peak resident size of the largest process, for Stoker / tuned PyTorch.\n")
-            table.print_table([table.HEADINGS, *rows])
+            table.print_table([list(rows[0]), *(list(row.values()) for row in rows)])
         if networks := [name for name in arguments.names if name in ARCHITECTURES]:
             print(exported.measure(networks, settings, arguments.rounds, arguments.style))
         for name in arguments.names:

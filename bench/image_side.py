@@ -73,14 +73,17 @@ def loss_of(model: nn.Module, batch: tuple[Tensor, Tensor]) -> Tensor:
     return nn.functional.cross_entropy(model(batch[0]), batch[1])
 
 
-def side(rank: peer.Rank) -> dict[str, float]:
-    model = twin.load_export(rank.start)[0]
+def train(rank: peer.Rank, model: nn.Module) -> dict[str, float]:
     if rank.is_tuned:
         model.to(memory_format=torch.channels_last)
     source = (augmented_batches if rank.workload.augments else ready_batches) if rank.is_tuned else loader_batches
     batches = source(*cifar.read(rank.data, cifar.TRAIN_FILES), rank.workload, rank.number)
     result = {"step_seconds": rank.train(model, loss_of, batches)}
     return result | ({"accuracy": accuracy(model, rank.data)} if rank.steps and rank.number == 0 else {})
+
+
+def side(rank: peer.Rank) -> dict[str, float]:
+    return train(rank, twin.load_export(rank.start)[0])
 
 
 if __name__ == "__main__":

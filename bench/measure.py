@@ -69,6 +69,13 @@ class Settings:
     precision: str
     scratch: Path
 
+    @property
+    def peer_precision(self) -> str:
+        """PyTorch has no int16. Its fastest precision is bf16 where the CPU has instructions for it, and else fp32."""
+        if self.precision == "fastest" and "avx512_bf16" in Path("/proc/cpuinfo").read_text():
+            return "fp32" if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2" else "bf16"
+        return "bf16" if self.precision == "bf16" else "fp32"
+
 
 class Contest:
     """Both sides of one workload, from the same initial weights. This one is on CIFAR-10."""
@@ -103,11 +110,14 @@ class Contest:
         images, labels = (part[: self.workload.batch_size] for part in cifar.read(self.data, cifar.TRAIN_FILES))
         return [cifar.NORMALIZE], cifar.normalized(images), labels
 
+    def load_twin(self) -> torch.nn.Module:
+        return twin.load_export(self.start)[0]
+
     def first_losses(self) -> tuple[float, float, int]:
         """Of both sides on the first batch; and the step's floating-point operations."""
         steps, images, labels = self.first_batch()
         ours = self.first_loss_of_stoker(f"data.transforms.train={json.dumps(steps)}")
-        model = twin.load_export(self.start)[0].train()
+        model = self.load_twin().train()
         with FlopCounterMode(display=False) as counter:
             loss = torch.nn.functional.cross_entropy(model(images), labels)
             loss.backward()
@@ -143,7 +153,7 @@ class Contest:
 
     def run_pytorch(self, style: str, *options: str) -> tuple[dict[str, float], int]:
         arguments = [self.PEER, self.workload.name, style, self.start, self.data, self.settings.threads]
-        arguments += ["--ranks", self.workload.ranks, "--precision", self.settings.precision, *options]
+        arguments += ["--ranks", self.workload.ranks, "--precision", self.settings.peer_precision, *options]
         environment = {} if style == "as-written" else KEEP_FREED_MEMORY
         output, peak = run([sys.executable, "-m", *map(str, arguments)], environment)
         return json.loads(output), peak

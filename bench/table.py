@@ -1,11 +1,12 @@
 """The table of Stoker against PyTorch."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from statistics import median
 
 from bench.measure import Contest, Sample, milliseconds, ratio
 
-HEADINGS = ["workload", "Stoker", "tuned PyTorch", "ratio", "as written", "ratio", "of peak", "memory", "start-up"]
 TUNED_STYLES = ["eager", "compiled"]
 
 
@@ -31,27 +32,41 @@ def faster_style(contest: Contest) -> str:
     return min(trial, key=lambda name: trial[name].step_seconds)
 
 
-def measure_row(contest: Contest, rounds: int, peak: float, tuned_style: str | None) -> list[str]:
+def measure_row(
+    contest: Contest, rounds: int, peak: float, tuned_style: str | None, tuned_only: bool
+) -> dict[str, str]:
+    """Returns the row's cells by their headings. If only Stoker has the precision, its fp32 is timed as well."""
     flops = contest.check_same_loss()
     style = tuned_style or faster_style(contest)
-    samples: dict[str, list[Sample]] = {"stoker": [], style: [], "as-written": []}
+    sides: dict[str, Callable[[], Sample]] = {
+        "Stoker": contest.time_stoker,
+        style: partial(contest.time_pytorch, style),
+    }
+    if contest.settings.precision != contest.settings.peer_precision == "fp32":
+        sides["fp32"] = partial(contest.time_stoker, "train.precision=fp32")
+    if not tuned_only:
+        sides["as-written"] = partial(contest.time_pytorch, "as-written")
+    samples: dict[str, list[Sample]] = {side: [] for side in sides}
     for number in range(1, rounds + 1):
-        for side, taken in samples.items():
-            taken.append(contest.time_stoker() if side == "stoker" else contest.time_pytorch(side))
+        for side, take in sides.items():
+            samples[side].append(take())
         report(f"{contest.workload.name}, round {number}", {side: taken[-1] for side, taken in samples.items()})
-
-    ours, written = samples["stoker"], samples["as-written"]
-    return [
-        contest.workload.name,
-        speed(contest, ours),
-        f"{speed(contest, samples[style])}, {style}",
-        ratio(samples[style], ours),
-        speed(contest, written),
-        ratio(written, ours),
-        f"{flops / median(sample.step_seconds for sample in ours) / peak:.0%}",
-        f"{megabytes(ours)} / {megabytes(samples[style])}",
-        f"{median(contest.startup_seconds() for _ in range(3)):.2f} s",
-    ]
+    ours, tuned = samples["Stoker"], samples[style]
+    row = {
+        "workload": contest.workload.name,
+        "Stoker": speed(contest, ours),
+        "tuned PyTorch": f"{speed(contest, tuned)}, {style}",
+        "ratio": ratio(tuned, ours),
+    }
+    if full := samples.get("fp32"):
+        row |= {"Stoker in fp32": speed(contest, full), "ratio in fp32": ratio(tuned, full)}
+    if written := samples.get("as-written"):
+        row |= {"as written": speed(contest, written), "ratio to that": ratio(written, ours)}
+    return row | {
+        "of peak": f"{flops / median(sample.step_seconds for sample in ours) / peak:.0%}",
+        "memory": f"{megabytes(ours)} / {megabytes(tuned)}",
+        "start-up": f"{median(contest.startup_seconds() for _ in range(3)):.2f} s",
+    }
 
 
 def print_table(rows: list[list[str]]) -> None:

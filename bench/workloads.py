@@ -59,6 +59,7 @@ ROWS = [
     Workload("bert", {"type": "bert", "size": "mini"}, ADAMW, 32, 2, 4),
     Workload("translation", {"type": "transformer", "layers": 3, "hidden": 256}, ADAMW, 4096, 2, 4),
     Workload("resnet50", {"type": "resnet50"}, SGD, 16, 2, 2, side=224),
+    Workload("vit", {"type": "vit", "layers": 6, "hidden": 192, "heads": 3, "patch_size": 4}, ADAMW, 64, 2, 4),
     Workload("lora", "auto", ADAMW, 8, 1, 6),
     Workload("lora-long", "auto", ADAMW, 8, 1, 2),
     Workload("llama", LLAMA, ADAMW, 4, 1, 4),
