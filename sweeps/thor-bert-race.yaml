@@ -1,16 +1,18 @@
-# Compares the best settings from thor-bert-tuning, with three seeds each; reads the same data as bert-wikitext
+# Compares the best settings from thor-bert-tuning, with three seeds each; reads train.txt and test.txt from ./wikitext-2
+# AdamW and LAMB get 800 steps, and THOR and Muon half as many.
 base:
   extends: bert-wikitext
-  data: {limit: {eval: 1024}}
+  data: {eval: wikitext-2/test.txt, limit: {eval: 1024}}   # The settings were tuned on valid.txt.
   optimizer: {groups: null}
-  schedule: {warmup: 30 steps}
-  train: {duration: 300 steps, eval_every: 100 steps}
+  schedule: {warmup: 50 steps}
+  train: {duration: 800 steps, precision: fastest}
   checkpoint: {every: never}
 
 cases:
   - optimizer.type: adamw
-    optimizer: {lr: 2e-3, betas: [0.8, 0.95], groups: [{match: ["*.bias", "*LayerNorm*"], weight_decay: 0}]}
+    optimizer: {lr: 2e-3, betas: [0.8, 0.95], groups: [{match: "*_embeddings*", lr_scale: 4}]}
   - {optimizer.type: lamb, optimizer: {lr: 0.02, betas: [0.8, 0.95]}}
-  - {optimizer.type: thor, optimizer: {lr: 0.1, damping: 0.1}}
+  - {optimizer.type: thor, train.duration: 400 steps, optimizer: {lr: 0.02, betas: [0.8, 0.95], adamw_lr_scale: 0.5}}
+  - {optimizer.type: muon, train.duration: 400 steps, optimizer: {lr: 0.02, betas: [0.8, 0.95], adamw_lr_scale: 0.5}}
 seeds: [0, 1, 2]
 rank_by: loss

@@ -9,7 +9,7 @@ namespace stoker {
 WeightUpdater::WeightUpdater(const ParameterStore& parameters, const Choice<Optimizer>& optimizer,
                              const EngineOptions& options)
     : parameters_(parameters),
-      optimizer_(optimizer.build({parameters})),
+      optimizer_(optimizer.build({parameters, options.began_in_format_1})),
       policy_(options.policy()),
       clip_norm_(options.clip_norm),
       loss_scale_(options.scaling()) {}

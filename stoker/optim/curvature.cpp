@@ -36,13 +36,19 @@ bool invert_shifted(const at::Tensor& factor, double shift, const at::Tensor& re
 
 }  // namespace
 
-Curvature::Curvature(const ParameterStore::Entry& entry, int64_t block_size)
-    : name_(entry.name), is_embedding_(entry.purpose.role == kernels::Role::kEmbedding), groups_(entry.purpose.groups) {
+Curvature::Curvature(const ParameterStore::Entry& entry, Form form)
+    : name_(entry.name),
+      is_embedding_(entry.purpose.role == kernels::Role::kEmbedding),
+      groups_(entry.purpose.groups),
+      decay_(form.decay.value_or(0)),
+      sizes_{groups_ * entry.tensor.numel() / entry.tensor.size(0), entry.tensor.size(0)} {
   const at::Tensor& weight = entry.tensor;
+  const int64_t block_size = form.block_size;
   input_shape_ =
       is_embedding_ ? std::vector{weight.size(0)} : blocks_for(weight.numel() / weight.size(0), groups_, block_size);
   output_shape_ = blocks_for(is_embedding_ ? weight.size(1) : weight.size(0) / groups_, groups_, block_size);
   inverses_ = weight.new_zeros({c10::multiply_integers(input_shape_) + c10::multiply_integers(output_shape_)});
+  if (form.decay) averages_ = at::zeros_like(inverses_);
 }
 
 at::Tensor Curvature::input_part(const at::Tensor& flat) const {
@@ -54,7 +60,13 @@ at::Tensor Curvature::output_part(const at::Tensor& flat) const {
 }
 
 NamedTensors Curvature::state() const {
-  return {{name_ + ".input_inverse", input_part(inverses_)}, {name_ + ".output_inverse", output_part(inverses_)}};
+  NamedTensors state{{name_ + ".input_inverse", input_part(inverses_)},
+                     {name_ + ".output_inverse", output_part(inverses_)}};
+  if (averages_.defined()) {
+    state.emplace_back(name_ + ".input_factor", input_part(averages_));
+    state.emplace_back(name_ + ".output_factor", output_part(averages_));
+  }
+  return state;
 }
 
 Curvature::Sums Curvature::make_sums() const {
@@ -87,12 +99,23 @@ void Curvature::add(const kernels::WeightUse& use, const at::Tensor& gradient, d
 std::optional<double> Curvature::average(const Sums& sums, int64_t samples) const {
   const auto rows = sums.counts[0].item<double>();
   if (rows == 0) return std::nullopt;
-  return trace_of(input_part(sums.factors).div_(is_embedding_ ? static_cast<double>(samples) : rows)) *
-         trace_of(output_part(sums.factors).div_(rows));
+  const std::array traces{trace_of(input_part(sums.factors).div_(is_embedding_ ? static_cast<double>(samples) : rows)),
+                          trace_of(output_part(sums.factors).div_(rows))};
+  if (!averages_.defined()) return traces[0] * traces[1];
+  if (!std::isnormal(traces[0]) || !std::isnormal(traces[1])) return std::nullopt;  // It has no scale to divide by.
+  add_to_average(sums.factors, traces);
+  return traces[0] * traces[1];
+}
+
+void Curvature::add_to_average(const at::Tensor& factors, std::array<double, 2> traces) const {
+  input_part(factors).div_(traces[0] / static_cast<double>(sizes_[0]));
+  output_part(factors).div_(traces[1] / static_cast<double>(sizes_[1]));
+  const bool is_first = trace_of(input_part(averages_)) == 0;
+  factors.copy_(averages_.lerp_(factors, is_first ? 1 : 1 - decay_));
 }
 
 at::Tensor Curvature::invert(const Sums& averaged, double damping) const {
-  const auto positions = (averaged.counts[0] / averaged.counts[1]).item<double>();
+  const auto positions = averages_.defined() ? 1 : (averaged.counts[0] / averaged.counts[1]).item<double>();
   const double shift = std::sqrt(damping / positions);
   const at::Tensor result = at::empty_like(inverses_);
   if (!invert_shifted(input_part(averaged.factors), shift, input_part(result)) ||

@@ -20,7 +20,14 @@ class Curvature {
     at::Tensor counts;
   };
 
-  Curvature(const ParameterStore::Entry& entry, int64_t block_size);
+  struct Form {
+    int64_t block_size;
+    /// If this is set, the factors are *relative*: each is divided by the mean of its diagonal, and is then averaged
+    /// over the measurements with this decay.
+    std::optional<double> decay;
+  };
+
+  Curvature(const ParameterStore::Entry& entry, Form form);
 
   /// Returns sums that are all zero.
   Sums make_sums() const;
@@ -28,7 +35,7 @@ class Curvature {
   /// `gradient`. Rows of a sequence whose gradient is all zero, such as padding, are not counted.
   void add(const kernels::WeightUse& use, const at::Tensor& gradient, double scale, const Sums& sums) const;
   /// Divides the sums of a whole batch of `samples` in place, which gives A and G. Returns tr A · tr G, or nothing if
-  /// there were no rows.
+  /// there were no rows. Relative factors are also added to their moving average, which then replaces them.
   std::optional<double> average(const Sums& sums, int64_t samples) const;
 
   /// Returns new values for `inverses()`, computed from the averaged factors with `damping`. Returns an undefined
@@ -36,16 +43,17 @@ class Curvature {
   at::Tensor invert(const Sums& averaged, double damping) const;
   /// Returns the damped inverses of A and G, in one flat tensor.
   const at::Tensor& inverses() const { return inverses_; }
-  /// Returns named views of the two inverses, for checkpoints.
+  /// Returns named views of the two inverses, and of any moving average, for checkpoints.
   NamedTensors state() const;
 
   /// Replaces the weight's gradient with (1 / T) · (G + √(λ / T) I)⁻¹ · gradient · (A + √(λ / T) I)⁻¹. λ is the
-  /// damping, and T is the number of output positions of a convolution, or 1 for other layers.
+  /// damping, and T is the number of output positions of a convolution, or 1 for other layers and relative factors.
   void precondition(const at::Tensor& gradient) const;
 
  private:
   at::Tensor input_part(const at::Tensor& flat) const;
   at::Tensor output_part(const at::Tensor& flat) const;
+  void add_to_average(const at::Tensor& factors, std::array<double, 2> traces) const;
 
   std::string name_;
   bool is_embedding_;
@@ -53,6 +61,9 @@ class Curvature {
   std::vector<int64_t> input_shape_;
   std::vector<int64_t> output_shape_;
   at::Tensor inverses_;  // The inverse of G includes the factor 1 / T.
+  double decay_;
+  at::Tensor averages_;           // Undefined unless the factors are relative. It is laid out like `inverses_`.
+  std::array<int64_t, 2> sizes_;  // The number of diagonal elements of A and of G.
 };
 
 }  // namespace stoker

@@ -22,16 +22,28 @@ void ParameterGroup::describe(Fields& fields) {
   fields.add("weight_decay", weight_decay, "This group's weight decay. By default it is the optimizer's").at_least(0);
 }
 
+void LookaheadOptions::describe(Fields& fields) {
+  fields.add("every", every, "The number of updates after which the weights return to the slow copy").at_least(1);
+  fields.add("share", share, "How far the slow copy first moves towards the weights. 1 has no effect")
+      .above(0)
+      .at_most(1);
+}
+
 void OptimizerOptions::describe(Fields& fields) {
   fields.add("lr", lr, "The learning rate, which the schedule then varies").at_least(0);
   fields.add("weight_decay", weight_decay, "How strongly the weights are pulled towards zero. 0 turns this off")
       .at_least(0);
   fields.add("groups", groups,
              "Groups of parameters with their own settings. A parameter belongs to the first group that matches it");
+  fields
+      .add("lookahead", lookahead,
+           "Take back a part of the last few updates at regular intervals, which smooths out a high learning rate")
+      .or_word("none");
 }
 
 Optimizer::Optimizer(const OptimizerOptions& options, const Context& context, Needs needs)
-    : parameters_(context.parameters), needs_(needs), base_lr_(options.lr) {
+    : parameters_(context.parameters), needs_(needs), base_lr_(options.lr), lookahead_(options.lookahead) {
+  if (lookahead_) slow_weights_ = add_state("slow_weights");
   if (needs == Needs::kMatrices && mesh().tensor.size() > 1) {
     throw OptionError("type",
                       "needs whole matrices, which parallel.tensor splits; use parallel.pipeline or parallel.zero=3 "
@@ -69,7 +81,18 @@ void Optimizer::update(double lr, int64_t number) {
                        slice(parameters_.owned_gradients(*bucket), range), range.shifted(bucket->local.begin),
                        lr * lr_scale, weight_decay, tensor});
   }
+  if (lookahead_ && number == 1) {
+    for (const Update& update : updates) slice(slow_weights_, update.range).copy_(update.values);
+  }
   apply(updates, number);
+  if (lookahead_ && number % lookahead_->every == 0) look_ahead(*lookahead_);
+}
+
+void Optimizer::look_ahead(const LookaheadOptions& options) const {
+  for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
+    const at::Tensor values = parameters_.owned_values(bucket);
+    values.copy_(slice(slow_weights_, bucket.local).lerp_(values, options.share));
+  }
 }
 
 Tensors Optimizer::UpdateList::parts_of(const at::Tensor& buffer) const {

@@ -25,6 +25,14 @@ struct ParameterGroup {
   void describe(Fields& fields);
 };
 
+/// Lookahead (Zhang and others, 2019) keeps a slow copy of the weights, which follows the optimizer's part of the way.
+struct LookaheadOptions {
+  int64_t every = 5;
+  double share = 0.5;
+
+  void describe(Fields& fields);
+};
+
 /// The options that every optimizer has.
 struct OptimizerOptions {
   using Kind = Optimizer;
@@ -32,6 +40,7 @@ struct OptimizerOptions {
   double lr = 1e-3;
   double weight_decay = 0;
   std::vector<ParameterGroup> groups;
+  std::optional<LookaheadOptions> lookahead;
 
   void describe(Fields& fields);
 };
@@ -44,6 +53,7 @@ class Optimizer {
 
   struct Context {
     const ParameterStore& parameters;
+    bool began_in_format_1 = false;  ///< Whether the run must keep the defaults of that format's release.
   };
 
   /// What the update of an element depends on. With `kNorms` or `kMatrices`, no `Update` spans two parameters, though
@@ -137,12 +147,15 @@ class Optimizer {
   /// Makes update `number`. It is called on every rank, even one that owns nothing.
   virtual void apply(const std::vector<Update>& updates, int64_t number) = 0;
   void append(const Segment& next);
+  void look_ahead(const LookaheadOptions& options) const;
 
   const ParameterStore& parameters_;
   Needs needs_;
   double base_lr_;
   std::vector<Segment> segments_;
   NamedTensors state_;
+  std::optional<LookaheadOptions> lookahead_;
+  at::Tensor slow_weights_;
 };
 
 }  // namespace stoker

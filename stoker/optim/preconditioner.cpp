@@ -5,6 +5,7 @@
 
 #include "stoker/base/log.h"
 #include "stoker/base/trace.h"
+#include "stoker/optim/matrix_momentum.h"
 
 namespace stoker {
 namespace {
@@ -35,12 +36,14 @@ int invert_in_place(const Curvature& curvature, const Curvature::Sums& sums, dou
 
 }  // namespace
 
-Preconditioner::Preconditioner(const ParameterStore& parameters, int64_t block_size) : mesh_(parameters.mesh()) {
+Preconditioner::Preconditioner(const ParameterStore& parameters, Curvature::Form form) : mesh_(parameters.mesh()) {
   for (const ParameterStore::Entry& entry : parameters.entries()) {
+    if (form.decay ? !is_hidden_matrix(entry) : entry.tensor.dim() < 2) continue;
+    matrices_.push_back(&entry);
     const Role role = entry.purpose.role;
     if (role != Role::kDense && role != Role::kConvolution && role != Role::kEmbedding) continue;
     places_[entry.tensor.unsafeGetTensorImpl()] = layers_.size();
-    layers_.push_back({&entry, Curvature(entry, block_size)});
+    layers_.push_back({&entry, Curvature(entry, form)});
   }
 }
 
@@ -149,6 +152,15 @@ std::vector<std::string> Preconditioner::rebuild(const std::vector<Rebuild>& cho
 bool Preconditioner::knows(const at::Tensor& weight) const {
   const Layer* layer = find(weight);
   return layer != nullptr && layer->status() != Status::kUnseen;
+}
+
+void Preconditioner::announce_unobserved() const {
+  std::vector<std::string> names;
+  for (const ParameterStore::Entry* entry : matrices_) {
+    if (entry->placement.holders.is_leader() && !knows(entry->tensor)) names.push_back(entry->name);
+  }
+  names = mesh_.pipeline.concatenate(names);
+  if (!names.empty()) log::info("thor cannot observe these, which get plain momentum: {}", fmt::join(names, ", "));
 }
 
 void Preconditioner::apply(const at::Tensor& weight, const at::Tensor& gradient) const {

@@ -18,7 +18,8 @@ class Preconditioner {
     double freeze_threshold;
   };
 
-  Preconditioner(const ParameterStore& parameters, int64_t block_size);
+  /// With relative factors, only the hidden matrices are preconditioned.
+  Preconditioner(const ParameterStore& parameters, Curvature::Form form);
   Preconditioner(const Preconditioner&) = delete;
   Preconditioner& operator=(const Preconditioner&) = delete;
   ~Preconditioner() { remove_hooks(); }
@@ -30,8 +31,8 @@ class Preconditioner {
   /// It is a collective.
   void refresh(const Rule& rule);
 
-  /// Whether a weight has inverse factors yet.
-  bool knows(const at::Tensor& weight) const;
+  /// Logs the matrices that should have been preconditioned, but were not observed. It is a collective.
+  void announce_unobserved() const;
   /// Preconditions a weight's gradient in place. If the weight has no inverse factors, the gradient stays as it is.
   void apply(const at::Tensor& weight, const at::Tensor& gradient) const;
 
@@ -68,7 +69,11 @@ class Preconditioner {
   std::vector<std::string> rebuild(const std::vector<Rebuild>& chosen, double damping) const;
   const Layer* find(const at::Tensor& weight) const;
 
+  /// Whether a weight has inverse factors yet.
+  bool knows(const at::Tensor& weight) const;
+
   Mesh mesh_;
+  std::vector<const ParameterStore::Entry*> matrices_;
   std::vector<Layer> layers_;
   std::map<const void*, size_t> places_;
   int64_t samples_ = 0;

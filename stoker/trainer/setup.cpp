@@ -79,8 +79,9 @@ Setup::Setup(Recipe from, std::unique_ptr<DataSource> built, const Group& group,
       model(build_model(recipe, schema, mesh)),
       task(recipe.build_task(schema)),
       engine(recipe.source.blame([&] {
-        return Engine(*model, *task, recipe.optimizer, recipe.train.engine, recipe.seed,
-                      layout_for(recipe, *data, *model, mesh));
+        EngineOptions options = recipe.train.engine;
+        options.began_in_format_1 = began_in_format_1(schema);
+        return Engine(*model, *task, recipe.optimizer, options, recipe.seed, layout_for(recipe, *data, *model, mesh));
       })),
       monitor(engine.device().is_cuda() ? Gpu::open(engine.device().index()) : nullptr) {
   if (data->for_evaluation(Split::kEval)->size() == 0) recipe.train.eval_every.reset();

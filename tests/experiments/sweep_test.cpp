@@ -44,8 +44,8 @@ TEST_F(Sweeps, CrossCasesWithTheGridAndTheSeeds) {
   const Words images{"data={type: mnist, root: data}"};
   for (const auto& [name, data, trials] : {std::tuple{"thor-cifar10-tuning", images, 35},
                                            {"thor-cifar10-race", images, 15},
-                                           {"thor-bert-tuning", text, 18},
-                                           {"thor-bert-race", text, 9}}) {
+                                           {"thor-bert-tuning", text, 19},
+                                           {"thor-bert-race", text, 12}}) {
     EXPECT_THAT(
         load_sweep(name, data, builtin_components()).trials,
         ::testing::AllOf(::testing::SizeIs(trials), ::testing::Each(::testing::Field(&Sweep::Trial::error, ""))));

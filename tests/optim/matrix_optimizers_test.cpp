@@ -14,7 +14,7 @@ class MatrixOptimizers : public WithRecipes,
   static Words settings() {
     // An epsilon this large keeps AdamW from turning the rounding of a gradient that is truly zero into a step.
     Words words{std::get<0>(GetParam()) == "thor"
-                    ? "optimizer={type: thor, frequency: 3, first_stage_steps: 2, block_size: 20}"
+                    ? "optimizer={type: thor, frequency: 3, first_stage_steps: 2, block_size: 20, eps: 1e-3}"
                     : "optimizer={type: muon, eps: 1e-3}",
                 "train={duration: 8 steps, eval_every: never, threads: 1}", "checkpoint.every=8 steps"};
     if (file() == "images.yaml") words.emplace_back("model={norm: group, groups: 2}");

@@ -97,5 +97,18 @@ TEST(Optimizer, SumOfSquaresMatchesAten) {
   });
 }
 
+TEST(Lookahead, TakesBackAPartOfEveryFewUpdates) {
+  const ParameterStore store(some_parameters(), 0, at::kDouble);
+  const auto optimizer = make_optimizer("{type: sgd, lookahead: {every: 3, share: 0.25}}", store);
+  const at::Tensor& weight = store.entries().back().tensor;
+  const at::Tensor start = weight.detach().clone();
+  weight.grad().fill_(1);
+  int64_t number = 0;
+  for (const double fall : {1.0, 2.0, 0.75, 1.75, 2.75, 1.5, 2.5}) {
+    optimizer->update(1, ++number);
+    EXPECT_LT(distance(weight, start - fall), 1e-12) << number;
+  }
+}
+
 }  // namespace
 }  // namespace stoker::test

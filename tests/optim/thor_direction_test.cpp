@@ -29,6 +29,7 @@ using Weights = std::map<std::string, at::Tensor>;
 /// The weights before one step of THOR at a rate of 1, in float64, and what it took off them.
 std::pair<Weights, Weights> one_step(const Model& model, const Batch& batch, Precision precision) {
   ThorOptions thor;
+  thor.form = ThorForm::kPublished;
   thor.damping = {kDamping};
   thor.block_size = kBlock;
   const Squares task;
@@ -143,6 +144,45 @@ TEST(ThorDirection, IsItForEmbeddingsAndLeavesPaddingOut) {
          {"norm.bias", by_element(w["norm.bias"].grad())},
          {"dense.weight", solve(factor_of(kSamples * z2.grad()), w["dense.weight"].grad(), factor_of(x2))}},
         precision);
+  }
+}
+
+TEST(ThorDirection, OfATransformerComesFromAveragedRelativeFactorsAndHasAFixedSize) {
+  Model model;
+  add(model, "norm", nn::LayerNorm(10, 1e-5), [](auto& layer, const auto& x) { return layer.forward(x); });
+  add(model, "dense", nn::Linear(10, 5), [](auto& layer, const auto& x) { return layer.forward(x); });
+  model.output_layer = "norm";  // The last matrix would otherwise be the head, which AdamW updates.
+  ThorOptions thor;
+  thor.damping = {kDamping};
+  thor.block_size = kBlock;
+  thor.refresh_threshold = 0;
+  const Squares task;
+  Engine engine(model, task, thor, {.micro_batch_size = {4}, .precision = Precision::kFp64}, 0);
+  const auto relative = [](const at::Tensor& rows) { return factor_of(rows) / factor_of(rows).diag().mean(); };
+
+  at::manual_seed(0);
+  at::Tensor a;
+  at::Tensor g;
+  at::Tensor momentum = at::zeros({5, 10}, at::kDouble);
+  for (int step = 0; step < 3; ++step) {
+    const at::Tensor x = at::randn({kSamples, 10}).to(at::kDouble);
+    Weights w;
+    for (const auto& [name, weight] : model.state()) w[name] = weight.detach().clone().requires_grad_();
+    engine.train({{{"x", x}, {"shares", at::ones({kSamples})}}}, step, 0.1);
+
+    const at::Tensor normalized = at::layer_norm(x, {10}, w["norm.weight"], w["norm.bias"]);
+    const at::Tensor z = kept(at::linear(normalized, w["dense.weight"], w["dense.bias"]));
+    (z.square().sum() / 2 / kSamples).backward();
+    a = step == 0 ? relative(normalized) : 0.7 * a + 0.3 * relative(normalized);
+    g = step == 0 ? relative(z.grad()) : 0.7 * g + 0.3 * relative(z.grad());
+    momentum = 0.9 * momentum + w["dense.weight"].grad();
+    const at::Tensor direction = solve(g, w["dense.weight"].grad() + 0.9 * momentum, a);
+    const at::Tensor root_mean_square = direction.square().mean().sqrt();
+    Weights taken;
+    for (const auto& [name, weight] : model.state()) taken[name] = w[name] - weight;
+    EXPECT_LT(distance(taken["dense.weight"], 0.1 * direction / root_mean_square / std::sqrt(10.0)), 1e-10);
+    // AdamW's first step is the sign of the gradient.
+    if (step == 0) EXPECT_LT(distance(taken["dense.bias"], 0.02 * w["dense.bias"].grad().sign()), 1e-5);
   }
 }
 

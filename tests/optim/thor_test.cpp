@@ -1,5 +1,6 @@
 #include "stoker/optim/thor.h"
 
+#include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
 
 namespace stoker::test {
@@ -30,6 +31,50 @@ TEST_F(Thor, RefreshesAtFirstThenLessAndLessOften) {
   EXPECT_THAT(refreshes(0, true), ElementsAre(0, 2, 6, 14, 24, 34));
   EXPECT_THAT(refreshes(3, false), ElementsAre(0, 1, 2, 10, 20, 30));
   EXPECT_THAT(refreshes(0, false), ElementsAre(0, 10, 20, 30));
+}
+
+TEST_F(Thor, TheRelativeFormRefreshesAtAFractionOfTheRunSoFar) {
+  const ThorOptions options;
+  const auto interval_after = [&](int64_t updates) {
+    int64_t next = updates + 1;
+    while (!options.refreshes_after(next, /*is_relative=*/true)) ++next;
+    return next - updates;
+  };
+  EXPECT_THAT((std::array{interval_after(12), interval_after(64), interval_after(512), interval_after(4000)}),
+              ElementsAre(1, 8, 64, 100));
+}
+
+TEST_F(Thor, IsRelativeForTransformersUnlessTheRunBeganInFormat1) {
+  for (const auto& [file, form] : {std::pair{"images.yaml", "published"}, {"bert.yaml", "relative"}}) {
+    run_thor({"train.duration=2 steps", std::string("optimizer.form=") + form}, file);
+    const at::Tensor named = flatten(saved("run"));
+    run_thor({"train.duration=2 steps"}, file);
+    EXPECT_TRUE(flatten(saved("run")).equal(named)) << file;
+  }
+
+  const Recipe thor = recipe({"optimizer=thor"}, "bert.yaml");
+  const auto first_state = [&](const Json& saved_schema) {
+    const stoker::Setup setup(thor, thor.data.build({}), Group(), saved_schema);
+    return setup.engine.optimizer().state().front().first;
+  };
+  EXPECT_EQ(first_state(Json()), "exp_avg");
+  EXPECT_EQ(first_state({{"first_format", 1}}), "momentum_buffer");
+}
+
+TEST_F(Thor, TheRelativeFormDoesNotMagnifyAVanishingMomentum) {
+  run_thor({"optimizer.form=relative", "train={duration: 2 steps, clip_norm: 1e-24}"});
+  EXPECT_LT(saved_tensor("run", "stages.1.conv.weight").abs().max().item<double>(), 1);
+}
+
+TEST_F(Thor, ClipsEachTensorOnItsOwn) {
+  const Words settings{"optimizer={type: thor, form: published, lr: 1, clip_tensor_norm: 1e-3}", "schedule=constant"};
+  run("run", recipe(settings, "tokens.yaml"), "0 steps");
+  const NamedTensors start = saved("run");
+  const std::map before(start.begin(), start.end());
+  run("run", recipe(settings, "tokens.yaml"), "1 step");
+  for (const char* name : {"table", "hidden.weight", "hidden.bias"})
+    EXPECT_NEAR((saved_tensor("run", name) - before.at(name)).norm().item<double>(), 1e-3, 1e-5) << name;
+  EXPECT_THAT([] { run_thor({"optimizer.clip_tensor_norm=1"}); }, is_refused("only for the published form"));
 }
 
 TEST_F(Thor, TheTraceDecidesWhatIsRebuilt) {

@@ -14,7 +14,7 @@ using LanguageModels = WithRecipes;
 /// Rows are shared within a micro-batch, so with one sample in each there is nothing to share but a pair's prompt.
 TEST_F(LanguageModels, SharedPrefixesChangeOnlyTheRounding) {
   const Words exact{"train={precision: fp64, duration: 2 steps, eval_every: never}"};
-  for (const Words& optimizer : {Words(), Words{"optimizer={type: thor, lr: 0.05, damping: 1}"}}) {
+  for (const Words& optimizer : {Words(), Words{"optimizer={type: thor, lr: 0.05, damping: 1, eps: 1e-3}"}}) {
     fs::remove_all("runs");
     run("runs/together", recipe(exact + optimizer, "chat.yaml"));
     run("runs/alone", recipe(exact + optimizer + Words{"train.micro_batch_size=1"}, "chat.yaml"));
