@@ -54,7 +54,15 @@ def test_torchvision_gives_the_same_logits(recipe, data, tmp_path):
 
 @pytest.mark.parametrize(
     "model",
-    ["lenet", "convnet", "resnet8", {"type": "convnet", "norm": "group"}, {"type": "resnet18", "stem": "cifar"}],
+    [
+        "lenet",
+        "convnet",
+        cifar.FAST_CONVNET,
+        cifar.FAST_CONVNET | {"residual": True},
+        "resnet8",
+        {"type": "convnet", "norm": "group"},
+        {"type": "resnet18", "stem": "cifar"},
+    ],
     ids=str,
 )
 def test_the_exports_own_loader(recipe, data, tmp_path, model):

@@ -150,6 +150,7 @@ def test_image_models(tmp_path, name):
         "lenet",
         "convnet",
         {"type": "convnet", "norm": "group"},
+        cifar.FAST_CONVNET,
         "resnet8",
         "resnet50",
         {"type": "vit", "layers": 1, "hidden": 16, "heads": 2, "patch_size": 8},

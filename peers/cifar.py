@@ -9,6 +9,9 @@ TRAIN_FILES = [f"data_batch_{number}.bin" for number in range(1, 6)]
 TEST_FILES = ["test_batch.bin"]
 MEAN = [0.4914, 0.4822, 0.4465]
 STD = [0.2470, 0.2435, 0.2616]
+# A small convnet with every option that cifar10-fast sets.
+FAST_CONVNET = {"type": "convnet", "depths": [2, 1, 2], "activation": "gelu", "residual": False, "head": "max"}
+FAST_CONVNET |= {"whitening": True, "identity_init": True, "pools_early": True}
 NORMALIZE = {"type": "normalize", "mean": MEAN, "std": STD}
 
 

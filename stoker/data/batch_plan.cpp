@@ -44,7 +44,7 @@ std::vector<Slot> BatchPlan::slots(int64_t step, const Partition& partition) con
     const Random order = groups ? orders.fork(pass).fork(members.begin) : orders.fork(pass);
     const int64_t rank = shuffle ? order.permute(offset % members.size(), members.size()) : offset % members.size();
     const int64_t index = groups ? groups->member(members.begin + rank) : rank;
-    return Slot{index, draws.fork(pass).fork(index)};
+    return Slot{index, draws.fork(pass).fork(index), pass};
   };
 
   const Range all = places(step);

@@ -43,6 +43,7 @@ struct Batch {
 struct Slot {
   int64_t index;
   Random random;
+  int64_t pass = 0;  ///< How often the run has been through all samples before. Usually that is the epoch, from 0.
 };
 
 /// One split of a data set, with random access to its samples.

@@ -43,9 +43,20 @@ def unit(channels: int, width: int, norm: Norm) -> nn.ModuleDict:
     return nn.ModuleDict({"conv": nn.Conv2d(channels, width, 3, padding=1, bias=False), "norm": norm(width)})
 
 
+def pooled(x: Tensor) -> Tensor:
+    return functional.max_pool2d(x, 2) if min(x.shape[2:]) >= 2 else x
+
+
 class ConvNet(nn.Module):
     def __init__(self, channels: int, size: list[int], classes: int, options: Config, norm: Norm) -> None:
         super().__init__()
+        self.options = options
+        self.activation = nn.GELU() if options["activation"] == "gelu" else nn.ReLU()
+        if options["whitening"]:
+            self.whitening = nn.Conv2d(channels, 8 * channels, 2, bias=False)
+            self.whitening.add_module("norm", norm(8 * channels))
+            self.whitening.requires_grad_(False)
+            channels, size = 8 * channels, [side - 1 for side in size]
         self.stages = nn.ModuleList()
         depths = [1] * len(options["widths"]) if options["depths"] == "auto" else options["depths"]
         for width, depth in zip(options["widths"], depths, strict=True):
@@ -53,16 +64,20 @@ class ConvNet(nn.Module):
             self.stages[-1].update({f"residual{i}": unit(width, width, norm) for i in range(1, depth)})
             channels = width
             size = [side // 2 for side in size] if min(size) >= 2 else size
-        self.grid = [min(side, 4) for side in size]
+        self.grid = [min(side, 4) if options["head"] == "grid" else 1 for side in size]
         self.fc = nn.Linear(channels * math.prod(self.grid), classes)
 
     def forward(self, x: Tensor) -> Tensor:
+        pools_early = self.options["pools_early"]
+        if self.options["whitening"]:
+            x = self.activation(self.whitening.get_submodule("norm")(self.whitening(x)))
         for stage in self.stages:
-            x = functional.relu(stage.norm(stage.conv(x)))
-            for residual in list(stage.values())[2:]:
-                x = functional.relu(residual.norm(residual.conv(x)) + x)
-            x = functional.max_pool2d(x, 2) if min(x.shape[2:]) >= 2 else x
-        return self.fc(functional.adaptive_avg_pool2d(x, self.grid).flatten(1))
+            x = self.activation(stage.norm(pooled(stage.conv(x)) if pools_early else stage.conv(x)))
+            for rest in list(stage.values())[2:]:
+                x = self.activation(rest.norm(rest.conv(x)) + (x if self.options["residual"] else 0))
+            x = x if pools_early else pooled(x)
+        pool = functional.adaptive_avg_pool2d if self.options["head"] == "grid" else functional.adaptive_max_pool2d
+        return self.fc(pool(x, self.grid).flatten(1))
 
 
 def resnet8(classes: int, norm: Norm) -> nn.Module:

@@ -40,6 +40,10 @@ void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef 
     const int64_t i = first + place / run * period + place % run;
     data[place] = static_cast<float>(scale * (kind == Kind::kNormal ? random.normal(i) : random.uniform(i, -1, 1)));
   });
+  if (kind == Kind::kIdentity) {
+    const at::Tensor copying = values.slice(0, 0, values.size(1)).zero_();
+    copying.select(3, values.size(3) / 2).select(2, values.size(2) / 2).diagonal().fill_(1);
+  }
   target.copy_(values);
 }
 

@@ -42,7 +42,7 @@ bool is_placeholder(const at::Tensor& tensor);
 
 /// The distribution of a parameter's initial values.
 struct Initializer {
-  enum class Kind : uint8_t { kConstant, kUniform, kNormal };
+  enum class Kind : uint8_t { kConstant, kUniform, kNormal, kIdentity };
 
   Kind kind = Kind::kConstant;
   double scale = 0;
@@ -53,6 +53,8 @@ struct Initializer {
   static Initializer normal(double deviation) { return {Kind::kNormal, deviation}; }
   /// Draws uniformly within ±1 / √fan_in, as the linear and convolutional layers of `torch.nn` do by default.
   static Initializer by_fan_in(int64_t fan_in);
+  /// Starts a convolution as the identity: filter i copies input channel i. Any further filters are drawn `by_fan_in`.
+  static Initializer identity(int64_t fan_in) { return {Kind::kIdentity, by_fan_in(fan_in).scale}; }
 
   /// Fills `target`, which is `slice` of a tensor of `whole_shape`. Each element is a function of `random` and of its
   /// row-major index in the whole tensor, so the values do not depend on the layout, the strides or the type.

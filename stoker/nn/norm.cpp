@@ -6,9 +6,11 @@
 
 namespace stoker::nn {
 
-Norm::Norm(int64_t channels)
-    : weight_(declare("weight", {channels}, Initializer::constant(1)).tensor()),
-      bias_(declare("bias", {channels}, Initializer::constant(0)).tensor()) {}
+Norm::Norm(int64_t channels, bool is_trained)
+    : weight_(is_trained ? declare("weight", {channels}, Initializer::constant(1)).tensor()
+                         : register_buffer("weight", at::ones({channels}, DryRun::device()))),
+      bias_(is_trained ? declare("bias", {channels}, Initializer::constant(0)).tensor()
+                       : register_buffer("bias", at::zeros({channels}, DryRun::device()))) {}
 
 at::Tensor Norm::forward(const at::Tensor& x, const ForwardContext& context, kernels::Activation activation,
                          const at::Tensor& residual) {
@@ -21,8 +23,8 @@ at::Tensor Norm::forward(const at::Tensor& x, kernels::Activation activation, co
   return forward(x, ForwardContext(), activation, residual);
 }
 
-BatchNorm::BatchNorm(int64_t channels, bool sync)
-    : Norm(channels),
+BatchNorm::BatchNorm(int64_t channels, bool sync, bool is_trained)
+    : Norm(channels, is_trained),
       sync_(sync),
       running_{register_buffer("running_mean", at::zeros({channels}, DryRun::device())),
                register_buffer("running_var", at::ones({channels}, DryRun::device()))},

@@ -22,7 +22,8 @@ class Norm : public Layer {
                      const at::Tensor& residual = {});
 
  protected:
-  explicit Norm(int64_t channels);
+  /// Unless `is_trained`, the gain and the bias are buffers that stay at 1 and 0.
+  explicit Norm(int64_t channels, bool is_trained = true);
 
  private:
   virtual at::Tensor normalize(const at::Tensor& x, const ForwardContext& context,
@@ -37,7 +38,7 @@ class Norm : public Layer {
 class BatchNorm : public Norm {
  public:
   /// With `sync`, the statistics are those of the micro-batch on all data-parallel ranks, as in `SyncBatchNorm`.
-  explicit BatchNorm(int64_t channels, bool sync = false);
+  explicit BatchNorm(int64_t channels, bool sync = false, bool is_trained = true);
 
   bool is_collective() const override { return sync_; }
   Tensors running_statistics() const override { return {running_.mean, running_.variance}; }

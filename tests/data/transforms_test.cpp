@@ -96,6 +96,21 @@ TEST(Transforms, FlipAndCutout) {
   EXPECT_THAT(holes, ElementsAre(4, 6, 9));  // In a corner, on an edge, inside.
 }
 
+TEST(Transforms, FlipsThatAlternateShowBothSidesInAnyTwoEpochs) {
+  const std::string pixels{0, 100};
+  const ImageRecords copies{1, {1, 2}, {"only"}, std::vector<ImageRecords::Record>(200, {0, pixels}), {{0, pixels}}};
+  HorizontalFlip flip;
+  flip.alternates = true;
+  const auto images = make_image_source(copies, {}, {.train = {flip}})->for_training();
+  const auto flipped_in = [&](int64_t epoch) {
+    std::vector<Slot> slots = BatchPlan{200, 200, /*shuffle=*/true}.slots(epoch);
+    std::ranges::sort(slots, {}, &Slot::index);
+    return images->load(slots)["images"].flatten(1).select(1, 0) > 0;
+  };
+  EXPECT_NEAR(flipped_in(0).sum().item<double>(), 100, 25);
+  for (int64_t epoch = 0; epoch < 3; ++epoch) EXPECT_TRUE(flipped_in(epoch).equal(~flipped_in(epoch + 1)));
+}
+
 TEST(Transforms, CropsDifferBySampleAndEpochAndARerunRepeatsThem) {
   std::string pixels;
   for (int64_t i = 0; i < int64_t{512} * 512; ++i) pixels += static_cast<char>(Random(0).below(i, 256));

@@ -24,7 +24,7 @@ const Words kPairs{"train={clip_norm: 0.2, micro_batch_size: 3}", "task.beam=2",
 const Words kImages{"model={type: resnet8, norm: group}",
                     "train={clip_norm: 0.2, micro_batch_size: 3, precision: fp64}"};
 const Words kThor{"optimizer={type: thor, lr: 0.02, damping: 1, frequency: 3, first_stage_steps: 2, block_size: 12}",
-                  "train.precision=fp64"};
+                  "optimizer.eps=1e-4", "train.precision=fp64"};
 
 std::vector<Case> cases() {
   return {
@@ -48,6 +48,18 @@ std::vector<Case> cases() {
        {"{data: 2, tensor: 2, zero: 3}", "{tensor: 2, pipeline: 2}"},
        1e-9},
       {"Thor", "pairs.yaml", kPairs + kThor + Words{"task.metrics=[]"}, {"{pipeline: 3}", "{data: 2, zero: 3}"}, 1e-9},
+      {"PublishedThor",
+       "pairs.yaml",
+       kPairs + kThor + Words{"task.metrics=[]", "optimizer.form=published"},
+       {"{data: 2, pipeline: 2, zero: 3}"},
+       1e-9},
+      {"WhitenedImagesWithLookahead",
+       "images.yaml",
+       {"model={type: convnet, whitening: true, identity_init: true, pools_early: true, head: max, norm: sync_batch}",
+        "model={depths: [2, 1], activation: gelu}", "data.transforms.train=[{type: horizontal_flip, alternates: true}]",
+        "optimizer.lookahead.every=3", "train={clip_norm: 0.2, precision: fp64}"},
+       {"{data: 2, zero: 3}"},
+       1e-9},
       {"Muon",
        "bert.yaml",
        kBert + Words{"optimizer={type: muon, eps: 1e-4}", "train.precision=fp64"},

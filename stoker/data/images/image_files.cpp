@@ -81,14 +81,14 @@ const Picture* ImageFiles::cached(int64_t index) const {
   return entry.picture.height > 0 || with_file(index, fill) ? &entry.picture : nullptr;
 }
 
-bool ImageFiles::fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const {
+bool ImageFiles::fetch(int64_t index, const Pipeline& pipeline, const Slot& slot, Image& image) const {
   const auto transform = [&](Size size, const auto& draw) {
     try {
       const auto draw_as_trained = [&](const View& view) {
         draw(view);
         if (pipeline.channels() == 1) to_grey(image);
       };
-      pipeline.apply(size, draw_as_trained, image, random);
+      pipeline.apply(size, draw_as_trained, image, slot);
     } catch (const UnfitImage& error) {
       throw UnfitImage("{} {}", path_of(index).string(), error.what());
     }

@@ -31,7 +31,7 @@ class ImageFiles final : public ImageStore {
   std::vector<Size> sample_sizes() const;
 
   int64_t label(int64_t index) const override { return items_[static_cast<size_t>(index)].label; }
-  bool fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const override;
+  bool fetch(int64_t index, const Pipeline& pipeline, const Slot& slot, Image& image) const override;
   Json preview(int64_t index) const override;
 
  private:

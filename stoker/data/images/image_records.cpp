@@ -15,12 +15,12 @@ class RecordStore final : public ImageStore {
 
   int64_t label(int64_t index) const override { return records_[static_cast<size_t>(index)].label; }
 
-  bool fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const override {
+  bool fetch(int64_t index, const Pipeline& pipeline, const Slot& slot, Image& image) const override {
     const ImageRecords::Record& record = records_[static_cast<size_t>(index)];
     image.reshape(set_->channels, set_->size);
     kernels::simd::pixel_kernels().from_planes(reinterpret_cast<const uint8_t*>(record.planes.data()),
                                                image.size.area(), image.channels, image.values.data());
-    pipeline.apply(image, random);
+    pipeline.apply(image, slot);
     return true;
   }
 

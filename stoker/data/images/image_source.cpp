@@ -25,11 +25,11 @@ class ImageDataset final : public Dataset {
     parallel_each(std::ssize(slots), values, [&](int64_t i) {
       const Slot& slot = slots[static_cast<size_t>(i)];
       thread_local Image image;
-      const std::optional<int64_t> label = fetch(slot.index, slot.random, image);
+      const std::optional<int64_t> label = fetch(slot, image);
       if (!pipeline_.mixes()) {
         labels.data_ptr<int64_t>()[i] = label.value_or(kernels::kNoLabel);
       } else if (label) {
-        mix(image, *label, labels.data_ptr<float>() + i * classes_, slot.random);
+        mix(image, *label, labels.data_ptr<float>() + i * classes_, slot);
       }
       if (!label) image.values.assign(static_cast<size_t>(values), 0);
       if (std::ssize(image.values) != values) {
@@ -49,15 +49,17 @@ class ImageDataset final : public Dataset {
  private:
   int64_t place_of(int64_t index) const { return part_.samples[index]; }
 
-  std::optional<int64_t> fetch(int64_t index, Random random, Image& image) const {
-    if (!part_.store->fetch(place_of(index), pipeline_, random, image)) return std::nullopt;
-    return part_.store->label(place_of(index));
+  std::optional<int64_t> fetch(const Slot& slot, Image& image) const {
+    if (!part_.store->fetch(place_of(slot.index), pipeline_, slot, image)) return std::nullopt;
+    return part_.store->label(place_of(slot.index));
   }
 
-  void mix(Image& image, int64_t label, float* shares, Random random) const {
+  void mix(Image& image, int64_t label, float* shares, const Slot& slot) const {
     shares[label] = 1;
-    const auto any = [&](Random theirs, Image& partner) { return fetch(theirs.below(0, size()), theirs, partner); };
-    pipeline_.mix(image, {shares, static_cast<size_t>(classes_)}, any, random);
+    const auto any = [&](Random theirs, Image& partner) {
+      return fetch({theirs.below(0, size()), theirs, slot.pass}, partner);
+    };
+    pipeline_.mix(image, {shares, static_cast<size_t>(classes_)}, any, slot);
   }
 
   ImageSet::Part part_;

@@ -17,7 +17,7 @@ class ImageStore {
   virtual ~ImageStore() = default;
   virtual int64_t label(int64_t index) const = 0;
   /// Loads an image into `image` and runs `Pipeline::apply` on it. Returns false if the image is to be skipped.
-  virtual bool fetch(int64_t index, const Pipeline& pipeline, Random random, Image& image) const = 0;
+  virtual bool fetch(int64_t index, const Pipeline& pipeline, const Slot& slot, Image& image) const = 0;
   /// Returns an image in a form for display. See `Dataset::preview`.
   virtual Json preview(int64_t index) const = 0;
 };

@@ -26,12 +26,12 @@ at::Tensor PictureReader::read(const fs::path& path) const {
     if (pipeline_.channels() == 1) to_grey(image);
   };
   try {
-    pipeline_.apply({file.height(), file.width()}, draw, image, Random(0));
+    pipeline_.apply({file.height(), file.width()}, draw, image, {0, Random(0)});
   } catch (const UnfitImage& error) {
     throw UnfitImage("{} {}", path.string(), error.what());
   }
   std::vector<float> no_shares;
-  pipeline_.mix(image, no_shares, [](Random /*random*/, Image& /*partner*/) { return std::nullopt; }, Random(0));
+  pipeline_.mix(image, no_shares, [](Random /*random*/, Image& /*partner*/) { return std::nullopt; }, {0, Random(0)});
   return at::tensor(image.values).view({1, image.size.height, image.size.width, image.channels}).permute({0, 3, 1, 2});
 }
 

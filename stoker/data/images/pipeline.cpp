@@ -39,7 +39,7 @@ Size Pipeline::size_for(Size input, size_t steps) const {
   return input;
 }
 
-void Pipeline::apply(Size input, const std::function<void(const View&)>& render, Image& image, Random random) const {
+void Pipeline::apply(Size input, const std::function<void(const View&)>& render, Image& image, const Slot& slot) const {
   Size output;
   try {
     output = size_for(input, steps_.size());
@@ -50,25 +50,26 @@ void Pipeline::apply(Size input, const std::function<void(const View&)>& render,
     throw UnfitImage("comes out of data.{} at {}, and other images at {}; add a resize and a crop", key_, output.str(),
                      output_size_.str());
   }
-  const auto view = steps_.empty() ? std::nullopt : steps_.front()->as_view(input, random.fork(0));
+  const auto view = steps_.empty() ? std::nullopt : steps_.front()->as_view(input, slot.random.fork(0));
   render(view.value_or(View::of({.size = input}, input)));
-  apply_steps(view ? 1 : 0, first_mixer_, image, random);
+  apply_steps(view ? 1 : 0, first_mixer_, image, slot);
 }
 
-void Pipeline::apply_steps(size_t begin, size_t end, Image& image, Random random) const {
-  for (size_t i = begin; i < end; ++i) steps_[i]->apply(image, random.fork(static_cast<int64_t>(i)));
+void Pipeline::apply_steps(size_t begin, size_t end, Image& image, const Slot& slot) const {
+  for (size_t i = begin; i < end; ++i)
+    steps_[i]->apply_to_sample(image, {slot.index, slot.random.fork(static_cast<int64_t>(i)), slot.pass});
 }
 
-void Pipeline::mix(Image& image, std::span<float> shares, const Partners& fetch, Random random) const {
+void Pipeline::mix(Image& image, std::span<float> shares, const Partners& fetch, const Slot& slot) const {
   thread_local Image partner;
   for (size_t i = first_mixer_; i < steps_.size(); ++i) {
-    apply_steps(i, i + 1, image, random);
+    apply_steps(i, i + 1, image, slot);
     const Mixer* mixer = as_mixer(steps_[i]);
-    const Random own = random.fork(static_cast<int64_t>(i));
+    const Random own = slot.random.fork(static_cast<int64_t>(i));
     if (mixer == nullptr || own.uniform(0) >= mixer->probability) continue;
     const std::optional<int64_t> label = fetch(own.fork("partner"), partner);
     if (!label) continue;
-    apply_steps(first_mixer_, i, partner, own.fork("partner"));
+    apply_steps(first_mixer_, i, partner, {slot.index, own.fork("partner"), slot.pass});
     if (partner.size != image.size) {
       list_[i].source().fail(
           fmt::format("got images of {} and {}; put it after the crop", image.size.str(), partner.size.str()));

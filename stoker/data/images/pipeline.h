@@ -25,21 +25,21 @@ class Pipeline {
   bool mixes() const { return first_mixer_ < steps_.size(); }
 
   /// Applies the transforms that come before the first `Mixer`. Usually that is all of them.
-  void apply(Image& image, Random random) const { apply_steps(0, first_mixer_, image, random); }
+  void apply(Image& image, const Slot& slot) const { apply_steps(0, first_mixer_, image, slot); }
   /// Applies the transforms before the first `Mixer` to an image of size `input` that has not been decoded yet.
   /// `render` is called to decode the region that is needed into `image`.
-  void apply(Size input, const std::function<void(const View&)>& render, Image& image, Random random) const;
+  void apply(Size input, const std::function<void(const View&)>& render, Image& image, const Slot& slot) const;
 
   /// Loads a random image, runs `apply` on it, and returns its label. Returns nothing if the image is to be skipped.
   using Partners = std::function<std::optional<int64_t>(Random, Image&)>;
   /// Applies the remaining transforms, from the first `Mixer` on. `shares` holds the label's probability for each
   /// class, and is mixed along with the image.
-  void mix(Image& image, std::span<float> shares, const Partners& fetch, Random random) const;
+  void mix(Image& image, std::span<float> shares, const Partners& fetch, const Slot& slot) const;
 
  private:
   /// Returns the size of an image after the first `steps` transforms.
   Size size_for(Size input, size_t steps) const;
-  void apply_steps(size_t begin, size_t end, Image& image, Random random) const;
+  void apply_steps(size_t begin, size_t end, Image& image, const Slot& slot) const;
 
   std::string key_;
   TransformList list_;

@@ -6,6 +6,7 @@
 
 #include "stoker/base/random.h"
 #include "stoker/config/registry.h"
+#include "stoker/data/dataset.h"
 #include "stoker/data/images/geometry.h"
 
 namespace stoker {
@@ -25,6 +26,8 @@ class Transform {
   virtual Size output_size(int64_t /*channels*/, Size input) const { return input; }
   /// Transforms the image in place. Every random choice must come from `random`.
   virtual void apply(Image& image, Random random) const = 0;
+  /// Does the same for a sample of a data set. A transform overrides this if it needs the sample's index or pass.
+  virtual void apply_to_sample(Image& image, const Slot& slot) const { apply(image, slot.random); }
   /// Returns the crop and resize that `apply` would perform, if that is all it does. The decoder can then skip the
   /// pixels that are not needed.
   virtual std::optional<View> as_view(Size /*input*/, Random /*random*/) const { return std::nullopt; }

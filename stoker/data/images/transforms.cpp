@@ -141,6 +141,21 @@ void HorizontalFlip::describe(Fields& fields) {
   fields.add("probability", probability, "The probability that an image is mirrored; 0 turns this off")
       .at_least(0)
       .at_most(1);
+  fields.add("alternates", alternates,
+             "Mirror each image in every second epoch, so that any two epochs in a row show both of its sides");
+}
+
+void HorizontalFlip::complete() const {
+  if (alternates && probability != 0.5)
+    throw OptionError("probability", "must be 0.5 for flips that alternate; got {}. Leave it out", probability);
+}
+
+void HorizontalFlip::apply_to_sample(Image& image, const Slot& slot) const {
+  if (!alternates) {
+    apply(image, slot.random);
+  } else if ((Random(0).below(slot.index, 2) + slot.pass) % 2 == 1) {
+    flip_horizontally(image);
+  }
 }
 
 void HorizontalFlip::apply(Image& image, Random random) const {

@@ -77,10 +77,13 @@ struct HorizontalFlip : SimpleTransform<HorizontalFlip> {
   static constexpr auto kHelp = "Mirrors the image from left to right at random";
 
   double probability;
+  bool alternates = false;
 
   explicit HorizontalFlip(double chance = 0.5) : probability(chance) {}
   void describe(Fields& fields);
+  void complete() const;
   void apply(Image& image, Random random) const override;
+  void apply_to_sample(Image& image, const Slot& slot) const override;
 };
 
 struct Normalize : SimpleTransform<Normalize> {

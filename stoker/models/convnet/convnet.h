@@ -9,6 +9,12 @@
 
 namespace stoker {
 
+enum class ConvNetActivation : uint8_t { kRelu, kGelu };
+inline std::vector<std::string> names_of(ConvNetActivation /*unused*/) { return {"relu", "gelu"}; }
+
+enum class ConvNetHead : uint8_t { kGrid, kMax };
+inline std::vector<std::string> names_of(ConvNetHead /*unused*/) { return {"grid", "max"}; }
+
 /// A plain convolutional network. It maps images [N, C, H, W] of any size to logits [N, classes].
 struct ConvNetOptions {
   using Kind = Model;
@@ -19,6 +25,12 @@ struct ConvNetOptions {
   std::vector<int64_t> widths{16, 32, 64};
   std::optional<std::vector<int64_t>> depths;
   nn::NormOptions norm{.groups = 8};
+  ConvNetActivation activation = ConvNetActivation::kRelu;
+  bool residual = true;
+  bool pools_early = false;
+  bool whitening = false;
+  bool identity_init = false;
+  ConvNetHead head = ConvNetHead::kGrid;
 
   void describe(Fields& fields);
   std::unique_ptr<Model> build(const Model::Context& context) const;
