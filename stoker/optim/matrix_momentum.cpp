@@ -24,6 +24,7 @@ bool MatrixMomentum::takes(const ParameterStore::Entry& entry) const {
 }
 
 void MatrixMomentum::apply(const std::vector<Update>& updates, int64_t number) {
+  prepare(number);
   const at::Tensor directions = copy_gradients();
   std::vector<Update> matrices;
   std::vector<Update> others;

@@ -20,9 +20,10 @@ class MatrixMomentum : public Optimizer {
 
   MatrixMomentum(const OptimizerOptions& options, const Context& context, Settings settings);
 
-  void apply(const std::vector<Update>& updates, int64_t number) override;
-
  private:
+  void apply(const std::vector<Update>& updates, int64_t number) final;
+  /// Is called on every rank at the start of update `number`.
+  virtual void prepare(int64_t /*number*/) {}
   /// Turns a whole matrix's momentum into its step, in place. The learning rate is applied afterwards.
   virtual void to_step(const ParameterStore::Entry& entry, const at::Tensor& momentum) const = 0;
   bool takes(const ParameterStore::Entry& entry) const;

@@ -106,10 +106,7 @@ class RelativeThor final : public WithCurvature<MatrixMomentum> {
             Settings{options.momentum, static_cast<const AdamOptions&>(options.adamw), options.adamw_lr_scale}) {}
 
  private:
-  void apply(const std::vector<Update>& updates, int64_t number) override {
-    refresh(number);
-    MatrixMomentum::apply(updates, number);
-  }
+  void prepare(int64_t number) override { refresh(number); }
 
   void to_step(const ParameterStore::Entry& entry, const at::Tensor& momentum) const override {
     preconditioner().apply(entry.tensor, momentum);

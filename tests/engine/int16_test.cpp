@@ -37,7 +37,8 @@ TEST_F(Int16Runs, AreCloseToFp32OnEveryLayoutAndResumeBitForBit) {
 TEST_F(FastestPrecision, IsThePrecisionThatTheLogNames) {
   const Words on_cpu = wide_bert() + Words{"train.device=cpu"};
   run("fastest", recipe(on_cpu + Words{"train.precision=fastest"}, "bert.yaml"));
-  const std::string name = kernels::has_matrix_instructions() ? "bf16" : kernels::has_fast_int16() ? "int16" : "fp32";
+  std::string name = kernels::has_fast_int16() ? "int16" : "fp32";
+  if (kernels::has_matrix_instructions()) name = "bf16";
   EXPECT_THAT(read("fastest/train.log"), HasSubstr("in " + name + ", the fastest"));
   run("named", recipe(on_cpu + Words{"train.precision=" + name}, "bert.yaml"));
   expect_identical_runs("fastest", "named");
