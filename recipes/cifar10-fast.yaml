@@ -1,4 +1,4 @@
-# Trains a small convolutional network with Muon to 90% on CIFAR-10 in minutes, without test-time augmentation
+# Trains a small convolutional network with Muon to about 90% on CIFAR-10, without test-time augmentation
 # The network and its techniques follow Keller Jordan's airbench.
 task: {type: image_classification, label_smoothing: 0.2}
 data:
