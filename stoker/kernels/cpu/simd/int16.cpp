@@ -143,14 +143,16 @@ HWY_INLINE void quantize_rows(Strided a, int64_t rows, int64_t depth, int32_t* w
 template <bool kVnni>
 HWY_INLINE void add_products(Sums a, Sums b, Sums& sums) {
 #if HWY_TARGET <= HWY_AVX2
+  auto raw = sums.raw;  // GCC would keep an operand that is part of an array in memory.
   if constexpr (!kVnni) {
-    Sums products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums.raw), "=&v"(products.raw) : "v"(a.raw), "v"(b.raw));
+    decltype(raw) products;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(raw), "=&v"(products) : "v"(a.raw), "v"(b.raw));
   } else if constexpr (HWY_TARGET == HWY_AVX2) {
-    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(raw) : "x"(a.raw), "x"(b.raw));
   } else {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+    asm("vpdpwssd %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
   }
+  sums.raw = raw;
 #else
   sums += hn::WidenMulPairwiseAdd(Integers(), hn::BitCast(Shorts(), a), hn::BitCast(Shorts(), b));
 #endif
@@ -184,35 +186,27 @@ HWY_INLINE void multiply_panel(const Rows& a, int64_t first, int64_t words, Int1
       return multiply_panel<kVnni, kRows, kVectors - 1>(a, first, words, b, columns, c, prefetcher);
   }
   std::array<std::array<Sums, kVectors>, kRows> sums;
+  for_each_sum<kRows, kVectors>([&](size_t row, size_t i)
+                                    STOKER_INLINE_LAMBDA { sums[row][i] = hn::Zero(Integers()); });
   HWY_UNROLL(6)
   for (size_t row = 0; row < kRows; ++row) {
-    sums[row].fill(hn::Zero(Integers()));
     for (size_t i = 0; i < kVectors * kLanes; i += kCacheLine) hwy::Prefetch(c.data + row * c.stride + i);
   }
   const int32_t* left = &a.words[first * Rows::kRowStride];
   const int32_t* right = b.words;
-  prefetcher.interleave(words, [&]() HWY_ATTR {
-    std::array<Sums, kVectors> held;
-    HWY_UNROLL(4)
-    for (size_t i = 0; i < kVectors; ++i) held[i] = hn::LoadU(Integers(), right + i * kLanes);
-    HWY_UNROLL(6)
-    for (size_t row = 0; row < kRows; ++row) {
-      const Sums factor = hn::Set(Integers(), left[row * Rows::kRowStride]);
-      HWY_UNROLL(4)
-      for (size_t i = 0; i < kVectors; ++i) add_products<kVnni>(factor, held[i], sums[row][i]);
-    }
+  prefetcher.interleave(words, [&]() STOKER_INLINE_LAMBDA {
+    for_each_sum<kRows, kVectors>([&](size_t row, size_t i) STOKER_INLINE_LAMBDA {
+      add_products<kVnni>(hn::Set(Integers(), left[row * Rows::kRowStride]), hn::LoadU(Integers(), right + i * kLanes),
+                          sums[row][i]);
+    });
     left += Rows::kWordStride;
     right += kPanelWidth;
   });
   Block<kRows, kVectors> products;
-  HWY_UNROLL(6)
-  for (size_t row = 0; row < kRows; ++row) {
-    HWY_UNROLL(4)
-    for (size_t i = 0; i < kVectors; ++i) {
-      products[row][i] =
-          hn::ConvertTo(Floats(), sums[row][i]) * splat(a.scales[first + row]) * kVector.load(b.scales + i * kLanes);
-    }
-  }
+  for_each_sum<kRows, kVectors>([&](size_t row, size_t i) STOKER_INLINE_LAMBDA {
+    products[row][i] =
+        hn::ConvertTo(Floats(), sums[row][i]) * splat(a.scales[first + row]) * kVector.load(b.scales + i * kLanes);
+  });
   columns >= int64_t{kVectors} * kLanes ? store_block<true>(products, columns, c)
                                         : store_block<false>(products, columns, c);
 }

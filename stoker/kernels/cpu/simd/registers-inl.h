@@ -101,19 +101,28 @@ HWY_INLINE void add_outer_product(std::array<Quad, kBlock>& sums, const A& a, co
 template <size_t kRows, size_t kVectors>
 using Block = std::array<std::array<Vector, kVectors>, kRows>;
 
+/// Calls `body(row, i)` for each accumulator of a register block, with constants. With a loop instead, even an unrolled
+/// one, GCC 12 keeps the accumulators in memory.
+template <size_t kRows, size_t kVectors, size_t kIndex = 0, class Body>
+HWY_INLINE void for_each_sum(const Body& body) {
+  if constexpr (kIndex < kRows * kVectors) {
+    body(kIndex / kVectors, kIndex % kVectors);
+    for_each_sum<kRows, kVectors, kIndex + 1>(body);
+  }
+}
+
+#undef STOKER_INLINE_LAMBDA
+#define STOKER_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
 /// Stores a block of accumulators in `c`, after adding its addend. Unless `kWhole`, only `columns` columns are stored.
 template <bool kWhole, size_t kRows, size_t kVectors>
 HWY_INLINE void store_block(const Block<kRows, kVectors>& sums, int64_t columns, Result c) {
-  HWY_UNROLL(12)
-  for (size_t row = 0; row < kRows; ++row) {
-    HWY_UNROLL(4)
-    for (size_t i = 0; i < kVectors; ++i) {
-      const auto first = static_cast<int64_t>(i) * kLanes;
-      const Span<kWhole> span{first, static_cast<size_t>(std::clamp<int64_t>(columns - first, 0, kLanes))};
-      const Vector addend = c.addend == nullptr ? zeros() : span.load(c.addend + row * c.addend_stride);
-      span.store(sums[row][i] + addend, c.data + row * c.stride);
-    }
-  }
+  for_each_sum<kRows, kVectors>([&](size_t row, size_t i) STOKER_INLINE_LAMBDA {
+    const auto first = static_cast<int64_t>(i) * kLanes;
+    const Span<kWhole> span{first, static_cast<size_t>(std::clamp<int64_t>(columns - first, 0, kLanes))};
+    const Vector addend = c.addend == nullptr ? zeros() : span.load(c.addend + row * c.addend_stride);
+    span.store(sums[row][i] + addend, c.data + row * c.stride);
+  });
 }
 
 /// Returns the float32 values of the low and of the high halves of words that each hold two bfloat16 numbers.
@@ -189,25 +198,19 @@ HWY_INLINE void multiply_block(Strided a, int64_t depth, const Element* b, int64
                                Prefetcher& prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
   Block<kRows, kVectors> sums;
+  for_each_sum<kRows, kVectors>([&](size_t row, size_t i) STOKER_INLINE_LAMBDA { sums[row][i] = zeros(); });
   HWY_UNROLL(12)
   for (size_t row = 0; row < kRows; ++row) {
-    sums[row].fill(zeros());
     for (int64_t i = 0; i < kWidth; i += kCacheLine) hwy::Prefetch(c.data + row * c.stride + i);
   }
   // x86 addressing can reach three rows from one pointer. Compilers prefer to step a single pointer through all rows,
   // and that chain of additions takes longer than the multiply-adds. The empty asm below hides the pointers from them.
   std::array<const float*, (kRows + 2) / 3> triples;
   for (size_t i = 0; i < triples.size(); ++i) triples[i] = a.data + 3 * i * a.row_stride;
-  prefetcher.interleave(depth, [&]() HWY_ATTR {
-    std::array<Vector, kVectors> held;
-    HWY_UNROLL(4)
-    for (size_t i = 0; i < kVectors; ++i) held[i] = load_from_panel(b, i);
-    HWY_UNROLL(12)
-    for (size_t row = 0; row < kRows; ++row) {
-      const Vector factor = splat(triples[row / 3][row % 3 * a.row_stride]);
-      HWY_UNROLL(4)
-      for (size_t i = 0; i < kVectors; ++i) sums[row][i] = hn::MulAdd(factor, held[i], sums[row][i]);
-    }
+  prefetcher.interleave(depth, [&]() STOKER_INLINE_LAMBDA {
+    for_each_sum<kRows, kVectors>([&](size_t row, size_t i) STOKER_INLINE_LAMBDA {
+      sums[row][i] = hn::MulAdd(splat(triples[row / 3][row % 3 * a.row_stride]), load_from_panel(b, i), sums[row][i]);
+    });
     for (const float*& triple : triples) {
       triple += a.column_stride;
       asm("" : "+r"(triple));
