@@ -39,11 +39,9 @@ bool has_vnni_instructions() {
 
 bool has_fast_int16() {
 #ifdef __x86_64__
-  // Without VNNI, a multiplication and an addition take the place of two fused multiply-adds. That gains only with a
-  // third vector unit, which AVX-512 lacks, and with two integer multipliers, which these older CPUs lack.
-  const bool has_one_multiplier = __builtin_cpu_is("haswell") || __builtin_cpu_is("broadwell") ||
-                                  __builtin_cpu_is("znver1") || __builtin_cpu_is("znver2");
-  return has_vnni_instructions() || (instruction_set() == "AVX2" && !has_one_multiplier);
+  // Without VNNI, a multiplication and an addition take the place of two fused multiply-adds. That needs four vector
+  // units to gain, as Zen 3 has. With Intel's three, rounding the operands uses up the gain.
+  return has_vnni_instructions() || (instruction_set() == "AVX2" && __builtin_cpu_is("amdfam19h"));
 #else
   return false;
 #endif
