@@ -137,7 +137,7 @@ void ThorOptions::describe(Fields& fields) {
       .below(1);
   fields.add(
       "damping", damping,
-      "Limits the step where the curvature is flat, to the gradient times lr / damping. A number, or a schedule");
+      "Keeps the step small where the curvature is flat. Its root is added to each factor. A number, or a schedule");
   fields.add("frequency", frequency, "The number of updates between two measurements of the curvature").at_least(1);
   fields
       .add("first_stage_steps", first_stage_steps,

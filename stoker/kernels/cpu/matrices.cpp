@@ -6,13 +6,6 @@
 #include "stoker/kernels/cpu/small_products.h"
 
 namespace stoker::kernels::cpu {
-namespace {
-
-Range block_of(int64_t number, int64_t size, int64_t extent) {
-  return {number * size, std::min((number + 1) * size, extent)};
-}
-
-}  // namespace
 
 void add_gram_blocks(const at::Tensor& blocks, const at::Tensor& rows) {
   constexpr int64_t kDepth = 128;

@@ -13,6 +13,11 @@
 /// fixed order that does not depend on the other rows and columns.
 namespace stoker::kernels::cpu {
 
+/// Returns block `number` of the blocks of `size` that cover [0, extent). The last block may be shorter.
+inline Range block_of(int64_t number, int64_t size, int64_t extent) {
+  return {number * size, std::min((number + 1) * size, extent)};
+}
+
 /// A small, dense, row-major float32 matrix whose memory is reused.
 class Scratch {
  public:

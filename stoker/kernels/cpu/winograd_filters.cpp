@@ -8,10 +8,6 @@ namespace {
 /// The transform back to pixels magnifies rounding errors, so int16 blocks are shorter here, which makes them finer.
 constexpr int64_t kWinogradBlock = 128;
 
-Range nth_part(int64_t number, int64_t size, int64_t extent) {
-  return {number * size, std::min((number + 1) * size, extent)};
-}
-
 }  // namespace
 
 WinogradFilters::WinogradFilters(const at::Tensor& weight, bool flipped, Arithmetic arithmetic)
@@ -49,8 +45,8 @@ void WinogradFilters::pack_floats() {
   const int64_t width = flipped_ ? outputs_ : panels_.width;
   const int64_t down = ceil_div(inputs_, height);
   compute(weight_.device(), down * ceil_div(outputs_, width), simd::kPoints * height * width, [&](int64_t piece) {
-    const Range inputs = nth_part(piece % down, height, inputs_);
-    const Range outputs = nth_part(piece / down, width, outputs_);
+    const Range inputs = block_of(piece % down, height, inputs_);
+    const Range outputs = block_of(piece / down, width, outputs_);
     float* corner = floats(packed_, outputs.begin / simd_.width * float_panel_size() + inputs.begin * simd_.width);
     transform(inputs, outputs, {corner, packed_.stride(0)}, float_panel_size());
   });
@@ -62,8 +58,8 @@ void WinogradFilters::pack_integers() {
   packed_ = weight_.new_empty({simd::kPoints, panels, ceil_div(inputs_, 2) * panels_.width}, at::kInt);
   scales_ = weight_.new_empty({simd::kPoints, blocks, panels * panels_.width});
   compute(weight_.device(), blocks * ceil_div(outputs_, simd_.width), kThreadPerCall, [&](int64_t piece) {
-    const Range inputs = nth_part(piece % blocks, kWinogradBlock, inputs_);
-    const Range outputs = nth_part(piece / blocks, simd_.width, outputs_);
+    const Range inputs = block_of(piece % blocks, kWinogradBlock, inputs_);
+    const Range outputs = block_of(piece / blocks, simd_.width, outputs_);
     thread_local Scratch points;
     points.reshape(simd::kPoints, inputs.size() * simd_.width + simd::kCacheLine);
     transform(inputs, outputs, {points[0], points.columns()}, 0);
@@ -90,7 +86,7 @@ void WinogradFilters::multiply(simd::Strided a, int64_t rows, int64_t point, sim
   for (int64_t part = 0; part < parts; ++part) {
     const simd::Lookahead next{next_a.share(part, parts), {following + part * part_bytes, 1, part_bytes}};
     if (int16_ != nullptr) {
-      const Range inputs = nth_part(part, kWinogradBlock, inputs_);
+      const Range inputs = block_of(part, kWinogradBlock, inputs_);
       int16_->multiply(a.from(0, inputs.begin), rows, inputs.size(), integers_from(point, inputs.begin, 0), outputs_,
                        part == 0 ? c : c.adding(), next);
     } else {
