@@ -41,14 +41,13 @@ void check_devices(at::Device device, const Group& world) {
 }
 
 /// Checks that the device has the precision, and that it is the same on all ranks. It is a collective.
-void check_precision(const EngineOptions& options, at::Device device, const Group& world) {
-  constexpr auto kKey = "train.precision";
-  if (options.precision == Precision::kInt16 && !device.is_cpu())
-    throw OptionError(kKey, "is int16, which only a CPU has; set it to fastest or bf16, or set train.device=cpu");
+void check_precision(const EngineOptions& options, const Group& world) {
+  const Precision own = options.resolved_precision();
   if (options.precision != Precision::kFastest) return;
-  const std::vector<Json> all = world.gather(Codec<Precision>::write(options.resolved_precision(), {}).text);
+  const std::vector<Json> all = world.gather(Codec<Precision>::write(own, {}).text);
   if (const std::set<std::string> names(all.begin(), all.end()); names.size() > 1) {
-    throw OptionError(kKey, "is fastest, which means {} on these ranks' different devices; choose one of those",
+    throw OptionError("train.precision",
+                      "is fastest, which means {} on these ranks' different devices; choose one of those",
                       fmt::join(names, " and "));
   }
 }
@@ -59,7 +58,7 @@ at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh
   const at::Device device =
       within("train", [&] { return options.device.resolve(on_host.rank, on_host.size, gpu_count()); });
   check_devices(device, mesh.world);
-  check_precision(options, device, mesh.world);
+  check_precision(options, mesh.world);
   install_caching_allocator();
   kernels::follow_instruction_limit();
   // Next to a GPU, the cores are better spent on loading.

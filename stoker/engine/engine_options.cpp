@@ -109,6 +109,9 @@ void EngineOptions::describe(Fields& fields) {
 }
 
 Precision EngineOptions::resolved_precision() const {
+  if (precision == Precision::kInt16 && device.is_gpu())
+    throw OptionError("train.precision",
+                      "is int16, which only a CPU has; set it to fastest or bf16, or set train.device=cpu");
   // The reference kernels have no integer products.
   if (precision == Precision::kInt16 && kernels == kernels::Backend::kAten) return Precision::kFp32;
   if (precision != Precision::kFastest) return precision;
