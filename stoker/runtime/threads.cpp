@@ -4,11 +4,13 @@
 #include <omp.h>
 #include <sched.h>
 
+#include <atomic>
 #include <cmath>
 #include <fstream>
 #include <limits>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "stoker/runtime/cgroup.h"
 
@@ -58,6 +60,29 @@ void use_threads(int64_t count) {
 void use_single_thread() {
   at::get_num_threads();  // LibTorch sets a thread's count on first use, which would undo ours.
   omp_set_num_threads(1);
+}
+
+void share_work(int64_t threads, int64_t count, int64_t grain, c10::function_ref<void(int64_t, Range)> body) {
+  struct alignas(64) Part {  // The alignment prevents false sharing.
+    std::atomic<int64_t> next;
+    int64_t end = 0;
+  };
+  const int64_t sharers = std::min(threads, ceil_div(count, grain));
+  std::vector<Part> parts(static_cast<size_t>(sharers));
+  for (int64_t number = 0; Part& part : parts) {
+    const Range items = Range{0, count}.part(number++, sharers);
+    part.next = items.begin;
+    part.end = items.end;
+  }
+  at::parallel_for(0, sharers, 1, [&](int64_t thread, int64_t /*end*/) {
+    for (int64_t distance = 0; distance < sharers; ++distance) {
+      auto& [next, end] = parts[static_cast<size_t>((thread + distance) % sharers)];
+      while (next.load(std::memory_order_relaxed) < end) {
+        const int64_t first = next.fetch_add(grain, std::memory_order_relaxed);
+        if (first < end) body(thread, {first, std::min(first + grain, end)});
+      }
+    }
+  });
 }
 
 }  // namespace stoker

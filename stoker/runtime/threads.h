@@ -1,9 +1,12 @@
 #pragma once
 
 #include <ATen/Parallel.h>
+#include <c10/util/FunctionRef.h>
 
 #include <algorithm>
 #include <cstdint>
+
+#include "stoker/base/range.h"
 
 namespace stoker {
 
@@ -21,13 +24,20 @@ void use_threads(int64_t count);
 /// Makes this thread's LibTorch calls single-threaded, so that a background thread does not start its own thread pool.
 void use_single_thread();
 
+/// Calls `body(thread, items)` for runs of up to `grain` items that cover [0, count), on up to `threads` of LibTorch's
+/// threads. Each thread starts on a contiguous part of its own, which is often in its cache from the last operation. It
+/// then takes runs from the other parts (work stealing), because both items and cores differ in speed. The result must
+/// therefore not depend on which thread takes which run.
+void share_work(int64_t threads, int64_t count, int64_t grain, c10::function_ref<void(int64_t, Range)> body);
+
 /// Calls `body(i)` for each i in [0, count) on LibTorch's threads. `cost` is roughly the number of elements
 /// that one call touches; work too small to share stays on the calling thread.
 template <class Body>
 void parallel_each(int64_t count, int64_t cost, const Body& body) {
   constexpr int64_t kMinElementsPerThread = 8192;
-  at::parallel_for(0, count, kMinElementsPerThread / std::max<int64_t>(cost, 1), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) body(i);
+  const int64_t grain = std::max<int64_t>(1, kMinElementsPerThread / std::max<int64_t>(cost, 1));
+  share_work(at::get_num_threads(), count, grain, [&](int64_t /*thread*/, Range items) {
+    for (int64_t i = items.begin; i < items.end; ++i) body(i);
   });
 }
 

@@ -165,6 +165,20 @@ TEST_F(Int16Kernels, Convolutions) {
   });
 }
 
+TEST_F(Int16Kernels, ConvolutionsOnTinyMaps) {
+  on_each_instruction_set([] {
+    Dice dice(43);
+    for (const auto& [side, stride] : {std::array{1, 1}, {2, 1}, {5, 2}}) {
+      const kernels::Window window{3, stride, 1};
+      const int64_t channels = dice(64, 300);
+      const Tensors inputs{at::randn({dice(48, 70), channels, side, side}).relu(),
+                           at::randn({dice(64, 300), channels, 3, 3})};
+      EXPECT_TRUE(kernels::cpu::has_tiny_maps(inputs[0], inputs[1], window));
+      check([&](const Tensors& t) { return kernels::conv2d(t[0], t[1], {}, window); }, inputs);
+    }
+  });
+}
+
 TEST_F(Int16Kernels, Attention) {
   on_each_instruction_set([] {
     const at::Tensor offsets = at::tensor({0, 301, 310, 381}, at::kLong);

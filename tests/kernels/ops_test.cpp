@@ -97,8 +97,8 @@ TEST(Kernels, ConvolutionByWinograd) {
   on_each_instruction_set([] {
     Dice dice(12);
     for (int trial = 0; trial < 10; ++trial) {
-      const Convolution convolution(dice, dice(1, 9), dice(32, 70), trial == 0 ? 259 : dice(32, 70), {3, 1, dice(0, 2)},
-                                    12, 18);
+      const Convolution convolution(dice, dice(1, 9), trial == 1 ? 16 : dice(16, 70), trial == 0 ? 259 : dice(16, 70),
+                                    {3, 1, dice(0, 2)}, 12, 18);
       const auto& [x, weight] = std::tie(convolution.inputs[0], convolution.inputs[1]);
       ASSERT_TRUE(kernels::cpu::suits_winograd(x, weight, convolution.window));
       convolution.check();
@@ -118,6 +118,23 @@ TEST(Kernels, ConvolutionOnTinyMaps) {
                                     4);
       ASSERT_TRUE(kernels::cpu::has_tiny_maps(convolution.inputs[0], convolution.inputs[1], convolution.window));
       convolution.check();
+    }
+  });
+}
+
+TEST(Kernels, TallProductsGiveEachRowItsOwnResult) {
+  on_each_instruction_set([] {
+    Dice dice(13);
+    for (const bool int16 : {false, true}) {
+      const Scoped policy(kernels::Policy{.int16 = int16});
+      // A thread keeps the packed weight from one block of rows to the next, unless it is as deep as the last one here.
+      for (const int64_t depth : {dice(48, 256), dice(257, 700), int64_t{2100}}) {
+        const at::Tensor x = at::randn({dice(600, 900), depth});
+        const at::Tensor weight = at::randn({dice(520, 700), depth});
+        const at::Tensor all = kernels::linear(x, weight, {});
+        for (int64_t row = 0; row + 100 <= x.size(0); row += 100)
+          EXPECT_TRUE(kernels::linear(x.narrow(0, row, 100), weight, {}).equal(all.narrow(0, row, 100))) << depth;
+      }
     }
   });
 }
@@ -258,7 +275,8 @@ TEST(Kernels, ConvolutionAndLinearInBf16) {
   on_each_instruction_set([] {
     Dice dice(9);
     // Narrow, on tiny maps, by Winograd's method, and in oneDNN.
-    for (const auto& [in, out, side] : {std::array{3, 7, 9}, {70, 65, 2}, {37, 70, 11}, {20, 37, 9}, {3, 40, 6}}) {
+    for (const auto& [in, out, side] :
+         {std::array{3, 7, 9}, {70, 65, 2}, {37, 70, 11}, {20, 37, 9}, {12, 37, 9}, {3, 40, 6}}) {
       const Convolution convolution(dice, dice(8, 20), in, out, {3, 1, 1}, side, side);
       expect_bf16_matches_aten([&](const Tensors& t) { return kernels::conv2d(t[0], t[1], t[2], convolution.window); },
                                convolution.inputs, {0});

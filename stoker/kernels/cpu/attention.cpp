@@ -64,6 +64,12 @@ struct SequenceRows {
   Arithmetic arithmetic = Arithmetic::kFloat32;
 };
 
+/// One key head of one sequence, with the query heads that share it.
+struct KeyHead {
+  SequenceRows rows;
+  int64_t number = 0;
+};
+
 /// The queries are the first columns of one matrix, and the keys and values are the last columns of another. For
 /// self-attention, both are the same matrix.
 struct AttentionOperands {
@@ -72,7 +78,8 @@ struct AttentionOperands {
 };
 
 /// The buffers with which one thread processes one key head after another, each with the query heads that share it. The
-/// alignment prevents false sharing.
+/// alignment prevents false sharing. A head is a narrow strip of a wide matrix, which the hardware does not prefetch,
+/// so the products prefetch the strips that will be copied next.
 class alignas(64) HeadWorker {
  public:
   HeadWorker(const AttentionOperands& x, const at::Tensor& relative, int64_t hidden, const Attention& attention,
@@ -87,12 +94,14 @@ class alignas(64) HeadWorker {
         key_width_(attention.key_heads() * size_),
         scale_(1 / std::sqrt(static_cast<float>(size_))) {}
 
-  void select(const SequenceRows& sequence, int64_t key_head) {
-    rows_ = sequence.queries;
-    key_rows_ = sequence.keys;
-    heads_ = {key_head * group_, (key_head + 1) * group_};
-    key_column_ = x_.keys_and_values.size(1) - 2 * key_width_ + key_head * size_;
-    for (Factor* factor : {&keys_transposed_, &keys_, &values_, &block_}) factor->use(sequence.arithmetic);
+  /// Starts on `key_head`. `next` is the one that will probably follow.
+  void select(const KeyHead& key_head, const KeyHead& next) {
+    next_ = next;
+    rows_ = key_head.rows.queries;
+    key_rows_ = key_head.rows.keys;
+    heads_ = {key_head.number * group_, (key_head.number + 1) * group_};
+    key_column_ = column_of(key_head);
+    for (Factor* factor : {&keys_transposed_, &keys_, &values_, &block_}) factor->use(key_head.rows.arithmetic);
     load(x_.keys_and_values, key_rows_, key_column_, k_);
     load(x_.keys_and_values, key_rows_, key_column_ + key_width_, v_);
     keys_transposed_.pack_transposed(k_);
@@ -104,10 +113,11 @@ class alignas(64) HeadWorker {
       load(x_.queries, rows_, head * size_, q_);
       out_.reset(rows_.size(), size_);
       for (int64_t first = 0; first < rows_.size(); first += kQueriesAtOnce) {
-        const Range keys = find_probabilities(first);
+        const Range keys = find_probabilities(head, first);
         for (int64_t i = 0; i < p_.rows() && masks_.is_on(); ++i)
           simd_.drop(p_[i], p_.columns(), mask(head, first + i, keys), p_[i]);
-        values_.add_product(p_.from(0), p_.rows(), keys, out_[first]);
+        values_.add_product(p_.from(0), p_.rows(), keys, out_[first],
+                            {next_queries(x_.queries, head, first), own_queries(y, head, first)});
         relative_.add_sums(p_, first, out_[first]);
       }
       store(out_, y, rows_, head * size_);
@@ -122,7 +132,8 @@ class alignas(64) HeadWorker {
       load(x_.queries, rows_, head * size_, q_);
       load(dy, rows_, head * size_, out_);
       dq_.reset(rows_.size(), size_);
-      for (int64_t first = 0; first < rows_.size(); first += kQueriesAtOnce) backward_block(head, first, drelative);
+      for (int64_t first = 0; first < rows_.size(); first += kQueriesAtOnce)
+        backward_block(head, first, dy, dx, drelative);
       store(dq_, dx.queries, rows_, head * size_);
     }
     store(dk_, dx.keys_and_values, key_rows_, key_column_);
@@ -130,19 +141,22 @@ class alignas(64) HeadWorker {
   }
 
  private:
-  void backward_block(int64_t head, int64_t first, float* drelative) {
-    const Range keys = find_probabilities(first);
-    values_.multiply(out_.from(first), p_.rows(), keys, dscores_);
+  void backward_block(int64_t head, int64_t first, const at::Tensor& dy, const AttentionOperands& dx,
+                      float* drelative) {
+    const Range keys = find_probabilities(head, first);
+    values_.multiply(out_.from(first), p_.rows(), keys, dscores_,
+                     {next_queries(x_.queries, head, first), next_queries(dy, head, first)});
     relative_.add_scores(out_.from(first), first, dscores_);
     for (int64_t i = 0; i < p_.rows(); ++i)
       simd_.softmax_gradient(p_[i], dscores_[i], p_.columns(), scale_, mask(head, first + i, keys));
 
     block_.pack(out_.from(first), p_.rows(), size_);
-    block_.add_product(p_.transposed(), keys.size(), dv_[keys.begin]);
+    block_.add_product(p_.transposed(), keys.size(), dv_[keys.begin],
+                       keys_and_values(dx.keys_and_values, key_rows_, key_column_, head, first));
     relative_.add_sums(p_, first, nullptr, &block_, drelative);
     block_.pack(q_.from(first), p_.rows(), size_);
     block_.add_product(dscores_.transposed(), keys.size(), dk_[keys.begin]);
-    keys_.add_product(dscores_.from(0), p_.rows(), keys, dq_[first]);
+    keys_.add_product(dscores_.from(0), p_.rows(), keys, dq_[first], {own_queries(dx.queries, head, first)});
     relative_.add_sums(dscores_, first, dq_[first], &block_, drelative);
   }
 
@@ -152,11 +166,12 @@ class alignas(64) HeadWorker {
   }
 
   /// Fills `p_` for the block of queries that starts at `first`, and returns the keys that its columns stand for.
-  Range find_probabilities(int64_t first) {
+  Range find_probabilities(int64_t head, int64_t first) {
     const int64_t count = std::min(kQueriesAtOnce, rows_.size() - first);
     const int64_t panel = simd::panel_kernels().width;
     const Range keys{seen_by(first).begin / panel * panel, seen_by(first + count - 1).end};
-    keys_transposed_.multiply(q_.from(first), count, keys, p_);
+    keys_transposed_.multiply(q_.from(first), count, keys, p_,
+                              keys_and_values(x_.keys_and_values, next_.rows.keys, column_of(next_), head, first));
     relative_.add_scores(q_.from(first), first, p_);
     for (int64_t i = 0; i < count; ++i) {
       const Range seen = seen_by(first + i).shifted(-keys.begin);
@@ -169,6 +184,31 @@ class alignas(64) HeadWorker {
 
   RowMask mask(int64_t head, int64_t query, Range keys) const {
     return masks_[rows_.begin + query].for_head(head).from_column(keys.begin);
+  }
+
+  int64_t column_of(const KeyHead& key_head) const {
+    return x_.keys_and_values.size(1) - 2 * key_width_ + key_head.number * size_;
+  }
+
+  /// Returns the share of a strip that the block of queries from `first` on prefetches.
+  simd::Upcoming share_of(const at::Tensor& matrix, Range rows, int64_t column, int64_t first) const {
+    const int64_t bytes = matrix.element_size();
+    const simd::Upcoming strip{(row_of(matrix, rows.begin) + column).as<char>(), rows.size(), size_ * bytes,
+                               matrix.size(1) * bytes};
+    return strip.share(first / kQueriesAtOnce, ceil_div(rows_.size(), kQueriesAtOnce));
+  }
+  simd::Upcoming own_queries(const at::Tensor& matrix, int64_t head, int64_t first) const {
+    return share_of(matrix, rows_, head * size_, first);
+  }
+  simd::Upcoming next_queries(const at::Tensor& matrix, int64_t head, int64_t first) const {
+    return heads_.contains(head + 1) ? own_queries(matrix, head + 1, first)
+                                     : share_of(matrix, next_.rows.queries, next_.number * group_ * size_, first);
+  }
+  /// Keys and values are copied after the last query head, so only that one prefetches them.
+  simd::Lookahead keys_and_values(const at::Tensor& matrix, Range rows, int64_t column, int64_t head,
+                                  int64_t first) const {
+    if (heads_.contains(head + 1)) return {};
+    return {share_of(matrix, rows, column, first), share_of(matrix, rows, column + key_width_, first)};
   }
 
   /// Copies the head that starts at `column` out of some rows of a matrix.
@@ -194,6 +234,7 @@ class alignas(64) HeadWorker {
   int64_t key_width_;
   float scale_;
 
+  KeyHead next_;
   Range rows_;
   Range key_rows_;
   Range heads_;
@@ -267,16 +308,15 @@ class AttentionOp final : public Op {
     const AttentionOperands x = operands(inputs[0], inputs[2]);
     const int64_t heads = attention_.key_heads();
     const int64_t count = std::ssize(sequences_) * heads;
-    // If there are enough sequences, a work item is all the heads of one sequence, because they read the same rows.
-    const int64_t run = std::ssize(sequences_) >= int64_t{8} * at::get_num_threads() ? heads : 1;
+    const auto key_head = [&](int64_t number) {
+      return KeyHead{sequences_[static_cast<size_t>(number / heads)], number % heads};
+    };
     std::vector<std::optional<HeadWorker>> workers(static_cast<size_t>(at::get_num_threads()));
-    parallel_dynamic(inputs[0].device(), std::ssize(workers), count / run, [&](int64_t thread, int64_t piece) {
+    parallel_dynamic(inputs[0].device(), std::ssize(workers), count, [&](int64_t thread, int64_t number) {
       std::optional<HeadWorker>& worker = workers[static_cast<size_t>(thread)];
       HeadWorker& head = worker ? *worker : worker.emplace(x, inputs[1], hidden_, attention_, masks_);
-      for (int64_t number = piece * run; number < (piece + 1) * run; ++number) {
-        head.select(sequences_[static_cast<size_t>(number / heads)], number % heads);
-        body(head, number);
-      }
+      head.select(key_head(number), key_head(std::min(number + 1, count - 1)));
+      body(head, number);
     });
   }
 

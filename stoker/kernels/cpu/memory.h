@@ -2,8 +2,6 @@
 
 #include <ATen/ATen.h>
 
-#include <atomic>
-
 #include "stoker/base/range.h"
 #include "stoker/kernels/cpu/simd/numbers.h"
 #include "stoker/runtime/threads.h"
@@ -64,15 +62,12 @@ void for_each_chunk(const at::Tensor& x, const Body& body) {
   });
 }
 
-/// Calls `body(thread, piece)` for each of `pieces` work items, on up to `threads` threads. A thread takes the next
-/// item whenever it is free, because both items and cores differ in speed. The result must not depend on which thread
-/// takes which item.
+/// Calls `body(thread, piece)` for each of `pieces` work items, on up to `threads` threads, unless `device` is the meta
+/// device. `thread` is for choosing scratch memory, and the result must not depend on it.
 template <class Body>
 void parallel_dynamic(at::Device device, int64_t threads, int64_t pieces, const Body& body) {
-  std::atomic<int64_t> next = 0;
-  compute(device, std::min(threads, pieces), kThreadPerCall, [&](int64_t thread) {
-    for (int64_t piece = next++; piece < pieces; piece = next++) body(thread, piece);
-  });
+  if (!device.is_meta())
+    share_work(threads, pieces, 1, [&](int64_t thread, Range piece) { body(thread, piece.begin); });
 }
 
 }  // namespace stoker::kernels::cpu

@@ -24,6 +24,14 @@ struct ChannelSums {
   std::vector<double> second;
 };
 
+/// Returns the number of rows in a chunk. The chunks' sums are added on one thread, so a large matrix gets tall chunks.
+/// A chunk is summed in float32, which limits its height.
+int64_t choose_chunk_rows(int64_t rows, int64_t channels) {
+  constexpr int64_t kEnoughChunks = 32;
+  const int64_t tall = std::clamp<int64_t>(ceil_div(rows, kEnoughChunks), 32, 512);
+  return std::clamp<int64_t>(rows, 1, std::max(tall, 16384 / channels));
+}
+
 class Norm final : public Op {
  public:
   Norm(std::string_view name, const at::Tensor& x, int64_t segments, int64_t groups, Activation activation)
@@ -34,7 +42,7 @@ class Norm final : public Op {
         rows_(x.numel() / channels_ / segments),
         all_rows_(rows_),
         group_size_(channels_ / groups),
-        chunk_rows_(std::clamp<int64_t>(rows_, 1, std::max<int64_t>(32, 16384 / channels_))),
+        chunk_rows_(choose_chunk_rows(rows_, channels_)),
         chunks_per_segment_(ceil_div(rows_, chunk_rows_)),
         activation_(activation),
         mean_(static_cast<size_t>(segments * channels_)),

@@ -154,9 +154,8 @@ class PatchConvolution final : public ConvolutionOp {
 
 bool suits_patches(const at::Tensor& x, Window window) {
   // With a stride of 1, or with few channels, copying the patches costs more than Stoker's matrix products save.
-  // Patches that do not overlap, as in a vision transformer, copy each pixel only once.
-  const bool is_cheap_to_unfold = is_pointwise(window) || (window.size > 1 && window.stride >= window.size) ||
-                                  (window.stride > 1 && x.size(1) >= 64);
+  // Patches that do not overlap, as in a vision transformer, copy each pixel at most once.
+  const bool is_cheap_to_unfold = window.stride >= window.size || (window.stride > 1 && x.size(1) >= 64);
   return is_cheap_to_unfold && onednn::multipliable_type(x) == at::kFloat;
 }
 

@@ -20,6 +20,10 @@ namespace {
 constexpr int64_t kPacked = simd::kInt16Block;
 /// The number of result rows in a work item, which is enough to amortise packing `b`.
 constexpr int64_t kPieceRows = 512;
+/// A thread keeps its packed columns of `b` for its next work item, if they take at most this many bytes. Packing then
+/// needs no amortising, so work items are smaller, and the threads finish closer together.
+constexpr int64_t kMostKeptBytes = int64_t{1} << 20;
+constexpr int64_t kPieceRowsIfKept = 192;
 /// The number of rows of `a` that are multiplied at a time. It is a multiple of both the vector width and the height of
 /// a register block.
 constexpr int64_t kStripRows = 48;
@@ -34,17 +38,24 @@ class ResultBlocks {
       : rows_(rows),
         columns_(columns),
         down_(ceil_div(rows, kPieceRows)),
-        across_(ceil_div(columns, arithmetic == Arithmetic::kInt16 ? 2 * kPacked : kPacked)) {
+        across_(ceil_div(columns, 4 * kPacked / value_bytes(arithmetic))) {
     const int64_t threads = at::get_num_threads();
     const int64_t most = std::min(8 * threads, rows * columns * depth / kMinProductsPerThread);
     while (count() % threads != 0 && count() < most) ++(rows / down_ >= columns / across_ ? down_ : across_);
+    keeps_packed_ =
+        rows > kPieceRowsIfKept && depth * ceil_div(columns, across_) * value_bytes(arithmetic) <= kMostKeptBytes;
+    if (keeps_packed_) down_ *= ceil_div(rows, down_ * kPieceRowsIfKept);
   }
+
+  /// Whether a thread packs its columns of `b` only once for all the blocks under each other.
+  bool keeps_packed() const { return keeps_packed_; }
 
   int64_t count() const { return down_ * across_; }
   Range rows(int64_t piece) const { return part(rows_, 6, piece % down_, down_); }
   Range columns(int64_t piece) const { return part(columns_, simd::panel_kernels().width, piece / down_, across_); }
 
  private:
+  static int64_t value_bytes(Arithmetic arithmetic) { return arithmetic == Arithmetic::kInt16 ? 2 : 4; }
   static Range part(int64_t extent, int64_t grain, int64_t index, int64_t parts) {
     const Range grains = Range{0, ceil_div(extent, grain)}.part(index, parts);
     return {grains.begin * grain, std::min(grains.end * grain, extent)};
@@ -54,10 +65,11 @@ class ResultBlocks {
   int64_t columns_;
   int64_t down_;
   int64_t across_;
+  bool keeps_packed_ = false;
 };
 
 struct PackingBuffers {
-  Factor factor;
+  std::vector<Factor> factors;  ///< One for each block of the depth, if they are kept.
   Scratch row_major;
 };
 
@@ -76,28 +88,42 @@ simd::Upcoming memory_of(View matrix, int64_t rows, int64_t columns) {
   }
 }
 
+/// What a block of the result does with its packed columns of `b`.
+enum class Packing : uint8_t { kDiscard, kKeep, kReuse };
+
 /// Computes a block of the result on this thread. For each block of the depth, it packs `b`, and then multiplies strips
-/// of `a` by it. Meanwhile it prefetches the next strip, and the next block of `b`.
+/// of `a` by it. Meanwhile it prefetches the next strip, and the next block of `b`. `rows_below` is the number
+/// of rows of `a` that follow, with which the thread will probably continue.
 template <class View>
 void multiply_piece(simd::Strided a, View b, int64_t rows, int64_t depth, int64_t columns, simd::Result c,
-                    Arithmetic arithmetic) {
-  auto& [factor, row_major] = packing_buffers();
-  factor.use(arithmetic);
+                    Arithmetic arithmetic, Packing packing = Packing::kDiscard, int64_t rows_below = 0) {
+  auto& [factors, row_major] = packing_buffers();
+  const auto factor_number = [&](int64_t k) {
+    return static_cast<size_t>(packing == Packing::kDiscard ? 0 : k / kPacked);
+  };
+  factors.resize(std::max(factors.size(), factor_number(depth) + 1));
   const bool transposes = a.column_stride != 1 && arithmetic == Arithmetic::kFloat32;
   const int64_t strips = ceil_div(rows, kStripRows);
   const auto strip_memory = [&](int64_t row, int64_t k) {
+    if (k >= depth) return memory_of(a.from(rows, 0), std::min(kStripRows, rows_below), std::min(kPacked, depth));
     return memory_of(a.from(row, k), std::min(kStripRows, rows - row), std::min(kPacked, depth - k));
   };
   for (int64_t k = 0; k < depth; k += kPacked, c = c.adding()) {
     const int64_t block_depth = std::min(kPacked, depth - k);
     if constexpr (std::same_as<View, PackedView>) {
-      if (rows <= kRowsWithoutWidening && !b.is_transposed && arithmetic == Arithmetic::kFloat32) {
+      if (rows <= kRowsWithoutWidening && packing == Packing::kDiscard && !b.is_transposed &&
+          arithmetic == Arithmetic::kFloat32) {
         simd::panel_kernels().multiply_paired(a.from(0, k), rows, block_depth, b.from(k, 0).panels, columns, c);
         continue;
       }
     }
-    factor.pack(b.from(k, 0), block_depth, columns);
-    const simd::Upcoming next_b = memory_of(b.from(k + kPacked, 0), std::min(kPacked, depth - k - kPacked), columns);
+    Factor& factor = factors[factor_number(k)];
+    simd::Upcoming next_b;
+    if (packing != Packing::kReuse) {
+      factor.use(arithmetic);
+      factor.pack(b.from(k, 0), block_depth, columns);
+      next_b = memory_of(b.from(k + kPacked, 0), std::min(kPacked, depth - k - kPacked), columns);
+    }
     for (int64_t row = 0; row < rows; row += kStripRows) {
       const int64_t strip_rows = std::min(kStripRows, rows - row);
       simd::Strided strip = a.from(row, k);
@@ -130,12 +156,16 @@ template <class View>
 void multiply_in_pieces(const at::Tensor& a, View b, int64_t width, simd::Result c) {
   const Arithmetic arithmetic = arithmetic_of(a, width);
   const ResultBlocks pieces(a.size(0), width, a.size(1), arithmetic);
-  parallel_dynamic(a.device(), at::get_num_threads(), pieces.count(), [&](int64_t /*thread*/, int64_t piece) {
+  std::vector<int64_t> packed_column(static_cast<size_t>(at::get_num_threads()), -1);
+  parallel_dynamic(a.device(), std::ssize(packed_column), pieces.count(), [&](int64_t thread, int64_t piece) {
     const Range rows = pieces.rows(piece);
     const Range columns = pieces.columns(piece);
     if (rows.empty() || columns.empty()) return;
+    const bool is_packed = std::exchange(packed_column[static_cast<size_t>(thread)], columns.begin) == columns.begin;
+    const Packing if_kept = is_packed ? Packing::kReuse : Packing::kKeep;
     multiply_piece(strided(a).from(rows.begin, 0), b.from(0, columns.begin), rows.size(), a.size(1), columns.size(),
-                   c.from(rows.begin, columns.begin), arithmetic);
+                   c.from(rows.begin, columns.begin), arithmetic, pieces.keeps_packed() ? if_kept : Packing::kDiscard,
+                   a.size(0) - rows.end);
   });
 }
 

@@ -97,9 +97,9 @@ class Factor {
   }
   void multiply(simd::Strided a, int64_t rows, Scratch& c) const { multiply(a, rows, {0, width_}, c); }
   /// Computes c = a · this for only some `columns`, the first of which must start a panel.
-  void multiply(simd::Strided a, int64_t rows, Range columns, Scratch& c) const {
+  void multiply(simd::Strided a, int64_t rows, Range columns, Scratch& c, const simd::Lookahead& next = {}) const {
     c.reshape(rows, columns.size());
-    multiply(a, rows, {0, depth_}, columns, {c[0], columns.size()});
+    multiply(a, rows, {0, depth_}, columns, {c[0], columns.size()}, next);
   }
   /// Computes c = a · this one panel at a time, which suits an `a` of few rows and a factor that outgrows the cache.
   void multiply_by_panels(simd::Strided a, int64_t rows, simd::Result c) const {
@@ -108,12 +108,14 @@ class Factor {
   }
 
   /// Computes c += a · this, where `a` is [rows, depth] and `c` is a dense [rows, width].
-  void add_product(simd::Strided a, int64_t rows, float* c) const { add_product(a, rows, {0, depth_}, c); }
+  void add_product(simd::Strided a, int64_t rows, float* c, const simd::Lookahead& next = {}) const {
+    add_product(a, rows, {0, depth_}, c, next);
+  }
   /// Computes c += a · this for only some of this factor's rows, `depths`, and an `a` that has only those columns. The
   /// first of them must be even.
-  void add_product(simd::Strided a, int64_t rows, Range depths, float* c) const {
+  void add_product(simd::Strided a, int64_t rows, Range depths, float* c, const simd::Lookahead& next = {}) const {
     const simd::Result dense{c, width_};
-    multiply(a, rows, depths, {0, width_}, dense.adding());
+    multiply(a, rows, depths, {0, width_}, dense.adding(), next);
   }
 
  private:

@@ -8,7 +8,7 @@
 #include "stoker/kernels/cpu/convolution_op.h"
 #include "stoker/kernels/cpu/memory.h"
 #include "stoker/kernels/cpu/ops.h"
-#include "stoker/kernels/cpu/simd/panels.h"
+#include "stoker/kernels/cpu/small_products.h"
 #include "stoker/kernels/gradient_sink.h"
 #include "stoker/kernels/precision.h"
 #include "stoker/runtime/threads.h"
@@ -91,45 +91,42 @@ class TinyMapConvolution final : public ConvolutionOp {
   }
 
  private:
-  /// A block of a result that one thread computes.
-  struct Piece {
-    int64_t row;
-    int64_t rows;
-    int64_t channel;
-    int64_t channels;
-  };
-
-  /// Calls `body(piece, panel)` in parallel. A piece is one panel wide, and the rows are divided only as far as is
-  /// needed to keep all threads busy.
+  /// Calls `body(rows, channels)` in parallel for blocks that cover a result. A block is one panel wide in float32, and
+  /// wider in int16, where each block rounds the left operand anew. Rows are divided only to keep all threads busy.
   template <class Body>
-  void for_each_piece(const Slices& result, int64_t depth, const Body& body) const {
-    if (device_.is_meta()) return;
-    const int64_t panels = ceil_div(result.channels, simd_.width);
-    const int64_t bands =
-        std::min(result.rows, at::get_num_threads() / std::gcd<int64_t>(panels, at::get_num_threads()));
-    at::parallel_for(0, panels * bands, 1, [&](int64_t begin, int64_t end) {
-      const at::Tensor panel = at::empty({depth, simd_.width}, at::kFloat);
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t row = i % bands * result.rows / bands;
-        const int64_t channel = i / bands * simd_.width;
-        body(Piece{row, (i % bands + 1) * result.rows / bands - row, channel,
-                   std::min(simd_.width, result.channels - channel)},
-             floats(panel));
-      }
+  void for_each_block(const Slices& result, Arithmetic arithmetic, const Body& body) const {
+    const int64_t threads = at::get_num_threads();
+    const int64_t panel = simd::panel_kernels().width;
+    const int64_t width = arithmetic == Arithmetic::kInt16
+                              ? std::clamp<int64_t>(result.channels / threads / panel * panel, panel, 256)
+                              : panel;
+    const int64_t across = ceil_div(result.channels, width);
+    const int64_t down = std::min(result.rows, threads / std::gcd(across, threads));
+    compute(device_, across * down, kThreadPerCall, [&](int64_t block) {
+      body(Range{0, result.rows}.part(block % down, down), block_of(block / down, width, result.channels));
     });
   }
 
   /// For each link, computes out += in · weightᵀ. With `backward`, it follows the links in reverse and computes out +=
   /// in · weight.
   void propagate(const Slices& in, const Slices& weight, const Slices& out, bool backward) const {
-    for_each_piece(out, in.channels, [&](const Piece& piece, float* panel) {
-      for (const KernelTap& tap : taps_) {
-        simd_.pack(backward ? simd::Strided{weight.at(tap.number, 0, piece.channel), weight.stride, 1}
-                            : simd::Strided{weight.at(tap.number, piece.channel, 0), 1, weight.stride},
-                   in.channels, piece.channels, panel);
-        for (const auto& [from, to] : tap.links) {
-          simd_.multiply({in.at(backward ? to : from, piece.row, 0), in.stride, 1}, piece.rows, in.channels, panel,
-                         piece.channels, out.sums_at(backward ? from : to, piece.row, piece.channel), {});
+    const Arithmetic arithmetic = arithmetic_for(in.channels, out.channels);
+    for_each_block(out, arithmetic, [&](Range rows, Range channels) {
+      const auto filters = [&](const KernelTap& tap) {
+        return backward ? simd::Strided{weight.at(tap.number, 0, channels.begin), weight.stride, 1}
+                        : simd::Strided{weight.at(tap.number, channels.begin, 0), 1, weight.stride};
+      };
+      thread_local Factor factor;
+      factor.use(arithmetic);
+      for (size_t i = 0; i < taps_.size(); ++i) {
+        factor.pack(filters(taps_[i]), in.channels, channels.size());
+        const simd::Upcoming next = i + 1 < taps_.size()
+                                        ? simd::Upcoming::of(filters(taps_[i + 1]), in.channels, channels.size())
+                                        : simd::Upcoming();
+        for (int64_t link = 0; const auto& [from, to] : taps_[i].links) {
+          factor.multiply({in.at(backward ? to : from, rows.begin, 0), in.stride, 1}, rows.size(),
+                          out.sums_at(backward ? from : to, rows.begin, channels.begin),
+                          {next.share(link++, std::ssize(taps_[i].links))});
         }
       }
     });
@@ -137,22 +134,24 @@ class TinyMapConvolution final : public ConvolutionOp {
 
   /// For each link, computes dweight += dyᵀ · x.
   void add_weight_gradient(const Slices& x, const Slices& dy, const Slices& dweight) const {
-    const int64_t pixels = x.stride / x.channels;
-    for_each_piece(dweight, pixels * x.rows, [&](const Piece& piece, float* panels) {
-      const auto panel = [&](int64_t pixel) { return panels + pixel * x.rows * simd_.width; };
-      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        simd_.pack({x.at(pixel, 0, piece.channel), x.stride, 1}, x.rows, piece.channels, panel(pixel));
+    const Arithmetic arithmetic = arithmetic_for(x.rows, x.channels);
+    for_each_block(dweight, arithmetic, [&](Range rows, Range channels) {
+      thread_local std::vector<Factor> pixels;
+      pixels.resize(std::max(pixels.size(), static_cast<size_t>(x.stride / x.channels)));
+      for (int64_t pixel = 0; pixel < x.stride / x.channels; ++pixel) {
+        Factor& factor = pixels[static_cast<size_t>(pixel)];
+        factor.use(arithmetic);
+        factor.pack({x.at(pixel, 0, channels.begin), x.stride, 1}, x.rows, channels.size());
       }
       for (const KernelTap& tap : taps_) {
         for (const auto& [from, to] : tap.links) {
-          simd_.multiply({dy.at(to, 0, piece.row), 1, dy.stride}, piece.rows, x.rows, panel(from), piece.channels,
-                         dweight.sums_at(tap.number, piece.row, piece.channel), {});
+          pixels[static_cast<size_t>(from)].multiply({dy.at(to, 0, rows.begin), 1, dy.stride}, rows.size(),
+                                                     dweight.sums_at(tap.number, rows.begin, channels.begin));
         }
       }
     });
   }
 
-  const simd::PanelKernels& simd_ = simd::panel_kernels();
   at::Device device_;
   std::vector<KernelTap> taps_;
 };

@@ -21,8 +21,8 @@ using simd::kTileSide;
 constexpr int64_t kTilesAtOnce = 48;
 
 int64_t padded_channels(int64_t channels) {
-  const int64_t width = simd::winograd_kernels().width;
-  return ceil_div(channels, width) * width;
+  const int64_t lanes = simd::winograd_kernels().lanes;
+  return ceil_div(channels, lanes) * lanes;
 }
 
 /// The 4×4 tiles that cover the output images, numbered in row-major order, one image after another.
@@ -48,15 +48,19 @@ class Tiling {
       body(Range{first, std::min(first + kTilesAtOnce, own.end)});
   }
 
-  simd::Patch patch(const at::Tensor& images, int64_t tile, int64_t padding = 0) const {
-    const at::IntArrayRef shape = images.sizes();
-    return {numbers(images, tile / per_image_ * shape[1] * shape[2] * shape[3]),
-            shape[2],
-            shape[3],
-            shape[1],
-            shape[1],
-            tile % per_image_ / across_ * kTileSide - padding,
-            tile % across_ * kTileSide - padding};
+  /// Calls `body(i, patch)` with the patch of `images` under the i-th of these tiles.
+  template <class Body>
+  void for_each_patch(const at::Tensor& images, Range tiles, int64_t padding, const Body& body) const {
+    const simd::Numbers first = numbers(images);
+    const int64_t channels = images.size(1);
+    const int64_t height = images.size(2);
+    const int64_t width = images.size(3);
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+      const simd::Numbers image = first + tile / per_image_ * channels * height * width;
+      const int64_t top = tile % per_image_ / across_ * kTileSide - padding;
+      const int64_t left = tile % across_ * kTileSide - padding;
+      body(tile - tiles.begin, simd::Patch{image, height, width, channels, channels, top, left});
+    }
   }
 
  private:
@@ -72,17 +76,21 @@ class PointRows {
       : width_(padded_channels(channels)),
         point_stride_(width_ + (width_ % 128 == 0 ? kCacheLine : 0)),
         stride_((kPoints * point_stride_) | kCacheLine),
-        data_(at::empty({owners, rows, stride_}, options.dtype(at::kFloat))) {}
+        rows_(rows),
+        storage_(at::empty({owners, rows, stride_}, options.dtype(at::kFloat))),
+        data_(floats(storage_)) {}
 
   int64_t width() const { return width_; }
   int64_t stride() const { return stride_; }
   simd::Points row(int64_t owner, int64_t row) const {
-    return {floats(data_, owner * data_.stride(0) + row * stride_), point_stride_};
+    return {data_ + (owner * rows_ + row) * stride_, point_stride_};
   }
   /// Returns the matrix [row, channel] of one point.
   float* point(int64_t owner, int64_t point) const { return row(owner, 0).data + point * point_stride_; }
-  /// Returns the memory of the first `rows` rows of the point after `point`, which is none after the last point.
+  /// Returns the memory of the first `rows` rows of the point after `point`, which is none after the last point, or if
+  /// all points stay in the cache.
   simd::Upcoming after(int64_t owner, int64_t point, int64_t rows) const {
+    if (stays_in_cache(4 * rows_ * stride_)) return {};
     return simd::Upcoming::of(simd::Strided{this->point(owner, point) + point_stride_, stride_, 1},
                               point + 1 < kPoints ? rows : 0, width_);
   }
@@ -91,7 +99,9 @@ class PointRows {
   int64_t width_;
   int64_t point_stride_;  // It is padded where all points would otherwise map to a few cache sets.
   int64_t stride_;
-  at::Tensor data_;
+  int64_t rows_;
+  at::Tensor storage_;
+  float* data_;
 };
 
 class WinogradConvolution final : public ConvolutionOp {
@@ -128,16 +138,17 @@ class WinogradConvolution final : public ConvolutionOp {
     const int64_t rows = tiling.run_size(shares);
     const PointRows in(shares, rows, x.size(1), x.options());
     const PointRows out(shares, rows, y.size(1), x.options());
+    const float* shift = floats(bias);
     parallel_dynamic(x.device(), shares, ceil_div(tiling.count(), rows), [&](int64_t share, int64_t run) {
       const Range tiles{run * rows, std::min((run + 1) * rows, tiling.count())};
-      for (int64_t i = 0; i < tiles.size(); ++i)
-        simd_.from_input(tiling.patch(x, tiles.begin + i, padding), in.row(share, i));
+      tiling.for_each_patch(x, tiles, padding,
+                            [&](int64_t i, const simd::Patch& patch) { simd_.from_input(patch, in.row(share, i)); });
       for (int64_t point = 0; point < kPoints; ++point) {
         filters.multiply({in.point(share, point), in.stride(), 1}, tiles.size(), point,
                          {out.point(share, point), out.stride()}, in.after(share, point, tiles.size()));
       }
-      for (int64_t i = 0; i < tiles.size(); ++i)
-        simd_.to_output(out.row(share, i), floats(bias), tiling.patch(y, tiles.begin + i));
+      tiling.for_each_patch(
+          y, tiles, 0, [&](int64_t i, const simd::Patch& patch) { simd_.to_output(out.row(share, i), shift, patch); });
     });
   }
 
@@ -159,13 +170,13 @@ class WinogradConvolution final : public ConvolutionOp {
       const int64_t outputs = std::min(band_size, dy.size(1) - first_output);
       bool adds = false;
       tiling.for_each_run(owner % shares, shares, [&](Range tiles) {
-        for (int64_t i = 0; i < tiles.size(); ++i) {
-          simd_.from_input(tiling.patch(x, tiles.begin + i, window_.padding), in.row(owner, i));
-          simd::Patch band = tiling.patch(dy, tiles.begin + i);
+        tiling.for_each_patch(x, tiles, window_.padding,
+                              [&](int64_t i, const simd::Patch& patch) { simd_.from_input(patch, in.row(owner, i)); });
+        tiling.for_each_patch(dy, tiles, 0, [&](int64_t i, simd::Patch band) {
           band.image = band.image + first_output;
           band.channels = outputs;
           simd_.from_output(band, out.row(owner, i));
-        }
+        });
         for (int64_t point = 0; point < kPoints; ++point) {
           const simd::Result own{sums.point(owner, point), sums.stride()};
           multiply_points({out.point(owner, point), 1, out.stride()}, outputs, tiles.size(),
@@ -193,9 +204,9 @@ class WinogradConvolution final : public ConvolutionOp {
       factor.multiply(a, rows, c, next);
       return;
     }
-    for (int64_t part = 0, parts = width / simd_.width; part < parts; ++part) {
-      simd_.multiply(a, rows, tiles, b.data + part * simd_.width, b.row_stride, c.from(0, part * simd_.width),
-                     {next[0].share(part, parts), next[1].share(part, parts)});
+    for (int64_t part = 0, parts = ceil_div(width, simd_.width); part < parts; ++part) {
+      simd_.multiply(a, rows, tiles, b.data + part * simd_.width, b.row_stride, width - part * simd_.width,
+                     c.from(0, part * simd_.width), {next[0].share(part, parts), next[1].share(part, parts)});
     }
   }
 
@@ -211,8 +222,7 @@ bool suits_winograd(const at::Tensor& x, const at::Tensor& weight, Window window
   const int64_t width = window.positions(x.size(3));
   const bool halves_products =
       2 * kPoints * ceil_div(height, kTileSide) * ceil_div(width, kTileSide) <= 9 * height * width;
-  return halves_products &&
-         std::min(weight.size(0), weight.size(1)) >= std::max<int64_t>(16, simd::winograd_kernels().width);
+  return halves_products && std::min(weight.size(0), weight.size(1)) >= 16;
 }
 
 at::Tensor winograd_conv2d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, Window window) {

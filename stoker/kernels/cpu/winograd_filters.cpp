@@ -81,7 +81,7 @@ simd::Int16Panels WinogradFilters::integers_from(int64_t point, int64_t input, i
 void WinogradFilters::multiply(simd::Strided a, int64_t rows, int64_t point, simd::Result c,
                                simd::Upcoming next_a) const {
   const int64_t parts = int16_ != nullptr ? ceil_div(inputs_, kWinogradBlock) : ceil_div(outputs_, simd_.width);
-  const int64_t part_bytes = 4 * packed_.stride(0) / parts;
+  const int64_t part_bytes = stays_in_cache(4 * packed_.numel()) ? 0 : 4 * packed_.stride(0) / parts;
   const char* following = static_cast<char*>(packed_.data_ptr()) + (point + 1) % simd::kPoints * 4 * packed_.stride(0);
   for (int64_t part = 0; part < parts; ++part) {
     const simd::Lookahead next{next_a.share(part, parts), {following + part * part_bytes, 1, part_bytes}};
@@ -91,7 +91,7 @@ void WinogradFilters::multiply(simd::Strided a, int64_t rows, int64_t point, sim
                        part == 0 ? c : c.adding(), next);
     } else {
       simd_.multiply(a, rows, inputs_, floats(packed_, point * packed_.stride(0) + part * float_panel_size()),
-                     simd_.width, c.from(0, part * simd_.width), next);
+                     simd_.width, outputs_ - part * simd_.width, c.from(0, part * simd_.width), next);
     }
   }
 }

@@ -7,6 +7,9 @@
 
 namespace stoker::kernels::cpu {
 
+/// Whether a buffer of this size stays in the L2 cache between its uses, so that prefetching it would only cost time.
+inline bool stays_in_cache(int64_t bytes) { return bytes <= int64_t{256} << 10; }
+
 /// The filters of a 3×3 convolution after Winograd's transform: one packed matrix [inputs, outputs] for each point.
 class WinogradFilters {
  public:

@@ -127,18 +127,6 @@ HWY_INLINE void with_pixels(const Patch& patch, const Body& body) {
   patch.image.is_bf16() ? body(pixels_of<kSide, hwy::bfloat16_t>(patch)) : body(pixels_of<kSide, float>(patch));
 }
 
-/// Works like `for_each_span`, but continues to a multiple of `kWidth`, with an empty span if necessary.
-template <class Body>
-HWY_INLINE void for_each_padded_span(int64_t channels, const Body& body) {
-  for (int64_t offset = 0; offset < channels || offset % kWidth != 0; offset += kLanes) {
-    if (offset + kLanes <= channels) {
-      body(Span<true>{offset});
-    } else {
-      body(Span<false>{offset, static_cast<size_t>(std::max<int64_t>(0, channels - offset))});
-    }
-  }
-}
-
 HWY_INLINE float* point(Points points, size_t row, size_t column) {
   return points.data + static_cast<int64_t>(6 * row + column) * points.stride;
 }
@@ -146,7 +134,7 @@ HWY_INLINE float* point(Points points, size_t row, size_t column) {
 template <size_t kSide, Line<6> (*kAlong)(const Line<kSide>&)>
 void from_patch(const Patch& patch, Points points) {
   with_pixels<kSide>(patch, [&](const auto& pixels) HWY_ATTR {
-    for_each_padded_span(patch.channels, [&](auto span) HWY_ATTR {
+    for_each_span(patch.channels, [&](auto span) HWY_ATTR {
       transform(
           kAlong, [&](size_t i, size_t j) HWY_ATTR { return pixels[i][j] ? span.load(pixels[i][j]) : zeros(); },
           [&](size_t i, size_t j, Vector x) HWY_ATTR { kVector.store(x, point(points, i, j) + span.offset); });
@@ -169,7 +157,7 @@ void to_output(Points points, const float* bias, const Patch& patch) {
 }
 
 void from_kernel(const float* taps, int64_t tap_stride, int64_t channels, Points points, int64_t panel_stride) {
-  for_each_padded_span(channels, [&](auto span) HWY_ATTR {
+  for_each_span(channels, [&](auto span) HWY_ATTR {
     const int64_t place = span.offset / kWidth * panel_stride + span.offset % kWidth;
     transform(
         kernel_to_points,
@@ -189,18 +177,20 @@ void add_to_kernel(Points points, int64_t channels, float* taps) {
   });
 }
 
-void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c,
+void multiply(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, int64_t columns, Result c,
               const Lookahead& next) {
   Prefetcher prefetcher(next, count_blocks(rows * kWidth / kPanelWidth, kPanelWidth), depth);
   for_each_block<kSumsInRegisters / 2>(rows, [&](auto block, int64_t row) HWY_ATTR {
-    multiply_block<block.value, 2>(a.from(row, 0), depth, b, b_stride, kWidth, c.from(row, 0), prefetcher);
+    columns > kLanes
+        ? multiply_block<block.value, 2>(a.from(row, 0), depth, b, b_stride, kWidth, c.from(row, 0), prefetcher)
+        : multiply_block<block.value, 1>(a.from(row, 0), depth, b, b_stride, kLanes, c.from(row, 0), prefetcher);
   });
 }
 
 const WinogradKernels& table() {
   static constexpr WinogradKernels kTable{
-      kWidth,  from_patch<6, input_to_points>, to_output, from_patch<4, output_to_points>, from_kernel, add_to_kernel,
-      multiply};
+      kWidth,        kLanes,  from_patch<6, input_to_points>, to_output, from_patch<4, output_to_points>, from_kernel,
+      add_to_kernel, multiply};
   return kTable;
 }
 

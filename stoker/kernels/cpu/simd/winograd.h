@@ -25,14 +25,15 @@ struct Patch {
   int64_t left;
 };
 
-/// One row of channels for each point. Rows are padded with zeros to a multiple of `WinogradKernels::width`.
+/// One row of channels for each point. Rows are padded with zeros to a whole number of vectors.
 struct Points {
   float* data;
   int64_t stride;
 };
 
 struct WinogradKernels {
-  int64_t width;
+  int64_t width;  ///< The number of channels in a panel of the filters.
+  int64_t lanes;  ///< The number of channels in a vector.
 
   /// Transforms a 6×6 patch of the input into points.
   void (*from_input)(const Patch& patch, Points points);
@@ -49,8 +50,9 @@ struct WinogradKernels {
   /// of `from_kernel`.
   void (*add_to_kernel)(Points points, int64_t channels, float* taps);
 
-  /// Computes c = a · b, where `a` is [rows, depth], `b` is [depth, width] and `c` is [rows, width].
-  void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, Result c,
+  /// Computes c = a · b, where `a` is [rows, depth], `b` is [depth, columns] and `c` is [rows, columns]. Only the
+  /// first `width` columns are computed, and their number is rounded up to whole vectors.
+  void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, int64_t columns, Result c,
                    const Lookahead& next);
 };
 
