@@ -127,7 +127,7 @@ TEST(Kernels, TallProductsGiveEachRowItsOwnResult) {
     Dice dice(13);
     for (const bool int16 : {false, true}) {
       const Scoped policy(kernels::Policy{.int16 = int16});
-      // A thread keeps the packed weight from one block of rows to the next, unless it is as deep as the last one here.
+      // A thread keeps the packed weight from one block of rows to the next. The last depth is too large to keep.
       for (const int64_t depth : {dice(48, 256), dice(257, 700), int64_t{2100}}) {
         const at::Tensor x = at::randn({dice(600, 900), depth});
         const at::Tensor weight = at::randn({dice(520, 700), depth});

@@ -23,8 +23,8 @@ TEST_F(SharedWork, EveryItemRunsOnceOnOneOfTheThreadsAskedFor) {
        {std::array{3, 0, 1}, {3, 1, 8}, {2, 1000, 7}, {3, 1000, 1}, {9, 100, 3}}) {
     std::vector<std::atomic<int>> calls(static_cast<size_t>(count));
     share_work(threads, count, grain, [&](int64_t thread, Range items) {
-      EXPECT_LT(thread, threads);
-      EXPECT_LE(items.size(), grain);
+      EXPECT_TRUE(thread < threads);
+      EXPECT_TRUE(items.size() <= grain);
       for (int64_t item = items.begin; item < items.end; ++item) ++calls[static_cast<size_t>(item)];
     });
     EXPECT_EQ(std::ranges::count_if(calls, [](int made) { return made == 1; }), count);

@@ -18,7 +18,7 @@ namespace {
 /// This many rows and columns of `b` are packed at a time, so that they stay in the L2 cache. In int16, twice the
 /// columns fit.
 constexpr int64_t kPacked = simd::kInt16Block;
-/// The number of result rows in a work item, which is enough to amortise packing `b`.
+/// The number of result rows in a work item that packs `b` for itself, which is enough to amortise that.
 constexpr int64_t kPieceRows = 512;
 /// A thread keeps its packed columns of `b` for its next work item, if they take at most this many bytes. Packing then
 /// needs no amortising, so work items are smaller, and the threads finish closer together.
@@ -42,8 +42,9 @@ class ResultBlocks {
     const int64_t threads = at::get_num_threads();
     const int64_t most = std::min(8 * threads, rows * columns * depth / kMinProductsPerThread);
     while (count() % threads != 0 && count() < most) ++(rows / down_ >= columns / across_ ? down_ : across_);
-    keeps_packed_ =
-        rows > kPieceRowsIfKept && depth * ceil_div(columns, across_) * value_bytes(arithmetic) <= kMostKeptBytes;
+    const int64_t panel = simd::panel_kernels().width;
+    const int64_t packed_columns = ceil_div(columns, std::max<int64_t>(1, across_) * panel) * panel;
+    keeps_packed_ = rows > kPieceRowsIfKept && depth * packed_columns * value_bytes(arithmetic) <= kMostKeptBytes;
     if (keeps_packed_) down_ *= ceil_div(rows, down_ * kPieceRowsIfKept);
   }
 

@@ -136,12 +136,10 @@ class TinyMapConvolution final : public ConvolutionOp {
   void add_weight_gradient(const Slices& x, const Slices& dy, const Slices& dweight) const {
     const Arithmetic arithmetic = arithmetic_for(x.rows, x.channels);
     for_each_block(dweight, arithmetic, [&](Range rows, Range channels) {
-      thread_local std::vector<Factor> pixels;
-      pixels.resize(std::max(pixels.size(), static_cast<size_t>(x.stride / x.channels)));
-      for (int64_t pixel = 0; pixel < x.stride / x.channels; ++pixel) {
-        Factor& factor = pixels[static_cast<size_t>(pixel)];
+      std::vector<Factor> pixels(static_cast<size_t>(x.stride / x.channels));
+      for (int64_t pixel = 0; Factor& factor : pixels) {
         factor.use(arithmetic);
-        factor.pack({x.at(pixel, 0, channels.begin), x.stride, 1}, x.rows, channels.size());
+        factor.pack({x.at(pixel++, 0, channels.begin), x.stride, 1}, x.rows, channels.size());
       }
       for (const KernelTap& tap : taps_) {
         for (const auto& [from, to] : tap.links) {

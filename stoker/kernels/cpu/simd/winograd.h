@@ -50,8 +50,8 @@ struct WinogradKernels {
   /// of `from_kernel`.
   void (*add_to_kernel)(Points points, int64_t channels, float* taps);
 
-  /// Computes c = a · b, where `a` is [rows, depth], `b` is [depth, columns] and `c` is [rows, columns]. Only the
-  /// first `width` columns are computed, and their number is rounded up to whole vectors.
+  /// Computes c = a · b, where `a` is [rows, depth], `b` is [depth, columns] and `c` is [rows, columns]. It computes
+  /// min(`columns`, `width`) columns, rounded up to whole vectors.
   void (*multiply)(Strided a, int64_t rows, int64_t depth, const float* b, int64_t b_stride, int64_t columns, Result c,
                    const Lookahead& next);
 };
