@@ -25,7 +25,7 @@ def compare(data: Path, settings: Settings, duration: str | None) -> str:
     folder = Path(tempfile.mkdtemp(dir=settings.scratch), "run")
     rows = language.read_rows(data / "train.json")
     random.Random(0).shuffle(rows)
-    overrides = [f"train={{threads: {settings.threads}, device: cpu}}"]
+    overrides = [settings.override]
     for split, part in {"eval": rows[: len(rows) // 10], "train": rows[len(rows) // 10 :]}.items():
         folder.with_name(f"{split}.json").write_text(json.dumps(part))
         overrides.append(f"data.{split}={folder.with_name(f'{split}.json')}")

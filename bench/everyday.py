@@ -31,9 +31,7 @@ def compare(name: str, data: Path, settings: Settings) -> str:
     """Each side chooses its checkpoint on its own holdout. The times are those of the training loops."""
     scratch = Path(tempfile.mkdtemp(dir=settings.scratch))
     job, folder = JOBS[name](data, scratch), scratch / "run"
-    command.stoker(
-        "train", job.recipe, *job.settings, f"train={{threads: {settings.threads}, device: cpu}}", "--out", folder
-    )
+    command.stoker("train", job.recipe, *job.settings, settings.override, "--out", folder)
     ours = json.loads(command.stoker("eval", folder, "--data", job.test_file, "--json"))
     last = command.metrics(folder, split="eval")[-1]
     theirs = json.loads(

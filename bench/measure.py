@@ -70,6 +70,11 @@ class Settings:
     scratch: Path
 
     @property
+    def override(self) -> str:
+        """Gives a built-in recipe these settings."""
+        return f"train={{threads: {self.threads}, device: cpu, precision: {self.precision}}}"
+
+    @property
     def peer_precision(self) -> str:
         """PyTorch has no int16. Its fastest precision is bf16 where the CPU has instructions for it, and else fp32."""
         if self.precision == "fastest" and "avx512_bf16" in Path("/proc/cpuinfo").read_text():

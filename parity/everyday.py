@@ -52,7 +52,7 @@ def fine_tune(folder, recipe, table, *overrides, steps=2):
         f"data.train={table}",
         f"data.eval={table}",
         f"train.duration={max(1, steps)} steps",
-        "train.batch_size=4",
+        "train={batch_size: 4, precision: fp32}",
     ]
     settings += ["schedule=constant", "schedule.warmup=null", "checkpoint.best=null", "train.eval_every=1000 steps"]
     command.stoker("train", recipe, *settings, *overrides, "--stop-at", f"{steps} steps", "--out", folder / "run")

@@ -62,6 +62,7 @@ def test_bert_base_gives_the_same_logits(tmp_path):
         "data": {"train": str(tmp_path / "table.jsonl"), "eval": None, "text": ["a", "b"], "max_length": 32},
         "model": {"initializer_range": 0.1},
         "optimizer": {"type": "sgd"},
+        "train": {"precision": "fp32"},
     }
     start = command.export_start(recipe, tmp_path)
     output = command.stoker("predict", tmp_path / "unstarted", tmp_path / "lines.txt", "--json", "--top-k", 2)

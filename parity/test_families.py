@@ -124,7 +124,8 @@ def test_image_models(tmp_path, name):
         (tmp_path / "photos" / "abc"[number % 3]).mkdir(parents=True, exist_ok=True)
         (tmp_path / "photos" / "abc"[number % 3] / file.name).symlink_to(file)
     run, settings = tmp_path / "run", ["model=auto", f"init.from=hf://{name}", f"data.root={tmp_path / 'photos'}"]
-    command.stoker("train", "image-finetune", *settings, "data.holdout=0.5", "--stop-at", "0 steps", "--out", run)
+    settings += ["data.holdout=0.5", "train.precision=fp32"]
+    command.stoker("train", "image-finetune", *settings, "--stop-at", "0 steps", "--out", run)
     export = export_both(tmp_path)
     names = dict(enumerate("abc"))
     model = transformers.AutoModelForImageClassification.from_pretrained(

@@ -26,6 +26,7 @@ def test_timms_models_give_timms_logits(tmp_path, name):
             (tmp_path / "photos" / part / f"{number:03}").mkdir(parents=True)
             (tmp_path / "photos" / part / f"{number:03}" / "a.png").symlink_to(files[0])
     settings = [f"model={name}", f"init.from=hf://timm/{name}.a1_in1k", f"data.root={tmp_path / 'photos'}"]
+    settings += ["train.precision=fp32"]
     command.stoker("train", "image-finetune", *settings, "--stop-at", "0 steps", "--out", tmp_path / "run")
     lines = command.stoker("predict", tmp_path / "run", *files, "--json", "--top-k", 1000).splitlines()
 

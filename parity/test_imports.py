@@ -49,6 +49,7 @@ def test_a_sharded_classifier_with_added_tokens_gives_the_same_answers(tmp_path,
         "extends": "bert-finetune",
         "init": {"from": str(tmp_path / "model")},
         "data": {"train": str(table), "eval": None, "text": "text"},
+        "train": {"precision": "fp32"},
     }
     export = command.export_start(recipe, tmp_path)
     output = command.stoker("predict", tmp_path / "unstarted", table, "--json", "--top-k", 2)

@@ -29,7 +29,7 @@ def start_run(folder, source, picture, *settings):
             (folder / "photos" / part / str(number)).mkdir(parents=True)
             (folder / "photos" / part / str(number) / "a.png").symlink_to(picture)
     data = [f"data.root={folder / 'photos'}", f"data.classes={list(range(1000))}", "train.batch_size=2"]
-    stop = ["--stop-at", "0 steps", "--out", folder / "run"]
+    stop = ["train.precision=fp32", "--stop-at", "0 steps", "--out", folder / "run"]
     command.stoker("train", "vit-finetune", f"init.from=hf://{source}", *data, *settings, *stop)
     return folder / "run"
 

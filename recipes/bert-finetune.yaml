@@ -9,4 +9,5 @@ optimizer:
   lr: 5e-5
   groups: [{match: ["*.bias", "*LayerNorm*"], weight_decay: 0}]
 schedule: {type: polynomial, warmup: 30 steps}
-train: {duration: 400 steps, batch_size: 32, clip_norm: 1}   # Short enough for a laptop; 2 or 3 epochs are usual.
+# 400 steps are few enough for a laptop; 2 or 3 epochs are usual.
+train: {duration: 400 steps, batch_size: 32, clip_norm: 1, precision: fastest}

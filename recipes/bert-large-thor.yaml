@@ -1,6 +1,6 @@
 # Pre-trains BERT-large with THOR as MindSpore's published MLPerf run does, on a cluster
 # That run continues from MLPerf's partly trained checkpoint, so give that one, converted for transformers, as init.from.
-# It reads MLPerf's TFRecord files of 512 tokens from ./bert-records. This recipe has only been run for a few steps.
+# It reads MLPerf's TFRecord files of 512 tokens from ./bert-records. This recipe has not been run.
 extends: bert-base
 init: {from: mlperf-bert-checkpoint}
 model: {size: large}

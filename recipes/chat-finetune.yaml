@@ -11,6 +11,7 @@ train:
   batch_size: 8
   micro_batch_size: auto
   clip_norm: 1
+  precision: fastest
   eval_every: 0.5 epochs
   log_every: 10 steps
 checkpoint: {best: loss}   # Without data.eval, this holds out a tenth of the rows.

@@ -30,8 +30,8 @@ optimizer:
     - {match: "*norm.weight", lr_scale: 0}
 schedule: {type: polynomial, warmup: 10 steps}
 train:
-  duration: 13 epochs
+  duration: 16 epochs
   batch_size: 500
   micro_batch_size: 250
   precision: fastest
-  eval_every: 13 epochs
+  eval_every: 16 epochs

@@ -5,5 +5,5 @@ data: {type: image_table, train: train.csv}
 model: auto
 optimizer: {type: adamw, lr: 3e-3}   # This model has large weights; other models may need a tenth of this rate.
 schedule: {type: cosine, warmup: 0.5 epochs}
-train: {duration: auto, batch_size: 32}
+train: {duration: auto, batch_size: 32, precision: fastest}
 checkpoint: {best: rmse, keep: 1}   # Without data.eval, this holds out a tenth of the rows.

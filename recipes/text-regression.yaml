@@ -8,5 +8,5 @@ optimizer:
   lr: 1e-4   # Models of BERT-base's size need about a third of this rate.
   groups: [{match: ["*.bias", "*LayerNorm*"], weight_decay: 0}]
 schedule: {type: polynomial, warmup: 0.5 epochs}
-train: {duration: auto, batch_size: 32, micro_batch_size: auto, clip_norm: 1}
+train: {duration: auto, batch_size: 32, micro_batch_size: auto, clip_norm: 1, precision: fastest}
 checkpoint: {best: rmse, keep: 1}   # Without data.eval, this holds out a tenth of the rows.

@@ -8,5 +8,5 @@ optimizer:
   lr: 1e-4
   groups: [{match: ["*.bias", "*layernorm*", "*.cls_token", "*.position_embeddings"], weight_decay: 0}]
 schedule: {type: cosine, warmup: 1 epoch}
-train: {duration: 5 epochs, batch_size: 32, clip_norm: 1}
+train: {duration: 5 epochs, batch_size: 32, clip_norm: 1, precision: fastest}
 checkpoint: {best: accuracy}

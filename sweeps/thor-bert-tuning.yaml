@@ -1,5 +1,5 @@
 # Tunes AdamW, LAMB, THOR and Muon on a small BERT; reads the same data as bert-wikitext
-# Each trial has the length that its optimizer gets in thor-bert-race. The baselines have the larger budget.
+# AdamW has the largest budget, which equals THOR's together with the runs that chose the defaults of its relative form.
 base:
   extends: bert-wikitext
   data: {limit: {eval: 1024}}
@@ -17,6 +17,9 @@ cases:
   # THOR and Muon give the embeddings a rate of their own, so AdamW may too.
   - optimizer: {type: adamw, lr: 1e-3, betas: [0.8, 0.95], groups: [{match: "*_embeddings*", lr_scale: 10}]}
   - optimizer: {type: adamw, lr: 2e-3, betas: [0.8, 0.95], groups: [{match: "*_embeddings*", lr_scale: 4}]}
+  - optimizer: {type: adamw, lr: 2e-3, betas: [0.8, 0.95], groups: [{match: "*_embeddings*", lr_scale: 10}]}
+  - optimizer: {type: adamw, lr: 3e-3, betas: [0.8, 0.95], groups: [{match: "*_embeddings*", lr_scale: 4}]}
+    schedule.warmup: 200 steps
 
   - optimizer: {type: lamb, lr: 0.01, betas: [0.8, 0.95]}
   - optimizer: {type: lamb, lr: 0.02, betas: [0.8, 0.95]}

@@ -1,50 +1,120 @@
-# Tunes SGD with momentum, THOR, AdamW and Muon on ResNet-8, with a total of 20 epochs for each optimizer
+# Tunes SGD with momentum, THOR and Muon on a narrow cifar10-fast, and lets each choose its augmentation
+# Each optimizer has four trials of 3 epochs, and THOR a fifth, because it has two forms.
 base:
-  task: image_classification
-  data: {type: cifar10, holdout: 0.1}   # Tuning does not use the test split.
-  model: resnet8
-  schedule: {type: polynomial, warmup: 30 steps}
-  train: {duration: 2 epochs, batch_size: 128, eval_every: 4 epochs}
+  extends: cifar10-fast
+  data:
+    holdout: 0.1
+    transforms:
+      train:
+        - &normalize {type: normalize, mean: [0.4914, 0.4822, 0.4465], std: [0.2470, 0.2435, 0.2616]}
+        - &flip {type: horizontal_flip, alternates: true}
+  model: {widths: [48, 96, 128]}
+  train: {duration: 3 epochs, batch_size: 250, eval_every: 5 epochs}
   checkpoint: {every: never}
 
 cases:
-  # SGD with momentum is the baseline, so it is tuned at its full length of 4 epochs.
-  - {optimizer: {type: sgd, lr: 0.1, momentum: 0.9, weight_decay: 5e-4}, train.duration: 4 epochs}
-  - {optimizer: {type: sgd, lr: 0.2, momentum: 0.9, weight_decay: 5e-4}, train.duration: 4 epochs}
-  - {optimizer: {type: sgd, lr: 0.3, momentum: 0.9, weight_decay: 5e-4}, train.duration: 4 epochs}
-  - {optimizer: {type: sgd, lr: 0.4, momentum: 0.9, weight_decay: 5e-4}, train.duration: 4 epochs}
-  - {optimizer: {type: sgd, lr: 0.4, momentum: 0.8, weight_decay: 5e-4}, train.duration: 4 epochs}
+  - optimizer.type: sgd
+    optimizer: {lr: 0.6, momentum: 0.85, nesterov: true, weight_decay: 1e-3}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.02},
+       {match: "*norm.bias", lr_scale: 16, weight_decay: 0}, &gains {match: "*norm.weight", lr_scale: 0}]
+  - optimizer.type: sgd
+    optimizer: {lr: 0.3, momentum: 0.85, nesterov: true, weight_decay: 2e-3}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.04}, {match: "*norm.bias", lr_scale: 32, weight_decay: 0}, *gains]
+  - optimizer.type: sgd
+    optimizer: {lr: 0.15, momentum: 0.85, nesterov: true, weight_decay: 2e-3}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1}, {match: "*norm.bias", lr_scale: 64, weight_decay: 0}, *gains]
+  - optimizer.type: sgd
+    optimizer: {lr: 0.45, momentum: 0.85, nesterov: true, weight_decay: 2e-3}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.02}, {match: "*norm.bias", lr_scale: 64, weight_decay: 0}, *gains]
 
-  - optimizer: {type: thor, lr: 0.05, damping: 0.01, weight_decay: 5e-4}
-  - optimizer: {type: thor, lr: 0.1, damping: 0.03, weight_decay: 5e-4}
-  - optimizer: {type: thor, lr: 0.2, damping: 0.1, weight_decay: 5e-4}
-  - optimizer: {type: thor, lr: 0.3, damping: 0.3, weight_decay: 5e-4}
-  - optimizer: {type: thor, lr: 0.1, damping: 0.1, weight_decay: 5e-4, block_size: 576, frequency: 50}
-  - optimizer: {type: thor, lr: 0.2, damping: 0.03, weight_decay: 5e-4, block_size: 576, frequency: 50}
-  - optimizer: {type: thor, lr: 0.5, damping: 0.01, weight_decay: 5e-4, block_size: 576, frequency: 50}
-  - optimizer: {type: thor, lr: 0.5, damping: 0.1, weight_decay: 5e-4, block_size: 576, frequency: 50}
-  - optimizer: {type: thor, lr: 0.7, damping: 0.1, weight_decay: 5e-4, block_size: 576, frequency: 50, momentum: 0.8}
-  - optimizer: {type: thor, lr: 0.7, damping: 0.03, weight_decay: 5e-4, block_size: 576, frequency: 50, momentum: 0.7}
+  - optimizer.type: thor
+    optimizer:
+      {lr: 0.7, damping: 0.1, momentum: 0.8, weight_decay: 1e-3,
+       block_size: 432, frequency: 50}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1}, {match: "*norm.bias", lr_scale: 16, weight_decay: 0}, *gains]
+  - optimizer.type: thor
+    optimizer:
+      {lr: 0.4, damping: 0.3, momentum: 0.85, weight_decay: 1e-3,
+       block_size: 216, frequency: 100, first_stage_steps: 2}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.03}, {match: "*norm.bias", lr_scale: 16, weight_decay: 0}, *gains]
+  - optimizer.type: thor
+    optimizer:
+      {form: relative, lr: 0.12, momentum: 0.6, damping: 0.1, weight_decay: 0.05, betas: [0.85, 0.95],
+       block_size: 432, frequency: 50}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1, weight_decay: 0}, {match: "*norm.bias", lr_scale: 1, weight_decay: 0}, *gains]
+  - optimizer.type: thor
+    optimizer:
+      {form: relative, lr: 0.04, momentum: 0.6, damping: 0.3, weight_decay: 0.08, betas: [0.85, 0.95],
+       block_size: 216, frequency: 100, first_stage_steps: 2}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.2, weight_decay: 0}, {match: "*norm.bias", lr_scale: 2, weight_decay: 0}, *gains]
+  - optimizer.type: thor
+    optimizer:
+      {form: relative, lr: 0.07, momentum: 0.85, damping: 0.1, weight_decay: 0.05, betas: [0.85, 0.95],
+       block_size: 432, frequency: 100, first_stage_steps: 2}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1, weight_decay: 0}, {match: "*norm.bias", lr_scale: 1, weight_decay: 0}, *gains]
 
-  - optimizer: {type: adamw, lr: 0.01, weight_decay: 0.05}
-  - optimizer: {type: adamw, lr: 0.03, weight_decay: 0.05}
-  - optimizer: {type: adamw, lr: 0.06, weight_decay: 0.05}
-  - optimizer: {type: adamw, lr: 0.015, weight_decay: 0.05, betas: [0.8, 0.99]}
-  - optimizer: {type: adamw, lr: 0.03, weight_decay: 0.05, betas: [0.8, 0.99]}
-  - optimizer: {type: adamw, lr: 0.06, weight_decay: 0.05, betas: [0.8, 0.99]}
-  - optimizer: {type: adamw, lr: 0.03, weight_decay: 0.005, betas: [0.8, 0.99]}
-  - optimizer: {type: adamw, lr: 0.03, weight_decay: 0.2, betas: [0.8, 0.99]}
-  - optimizer: {type: adamw, lr: 0.03, weight_decay: 0.05, betas: [0.8, 0.95]}
-  - optimizer: {type: adamw, lr: 0.03, weight_decay: 0.05, betas: [0.65, 0.95]}
+  - optimizer.type: muon
+    optimizer: {lr: 0.12, momentum: 0.6, weight_decay: 0.05, betas: [0.85, 0.95]}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1, weight_decay: 0}, {match: "*norm.bias", lr_scale: 1, weight_decay: 0}, *gains]
+  - optimizer.type: muon
+    optimizer: {lr: 0.06, momentum: 0.6, weight_decay: 0.05, betas: [0.85, 0.95]}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1, weight_decay: 0}, {match: "*norm.bias", lr_scale: 1, weight_decay: 0}, *gains]
+  - optimizer.type: muon
+    optimizer: {lr: 0.03, momentum: 0.6, weight_decay: 0.1, betas: [0.85, 0.95]}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.2, weight_decay: 0}, {match: "*norm.bias", lr_scale: 2, weight_decay: 0}, *gains]
+  - optimizer.type: muon
+    optimizer: {lr: 0.07, momentum: 0.8, weight_decay: 0.03, betas: [0.85, 0.95]}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1, weight_decay: 0}, {match: "*norm.bias", lr_scale: 1, weight_decay: 0}, *gains]
 
-  - optimizer: {type: muon, lr: 0.02}
-  - optimizer: {type: muon, lr: 0.06}
-  - optimizer: {type: muon, lr: 0.12}
-  - optimizer: {type: muon, lr: 0.06, momentum: 0.85}
-  - optimizer: {type: muon, lr: 0.12, momentum: 0.85}
-  - optimizer: {type: muon, lr: 0.24, momentum: 0.85}
-  - optimizer: {type: muon, lr: 0.06, momentum: 0.85, weight_decay: 0.1}
-  - optimizer: {type: muon, lr: 0.12, momentum: 0.85, weight_decay: 0.05}
-  - optimizer: {type: muon, lr: 0.12, momentum: 0.7}
-  - optimizer: {type: muon, lr: 0.12, momentum: 0.7, weight_decay: 0.05}
+  # The best settings of each then run for the length of the race, with flips alone and with crops too.
+  - optimizer.type: sgd
+    optimizer: {lr: 0.3, momentum: 0.85, nesterov: true, weight_decay: 2e-3}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.04}, {match: "*norm.bias", lr_scale: 32, weight_decay: 0}, *gains]
+    train.duration: 5 epochs
+  - optimizer.type: sgd
+    optimizer: {lr: 0.3, momentum: 0.85, nesterov: true, weight_decay: 2e-3}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.04}, {match: "*norm.bias", lr_scale: 32, weight_decay: 0}, *gains]
+    train.duration: 5 epochs
+    data.transforms.train: &with_crops [*normalize, {type: random_crop, size: 32, padding: 2}, *flip]
+  - optimizer.type: thor
+    optimizer:
+      {form: relative, lr: 0.04, momentum: 0.6, damping: 0.3, weight_decay: 0.08, betas: [0.85, 0.95],
+       block_size: 216, frequency: 100, first_stage_steps: 2}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.2, weight_decay: 0}, {match: "*norm.bias", lr_scale: 2, weight_decay: 0}, *gains]
+    train.duration: 5 epochs
+  - optimizer.type: thor
+    optimizer:
+      {form: relative, lr: 0.04, momentum: 0.6, damping: 0.3, weight_decay: 0.08, betas: [0.85, 0.95],
+       block_size: 216, frequency: 100, first_stage_steps: 2}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.2, weight_decay: 0}, {match: "*norm.bias", lr_scale: 2, weight_decay: 0}, *gains]
+    train.duration: 5 epochs
+    data.transforms.train: *with_crops
+  - optimizer.type: muon
+    optimizer: {lr: 0.06, momentum: 0.6, weight_decay: 0.05, betas: [0.85, 0.95]}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1, weight_decay: 0}, {match: "*norm.bias", lr_scale: 1, weight_decay: 0}, *gains]
+    train.duration: 4 epochs
+  - optimizer.type: muon
+    optimizer: {lr: 0.06, momentum: 0.6, weight_decay: 0.05, betas: [0.85, 0.95]}
+    optimizer.groups:
+      [{match: fc, lr_scale: 0.1, weight_decay: 0}, {match: "*norm.bias", lr_scale: 1, weight_decay: 0}, *gains]
+    train.duration: 4 epochs
+    data.transforms.train: *with_crops
 rank_by: accuracy
