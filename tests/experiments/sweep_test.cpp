@@ -41,13 +41,14 @@ TEST_F(Sweeps, CrossCasesWithTheGridAndTheSeeds) {
             default_run_folder(recipe({"optimizer.lr=0.001", "data.holdout=0.1"}), {}).string().substr(12));
   EXPECT_EQ(load_sweep("accumulation-study", {"data.root=data"}, builtin_components()).trials.size(), 48);
   const Words text{"data={vocab: vocab.txt, train: corpus.txt, eval: corpus.txt}"};
+  const Words tokens{"data={vocab: bpe, train: corpus.txt, eval: corpus.txt}"};
   const Words images{"data={type: mnist, root: data}"};
   for (const auto& [name, data, trials] : {std::tuple{"thor-cifar10-tuning", images, 19},
                                            {"thor-cifar10-race", images, 9},
                                            {"thor-bert-tuning", text, 21},
                                            {"thor-bert-race", text, 12},
-                                           {"thor-llama-tuning", text, 12},
-                                           {"thor-llama-race", text, 9}}) {
+                                           {"thor-llama-tuning", tokens, 12},
+                                           {"thor-llama-race", tokens, 9}}) {
     EXPECT_THAT(
         load_sweep(name, data, builtin_components()).trials,
         ::testing::AllOf(::testing::SizeIs(trials), ::testing::Each(::testing::Field(&Sweep::Trial::error, ""))));
