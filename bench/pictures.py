@@ -94,7 +94,7 @@ def compare_fine_tuning(source: Path, scratch: Path, threads: int) -> str:
     timm.create_model("resnet18.a1_in1k", pretrained=True)  # Downloaded outside the timing.
     settings = [f"data.root={root}", f"data.transforms.train.0={{size: {SIDE}, scale: [0.6, 1]}}"]
     settings += [f"train={{duration: 1 epoch, batch_size: {BATCH}, threads: {threads}, device: cpu}}"]
-    settings += [f"optimizer.lr={LR}", f"schedule.warmup={WARMUP} steps"]
+    settings += ["train.precision=fp32", f"optimizer.lr={LR}", f"schedule.warmup={WARMUP} steps"]
     start = time.perf_counter()
     command.stoker("train", "image-finetune", *settings, "--out", scratch / "tuned")
     middle = time.perf_counter()
