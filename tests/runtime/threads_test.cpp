@@ -19,15 +19,19 @@ class SharedWork : public testing::Test {
 };
 
 TEST_F(SharedWork, EveryItemRunsOnceOnOneOfTheThreadsAskedFor) {
-  for (const auto& [threads, count, grain] :
-       {std::array{3, 0, 1}, {3, 1, 8}, {2, 1000, 7}, {3, 1000, 1}, {9, 100, 3}}) {
-    std::vector<std::atomic<int>> calls(static_cast<size_t>(count));
-    share_work(threads, count, grain, [&](int64_t thread, Range items) {
-      EXPECT_TRUE(thread < threads);
-      EXPECT_TRUE(items.size() <= grain);
+  struct Work {
+    int64_t threads;
+    int64_t count;
+    int64_t grain;
+  };
+  for (const Work work : {Work{3, 0, 1}, {3, 1, 8}, {2, 1000, 7}, {3, 1000, 1}, {9, 100, 3}}) {
+    std::vector<std::atomic<int>> calls(static_cast<size_t>(work.count));
+    share_work(work.threads, work.count, work.grain, [&](int64_t thread, Range items) {
+      EXPECT_LT(thread, work.threads);
+      EXPECT_LE(items.size(), work.grain);
       for (int64_t item = items.begin; item < items.end; ++item) ++calls[static_cast<size_t>(item)];
     });
-    EXPECT_EQ(std::ranges::count_if(calls, [](int made) { return made == 1; }), count);
+    EXPECT_EQ(std::ranges::count_if(calls, [](int made) { return made == 1; }), work.count);
   }
 }
 
