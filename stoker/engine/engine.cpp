@@ -42,7 +42,7 @@ void check_devices(at::Device device, const Group& world) {
 
 /// Checks that the device has the precision, and that it is the same on all ranks. It is a collective.
 void check_precision(const EngineOptions& options, const Group& world) {
-  const Precision own = options.resolved_precision();
+  const Precision own = options.resolved_precision();  // This throws if the device lacks the precision.
   if (options.precision != Precision::kFastest) return;
   const std::vector<Json> all = world.gather(Codec<Precision>::write(own, {}).text);
   if (const std::set<std::string> names(all.begin(), all.end()); names.size() > 1) {

@@ -12,7 +12,8 @@ namespace stoker {
 
 Estimator::Estimator(const Recipe& recipe, const DataSource& data, Effort effort)
     : recipe_(recipe), effort_(effort), schema_(data.schema()), dataset_(data.for_training()) {
-  recipe.source.blame([&] { return recipe.train.engine.resolved_precision(); });  // The device must have it.
+  // Resolving the precision refuses one that the device lacks, such as int16 on a GPU.
+  recipe.source.blame([&] { return recipe.train.engine.resolved_precision(); });
   install_caching_allocator();
   const BatchPlan plan = recipe.plan(data);
   slots_ = plan.slots(plan.longest_batch_step());

@@ -48,7 +48,7 @@ class ResultBlocks {
     if (keeps_packed_) down_ *= ceil_div(rows, down_ * kPieceRowsIfKept);
   }
 
-  /// Whether a thread packs its columns of `b` only once for all the blocks under each other.
+  /// Whether a thread packs its columns of `b` only once for all the blocks that have those columns.
   bool keeps_packed() const { return keeps_packed_; }
 
   int64_t count() const { return down_ * across_; }
