@@ -9,7 +9,18 @@ from pathlib import Path
 
 import torch
 
-from bench import chat_finetune, conversations, everyday, exported, generation, growth, pictures, studies, table
+from bench import (
+    chat_finetune,
+    conversations,
+    everyday,
+    exported,
+    generation,
+    growth,
+    network,
+    pictures,
+    studies,
+    table,
+)
 from bench.bert import BertContest
 from bench.everyday_jobs import JOBS
 from bench.llama import LlamaContest
@@ -18,12 +29,12 @@ from bench.measure import Contest, Settings, peak_flops
 from bench.photos import PhotoContest
 from bench.translation import TranslationContest
 from bench.vit import VitContest
-from bench.workloads import FULL_RUN, HELD_OUT, ROWS, WORKLOADS
+from bench.workloads import FULL_RUN, HELD_OUT, LONG_SEQUENCES, ROWS, WORKLOADS
 from peers import cifar
 from peers.architectures import ARCHITECTURES, TUNED_ON
 
 STUDIES = ["scaling", "split", "bf16", "recompute", "thor", "loader", "growth", "full-run"]
-STUDIES += ["generation", "long-sequences", "chat-finetune", "stock", *JOBS]
+STUDIES += ["generation", "long-sequences", "sequence", "many-ranks", "delay", "chat-finetune", "stock", *JOBS]
 # Nearly every batch has another shape, and each shape has its own buffers and compiled products.
 SMALL_TRANSLATION = ["model={layers: 1, hidden: 128}", "train.batch_size=300 tokens", "loader.shuffle=true"]
 HELD_TO_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -62,7 +73,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def run_study(
-    name: str, contest: Callable[[str], Contest], settings: Settings, arguments: argparse.Namespace
+    name: str, contest: Callable[..., Contest], settings: Settings, arguments: argparse.Namespace
 ) -> list[str]:
     rounds = arguments.rounds
     match name:
@@ -70,6 +81,12 @@ def run_study(
             return [studies.measure_scaling(contest(row), rounds) for row in ("resnet18-cifar", "bert")]
         case "split":
             return [studies.measure_split(contest("bert"), rounds)]
+        case "sequence":
+            return [studies.measure_sequence(LlamaContest(LONG_SEQUENCES, settings, 8192), rounds)]
+        case "many-ranks":
+            return network.measure_many_ranks(contest("lenet"))
+        case "delay":
+            return [network.measure_delay(contest("bert", 2), rounds)]
         case "bf16":
             return [studies.measure_bf16(contest("resnet18-cifar"), rounds)]
         case "recompute":

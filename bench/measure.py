@@ -90,6 +90,7 @@ class Contest:
 
     def __init__(self, workload: Workload, data: Path, settings: Settings) -> None:
         self.workload, self.data, self.settings = workload, data, settings
+        self.launcher: list[str] = []  # These words go before the timed commands of both sides.
         self.recipe = self.make_recipe()
         self.recipe["train"]["precision"] = settings.precision
         self.folder = Path(tempfile.mkdtemp(dir=settings.scratch))
@@ -150,7 +151,7 @@ class Contest:
     def time_stoker(self, *overrides: str, program: Path = command.STOKER) -> Sample:
         """By the clock of the run's log, which covers the loader and the hooks too."""
         folder = self.new_run()
-        _, peak = run([str(program), *command.train_arguments(self.recipe, folder), *overrides])
+        _, peak = run([*self.launcher, str(program), *command.train_arguments(self.recipe, folder), *overrides])
         self.check_run(folder)
         warm, *_, last = command.metrics(folder, scope="step")
         seconds = (last["elapsed"] - warm["elapsed"]) / self.workload.timed_steps
@@ -160,7 +161,7 @@ class Contest:
         arguments = [self.PEER, self.workload.name, style, self.start, self.data, self.settings.threads]
         arguments += ["--ranks", self.workload.ranks, "--precision", self.settings.peer_precision, *options]
         environment = {} if style == "as-written" else KEEP_FREED_MEMORY
-        output, peak = run([sys.executable, "-m", *map(str, arguments)], environment)
+        output, peak = run([*self.launcher, sys.executable, "-m", *map(str, arguments)], environment)
         return json.loads(output), peak
 
     def time_pytorch(self, style: str) -> Sample:

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
+from bench import hosts
 from bench.workloads import WORKLOADS, Workload
 from peers import twin
 
@@ -84,7 +85,10 @@ def run_rank(number: int, side: Side, arguments: argparse.Namespace, meeting_poi
     torch.set_num_threads(max(1, arguments.threads // arguments.ranks))
     torch.manual_seed(number)
     if arguments.ranks > 1:
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        if hosts.are_simulated():
+            hosts.enter(number)
+        else:
+            os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         distributed.init_process_group("gloo", meeting_point, world_size=arguments.ranks, rank=number)
     workload = replace(WORKLOADS[arguments.workload], ranks=arguments.ranks)
     result = side(

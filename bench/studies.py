@@ -19,6 +19,7 @@ def measure_split(contest: Contest, rounds: int) -> str:
         "data 2": ["parallel.data=2"],
         "ZeRO 3": ["parallel={data: 2, zero: 3}"],
         "tensor 2": ["parallel.tensor=2"],
+        "sequence 2": ["parallel.sequence=2"],
         "pipeline 2": pipeline,
         "interleaved": [*pipeline, "parallel.schedule=interleaved"],
     }
@@ -26,6 +27,17 @@ def measure_split(contest: Contest, rounds: int) -> str:
     alone, *split = map(list, zip(*rows, strict=True))
     ratios = ", ".join(f"{name} {ratio(alone, samples)}" for name, samples in zip(layouts, split, strict=True))
     return f"{contest.workload.name} on 2 ranks, over one thread's {milliseconds(alone)}: {ratios}"
+
+
+def measure_sequence(contest: Contest, rounds: int) -> str:
+    """Two ranks of one thread that share one long sequence, against one thread with all of it."""
+    pairs = [[contest.time_stoker("train.threads=1", f"parallel.sequence={n}") for n in (1, 2)] for _ in range(rounds)]
+    alone, split = map(list, zip(*pairs, strict=True))
+    sizes = [samples[0].activation_bytes / 1e6 for samples in (split, alone)]
+    return (
+        f"llama on 2 sequence ranks: each has {sizes[0] / sizes[1]:.2f}× the activations ({sizes[0]:.0f} of "
+        f"{sizes[1]:.0f} MB), and together they have {ratio(alone, split)} the speed of one thread's {milliseconds(alone)}"
+    )
 
 
 def measure_bf16(contest: Contest, rounds: int) -> str:

@@ -16,6 +16,7 @@ from gpu_check.subjects import OPTIMIZERS, Subject, subjects
 
 PRECISIONS = ("fp64", "fp32", "bf16", "fp16")
 PROBABILITY_LIMIT = 1e-4
+OFFLOADED_SHARE = 0.45
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,25 @@ VARIANTS = [
     Variant("group-norm", "resnet", both_sides="model.norm=group"),
     Variant("ema", "resnet", both_sides="train.ema=0.5"),
     Variant("clip-norm", "bert", both_sides="train.clip_norm=0.1"),
+    Variant("offload", "resnet bert translation llama preference exported", "parallel.offload=optimizer"),
+    Variant(
+        "offload", "gpt2", "parallel.offload=optimizer parallel.bucket_size=1kB", "train.ema=0.5 train.clip_norm=0.1"
+    ),
+    *(
+        Variant(
+            f"offload-zero-{stage}",
+            "llama",
+            f"parallel.data=2 parallel.zero={stage} parallel.offload=optimizer",
+            gpus=2,
+        )
+        for stage in (1, 2, 3)
+    ),
     *(Variant(f"zero-{stage}", "bert", f"parallel.data=2 parallel.zero={stage}", gpus=2) for stage in range(4)),
     Variant("zero-3", "llama preference", "parallel.data=2 parallel.zero=3", gpus=2),
     Variant("wire-bf16", "bert", "parallel.data=2 parallel.wire=bf16", precisions="bf16", gpus=2),
     Variant("sync-batch", "resnet", "parallel.data=2 model.norm=sync_batch", gpus=2),
     Variant("tensor", "bert translation llama preference", "parallel.tensor=2", gpus=2),
+    Variant("sequence", "vit bert translation llama preference", "parallel.sequence=2", gpus=2),
     Variant("pipeline", "bert translation gpt2 preference", "parallel.pipeline=2 train.micro_batch_size=12", gpus=2),
     Variant(
         "interleaved",
@@ -104,6 +119,24 @@ def compare_overflow(session: Session, subject: Subject) -> Result:
     return judge(distances(run, on_cpu, initial_weights(session, subject)), None, FLOORS["bf16"])
 
 
+def compare_offloaded_memory(session: Session, subject: Subject) -> Result:
+    """Between steps, the GPU holds the weights, the gradients and AdamW's state. The model is large enough to hide what
+    the libraries keep for themselves."""
+    if not session.on_gpu:
+        return Result(Status.SKIPPED, "needs a GPU")
+    recipe, large = subject.recipe("adamw", "bf16"), "model={hidden: 1024, feed_forward: 4096, layers: 4}"
+    plain, offloaded = (
+        session.train(recipe, *session.on_device, large, "train.eval_every=never", "checkpoint.every=never", offload)
+        for offload in ("parallel.offload=none", "parallel.offload=optimizer")
+    )
+    share = (
+        offloaded.metrics(scope="step")[-1]["held_memory_bytes"] / plain.metrics(scope="step")[-1]["held_memory_bytes"]
+    )
+    if share > OFFLOADED_SHARE:
+        raise Failed(f"the GPU holds {share:.2f} of the memory that it holds without offloading")
+    return Result(Status.PASSED, f"the GPU holds {share:.2f} of the memory", share / OFFLOADED_SHARE)
+
+
 def difference(ours: Any, theirs: Any) -> float:
     """Returns the largest difference between the numbers in two JSON values, or infinity if anything else differs."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
@@ -151,6 +184,7 @@ def checks(session: Session) -> Iterator[Check]:
             yield Check("predict", subject.name, partial(compare_predictions, session, subject))
     yield Check("fp16-overflow", "bert", partial(compare_overflow, session, named["bert"]))
     yield Check("recompute-dropout", "bert", partial(compare_recomputed_dropout, session, named["bert"]))
+    yield Check("offload-memory", "llama", partial(compare_offloaded_memory, session, named["llama"]))
     for variant in VARIANTS:
         for name in variant.subjects.split():
             for precision in variant.precisions.split():

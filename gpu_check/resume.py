@@ -28,8 +28,8 @@ def first_difference(run: RunFolder, reference: RunFolder) -> tuple[int, str] | 
     return None
 
 
-def kill_and_resume(session: Session, subject: Subject, precision: str) -> Result:
-    recipe, overrides = subject.recipe("adamw", precision), [*session.on_device, *OVERRIDES]
+def kill_and_resume(session: Session, subject: Subject, precision: str, *settings: str) -> Result:
+    recipe, overrides = subject.recipe("adamw", precision), [*session.on_device, *OVERRIDES, *settings]
     command, run = session.prepare(recipe, *overrides)
     was_killed = session.run(command, kill_when=run.checkpoint(SAVE_EVERY).exists).was_killed
     saved = max(run.saved_steps(), default=0)
@@ -49,6 +49,9 @@ def kill_and_resume(session: Session, subject: Subject, precision: str) -> Resul
 
 
 def checks(session: Session) -> Iterator[Check]:
-    for subject in subjects(session.data).values():
+    named = subjects(session.data)
+    offloaded = partial(kill_and_resume, session, named["llama"], "bf16", "parallel.offload=optimizer")
+    yield Check("resume offloaded", "llama bf16", offloaded)
+    for subject in named.values():
         for precision in "fp32", "bf16":
             yield Check(f"resume {subject.name}", precision, partial(kill_and_resume, session, subject, precision))

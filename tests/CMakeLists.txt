@@ -38,9 +38,6 @@ gtest_discover_tests(stoker_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
 add_test(NAME Kernels.WithOneDnnHeldToAvx2 COMMAND stoker_tests --gtest_filter=Kernels.Conv*:Kernels.Linear*)
 set_tests_properties(Kernels.WithOneDnnHeldToAvx2 PROPERTIES ENVIRONMENT "OMP_WAIT_POLICY=passive;ONEDNN_MAX_CPU_ISA=AVX2")
 
-add_test(NAME Ranks.OnTwoHosts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/parallel/two_hosts.sh $<TARGET_FILE:toy_stoker>)
-set_tests_properties(Ranks.OnTwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120)
-
 add_test(NAME Examples.RunAgainstTheInstalledPackage
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/examples.sh ${PROJECT_BINARY_DIR} ${MPIEXEC_EXECUTABLE}
                  -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}

@@ -21,6 +21,8 @@ inline constexpr int kOutOfMemory = 5;
 inline constexpr int kRefusedForMemory = 6;
 /// An allocation failed outside a step. A restart may help, since another process may have held the memory.
 inline constexpr int kAllocationFailure = 7;
+/// `mpirun` ended the job without a word from any rank, as it does when it loses a host.
+inline constexpr int kLostHost = 8;
 
 /// A parent process sets this environment variable to ask for the detailed statuses.
 inline constexpr auto kDetailedStatusVariable = "STOKER_DETAILED_EXIT_STATUS";
@@ -34,7 +36,7 @@ constexpr bool is_memory_status(int status) {
 /// Returns the status that users see in place of a detailed one. Any other status is unchanged.
 constexpr int public_status(int status) {
   if (status == kRefusedForMemory) return kBadInput;
-  return status == kPermanentFailure || is_memory_status(status) ? kFailure : status;
+  return status == kPermanentFailure || status == kLostHost || is_memory_status(status) ? kFailure : status;
 }
 
 }  // namespace stoker

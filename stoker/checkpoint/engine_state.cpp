@@ -25,7 +25,7 @@ std::string scales_name(const nn::Parameter& parameter) { return parameter.name 
 void add_frozen_shards(std::vector<Shard>& shards, const nn::Parameter& parameter, const ParameterStore& store) {
   const int64_t size = parameter.tensor.numel();
   const at::Tensor shard = store.frozen_shard(parameter.tensor);
-  const int64_t first = shard.defined() ? std::min(size, store.mesh().data.rank() * shard.numel()) : 0;
+  const int64_t first = shard.defined() ? std::min(size, store.mesh().replicas.rank() * shard.numel()) : 0;
   const at::Tensor values =
       shard.defined() ? shard.slice(0, 0, size - first) : parameter.tensor.as_strided({size}, {1});
   if (values.numel() > 0 || size == 0) {
@@ -56,7 +56,8 @@ std::vector<Shard> EngineState::weight_shards(bool with_base) const {
   // A tied parameter is saved under each of its names.
   for (const nn::Parameter& parameter : state.model().parameters()) {
     if (const ParameterStore::Entry* entry = store.find(parameter.tensor)) {
-      add_shard(shards, parameter.name, *entry, store.buckets()[entry->bucket], store.values(), store.shards_values());
+      add_shard(shards, parameter.name, *entry, store.buckets()[entry->bucket], store.values(),
+                store.has_only_owned_values());
     } else if (frozen.contains(parameter.tensor.unsafeGetTensorImpl()) && (with_base || !parameter.is_base)) {
       add_frozen_shards(shards, parameter, store);
     }

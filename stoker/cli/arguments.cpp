@@ -276,6 +276,12 @@ CLI::App* declare(CLI::App& app, PlanCommand& command) {
           fmt::format("The speed at which each rank sends data, in GB/s. The default is {:g}.", command.bandwidth))
       ->check(above_zero())
       ->type_name("X");
+  parser
+      ->add_option(
+          "--latency", command.latency,
+          fmt::format("The time that a small message takes, in microseconds. The default is {:g}.", command.latency))
+      ->check(above_zero())
+      ->type_name("X");
   parser->add_option("--top", command.top, fmt::format("Show the N fastest layouts. The default is {}.", command.top))
       ->check(at_least(1))
       ->type_name("N");

@@ -106,6 +106,7 @@ struct PlanCommand {
   std::string memory;
   double gflops = 100;
   double bandwidth = 5;
+  double latency = 20;
   size_t top = 10;
   bool json = false;
 

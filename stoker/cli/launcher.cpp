@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <deque>
 #include <random>
@@ -139,6 +140,8 @@ void explain_silent_failure(int status, int64_t ranks) {
   if (status > kSignalBase && status < kSignalBase + NSIG) {
     log::info("error: {} died: {}{}", ranks > 1 ? "a rank" : "the run", ::strsignal(status - kSignalBase),
               status == kSignalBase + SIGKILL ? ". If nobody killed it, the host may have run out of memory" : "");
+  } else if (status == kLostHost) {
+    log::info("error: the job ended early, because a host went down or out of reach");
   } else if (public_status(status) != kFailure) {
     log::info("error: the job ended with status {}; a host may be down or out of reach", status);
   }
@@ -163,9 +166,11 @@ int Launcher::run() const {
 
   const SignalCatcher signals;
   for (int64_t restarts = 0, halvings = 0;;) {
-    const int status = Attempt(command, options, is_local ? ranks : 1).wait(relay);
+    int status = Attempt(command, options, is_local ? ranks : 1).wait(relay);
     while (relay.forward()) {
     }
+    // If all processes of a host die at once, `mpirun` ends the others and exits with 0.
+    if (!relay.take_success() && status == 0 && !is_local) status = kLostHost;
     log::set_status("");  // This erases a progress bar that the job may have left behind.
     if (was_asked_to_stop(status)) return SignalCatcher::caught() == 0 ? status : kSignalBase + SignalCatcher::caught();
     if (status == 0 || public_status(status) == kBadInput) return status;
@@ -178,5 +183,9 @@ int Launcher::run() const {
 }
 
 std::string Launcher::id() { return environment_variable(kIdVariable); }
+
+void Launcher::report_success() {
+  if (!id().empty()) std::fputc(Relay::kSuccessMark, stderr);
+}
 
 }  // namespace stoker::cli

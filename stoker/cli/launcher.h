@@ -21,6 +21,8 @@ struct Launcher {
   /// Returns the identifier of the launch, which is the same after a restart, or "" if no launcher started this
   /// process.
   static std::string id();
+  /// Tells the launcher, if one started this process, that the job has ended well. Rank 0 must call it.
+  static void report_success();
 };
 
 }  // namespace stoker::cli

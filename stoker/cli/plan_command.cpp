@@ -10,22 +10,25 @@
 namespace stoker::cli {
 namespace {
 
-std::vector<std::string> plan_row(const Plan& plan) {
+/// Returns the heading and the text of each column for one plan.
+std::vector<std::pair<std::string, std::string>> plan_columns(const Plan& plan) {
   const MeshShape shape = plan.parallel.shape();
   const auto share = [&](double seconds) { return fmt::format("{:.0f}%", 100 * seconds / plan.seconds()); };
-  return {std::to_string(shape.data),
-          std::to_string(shape.tensor),
-          std::to_string(shape.pipeline),
-          std::to_string(plan.parallel.zero),
-          shape.pipeline > 1 ? Codec<PipelineSchedule>::write(plan.parallel.schedule, {}).text : "",
-          std::to_string(plan.micro_batch_size),
-          Codec<Recomputation>::write(plan.recompute, {}).text,
-          format_bytes(static_cast<double>(plan.memory())),
-          format_bytes(static_cast<double>(plan.sent_bytes())),
-          fmt::format("{:.3g} s", plan.seconds()),
-          share(plan.compute),
-          share(plan.bubble),
-          share(plan.communication)};
+  std::vector<std::pair<std::string, std::string>> columns;
+  for (const Axis& axis : kAxes) columns.emplace_back(axis.name, std::to_string(shape.*axis.size));
+  columns.emplace_back("zero", std::to_string(plan.parallel.zero));
+  if (plan.is_for_gpu) columns.emplace_back("offload", Codec<Offloading>::write(plan.parallel.offload, {}).text);
+  columns.insert(
+      columns.end(),
+      {{"schedule", shape.pipeline > 1 ? Codec<PipelineSchedule>::write(plan.parallel.schedule, {}).text : ""},
+       {"micro-batch", std::to_string(plan.micro_batch_size)},
+       {"recompute", Codec<Recomputation>::write(plan.recompute, {}).text},
+       {"memory", format_bytes(static_cast<double>(plan.memory()))},
+       {"sent", format_bytes(static_cast<double>(plan.sent_bytes()))},
+       {"step", fmt::format("{:.3g} s", plan.seconds())},
+       {"bubble", share(plan.bubble)},
+       {"sending", share(plan.communication)}});
+  return columns;
 }
 
 }  // namespace
@@ -33,24 +36,29 @@ std::vector<std::string> plan_row(const Plan& plan) {
 int PlanCommand::run(const Registry& registry) const {
   ByteSize bytes;
   Codec<ByteSize>::read({Value::scalar(memory), "--memory"}, registry, bytes);
-  const Cluster cluster{ranks, bytes.bytes, gflops * 1e9, bandwidth * 1e9};
+  const Cluster cluster{ranks, bytes.bytes, gflops * 1e9, bandwidth * 1e9, latency * 1e-6};
   const std::vector<Plan> plans = plan_layouts(load_recipe(recipe, overrides, registry), cluster);
   if (json) {
     for (const Plan& plan : plans) print_line(dump(plan.json()));
     return 0;
   }
 
-  std::vector<std::vector<std::string>> rows{{"data", "tensor", "pipeline", "zero", "schedule", "micro-batch",
-                                              "recompute", "memory", "sent", "step", "compute", "bubble", "sending"}};
+  std::vector<std::vector<std::string>> rows(1);
+  for (const auto& [heading, text] : plan_columns(plans.front())) rows.front().push_back(heading);
   const size_t shown = std::min(top, plans.size());
-  for (const Plan& plan : std::span(plans).first(shown)) rows.push_back(plan_row(plan));
+  for (const Plan& plan : std::span(plans).first(shown)) {
+    rows.emplace_back();
+    for (const auto& [heading, text] : plan_columns(plan)) rows.back().push_back(text);
+  }
   print_line(format_table(rows, 0));
   print_wrapped(
       fmt::format("{} of the {} layouts that fit. Memory and bytes sent are for one step, on the rank with the most.",
                   shown, plans.size()));
-  print_wrapped(fmt::format(
-      "Times suppose {:g} GFLOP/s and {:g} GB/s for each rank; see --gflops and --bandwidth. For the first, set:\n",
-      gflops, bandwidth));
+  print_wrapped(
+      fmt::format("Times suppose {:g} GFLOP/s, {:g} GB/s and a latency of {:g} µs; see --gflops, --bandwidth and "
+                  "--latency. For the "
+                  "first, set:\n",
+                  gflops, bandwidth, latency));
   print_line("  {}", fmt::join(plans.front().keys(), " "));
   return 0;
 }

@@ -38,6 +38,7 @@ bool Relay::forward() {
   if (count <= 0) return false;
   pending_.append(bytes.data(), static_cast<size_t>(count));
   std::erase(pending_, '\0');  // Open MPI ends some banners with a null byte.
+  has_success_mark_ |= std::erase(pending_, kSuccessMark) > 0;
 
   while (!pending_.empty()) {
     const size_t begin = std::min(pending_.find(kBannerBorder), pending_.size());

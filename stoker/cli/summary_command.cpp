@@ -56,6 +56,10 @@ void print_memory(const Summary& summary, const Recipe& recipe) {
   print_line(format_table(rows, 1));
   if (recipe.train.engine.device.is_gpu())
     print_wrapped("That is on a GPU, without the memory that CUDA and its libraries take for themselves.");
+  if (summary.offloaded_bytes > 0) {
+    print_wrapped(fmt::format("The offloaded optimizer takes another {} of the host's memory{}.",
+                              size_of(summary.offloaded_bytes), ranks == 1 ? "" : " for that rank"));
+  }
   if (const auto& budget = summary.budget)
     print_wrapped(
         fmt::format("That {} {}.", memory.total() <= budget->bytes() ? "fits" : "does not fit", budget->str()));

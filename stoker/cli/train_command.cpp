@@ -87,6 +87,7 @@ int TrainCommand::run(const Registry& registry, const Group& group) const {
   if (outcome.ending == Outcome::Ending::kStopped || outcome.ending == Outcome::Ending::kSignalled) {
     log::info("to continue: stoker train {}", shell_quote(options.folder));
   }
+  Launcher::report_success();
   return outcome.signal == 0 ? 0 : kSignalBase + outcome.signal;
 }
 

@@ -19,8 +19,7 @@ std::span<char> bytes_of(T* data, size_t count) {
   return {reinterpret_cast<char*>(data), count * sizeof(T)};
 }
 
-/// A batch of non-blocking sends and receives that are in flight together. It records the peer of each, so that a
-/// timeout can name the rank that hangs.
+/// A batch of non-blocking sends and receives that are in flight together.
 class Exchange {
  public:
   explicit Exchange(int tag) : tag_(tag) {}
@@ -34,18 +33,12 @@ class Exchange {
 
   /// Makes progress without blocking, and returns whether all messages are done.
   bool poll();
-  /// Blocks until all messages are done. It throws if another rank reports a failure, or if a peer does not answer
-  /// within the job's timeout.
+  /// Blocks until all messages are done; see `wait_until`.
   void wait();
 
  private:
-  struct Message {
-    int peer;
-    Messenger::Request request;
-  };
-
   int tag_;
-  std::vector<Message> pending_;
+  std::vector<Messenger::Request> pending_;
 };
 
 }  // namespace stoker

@@ -11,19 +11,19 @@
 namespace stoker {
 namespace {
 
-/// Holds its tensor until the caller's stream has waited, so that its memory is not reused too early.
+/// Holds its tensors until the caller's stream has waited, so that their memory is not reused too early.
 class StreamWork final : public Work {
  public:
-  StreamWork(at::Tensor tensor, const c10::Stream& stream) : tensor_(std::move(tensor)), done_(stream.device_type()) {
+  StreamWork(Tensors tensors, const c10::Stream& stream) : tensors_(std::move(tensors)), done_(stream.device_type()) {
     done_.record(stream);
   }
 
   bool poll() override { return done_.query(); }
-  void wait() override { done_.block(current_stream(tensor_.device())); }
+  void wait() override { done_.block(current_stream(tensors_.front().device())); }
   int64_t scratch_bytes() const override { return 0; }
 
  private:
-  at::Tensor tensor_;
+  Tensors tensors_;
   c10::Event done_;
 };
 
@@ -77,6 +77,21 @@ class GpuTransport final : public Transport {
                    });
   }
 
+  std::unique_ptr<Work> all_to_all(const Parts& sent, const Parts& received) override {
+    const auto sizes_of = [](const Parts& parts) {
+      std::vector<int64_t> sizes;
+      std::ranges::transform(parts.ranges, std::back_inserter(sizes), &Range::size);
+      return sizes;
+    };
+    Tensors tensors{received.tensor, sent.tensor};
+    std::array sizes{sizes_of(received), sizes_of(sent)};
+    wait_for_current_stream(stream_);
+    const c10::StreamGuard on_stream(stream_);
+    traffic::count({sent.bytes_except(rank_)});
+    communicator_->alltoall_base(tensors[0], tensors[1], sizes[0], sizes[1])->wait();
+    return std::make_unique<StreamWork>(tensors, stream_);
+  }
+
  private:
   at::Tensor owned(const at::Tensor& whole) const { return slice(whole, Range{0, whole.numel()}.part(rank_, size_)); }
 
@@ -101,18 +116,15 @@ class GpuTransport final : public Transport {
   /// Calls `collective` with the tensor and its copy in the wire's type. It runs on our stream, after the work that is
   /// already queued on the caller's. Waiting for one of NCCL's operations there holds up only that stream.
   template <class Collective>
-  std::unique_ptr<Work> enqueue(const at::Tensor& tracked, WireDtype wire, int64_t (*bytes_sent)(int64_t, int64_t),
+  std::unique_ptr<Work> enqueue(const at::Tensor& tracked, WireDtype wire, traffic::Cost (*cost)(int64_t, int64_t),
                                 const Collective& collective) {
     const at::Tensor whole = tracked.detach();
-    c10::Event ready(stream_.device_type());
-    ready.record(current_stream(whole.device()));
-    ready.block(stream_);
-
+    wait_for_current_stream(stream_);
     const c10::StreamGuard on_stream(stream_);
     const at::Tensor sent = wire == WireDtype::kBf16 ? whole.to(at::kBFloat16) : whole;
-    traffic::count(bytes_sent(static_cast<int64_t>(sent.nbytes()), size_));
+    traffic::count(cost(static_cast<int64_t>(sent.nbytes()), size_));
     collective(whole, sent);
-    return std::make_unique<StreamWork>(whole, stream_);
+    return std::make_unique<StreamWork>(Tensors{whole}, stream_);
   }
 
   int64_t rank_;

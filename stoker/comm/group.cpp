@@ -33,9 +33,14 @@ class FakeTransport final : public Transport {
     return count(tensor, traffic::of_all_reduce);
   }
   std::unique_ptr<Work> broadcast(const at::Tensor& tensor) override { return count(tensor, traffic::of_parts); }
+  std::unique_ptr<Work> all_to_all(const Parts& sent, const Parts& received) override {
+    received.of(0).copy_(sent.of(0));
+    traffic::count({sent.bytes_except(0), ranks_ > 1 ? 1 : 0});
+    return std::make_unique<CompletedWork>();
+  }
 
  private:
-  std::unique_ptr<Work> count(const at::Tensor& tensor, int64_t (*sent)(int64_t, int64_t)) const {
+  std::unique_ptr<Work> count(const at::Tensor& tensor, traffic::Cost (*sent)(int64_t, int64_t)) const {
     traffic::count(sent(static_cast<int64_t>(tensor.nbytes()), ranks_));
     return std::make_unique<CompletedWork>();
   }
@@ -64,6 +69,8 @@ Group Group::fake(Place place) {
     group.links_ = std::make_shared<Links>(nullptr, nullptr, std::make_unique<FakeTransport>(place.size));
   return group;
 }
+
+int64_t Group::host_of(int64_t rank) const { return links_ && links_->host ? links_->host->host_of(rank) : host_.id; }
 
 Group Group::select(const std::vector<int64_t>& ranks) const {
   const auto own = std::ranges::find(ranks, rank());
@@ -100,15 +107,30 @@ std::unique_ptr<Work> Group::all_reduce(const at::Tensor& tensor, WireDtype wire
 
 std::unique_ptr<Work> Group::broadcast(const at::Tensor& tensor) const { return transport(tensor).broadcast(tensor); }
 
+std::unique_ptr<Work> Group::all_to_all(const Parts& sent, const Parts& received) const {
+  return transport(sent.tensor).all_to_all(sent, received);
+}
+
+Json Group::reduce(const Json& value, const std::function<void(Json&, const Json&)>& add) const {
+  if (links_ && links_->host) return share(links_->host->reduce(value, add));
+  Json all = value;
+  for (int64_t other = 1; other < size(); ++other) add(all, value);
+  return all;
+}
+
 std::vector<Json> Group::gather(const Json& value) const {
-  std::vector<Json> values;
-  if (!links_ || links_->fake) {
-    values.assign(static_cast<size_t>(size()), value);
-    return values;
-  }
-  for (const std::vector<uint8_t>& bytes : links_->host->gather(Json::to_cbor(value)))
-    values.push_back(Json::from_cbor(bytes));
-  return values;
+  return reduce(Json::array({value}),
+                [](Json& all, const Json& more) { all.insert(all.end(), more.begin(), more.end()); });
+}
+
+Json Group::share(const Json& value) const {
+  if (!links_ || links_->fake) return value;
+  std::vector<uint8_t> bytes = is_leader() ? Json::to_cbor(value) : std::vector<uint8_t>();
+  int64_t size = std::ssize(bytes);
+  broadcast(at::from_blob(&size, {1}, at::kLong))->wait();
+  bytes.resize(static_cast<size_t>(size));
+  broadcast(at::from_blob(bytes.data(), {size}, at::kByte))->wait();
+  return Json::from_cbor(bytes);
 }
 
 std::vector<std::string> Group::concatenate(const std::vector<std::string>& own) const {

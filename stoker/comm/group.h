@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -41,10 +42,12 @@ class Group {
   /// Whether this is rank 0, which logs and writes files for the whole group.
   bool is_leader() const { return rank() == 0; }
   const Host& host() const { return host_; }
+  /// Returns the `Host::id` of one of the group's ranks.
+  int64_t host_of(int64_t rank) const;
 
   /// Returns the subgroup of `ranks`, in that order. A caller that is not in `ranks` gets a group of itself alone. The
-  /// new group's collectives are independent of this one's. Nothing is sent, but all ranks of the job must call this
-  /// equally often.
+  /// new group's collectives are independent of this one's. All ranks of the job must call this equally often, and
+  /// the members of a subgroup wait for each other if they are on several machines.
   Group select(const std::vector<int64_t>& ranks) const;
   /// Returns a new group of the same ranks, as `select` of all of them does.
   Group duplicate() const;
@@ -56,14 +59,18 @@ class Group {
   std::unique_ptr<Work> all_gather(const at::Tensor& tensor) const;
   std::unique_ptr<Work> all_reduce(const at::Tensor& tensor, WireDtype wire = WireDtype::kExact) const;
   std::unique_ptr<Work> broadcast(const at::Tensor& tensor) const;
+  std::unique_ptr<Work> all_to_all(const Parts& sent, const Parts& received) const;
 
+  /// Combines the ranks' JSON values, and returns the result on every rank. `add(a, b)` adds to `a` the value `b` of
+  /// the ranks that come next, and must be associative. It blocks.
+  Json reduce(const Json& value, const std::function<void(Json&, const Json&)>& add) const;
   /// All-gathers a JSON value, and returns every rank's value in rank order. It blocks. Numbers arrive exactly, even
   /// NaN.
   std::vector<Json> gather(const Json& value) const;
   /// Returns the lists of all ranks, concatenated in rank order. It blocks.
   std::vector<std::string> concatenate(const std::vector<std::string>& own) const;
   /// Broadcasts rank 0's value and returns it on every rank. It blocks.
-  Json share(const Json& value) const { return gather(is_leader() ? value : Json()).front(); }
+  Json share(const Json& value) const;
 
  private:
   friend class PointToPoint;

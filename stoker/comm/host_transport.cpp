@@ -1,126 +1,11 @@
 #include "stoker/comm/host_transport.h"
 
-#include <deque>
-#include <functional>
+#include <algorithm>
+#include <map>
 
-#include "stoker/base/range.h"
-#include "stoker/comm/exchange.h"
 #include "stoker/comm/traffic.h"
-#include "stoker/runtime/tensors.h"
 
 namespace stoker {
-
-/// A collective as a list of stages. Each stage runs when the messages of the previous one have completed.
-class HostTransport::Collective final : public Work {
- public:
-  Collective(HostTransport& transport, const at::Tensor& tensor, WireDtype wire)
-      : exchange_(transport.next_tag()),
-        members_(transport.members_),
-        rank_(transport.rank_),
-        size_(static_cast<int>(members_.size())),
-        tensor_(tensor.detach()),
-        wire_tensor_(wire == WireDtype::kBf16 ? tensor_.to(at::kBFloat16) : tensor_) {}
-
-  void start(std::initializer_list<Stage> stages) {
-    stages_ = stages;
-    poll();
-  }
-
-  bool poll() override {
-    while (exchange_.poll()) {
-      if (stages_.empty()) return true;
-      const Stage stage = stages_.front();
-      stages_.pop_front();
-      std::invoke(stage, this);
-    }
-    return false;
-  }
-
-  void wait() override {
-    while (!poll()) exchange_.wait();
-  }
-
-  int64_t scratch_bytes() const override {
-    return static_cast<int64_t>((receive_buffer_.defined() ? receive_buffer_.nbytes() : 0) +
-                                (is_compressed() ? wire_tensor_.nbytes() : 0));
-  }
-
-  void exchange_parts() {
-    receive_buffer_ = at::empty({size_ - 1, part(tensor_, rank_).numel()}, wire_tensor_.options());
-    for_each_peer([&](int peer) {
-      receive(peer, receive_buffer_[peer < rank_ ? peer : peer - 1]);
-      send(peer, part(wire_tensor_, peer));
-    });
-  }
-
-  void add_parts() {
-    const at::Tensor own = part(tensor_, rank_);
-    for (int i = 0; i < size_ - 1; ++i) own.add_(receive_buffer_[i]);
-    receive_buffer_.reset();
-  }
-
-  void gather_parts() {
-    if (is_compressed()) part(wire_tensor_, rank_).copy_(part(tensor_, rank_));
-    for_each_peer([&](int peer) {
-      receive(peer, part(wire_tensor_, peer));
-      send(peer, part(wire_tensor_, rank_));
-    });
-  }
-
-  /// Copies the bf16 result back. This rank's own part is rounded too, so that all ranks hold the same values.
-  void decompress() {
-    if (is_compressed()) tensor_.copy_(wire_tensor_);
-  }
-
-  void exchange_full_tensors() {
-    receive_buffer_ = wire_tensor_.repeat({size_, 1});
-    for_each_peer([&](int peer) {
-      receive(peer, receive_buffer_[peer]);
-      send(peer, wire_tensor_);
-    });
-  }
-
-  void add_full_tensors() {
-    tensor_.copy_(receive_buffer_[0]);
-    for (int i = 1; i < size_; ++i) tensor_.add_(receive_buffer_[i]);
-  }
-
-  void scatter_from_root() {
-    if (rank_ == 0) {
-      for_each_peer([&](int peer) { send(peer, part(tensor_, peer)); });
-    } else {
-      receive(0, part(tensor_, rank_));
-    }
-  }
-
- private:
-  void send(int peer, const at::Tensor& tensor) {
-    exchange_.send(members_[static_cast<size_t>(peer)], bytes_of(tensor));
-  }
-  void receive(int peer, const at::Tensor& tensor) {
-    exchange_.receive(members_[static_cast<size_t>(peer)], bytes_of(tensor));
-  }
-
-  bool is_compressed() const { return !wire_tensor_.is_same(tensor_); }
-  at::Tensor part(const at::Tensor& whole, int rank) const {
-    return slice(whole, Range{0, whole.numel()}.part(rank, size_));
-  }
-
-  /// Each rank starts with a different peer, so that none gets all messages at once.
-  template <class Body>
-  void for_each_peer(const Body& body) const {
-    for (int step = 1; step < size_; ++step) body((rank_ + step) % size_);
-  }
-
-  Exchange exchange_;
-  std::vector<int> members_;
-  int rank_;
-  int size_;
-  at::Tensor tensor_;
-  at::Tensor wire_tensor_;
-  at::Tensor receive_buffer_;
-  std::deque<Stage> stages_;
-};
 
 int HostTransport::reserve_tags() {
   // The first range belongs to the world group and is permanent. The others are reused in rotation, by engines that are
@@ -130,53 +15,115 @@ int HostTransport::reserve_tags() {
 }
 
 HostTransport::HostTransport(const std::vector<int64_t>& members, int64_t rank, int first_tag)
-    : members_(members.begin(), members.end()), rank_(static_cast<int>(rank)), first_tag_(first_tag) {}
+    : members_(members.begin(), members.end()),
+      rank_(rank),
+      first_tag_(first_tag),
+      all_(std::make_unique<DirectLink>(members_)) {
+  std::map<int, size_t> numbers;  // The hosts are numbered in the order of their first members.
+  std::vector<std::vector<int>> hosts;
+  for (int64_t i = 0; const int member : members_) {
+    const auto [host, is_new] = numbers.try_emplace(host_of(i++), hosts.size());
+    (is_new ? hosts.emplace_back() : hosts[host->second]).push_back(member);
+  }
+  std::vector<int> sorted;
+  for (const std::vector<int>& host : hosts) sorted.insert(sorted.end(), host.begin(), host.end());
+  by_host_ = std::make_unique<DirectLink>(sorted);
+  if (hosts.size() == 1) return;
+
+  // No timeout covers the creation of an MPI communicator, so the ranks first wait for each other.
+  all_reduce(at::zeros({1}), WireDtype::kExact)->wait();
+  all_ = std::make_unique<MpiLink>(members_);
+  const std::vector<int>& own = hosts[numbers[host_of(rank)]];
+  if (own.size() == 1 || std::ranges::any_of(hosts, [&](const auto& host) { return host.size() != own.size(); }))
+    return;
+
+  within_host_ = std::make_unique<DirectLink>(own);
+  std::vector<int> counterparts;
+  counterparts.reserve(hosts.size());
+  for (const std::vector<int>& host : hosts) counterparts.push_back(host[static_cast<size_t>(within_host_->rank())]);
+  across_hosts_ = std::make_unique<MpiLink>(counterparts);
+  alternates_hosts_ = true;
+  for (size_t i = 0; i < members_.size(); ++i)
+    alternates_hosts_ &= members_[i] == hosts[i % hosts.size()][i / hosts.size()];
+}
+
+int HostTransport::host_of(int64_t rank) const {
+  return messenger().membership().hosts[static_cast<size_t>(in_job(rank))];
+}
 
 std::unique_ptr<Work> HostTransport::reduce_scatter(const at::Tensor& tensor, WireDtype wire) {
-  return start(tensor, wire, {&Collective::exchange_parts, &Collective::add_parts});
+  return start([&, whole = tensor.detach()](Collective& stages) {
+    if (alternates_hosts_) {
+      within_host_->reduce_scatter(stages, whole, WireDtype::kExact);
+      across_hosts_->reduce_scatter(stages, within_host_->owned(whole), wire);
+    } else {
+      all_->reduce_scatter(stages, whole, wire);
+    }
+  });
 }
 
 std::unique_ptr<Work> HostTransport::all_gather(const at::Tensor& tensor) {
-  return start(tensor, WireDtype::kExact, {&Collective::gather_parts});
+  return start([&, whole = tensor.detach()](Collective& stages) {
+    if (alternates_hosts_) {
+      across_hosts_->all_gather(stages, within_host_->owned(whole));
+      within_host_->all_gather(stages, whole);
+    } else {
+      all_->all_gather(stages, whole);
+    }
+  });
 }
 
 std::unique_ptr<Work> HostTransport::all_reduce(const at::Tensor& tensor, WireDtype wire) {
-  if (tensor.nbytes() <= traffic::kSmallBytes)
-    return start(tensor, wire, {&Collective::exchange_full_tensors, &Collective::add_full_tensors});
-  return start(
-      tensor, wire,
-      {&Collective::exchange_parts, &Collective::add_parts, &Collective::gather_parts, &Collective::decompress});
+  return start([&, whole = tensor.detach()](Collective& stages) {
+    if (whole.nbytes() <= traffic::kSmallBytes) {
+      by_host_->all_reduce_small(stages, whole);
+    } else if (within_host_) {
+      within_host_->reduce_scatter(stages, whole, WireDtype::kExact);
+      across_hosts_->all_reduce(stages, within_host_->owned(whole), wire);
+      within_host_->all_gather(stages, whole);
+    } else {
+      all_->all_reduce(stages, whole, wire);
+    }
+  });
 }
 
 std::unique_ptr<Work> HostTransport::broadcast(const at::Tensor& tensor) {
-  return start(tensor, WireDtype::kExact, {&Collective::scatter_from_root, &Collective::gather_parts});
+  return start([&](Collective& stages) { all_->broadcast(stages, tensor.detach()); });
 }
 
-std::vector<std::vector<uint8_t>> HostTransport::gather(const std::vector<uint8_t>& bytes) {
-  const size_t ranks = members_.size();
-  const auto own = static_cast<size_t>(rank_);
+std::unique_ptr<Work> HostTransport::all_to_all(const Parts& sent, const Parts& received) {
+  std::unique_ptr<Work> work = start([&](Collective& stages) { all_->exchange(stages, sent, received); });
+  received.of(rank_).copy_(sent.of(rank_));
+  return work;
+}
+
+Json HostTransport::reduce(Json value, const std::function<void(Json&, const Json&)>& add) {
   Exchange exchange(next_tag());
-  const auto swap = [&](const auto& memory_of) {
-    for (size_t peer = 0; peer < ranks; ++peer) {
-      if (peer == own) continue;
-      exchange.receive(members_[peer], memory_of(peer));
-      exchange.send(members_[peer], memory_of(own));
+  for (int64_t bit = 1; bit < std::ssize(members_); bit *= 2) {
+    if ((rank_ & bit) != 0) {
+      std::vector<uint8_t> bytes = Json::to_cbor(value);
+      size_t size = bytes.size();
+      exchange.send(in_job(rank_ - bit), bytes_of(&size, 1));
+      exchange.send(in_job(rank_ - bit), bytes_of(bytes.data(), size));
+      exchange.wait();
+      return nullptr;
     }
+    if (rank_ + bit >= std::ssize(members_)) continue;
+    size_t size = 0;
+    exchange.receive(in_job(rank_ + bit), bytes_of(&size, 1));
     exchange.wait();
-  };
-  std::vector<size_t> sizes(ranks, bytes.size());
-  swap([&](size_t rank) { return bytes_of(&sizes[rank], 1); });
-  std::vector<std::vector<uint8_t>> all(ranks);
-  for (size_t rank = 0; rank < ranks; ++rank) all[rank].resize(sizes[rank]);
-  all[own] = bytes;
-  swap([&](size_t rank) { return bytes_of(all[rank].data(), sizes[rank]); });
-  return all;
+    std::vector<uint8_t> bytes(size);
+    exchange.receive(in_job(rank_ + bit), bytes_of(bytes.data(), size));
+    exchange.wait();
+    add(value, Json::from_cbor(bytes));
+  }
+  return value;
 }
 
-std::unique_ptr<Work> HostTransport::start(const at::Tensor& tensor, WireDtype wire,
-                                           std::initializer_list<Stage> stages) {
-  auto collective = std::make_unique<Collective>(*this, tensor, wire);
-  collective->start(stages);
+std::unique_ptr<Work> HostTransport::start(const std::function<void(Collective&)>& build) {
+  auto collective = std::make_unique<Collective>(next_tag());
+  build(*collective);
+  collective->poll();
   return collective;
 }
 

@@ -85,12 +85,14 @@ Job::Job() {
     return;
   }
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // No rank outlives its launcher.
-  const Messenger::Membership own = messenger().start();
+  messenger().start();
+  const Messenger::Membership& own = messenger().membership();
   if (!SharedMemory::is_inherited() && own.size != mpi_ranks()) {
     throw InputError("{} ranks were launched, but MPI joined {}; under Slurm, use srun --mpi=pmix", mpi_ranks(),
                      own.size);
   }
-  world_ = Group({own.rank, own.size}, {own.first_on_host, {own.rank_on_host, own.size_on_host}});
+  world_ =
+      Group({own.rank, own.size}, {own.hosts[static_cast<size_t>(own.rank)], {own.rank_on_host, own.size_on_host}});
   share_cores(own.ranks_on_our_cores, own.size_on_host);
   log::set_muted(!world_.is_leader());
 }

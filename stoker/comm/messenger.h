@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace stoker {
 
@@ -17,16 +18,16 @@ class Messenger {
   /// The maximum size of a failure report. It is small enough for MPI to send eagerly, before the receiver asks for it.
   static constexpr size_t kMaxReportBytes = 3200;
 
-  /// This process's rank in the job and on its host. `first_on_host` is the job rank of the host's first process.
+  /// This process's rank in the job and on its host.
   struct Membership {
-    int rank;
-    int size;
-    int rank_on_host;
-    int size_on_host;
-    int first_on_host;
+    int rank = 0;
+    int size = 1;
+    int rank_on_host = 0;
+    int size_on_host = 1;
+    std::vector<int> hosts;  ///< The id of each rank's host, which is the lowest rank on it.
     /// The number of ranks that share this rank's cores: all on the host, unless the launcher has bound each to its
     /// own.
-    int64_t ranks_on_our_cores;
+    int64_t ranks_on_our_cores = 1;
   };
 
   /// The handle of a message that is in flight.
@@ -34,8 +35,9 @@ class Messenger {
 
   virtual ~Messenger() = default;
 
-  /// Connects to the other ranks.
-  virtual Membership start() = 0;
+  /// Connects to the other ranks. After that, `membership` describes them.
+  void start() { membership_ = connect(); }
+  const Membership& membership() const { return membership_; }
   /// Shuts down, and returns when all ranks have called it.
   virtual void finish() noexcept = 0;
   /// Ends the whole job with an exit status.
@@ -54,6 +56,18 @@ class Messenger {
   virtual Request send_report(std::span<const char> bytes) = 0;
   /// Receives a failure report if one is waiting, and returns the rank that sent it.
   virtual std::optional<int> receive_report(std::span<char> bytes) = 0;
+
+  /// Asks all ranks for a sign of life. A rank that waits for others gives one, and a rank that hangs does not. That
+  /// finds the cause of a timeout, which is seldom the rank whose message is missing.
+  virtual void ping_all() = 0;
+  virtual void answer_pings() = 0;
+  /// Returns the other ranks that have not answered `ping_all`.
+  virtual std::vector<int> unresponsive_ranks() = 0;
+
+ private:
+  virtual Membership connect() = 0;
+
+  Membership membership_;
 };
 
 /// Returns this process's messenger. The process must be one of several ranks.

@@ -89,7 +89,7 @@ void PointToPoint::send(const Tensors& tensors, Address to) {
       message.exchange.send(peer, bytes_of(tensor));
     } else if (Tensors flat = as_flat_list(tensor); gpus != nullptr && tensor.numel() > 0) {
       message.gpu_sends.push_back((*gpus)->send(flat, 1, 0));
-      traffic::count(static_cast<int64_t>(tensor.nbytes()));
+      traffic::count({static_cast<int64_t>(tensor.nbytes())});
     }
   }
   pending_sends_.remove_if([](Message& earlier) { return earlier.is_done(); });

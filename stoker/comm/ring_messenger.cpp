@@ -21,13 +21,13 @@ RingMessenger::RingMessenger(const SharedMemory& memory, int rank) : memory_(mem
     peers_.push_back({memory.ring(rank, peer), memory.ring(peer, rank)});
 }
 
-Messenger::Membership RingMessenger::start() {
+Messenger::Membership RingMessenger::connect() {
   const int ranks = memory_.ranks();
   return {.rank = rank_,
           .size = ranks,
           .rank_on_host = rank_,
           .size_on_host = ranks,
-          .first_on_host = 0,
+          .hosts = std::vector<int>(static_cast<size_t>(ranks)),
           .ranks_on_our_cores = ranks};
 }
 
@@ -151,6 +151,14 @@ std::optional<int> RingMessenger::receive_report(std::span<char> bytes) {
     }
   }
   return std::nullopt;
+}
+
+std::vector<int> RingMessenger::unresponsive_ranks() {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < memory_.ranks(); ++rank) {
+    if (rank != rank_ && memory_.mailbox(rank).answered_ping < ping_) ranks.push_back(rank);
+  }
+  return ranks;
 }
 
 }  // namespace stoker

@@ -20,7 +20,6 @@ class RingMessenger final : public Messenger {
   /// `memory` must outlive the messenger.
   RingMessenger(const SharedMemory& memory, int rank);
 
-  Membership start() override;
   void finish() noexcept override;
   /// Exits this process. The launcher terminates the other ranks when it sees that.
   void abort(int status) noexcept override { std::_Exit(status); }
@@ -32,6 +31,10 @@ class RingMessenger final : public Messenger {
 
   Request send_report(std::span<const char> bytes) override;
   std::optional<int> receive_report(std::span<char> bytes) override;
+
+  void ping_all() override { ping_ = ++memory_.pings(); }
+  void answer_pings() override { memory_.mailbox(rank_).answered_ping = memory_.pings().load(); }
+  std::vector<int> unresponsive_ranks() override;
 
  private:
   struct Header {
@@ -67,6 +70,7 @@ class RingMessenger final : public Messenger {
     bool is_broken = false;  ///< Whether a message was cancelled halfway, which leaves the streams unusable.
   };
 
+  Membership connect() override;
   uint64_t new_request();
   void push(Peer& peer);
   void pull(Peer& peer);
@@ -80,6 +84,7 @@ class RingMessenger final : public Messenger {
   std::vector<Peer> peers_;
   std::unordered_set<uint64_t> pending_;
   uint64_t last_id_ = 0;
+  int ping_ = 0;
 };
 
 }  // namespace stoker

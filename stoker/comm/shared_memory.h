@@ -32,8 +32,9 @@ class SharedMemory {
     std::span<char> data_;
   };
 
-  /// The slot in which one rank leaves its failure report.
+  /// The slot in which one rank leaves its failure report, and its answer to a ping.
   struct Mailbox {
+    std::atomic<int> answered_ping;
     std::atomic<size_t> size;
     std::array<char, Messenger::kMaxReportBytes> bytes;
   };
@@ -52,6 +53,8 @@ class SharedMemory {
   int ranks() const { return ranks_; }
   Ring ring(int from, int to) const;
   Mailbox& mailbox(int rank) const;
+  /// Returns the number of pings so far; see `Messenger::ping_all`.
+  std::atomic<int>& pings() const { return header().pings; }
   void note_finished() const { ++header().finished; }
   /// Whether every rank has finished normally. If a rank exits before that, the others would wait for it.
   bool have_all_finished() const { return header().finished == ranks_; }
@@ -61,6 +64,7 @@ class SharedMemory {
 
   struct alignas(64) Header {
     std::atomic<int> finished;
+    std::atomic<int> pings;
   };
 
   SharedMemory(int ranks, int descriptor);

@@ -53,7 +53,8 @@ void check_precision(const EngineOptions& options, const Group& world) {
 }
 
 /// Sets up the process for training, and returns the device and the type of the master weights.
-at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh) {
+at::TensorOptions prepare_runtime(const EngineOptions& options, const Layout& layout) {
+  const Mesh& mesh = layout.mesh;
   const Group::Place on_host = mesh.world.host().place;
   const at::Device device =
       within("train", [&] { return options.device.resolve(on_host.rank, on_host.size, gpu_count()); });
@@ -61,10 +62,12 @@ at::TensorOptions prepare_runtime(const EngineOptions& options, const Mesh& mesh
   check_precision(options, mesh.world);
   install_caching_allocator();
   kernels::follow_instruction_limit();
-  // Next to a GPU, the cores are better spent on loading.
-  use_threads(options.threads.value_or(device.is_cpu() ? available_cores() : 1));
+  // Next to a GPU, the cores are better spent on loading, unless they run the optimizer.
+  const bool computes_on_cpu = device.is_cpu() || layout.parallel.offload == Offloading::kOptimizer;
+  use_threads(options.threads.value_or(computes_on_cpu ? available_cores() : 1));
   use_device(device, options.gpu);
-  for (const Group& group : {mesh.data, mesh.tensor, mesh.pipeline}) group.connect(device);
+  for (const Axis& axis : kAxes) (mesh.*axis.group).connect(device);
+  mesh.replicas.connect(device);
   return at::device(device).dtype(options.full_type());
 }
 
@@ -79,7 +82,7 @@ Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& op
     : task_(task),
       seed_(seed),
       mesh_(layout.mesh),
-      tensor_options_(prepare_runtime(options, mesh_)),
+      tensor_options_(prepare_runtime(options, layout)),
       memory_(std::make_unique<MemoryPolicy>(model, options, device(), group())),
       state_(within("parallel",
                     [&] { return std::make_unique<ModelState>(model, options, layout, seed, tensor_options_); })),
@@ -90,32 +93,34 @@ Engine::Engine(const Model& model, const Task& task, const Choice<Optimizer>& op
 
 Engine::~Engine() = default;
 
-BatchScores Engine::train(const Batch& batch, int64_t step, double lr) {
+BatchScores Engine::train(const Batch& batch, int64_t step, double lr, const std::optional<Totals>& global) {
   const BatchScores counts{batch.size(), task_.denominators(batch)};
   PhaseTimer timer(device());
   timer.time(PhaseTimer::kForward, [&] { state_->prepare_for_forward(/*training=*/true); });
 
   // Every loss sum is divided by the global batch's denominator, so the ranks' gradients simply add up.
-  Totals global;
-  timer.time(PhaseTimer::kCommunication, [&] {
-    for (const Json& theirs : mesh_.data.gather(counts.read())) global += theirs;
-  });
+  Totals whole;
+  timer.time(PhaseTimer::kCommunication, [&] { whole = global ? *global : count_global_batch(counts); });
+  Offload* const offload = state_->offload();
 
   BatchScores scores;
   memory_->run_step(step, batch.size(), [&] {
     scores = counts;
-    timer.time(PhaseTimer::kOptimizer, [&] { updater_->begin_step(global.samples); });
+    if (offload != nullptr) offload->begin_step();
+    timer.time(PhaseTimer::kOptimizer, [&] { updater_->begin_step(whole.samples); });
     PipelineTrainer::Step passes{
-        batch.to(tensor_options_),      partition().micro_batches(global.samples), global.denominators,
-        updater_->loss_scale().value(), Random(seed_).fork("forward").fork(step),  optimizer().observes_rows()};
+        batch.to(tensor_options_),      partition().micro_batches(whole.samples), whole.denominators,
+        updater_->loss_scale().value(), Random(seed_).fork("forward").fork(step), optimizer().observes_rows()};
     if (const auto* coupled = dynamic_cast<const WholeBatchTask*>(&task_))
       timer.time(PhaseTimer::kForward, [&] { cache_gradients(*coupled, *evaluator_, mesh_, passes); });
     trainer_->run(passes, scores, timer);
   });
 
+  if (offload != nullptr) timer.time(PhaseTimer::kCommunication, [&] { offload->finish_downloads(); });
+
   is_updating_ = true;
   const auto averaging =
-      state_->statistics().average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(global.samples));
+      state_->statistics().average(mesh_.data, static_cast<double>(batch.size()) / static_cast<double>(whole.samples));
   bool has_updated = false;
   timer.time(PhaseTimer::kOptimizer, [&] { has_updated = updater_->update(lr); });
   timer.time(PhaseTimer::kCommunication, [&] {
@@ -166,14 +171,18 @@ void Engine::probe_micro_batch_size(const Batch& batch, int64_t reserve) {
 }
 
 Totals Engine::total(const BatchScores& scores) const {
-  Totals sum;
-  for (const Json& theirs : group().gather(scores.read())) sum += theirs;
-  return sum;
+  return group().reduce(scores.read(), [](Json& sum, const Json& theirs) { sum = sum.get<Totals>() += theirs; });
+}
+
+Totals Engine::count_global_batch(const BatchScores& own) const {
+  std::vector<double> sums = own.denominators;
+  sums.push_back(static_cast<double>(own.samples));
+  mesh_.data.all_reduce(at::from_blob(sums.data(), {std::ssize(sums)}, at::kDouble))->wait();
+  return {.samples = std::llround(sums.back()), .denominators = {sums.begin(), sums.end() - 1}};
 }
 
 BatchScores Engine::as_reported(BatchScores scores) const {
-  const bool reports = mesh_.tensor.is_leader() && mesh_.pipeline.rank() + 1 == mesh_.pipeline.size();
-  return reports ? std::move(scores) : BatchScores{.timer = std::move(scores.timer)};
+  return mesh_.reports() ? std::move(scores) : BatchScores{.timer = std::move(scores.timer)};
 }
 
 void Engine::with_final_weights(const std::function<void()>& work) { state_->with_average(work); }

@@ -46,7 +46,8 @@ class Engine {
 
   /// Makes one update, unless the loss scale skips it. `batch` is this rank's share, by `partition`, of the global
   /// batch of `step`, which counts from 0. Of several ranks that get the same samples, only one returns their scores.
-  BatchScores train(const Batch& batch, int64_t step, double lr);
+  /// The ranks first add up their samples and their denominators, unless the caller gives those sums as `global`.
+  BatchScores train(const Batch& batch, int64_t step, double lr, const std::optional<Totals>& global = std::nullopt);
   /// Scores this rank's share of a batch without gradients. If the batch does not fit and the model is not split, it is
   /// evaluated in parts.
   BatchScores evaluate(const Batch& batch);
@@ -93,6 +94,8 @@ class Engine {
   bool is_between_steps() const { return !is_updating_; }
 
  private:
+  /// Adds the samples and the denominators up over the data ranks.
+  Totals count_global_batch(const BatchScores& own) const;
   /// Clears the scores on a rank whose samples another rank reports.
   BatchScores as_reported(BatchScores scores) const;
 

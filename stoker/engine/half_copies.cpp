@@ -4,8 +4,10 @@ namespace stoker {
 
 HalfCopies::HalfCopies(const ParameterStore& parameters, std::optional<at::ScalarType> half) : parameters_(parameters) {
   if (!half || parameters.shards_values()) return;
-  trainable_ = at::empty_like(parameters.values(), *half);
-  for (const ParameterStore::Entry& entry : parameters.entries()) entry.weight.set_half_copy(entry.view(trainable_));
+  if (!parameters.offloads()) {
+    trainable_ = at::empty_like(parameters.values(), *half);
+    for (const ParameterStore::Entry& entry : parameters.entries()) entry.weight.set_half_copy(entry.view(trainable_));
+  }
   for (const nn::Parameter& parameter : parameters.frozen()) {
     const bool is_multiplied =
         parameter.purpose.role == nn::Role::kDense || parameter.purpose.role == nn::Role::kConvolution;
@@ -16,9 +18,9 @@ HalfCopies::HalfCopies(const ParameterStore& parameters, std::optional<at::Scala
 }
 
 HalfCopies::~HalfCopies() {
+  for (const auto& [weight, copy] : frozen_) weight.set_half_copy({});
   if (!trainable_.defined()) return;
   for (const ParameterStore::Entry& entry : parameters_.entries()) entry.weight.set_half_copy({});
-  for (const auto& [weight, copy] : frozen_) weight.set_half_copy({});
 }
 
 void HalfCopies::invalidate(bool frozen_too) {

@@ -9,7 +9,7 @@ namespace stoker {
 
 /// Under mixed precision, gives each weight a half-precision copy, so that it is cast once for each update instead of
 /// once for each use. A frozen weight is cast only when it changes. Under ZeRO 3 there are no copies, because they
-/// would not be sharded.
+/// would not be sharded. `Offload` makes its own copies of the trainable weights.
 class HalfCopies {
  public:
   /// Does nothing if `half` is empty. `parameters` must outlive this object, which takes the copies away again when it

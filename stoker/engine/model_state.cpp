@@ -55,11 +55,14 @@ ModelState::ModelState(const Model& model, const EngineOptions& options, const L
       stages_(model, layout.parallel, layout.block_costs),
       buffers_(place_buffers(model, stages_, layout.mesh, tensor_options)),
       parameters_(model.parameters(), seed, tensor_options, shard(model, stages_, layout.mesh, layout.parallel)),
-      data_parallel_(DataParallel::make(parameters_, parameters_of_blocks(model, stages_, mesh().pipeline.rank()),
-                                        layout.parallel)),
+      offload_(parameters_.offloads() ? std::make_unique<Offload>(parameters_, options.half_type()) : nullptr),
+      data_parallel_(
+          DataParallel::make(parameters_, parameters_of_blocks(model, stages_, mesh().pipeline.rank()), layout.parallel,
+                             offload_ ? std::bind_front(&Offload::start_download, offload_.get()) : BucketHook())),
       half_copies_(parameters_, options.half_type()),
       packed_(parameters_, options),
       statistics_(statistics_of_rank(model, stages_, mesh())),
+      needs_sync_(offload_ != nullptr),
       trainable_version_(version_of(parameters_.entries())),
       frozen_version_(version_of(parameters_.frozen())) {
   if (options.ema) average_.emplace(parameters_, buffers_, *options.ema);
@@ -74,7 +77,16 @@ void ModelState::prepare_for_forward(bool training) {
 
 void ModelState::sync_weights() {
   half_copies_.invalidate(/*frozen_too=*/false);
-  data_parallel_->sync_weights();
+  if (offload_) {
+    offload_->upload_weights();
+  } else {
+    data_parallel_->sync_weights();
+  }
+}
+
+void ModelState::note_new_weights() {
+  half_copies_.invalidate(/*frozen_too=*/true);
+  needs_sync_ |= offload_ != nullptr;
 }
 
 void ModelState::detect_outside_changes() {
@@ -83,9 +95,10 @@ void ModelState::detect_outside_changes() {
   if (std::exchange(frozen_version_, frozen) != frozen) note_new_weights();
   const int64_t trainable = version_of(parameters_.entries());
   if (std::exchange(trainable_version_, trainable) == trainable) return;
-  if (data_parallel_->shards_weights())
-    throw InputError(
-        "the model's weights were changed while ZeRO 3 had sharded them; load weights before making the Engine");
+  if (parameters_.has_only_owned_values()) {
+    throw InputError("the model's weights were changed while {}; load weights before making the Engine",
+                     offload_ ? "they were offloaded" : "ZeRO 3 had sharded them");
+  }
   half_copies_.invalidate(/*frozen_too=*/false);
 }
 
@@ -119,6 +132,7 @@ void ModelState::resume(int64_t updates) {
 void ModelState::swap_with_average() {
   if (!average_ || !has_average_) return;
   const Scoped accounting(Accounting{.counts = false});
+  if (offload_) offload_->wait_for_uploads();
   average_->swap();
   sync_weights();
 }

@@ -6,6 +6,7 @@
 
 #include "stoker/engine/engine.h"
 #include "stoker/engine/half_copies.h"
+#include "stoker/engine/offload.h"
 #include "stoker/engine/packed_weights.h"
 #include "stoker/engine/weight_average.h"
 #include "stoker/parallel/running_statistics.h"
@@ -30,6 +31,8 @@ class ModelState {
   const NamedTensors& buffers() const { return buffers_; }
   const RunningStatistics& statistics() const { return statistics_; }
   DataParallel& data_parallel() const { return *data_parallel_; }
+  /// Returns what copies gradients and weights between the GPU and the host, or null if the store does not offload.
+  Offload* offload() const { return offload_.get(); }
   /// Returns the moving average of the weights, which is empty without `train.ema`.
   const std::optional<WeightAverage>& average() const { return average_; }
 
@@ -40,7 +43,7 @@ class ModelState {
   /// Is called after this rank has changed the trainable weights that it owns.
   void sync_weights();
   /// Is called after any of the weights have been changed from outside, in the same way on all ranks.
-  void note_new_weights() { half_copies_.invalidate(/*frozen_too=*/true); }
+  void note_new_weights();
 
   /// Adds the weights after update `number`, counted from 1, to the moving average.
   void update_average(int64_t number);
@@ -59,13 +62,14 @@ class ModelState {
   Stages stages_;
   NamedTensors buffers_;
   ParameterStore parameters_;
+  std::unique_ptr<Offload> offload_;
   std::unique_ptr<DataParallel> data_parallel_;
   HalfCopies half_copies_;
   PackedWeights packed_;
   RunningStatistics statistics_;
   std::optional<WeightAverage> average_;
   bool has_average_ = false;  // The average is meaningless before the first update.
-  bool needs_sync_ = false;
+  bool needs_sync_;
   int64_t trainable_version_;
   int64_t frozen_version_;
 };

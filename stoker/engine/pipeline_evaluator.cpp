@@ -9,7 +9,7 @@ PipelineEvaluator::PipelineEvaluator(const ModelState& state, const StageRunner&
     : state_(state),
       runner_(runner),
       task_(TaskEvaluator::of(task)),
-      p2p_(state.mesh().pipeline, state.parameters().values().device()) {
+      p2p_(state.mesh().pipeline, state.parameters().device()) {
   const Stages& stages = state.stages();
   for (int64_t stage = 1; stage < std::min(stages.count(), state.mesh().pipeline.size() + 1); ++stage)
     p2p_.connect({stages.rank_of_stage(stage - 1), stages.rank_of_stage(stage)});
@@ -82,7 +82,7 @@ Tensors PipelineEvaluator::broadcast(Tensors tensors, int64_t owner) {
 /// their shards.
 void PipelineEvaluator::wait_for_turn(int64_t block) {
   while (state_.data_parallel().shards_weights()) {
-    const auto earliest = std::ranges::min(state_.mesh().world.gather(block)).get<int64_t>();
+    const int64_t earliest = state_.mesh().world.reduce(block, [](Json& a, const Json& b) { a = std::min(a, b); });
     if (earliest == block) return;
     if (state_.stages().rank_of_block(earliest) == state_.mesh().pipeline.rank())
       state_.data_parallel().run_forward({earliest}, [] { return Tensors(); });

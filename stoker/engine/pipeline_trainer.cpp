@@ -36,9 +36,9 @@ PipelineTrainer::PipelineTrainer(const ModelState& state, const StageRunner& run
       schedule_(schedule),
       has_collective_layer_(std::ranges::any_of(
           state.model().blocks(), [](const Model::Block& block) { return nn::has_collective_layer(*block.module); })),
-      p2p_(state.mesh().pipeline, state.parameters().values().device()) {
+      p2p_(state.mesh().pipeline, state.parameters().device()) {
   for (const ParameterStore::Bucket& bucket : state.parameters().buckets())
-    bucket.holders().connect(state.parameters().values().device());
+    bucket.holders().connect(state.parameters().device());
   // In the interleaved schedule, two ranks can both compute while their sends to each other are not yet received. If
   // both then waited for their whole GPU, as CUDA does when it loads a kernel, NCCL's sends would never end.
   if (schedule == PipelineSchedule::kInterleaved) return;
@@ -95,7 +95,9 @@ PipelineTrainer::SavedActivations PipelineTrainer::forward(const Step& step, con
       if (segment.blocks.end < state_.model().all_blocks().end) return outputs;
       const Scores result = runner_.score(outputs, batch);
       scores.add(result);
-      saved.loss_gradients = loss_gradients(result, step.denominators, step.loss_scale);
+      // Every sequence rank has the whole loss, and their gradients add up.
+      const auto copies = static_cast<double>(state_.mesh().sequence.size());
+      saved.loss_gradients = loss_gradients(result, step.denominators, step.loss_scale / copies);
       return result.losses;
     });
   }

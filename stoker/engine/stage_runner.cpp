@@ -31,6 +31,7 @@ StageRunner::StageRunner(const Model& model, const Task& task, const EngineOptio
     : model_(model), task_(task), recomputation_(options.recompute), device_(device), policy_(options.policy()) {}
 
 StageRunner::Inputs StageRunner::prepare(const Batch& batch, nn::ForwardContext context) const {
+  context.splits_tokens = model_.heads.has_value();
   Tensors activations = model_.prepare(task_.inputs(batch), context);
   return {std::move(activations), std::move(context)};
 }

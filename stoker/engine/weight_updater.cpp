@@ -22,12 +22,12 @@ void WeightUpdater::begin_step(int64_t samples) {
 bool WeightUpdater::update(double lr) {
   const Scoped policy(policy_);
   gradient_norm_.reset();
-  if (loss_scale_.is_on()) parameters_.gradients().div_(loss_scale_.value());
+  if (loss_scale_.is_on()) parameters_.optimizer_gradients().div_(loss_scale_.value());
   // The norm is that of the reduced gradient, so an overflow on one rank shows on all.
   has_skipped_ = loss_scale_.skips_overflow() && !std::isfinite(measure_gradient().item<double>());
   loss_scale_.observe(has_skipped_);
   if (has_skipped_) return false;
-  if (clip_norm_) parameters_.gradients().mul_((*clip_norm_ / (measure_gradient() + 1e-6)).clamp_max(1));
+  if (clip_norm_) parameters_.optimizer_gradients().mul_((*clip_norm_ / (measure_gradient() + 1e-6)).clamp_max(1));
   optimizer_->update(lr, ++updates_);
   return true;
 }
@@ -43,7 +43,7 @@ const at::Tensor& WeightUpdater::measure_gradient() {
   if (const Tensors parts = parameters_.distinct_gradients(); !parts.empty())
     squares.add_(kernels::sums_of_squares(parts).sum());
   const Mesh& mesh = parameters_.mesh();
-  if (parameters_.shards_updates()) mesh.data.all_reduce(squares)->wait();
+  if (parameters_.shards_updates()) mesh.replicas.all_reduce(squares)->wait();
   mesh.tensor.all_reduce(squares)->wait();
   mesh.pipeline.all_reduce(squares)->wait();
   return gradient_norm_ = squares.sqrt().squeeze();

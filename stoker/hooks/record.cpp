@@ -19,20 +19,24 @@ Measurements& Measurements::operator+=(const Measurements& other) {
   return *this;
 }
 
-std::vector<Measurements> join_ranks(const std::vector<Measurements>& own, const Group& group) {
+std::vector<Measurements> join_ranks(std::vector<Measurements> own, const Group& group) {
   if (group.size() == 1) return own;
-  std::vector<Measurements> joined(own.size());
-  for (const Json& intervals : group.gather(own)) {
-    for (size_t i = 0; i < joined.size(); ++i) {
-      Measurements measured = intervals.at(i);
-      joined[i].times.add(std::exchange(measured.times, {}), 1 / static_cast<double>(group.size()));
-      const double longest = std::max(joined[i].seconds, measured.seconds);
-      measured.rank_peak_memory_bytes = joined[i].rank_peak_memory_bytes;
-      measured.rank_peak_memory_bytes.push_back(measured.peak_memory_bytes);
-      (joined[i] += measured).seconds = longest;
-    }
+  for (Measurements& measured : own) {
+    measured.times.add(std::exchange(measured.times, {}), 1 / static_cast<double>(group.size()));
+    measured.rank_peak_memory_bytes = {measured.peak_memory_bytes};
   }
-  return joined;
+  return group.reduce(own, [](Json& joined, const Json& next) {
+    for (size_t i = 0; i < joined.size(); ++i) {
+      Measurements sum = joined[i];
+      const Measurements theirs = next.at(i);
+      std::vector<int64_t> peaks = sum.rank_peak_memory_bytes;
+      peaks.insert(peaks.end(), theirs.rank_peak_memory_bytes.begin(), theirs.rank_peak_memory_bytes.end());
+      const double longest = std::max(sum.seconds, theirs.seconds);
+      (sum += theirs).seconds = longest;
+      sum.rank_peak_memory_bytes = std::move(peaks);
+      joined[i] = sum;
+    }
+  });
 }
 
 double Record::samples_per_second() const { return static_cast<double>(measured.totals.samples) / measured.seconds; }

@@ -32,7 +32,7 @@ struct Measurements {
 
 /// Combines measurements over the ranks of `group`: element i of the result covers element i of every rank's `own`.
 /// Totals are summed and `times` are averaged. All ranks must call this, and all get bit-identical results.
-std::vector<Measurements> join_ranks(const std::vector<Measurements>& own, const Group& group);
+std::vector<Measurements> join_ranks(std::vector<Measurements> own, const Group& group);
 
 /// One line of `metrics.jsonl`.
 struct Record {

@@ -6,8 +6,9 @@ namespace stoker::kernels {
 
 GradientSink::GradientSink(const at::Tensor& parameter) {
   if (!parameter.defined() || !parameter.requires_grad()) return;
+  const bool is_placeholder = parameter.dim() > 0 && parameter.stride(0) == 0;
   in_place_ = Scoped<Policy>::current().fuses_gradient_accumulation && parameter.is_leaf() &&
-              parameter.grad().defined() && parameter.grad().strides() == parameter.strides();
+              parameter.grad().defined() && (is_placeholder || parameter.grad().strides() == parameter.strides());
   buffer_ = in_place_ ? parameter.grad() : at::zeros_like(parameter);
 }
 

@@ -17,6 +17,10 @@ class Cast final : public Op {
   at::Tensor result_;
 };
 
+bool is_usable_as_it_is(const Weight& parameter, const at::Tensor& x) {
+  return !parameter.defined() || (parameter.tensor().dtype() == x.dtype() && !parameter.has_only_half_copy());
+}
+
 }  // namespace
 
 at::Tensor to_half(const at::Tensor& x) {
@@ -25,12 +29,12 @@ at::Tensor to_half(const at::Tensor& x) {
 }
 
 at::Tensor cast_parameter(const Weight& parameter, const at::Tensor& x) {
-  if (!parameter.defined() || parameter.tensor().dtype() == x.dtype()) return parameter.tensor();
+  if (is_usable_as_it_is(parameter, x)) return parameter.tensor();
   return apply(c10::make_intrusive<Cast>(parameter.as(x.scalar_type())), {parameter.tensor()});
 }
 
 at::Tensor round_parameter(const Weight& parameter, const at::Tensor& x) {
-  if (!parameter.defined() || parameter.tensor().dtype() == x.dtype()) return to_fp32(parameter.tensor());
+  if (is_usable_as_it_is(parameter, x)) return to_fp32(parameter.tensor());
   return apply(c10::make_intrusive<Cast>(to_fp32(parameter.as(x.scalar_type()))), {parameter.tensor()});
 }
 

@@ -37,6 +37,7 @@ void Weight::set_scales(at::Tensor scales) const {
 
 at::Tensor Weight::as(at::ScalarType type) const {
   if (const PackedMatrix* matrix = packed()) return matrix->unpacked().to(type);
+  if (has_only_half_copy()) return state_->half_copy.detach().to(type);
   if (!tensor_.defined() || tensor_.scalar_type() == type) return tensor_;
   if (state_ && state_->half_copy.defined() && state_->half_copy.scalar_type() == type)
     return state_->half_copy.detach();
@@ -45,6 +46,10 @@ at::Tensor Weight::as(at::ScalarType type) const {
 
 void Weight::set_half_copy(at::Tensor copy) const {
   if (state_) state_->half_copy = std::move(copy);
+}
+
+bool Weight::has_only_half_copy() const {
+  return state_ && state_->half_copy.defined() && tensor_.dim() == 2 && tensor_.stride(0) == 0;
 }
 
 const PackedMatrix* Weight::packed() const { return state_ && state_->packed ? &*state_->packed : nullptr; }

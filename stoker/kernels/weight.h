@@ -78,6 +78,8 @@ class Weight {
   /// Gives the weight a half-precision copy of its shape, which the caller keeps up to date. An undefined tensor
   /// removes the copy.
   void set_half_copy(at::Tensor copy) const;
+  /// Whether `tensor` is only a placeholder for autograd, and the half-precision copy has the values; see `Offload`.
+  bool has_only_half_copy() const;
 
   /// Returns the packed matrix that holds the values in place of `tensor`, or null; see `PackedWeights`.
   const PackedMatrix* packed() const;

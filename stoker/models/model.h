@@ -86,6 +86,11 @@ class Model {
     Group tensor;        ///< The ranks to divide layers among; see `nn::Linear`.
   };
 
+  struct AttentionHeads {
+    int64_t queries;
+    int64_t keys = queries;  ///< There are fewer of these under grouped-query attention.
+  };
+
   struct Block {
     std::string prefix;  ///< Goes before the names of the module's tensors. It may be empty.
     std::shared_ptr<torch::nn::Module> module;
@@ -114,6 +119,9 @@ class Model {
   std::optional<int64_t> first_decoder_block;
   /// Set by a language model: the most tokens that a text may have.
   std::optional<int64_t> max_positions;
+  /// Set by a transformer whose blocks follow `nn::TokenSplit`, so that sequence and tensor ranks can divide its
+  /// tokens.
+  std::optional<AttentionHeads> heads;
   /// Whether a language model or its adapters have dropout, so that equal tokens differ in training.
   bool has_dropout = false;
 

@@ -6,7 +6,9 @@
 namespace stoker::nn {
 
 Embedding::Embedding(const kernels::Division& rows, int64_t size, Initializer initializer, Role role)
-    : rows_(rows), weight_(declare("weight", {rows.whole, size}, initializer, {role}, {0, rows.own})) {}
+    : rows_(rows),
+      weight_(declare("weight", {rows.whole, size}, initializer,
+                      {.role = role, .is_only_multiplied = role == Role::kDense}, {0, rows.own})) {}
 
 at::Tensor Embedding::forward(const at::Tensor& ids) const {
   if (!rows_.is_divided()) return kernels::embedding(weight_, ids);

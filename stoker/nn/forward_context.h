@@ -39,12 +39,13 @@ struct SharedRows {
 /// Everything that a forward pass depends on besides the weights and the activations. The engine makes one for each
 /// micro-batch on every rank, so none of it travels between pipeline stages. Outside an engine, use the default.
 struct ForwardContext {
-  // The engine sets these. In an evaluation it sets only `mesh`.
+  // The engine sets these. In an evaluation it sets only `mesh` and `splits_tokens`.
   std::optional<Random> random;  ///< The step's random key. Without one, dropout draws from LibTorch's generator.
   int64_t first_sample = 0;      ///< The global batch's index of the first sample in this forward pass.
   int64_t samples = 0;           ///< The size of the micro-batch on all data-parallel ranks together.
   Mesh mesh;                     ///< The ranks that run the model.
   bool needs_every_row = false;  ///< Whether the optimizer measures each token's row, so that none may be shared.
+  bool splits_tokens = false;    ///< Whether the sequence and tensor ranks divide the rows; see `TokenSplit`.
 
   // `Model::prepare` sets these, for a model that works on sequences.
   SequenceLayout sequences;         ///< The layout of the activations.

@@ -66,6 +66,8 @@ struct Purpose {
   Role role = Role::kOther;
   int64_t groups = 1;            ///< The groups of a convolution.
   bool is_output_layer = false;  ///< Whether the parameter belongs to `Model::output_layer`.
+  /// Whether only the kernels' matrix products read it, so that in mixed precision its half-precision copy is enough.
+  bool is_only_multiplied = false;
 };
 
 /// A named parameter, with all that its layer declared about it.

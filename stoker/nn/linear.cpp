@@ -1,6 +1,7 @@
 #include "stoker/nn/linear.h"
 
 #include "stoker/base/error.h"
+#include "stoker/nn/token_split.h"
 
 namespace stoker::nn {
 namespace {
@@ -22,8 +23,9 @@ Linear::Linear(const LinearOptions& options) : options_(options) {
   if (in.is_divided() && options.out.is_divided())
     throw Error("Linear: the inputs or the outputs can be divided, but not both");
   const Initializer usual = Initializer::by_fan_in(in.whole);
-  affine_.weight = declare("weight", {outputs, in.whole}, options.initializer.value_or(usual), {Role::kDense},
-                           in.is_divided() ? Slice{1, in.own} : output_slice());
+  affine_.weight =
+      declare("weight", {outputs, in.whole}, options.initializer.value_or(usual),
+              {.role = Role::kDense, .is_only_multiplied = true}, in.is_divided() ? Slice{1, in.own} : output_slice());
   if (options.is_transposed) save_transposed("weight");
   if (!options.bias) return;
   affine_.bias =
@@ -57,14 +59,15 @@ kernels::Affine Linear::affine_for(const at::Tensor& x, const ForwardContext& co
 
 at::Tensor Linear::forward(const at::Tensor& x, const ForwardContext& context, const at::Tensor& rows,
                            Activation activation) const {
-  kernels::Affine affine = affine_for(x, context, rows);
+  const TokenSplit split(context, rows);
+  const at::Tensor input = split.to_column_parallel(x, options_.out.group);
+  kernels::Affine affine = affine_for(input, context, split.rows_of_tensor_group());
   const Group& group = options_.in.group;
-  if (group.size() == 1)
-    return kernels::linear(kernels::copy_to_tensor_group(x, options_.out.group), {affine}, activation);
+  if (group.size() == 1) return kernels::linear(input, {affine}, activation);
 
   // The sum over the ranks must contain the bias once, but every rank needs the bias's gradient.
   if (!group.is_leader() && affine.bias.defined()) affine.bias = affine.bias - affine.bias.detach();
-  return kernels::activate(kernels::reduce_from_tensor_group(kernels::linear(x, {affine}), group), activation);
+  return kernels::activate(split.from_row_parallel(kernels::linear(input, {affine}), group), activation);
 }
 
 void Linear::store_together(const std::vector<std::shared_ptr<Linear>>& layers) {
@@ -77,12 +80,14 @@ void Linear::store_together(const std::vector<std::shared_ptr<Linear>>& layers) 
 
 at::Tensor Linear::fused(const at::Tensor& x, const std::vector<std::shared_ptr<Linear>>& layers,
                          const ForwardContext& context, const at::Tensor& rows) {
+  const TokenSplit split(context, rows);
+  const at::Tensor input = split.to_column_parallel(x, layers.at(0)->options_.out.group);
   std::vector<kernels::Affine> affines;
   for (const auto& layer : layers) {
     if (layer->options_.in.is_divided()) throw Error("Linear::fused: the layers' inputs must not be divided");
-    affines.push_back(layer->affine_for(x, context, rows));
+    affines.push_back(layer->affine_for(input, context, split.rows_of_tensor_group()));
   }
-  return kernels::linear(kernels::copy_to_tensor_group(x, layers.at(0)->options_.out.group), affines);
+  return kernels::linear(input, affines);
 }
 
 }  // namespace stoker::nn

@@ -35,7 +35,7 @@ class Lamb final : public Optimizer {
     for (const Update& update : updates) parts.insert(parts.end(), {update.values, slice(directions, update.range)});
     const at::Tensor squares = mean_.new_zeros({std::ssize(parameters().entries()), 2}, at::kDouble);
     if (!parts.empty()) squares.index_copy_(0, entry_of_update_, kernels::sums_of_squares(parts).view({-1, 2}));
-    if (parameters().shards_updates()) mesh().data.all_reduce(squares.view(-1))->wait();
+    if (parameters().shards_updates()) mesh().replicas.all_reduce(squares.view(-1))->wait();
     // For a tensor that is replicated instead of split, this multiplies both sums equally, so their ratio is unchanged.
     mesh().tensor.all_reduce(squares.view(-1))->wait();
 

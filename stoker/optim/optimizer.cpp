@@ -78,7 +78,7 @@ void Optimizer::update(double lr, int64_t number) {
   updates.reserve(segments_.size());
   for (const auto& [bucket, range, lr_scale, weight_decay, tensor] : segments_) {
     updates.push_back({slice(parameters_.owned_values(*bucket), range),
-                       slice(parameters_.owned_gradients(*bucket), range), range.shifted(bucket->local.begin),
+                       slice(parameters_.optimizer_gradients(*bucket), range), range.shifted(bucket->local.begin),
                        lr * lr_scale, weight_decay, tensor});
   }
   if (lookahead_ && number == 1) {
@@ -119,7 +119,7 @@ std::vector<Optimizer::UpdateList> Optimizer::by_settings(const std::vector<Upda
 at::Tensor Optimizer::copy_gradients() const {
   const at::Tensor copy = parameters_.values().new_empty({parameters_.owned_size()});
   for (const ParameterStore::Bucket& bucket : parameters_.buckets())
-    slice(copy, bucket.local).copy_(parameters_.owned_gradients(bucket));
+    slice(copy, bucket.local).copy_(parameters_.optimizer_gradients(bucket));
   return copy;
 }
 
@@ -133,7 +133,7 @@ void Optimizer::change_whole_tensors(
     const at::Tensor place = bucket.owned_part(whole);
     if (is_sharded) {
       place.copy_(own);
-      mesh().data.all_gather(whole)->wait();
+      mesh().replicas.all_gather(whole)->wait();
     }
     for (const ParameterStore::Entry& entry : bucket.entries) {
       if (!entry.range.overlap(bucket.owned).empty()) change(entry, entry.view(whole, bucket.range.begin));

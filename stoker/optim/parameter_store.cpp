@@ -72,7 +72,7 @@ at::Tensor ParameterStore::Entry::view(const at::Tensor& piece, int64_t origin) 
 
 ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uint64_t seed,
                                const at::TensorOptions& options, const Sharding& sharding)
-    : mesh_(sharding.mesh), zero_(mesh_.data.size() > 1 ? sharding.zero : 0) {
+    : mesh_(sharding.mesh), zero_(mesh_.replicas.size() > 1 ? sharding.zero : 0) {
   const at::NoGradGuard no_gradients;
   std::set<const void*> seen;
   for (const nn::Parameter& parameter : parameters) {
@@ -100,7 +100,13 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
   for (size_t i = 0; i < entries_.size(); ++i) places_[entries_[i].tensor.unsafeGetTensorImpl()] = i;
   lay_out(sharding, static_cast<int64_t>(options.dtype().itemsize()));
   const int64_t size = entries_.empty() ? 0 : entries_.back().range.end;
-  values_ = at::zeros({shards_values() ? owned_size() : size}, options);
+  if (sharding.offloads && !options.device().is_cpu()) {
+    const at::TensorOptions host = options.device().is_meta() ? options : options.device(at::kCPU).pinned_memory(true);
+    values_ = at::empty({owned_size()}, host);
+    host_gradients_ = at::empty({owned_size()}, host).zero_();
+  } else {
+    values_ = at::zeros({shards_values() ? owned_size() : size}, options);
+  }
   gradients_ = at::zeros({shards_gradients() ? owned_size() : size}, options);
   for (const Bucket& bucket : buckets_) materialize_bucket(bucket, seed);
 }
@@ -111,9 +117,9 @@ void ParameterStore::materialize_frozen(const nn::Parameter& parameter, const at
   materialize(parameter, whole, seed);
   const nn::Role role = parameter.purpose.role;
   if (!shards_values() || !parameter.initializer || (role != nn::Role::kDense && role != nn::Role::kEmbedding)) return;
-  const at::Tensor shard = whole.new_zeros({ceil_div(whole.numel(), mesh_.data.size())});
+  const at::Tensor shard = whole.new_zeros({ceil_div(whole.numel(), mesh_.replicas.size())});
   const at::Tensor own =
-      whole.view(-1).slice(0, mesh_.data.rank() * shard.numel(), (mesh_.data.rank() + 1) * shard.numel());
+      whole.view(-1).slice(0, mesh_.replicas.rank() * shard.numel(), (mesh_.replicas.rank() + 1) * shard.numel());
   shard.narrow(0, 0, own.numel()).copy_(own);
   frozen_shards_[parameter.tensor.unsafeGetTensorImpl()] = shard;
   parameter.tensor.set_data(nn::placeholder(whole.sizes(), whole.options()));
@@ -146,21 +152,22 @@ void ParameterStore::lay_out(const Sharding& sharding, int64_t element_size) {
       entry.range = {size, size + round_up(entry.tensor.numel(), kAlignment)};
       size = entry.range.end;
     }
-    size = members.back().range.end = begin + round_up(size - begin, kAlignment * mesh_.data.size());
+    size = members.back().range.end = begin + round_up(size - begin, kAlignment * mesh_.replicas.size());
     const Range range{begin, size};
-    const Range owned = shards_updates() ? range.part(mesh_.data.rank(), mesh_.data.size()) : range;
+    const Range owned = shards_updates() ? range.part(mesh_.replicas.rank(), mesh_.replicas.size()) : range;
     buckets_.push_back({members, range, owned, Range{0, owned.size()}.shifted(owned_size())});
   }
 }
 
 void ParameterStore::materialize_bucket(const Bucket& bucket, uint64_t seed) const {
-  const at::Tensor whole = shards_values() ? values_.new_zeros({bucket.range.size()}) : slice(values_, bucket.range);
+  const bool is_temporary = has_only_owned_values();
+  const at::Tensor whole = is_temporary ? values_.new_zeros({bucket.range.size()}) : slice(values_, bucket.range);
   for (const Entry& entry : bucket.entries) {
     materialize(entry, entry.view(whole, bucket.range.begin), seed);
-    if (shards_values()) entry.tensor.set_data(nn::placeholder(entry.tensor.sizes(), whole.options()));
+    if (is_temporary) entry.tensor.set_data(nn::placeholder(entry.tensor.sizes(), gradients_.options()));
     entry.tensor.mutable_grad() = shards_gradients() ? at::Tensor() : entry.view(gradients_);
   }
-  if (shards_values()) owned_values(bucket).copy_(bucket.owned_part(whole));
+  if (is_temporary) owned_values(bucket).copy_(bucket.owned_part(whole));
 }
 
 const ParameterStore::Entry* ParameterStore::find(const at::Tensor& tensor) const {
@@ -181,12 +188,12 @@ Tensors ParameterStore::distinct_gradients() const {
   for (const Bucket& bucket : buckets_) {
     if (!bucket.holders().is_leader()) continue;
     if (mesh_.tensor.is_leader()) {
-      parts.push_back(owned_gradients(bucket));
+      parts.push_back(optimizer_gradients(bucket));
       continue;
     }
     for (const Entry& entry : bucket.entries) {
       const Range range = entry.range.overlap(bucket.owned).shifted(-bucket.owned.begin);
-      if (entry.is_split() && !range.empty()) parts.push_back(slice(owned_gradients(bucket), range));
+      if (entry.is_split() && !range.empty()) parts.push_back(slice(optimizer_gradients(bucket), range));
     }
   }
   return parts;

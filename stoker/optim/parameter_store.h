@@ -24,7 +24,7 @@ struct Placement {
 /// How a model's parameters are divided among the ranks.
 struct Sharding {
   Mesh mesh;
-  /// The ZeRO stage. With 1, a data rank updates only its own shard of each bucket. With 2, it also keeps only that
+  /// The ZeRO stage. With 1, a replica updates only its own shard of each bucket. With 2, it also keeps only that
   /// shard's gradient. With 3, it also keeps only that shard's values.
   int64_t zero = 0;
   int64_t bucket_bytes = std::numeric_limits<int64_t>::max();
@@ -32,12 +32,17 @@ struct Sharding {
   std::vector<int64_t> bucket_splits;
   /// The placement of each parameter, by name. A parameter that is missing has the default one.
   std::map<std::string, Placement> placement;
+  /// Whether the optimizer works on the host, while the model is on a GPU. For a model on the CPU, this has no effect.
+  bool offloads = false;
 };
 
 /// Owns this rank's trainable parameters as one flat buffer, and their gradients as another. The modules' tensors
 /// become views of those buffers, so updating, clipping, reducing and sharding are all operations on ranges. A
 /// parameter that the rank does not hold, or holds only a shard of, stays a placeholder. A frozen parameter gets memory
 /// of its own, in its weight's storage format. ZeRO 3 shards the frozen matrices and embedding tables one by one.
+///
+/// If the store offloads, the values that it owns are in the host's pinned memory, next to a buffer for their
+/// gradients. `Offload` copies both between the host and the GPU.
 class ParameterStore {
  public:
   /// Every entry and every rank's part of a bucket starts at a multiple of this many elements.
@@ -53,7 +58,7 @@ class ParameterStore {
     at::Tensor view(const at::Tensor& piece, int64_t origin = 0) const;
   };
 
-  /// Consecutive parameters whose gradients are reduced together. Its size divides evenly among the data ranks.
+  /// Consecutive parameters whose gradients are reduced together. Its size divides evenly among the replicas.
   struct Bucket {
     std::span<const Entry> entries;
     Range range;
@@ -101,19 +106,30 @@ class ParameterStore {
   bool shards_updates() const { return zero_ >= 1; }
   bool shards_gradients() const { return zero_ >= 2; }
   bool shards_values() const { return zero_ >= 3; }
+  bool offloads() const { return host_gradients_.defined(); }
+  /// Whether `values` has only what this rank owns, so that the model's parameters are not views of it.
+  bool has_only_owned_values() const { return shards_values() || offloads(); }
+  /// Returns the device that the model runs on.
+  at::Device device() const { return gradients_.device(); }
 
-  /// Returns the flat buffer of values. It is indexed by `Bucket::range`, or by `Bucket::local` if it is sharded.
+  /// Returns the flat buffer of values. It is indexed by `Bucket::range`, or by `Bucket::local` if it has only the
+  /// owned ones.
   const at::Tensor& values() const { return values_; }
   /// Returns the flat buffer of gradients. It is indexed by `Bucket::range`, or by `Bucket::local` if it is sharded.
   const at::Tensor& gradients() const { return gradients_; }
   at::Tensor owned_values(const Bucket& bucket) const {
-    return slice(values_, shards_values() ? bucket.local : bucket.owned);
+    return slice(values_, has_only_owned_values() ? bucket.local : bucket.owned);
   }
   at::Tensor owned_gradients(const Bucket& bucket) const {
     return slice(gradients_, shards_gradients() ? bucket.local : bucket.owned);
   }
-  /// Returns the owned gradients without the copies that other ranks of the pipeline or the tensor group also have, so
-  /// that a sum over those ranks counts each gradient once.
+  /// These two return the gradients that the optimizer reads: those above, or if the store offloads, their copy.
+  const at::Tensor& optimizer_gradients() const { return offloads() ? host_gradients_ : gradients_; }
+  at::Tensor optimizer_gradients(const Bucket& bucket) const {
+    return offloads() ? slice(host_gradients_, bucket.local) : owned_gradients(bucket);
+  }
+  /// Returns the optimizer's gradients without the copies that other ranks of the pipeline or the tensor group also
+  /// have, so that a sum over those ranks counts each gradient once.
   Tensors distinct_gradients() const;
 
  private:
@@ -132,6 +148,7 @@ class ParameterStore {
   std::vector<Bucket> buckets_;
   at::Tensor values_;
   at::Tensor gradients_;
+  at::Tensor host_gradients_;
 };
 
 }  // namespace stoker

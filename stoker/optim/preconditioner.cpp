@@ -82,7 +82,7 @@ void Preconditioner::refresh(const Rule& rule) {
   for (const Layer& layer : layers_) {
     if (layer.sums.factors.defined()) sums.insert(sums.end(), {layer.sums.factors, layer.sums.counts});
   }
-  add_over_ranks(mesh_.data, sums);
+  add_over_ranks(mesh_.replicas, sums);
   for (const Layer& layer : layers_) {
     if (layer.sums.factors.defined())
       add_over_ranks(layer.entry->placement.holders, {layer.sums.factors, layer.sums.counts});
@@ -115,20 +115,20 @@ std::vector<Preconditioner::Rebuild> Preconditioner::choose_layers(const Rule& r
 std::vector<std::string> Preconditioner::rebuild(const std::vector<Rebuild>& chosen, double damping) const {
   std::vector<std::string> warnings;
   if (chosen.empty()) return warnings;
-  std::vector<int64_t> loads(static_cast<size_t>(mesh_.data.size()));
+  std::vector<int64_t> loads(static_cast<size_t>(mesh_.replicas.size()));
   const at::Tensor attempts = at::zeros({std::ssize(chosen)}, at::kDouble);
   Tensors results{attempts};
   for (int64_t i = 0; const auto& [layer, trace] : chosen) {
     const auto least = std::ranges::min_element(loads);
     *least += results.emplace_back(layer->sums.factors).numel();
-    if (least - loads.begin() == mesh_.data.rank()) {
+    if (least - loads.begin() == mesh_.replicas.rank()) {
       attempts[i] = invert_in_place(layer->curvature, layer->sums, damping * std::pow(kRaise, layer->raises()));
     } else {
       layer->sums.factors.zero_();
     }
     ++i;
   }
-  add_over_ranks(mesh_.data, results);
+  add_over_ranks(mesh_.replicas, results);
 
   for (int64_t i = 0; const auto& [layer, trace] : chosen) {
     const auto raises = attempts[i++].item<double>() - 1;

@@ -204,6 +204,10 @@ bool ThorOptions::refreshes_after(int64_t updates, bool is_relative) const {
 }
 
 std::unique_ptr<Optimizer> ThorOptions::build(const Optimizer::Context& context) const {
+  if (context.parameters.mesh().sequence.size() > 1 || context.parameters.offloads()) {
+    throw OptionError("type", "is thor, whose measurements of the layers do not work with {}; use muon or adamw",
+                      context.parameters.offloads() ? "parallel.offload" : "parallel.sequence");
+  }
   const bool is_relative = form == ThorForm::kAuto ? !context.began_in_format_1 && has_layer_norms(context.parameters)
                                                    : form == ThorForm::kRelative;
   if (is_relative) return std::make_unique<RelativeThor>(*this, context);

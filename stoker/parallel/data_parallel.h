@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "stoker/comm/traffic.h"
 #include "stoker/optim/parameter_store.h"
 #include "stoker/parallel/parallel_options.h"
 
@@ -22,9 +23,13 @@ struct BlockParameters {
   }
 };
 
+/// A function that is called with a bucket's index in the step's last backward pass, once its owned gradients have been
+/// reduced. It may be called again if a later block adds to them, and is not called for every bucket.
+using BucketHook = std::function<void(size_t bucket)>;
+
 /// A strategy for data parallelism: how the ranks that hold the same part of a model combine their gradients and keep
 /// their weights equal. The engine calls these functions at fixed points of a step, and does not know which strategy it
-/// has. They are collectives over the data group, so a rank calls them even for a micro-batch in which it has no
+/// has. They are collectives over the mesh's replicas, so a rank calls them even for a micro-batch in which it has no
 /// samples.
 class DataParallel {
  public:
@@ -34,15 +39,15 @@ class DataParallel {
     std::optional<int64_t> prefetch;  ///< The block that is certain to run after it, whose weights can be prefetched.
   };
 
-  /// The bytes that a rank sends to the other data ranks.
+  /// What a rank sends to the other replicas.
   struct Traffic {
-    int64_t per_step = 0;
-    int64_t per_micro_batch = 0;
+    traffic::Cost per_step;
+    traffic::Cost per_micro_batch;
   };
 
   /// Returns the strategy for the store's ZeRO stage. `parameters` must outlive it.
   static std::unique_ptr<DataParallel> make(const ParameterStore& parameters, std::vector<BlockParameters> blocks,
-                                            const ParallelOptions& options);
+                                            const ParallelOptions& options, BucketHook on_reduced = {});
 
   virtual ~DataParallel() = default;
 
@@ -56,8 +61,8 @@ class DataParallel {
 
   /// Is called before each micro-batch's backward pass through a stage.
   virtual void begin_backward(bool /*is_last_of_step*/) {}
-  /// Is called after that pass. After the step's last one, the store's owned gradients are the sums over the data
-  /// ranks.
+  /// Is called after that pass. After the step's last one, the store's owned gradients are the sums over the
+  /// replicas.
   virtual void finish_backward() = 0;
   /// Is called after this rank has changed the weights that it owns.
   virtual void sync_weights() {}
@@ -67,7 +72,7 @@ class DataParallel {
 
   // The rest are estimates for the planner. They send nothing, and are not collectives.
 
-  /// Returns the bytes that a rank with this many pipeline stages sends.
+  /// Returns what a rank with this many pipeline stages sends.
   virtual Traffic traffic(int64_t stages) const = 0;
   /// Returns the memory of the communication buffers while a block of `stage` runs forward.
   virtual int64_t forward_buffer_bytes(int64_t /*block*/, Range /*stage*/) const { return 0; }
@@ -79,7 +84,7 @@ class DataParallel {
 
 /// Returns the size of a bucket's gradients in memory.
 int64_t bytes_of(const ParameterStore::Bucket& bucket, const ParameterStore& parameters);
-/// Returns how many bytes are sent for `bytes` of the store's gradients, which are fewer if they travel in bf16.
-int64_t gradient_bytes_sent(int64_t bytes, WireDtype wire, const ParameterStore& parameters);
+/// Returns the cost of sending the store's gradients in the type `wire`, given the cost in their own type.
+traffic::Cost on_wire(traffic::Cost cost, WireDtype wire, const ParameterStore& parameters);
 
 }  // namespace stoker

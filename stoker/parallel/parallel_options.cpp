@@ -7,8 +7,8 @@ namespace stoker {
 void ParallelOptions::describe(Fields& fields) {
   fields
       .add("data", data,
-           "The number of ranks that share each batch. auto is 1, or under mpirun or srun, all ranks that tensor and "
-           "pipeline leave")
+           "The number of ranks that share each batch. auto is 1, or under mpirun or srun, all ranks that tensor, "
+           "pipeline and sequence leave")
       .or_word("auto")
       .at_least(1)
       .at_most(kMostDataRanks);
@@ -23,11 +23,21 @@ void ParallelOptions::describe(Fields& fields) {
       .at_least(1)
       .at_most(kMostModelRanks);
   fields
+      .add("sequence", sequence,
+           "The number of ranks that a transformer's tokens are divided among, for long texts. 1 turns sequence "
+           "parallelism off")
+      .at_least(1)
+      .at_most(kMostModelRanks);
+  fields
       .add("zero", zero,
-           "The ZeRO stage. 1 shards the optimizer's state over the data ranks, 2 also the gradients, and 3 also the "
+           "The ZeRO stage. 1 shards the optimizer's state over the data and sequence ranks, 2 also the gradients, and "
+           "3 also the "
            "weights. 0 turns ZeRO off")
       .at_least(0)
       .at_most(3);
+  fields.add("offload", offload,
+             "What to keep in the host's memory instead of the GPU's. optimizer means the master weights and the "
+             "optimizer's state, which the CPU then updates");
   fields.add("schedule", schedule, "The order of a pipeline's forward and backward passes");
   fields.add("chunks", chunks, "The number of stages on each rank when schedule is interleaved")
       .at_least(2)
@@ -57,14 +67,29 @@ void ParallelOptions::complete() const {
     throw OptionError("stages", "must have a number for each of the {} stages, or be auto; got {}", count, *stages);
 }
 
+MeshShape ParallelOptions::shape(int64_t ranks) const {
+  MeshShape result;
+  result.pipeline = pipeline;
+  result.tensor = tensor;
+  result.sequence = sequence;
+  result.data = data.value_or(std::max<int64_t>(1, ranks / result.ranks()));
+  return result;
+}
+
+void ParallelOptions::set_shape(const MeshShape& shape) {
+  data = shape.data;
+  pipeline = shape.pipeline;
+  tensor = shape.tensor;
+  sequence = shape.sequence;
+}
+
 MeshShape ParallelOptions::shape_of(const Group& launched) const {
   const MeshShape result = shape(launched.size());
   if (result.ranks() == launched.size()) return result;
-  if (pipeline * tensor == 1)
+  if (result.data == result.ranks())
     throw OptionError("data", "must be auto, or the number of ranks that were launched, {}; got {}", launched.size(),
                       result.data);
-  throw OptionError("", "must have as many ranks as were launched, {}; got data {} × pipeline {} × tensor {}",
-                    launched.size(), result.data, pipeline, tensor);
+  throw OptionError("", "must have as many ranks as were launched, {}; got {}", launched.size(), result.str());
 }
 
 }  // namespace stoker

@@ -7,13 +7,14 @@
 
 namespace stoker {
 
-Reducer::Reducer(const ParameterStore& parameters, const ParallelOptions& options)
+Reducer::Reducer(const ParameterStore& parameters, const ParallelOptions& options, BucketHook on_reduced)
     : parameters_(parameters),
-      group_(parameters.mesh().data.duplicate()),
+      group_(parameters.mesh().replicas.duplicate()),
       overlaps_(options.overlap),
       wire_(options.wire),
-      transfers_(group_.size() > 1 ? parameters.buckets().size() : 0) {
-  group_.connect(parameters.values().device());
+      on_reduced_(std::move(on_reduced)),
+      transfers_(group_.size() > 1 || on_reduced_ ? parameters.buckets().size() : 0) {
+  group_.connect(parameters.device());
   for (size_t bucket = 0; bucket < transfers_.size(); ++bucket) {
     for (const ParameterStore::Entry& entry : parameters.buckets()[bucket].entries) {
       // A tensor's own hooks run before its gradient is accumulated; the accumulator's run after.
@@ -29,6 +30,7 @@ Reducer::Reducer(const ParameterStore& parameters, const ParallelOptions& option
 }
 
 void Reducer::begin(bool is_last_pass) {
+  is_last_pass_ = is_last_pass;
   // Earlier backward passes only accumulate, unless gradients are sharded and there is no full buffer to add to.
   is_active_ = is_last_pass || parameters_.shards_gradients();
   unstarted_ = is_active_ ? transfers_.size() : 0;
@@ -68,7 +70,7 @@ const at::Tensor& Reducer::gradients(size_t bucket) {
   at::Tensor& tensor = transfers_[bucket].gradients;
   if (!tensor.defined()) {
     const Range range = parameters_.buckets()[bucket].range;
-    tensor = parameters_.shards_gradients() ? parameters_.values().new_zeros({range.size()})
+    tensor = parameters_.shards_gradients() ? parameters_.gradients().new_zeros({range.size()})
                                             : slice(parameters_.gradients(), range);
   }
   return tensor;
@@ -89,6 +91,7 @@ void Reducer::complete(size_t bucket) {
     parameters_.owned_gradients(place).add_(place.owned_part(transfer.gradients));
   }
   transfer = {};
+  if (on_reduced_ && is_last_pass_) on_reduced_(bucket);
 }
 
 void Reducer::note_memory() {

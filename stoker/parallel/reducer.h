@@ -6,11 +6,11 @@
 
 #include "stoker/comm/group.h"
 #include "stoker/optim/parameter_store.h"
-#include "stoker/parallel/parallel_options.h"
+#include "stoker/parallel/data_parallel.h"
 
 namespace stoker {
 
-/// Sums the data ranks' gradients, one bucket at a time, while the backward pass goes on. It all-reduces them, or if
+/// Sums the replicas' gradients, one bucket at a time, while the backward pass goes on. It all-reduces them, or if
 /// the store shards its updates, reduce-scatters them.
 ///
 /// Buckets start in a fixed order, from the last to the first, each as soon as all of its gradients have arrived. So a
@@ -19,13 +19,13 @@ namespace stoker {
 class Reducer {
  public:
   /// Every rank of the job must construct one.
-  Reducer(const ParameterStore& parameters, const ParallelOptions& options);
+  Reducer(const ParameterStore& parameters, const ParallelOptions& options, BucketHook on_reduced);
   Reducer(const Reducer&) = delete;
   Reducer& operator=(const Reducer&) = delete;
   ~Reducer() = default;
 
   /// Call `begin` and `finish` around each backward pass of a step, even one in which this rank has no samples. After
-  /// the last pass, the store's owned gradients are the sums over the data ranks.
+  /// the last pass, the store's owned gradients are the sums over the replicas.
   void begin(bool is_last_pass);
   void finish();
 
@@ -49,9 +49,11 @@ class Reducer {
   Group group_;
   bool overlaps_;
   WireDtype wire_;
+  BucketHook on_reduced_;
   std::vector<Transfer> transfers_;
   std::vector<std::any> accumulators_;  // Kept alive for their hooks. LibTorch's versions differ in the type.
   bool is_active_ = false;
+  bool is_last_pass_ = false;
   size_t unstarted_ = 0;
   int64_t peak_bytes_ = 0;
 };

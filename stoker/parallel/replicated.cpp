@@ -9,8 +9,9 @@ namespace stoker {
 DataParallel::Traffic Replicated::traffic(int64_t /*stages*/) const {
   Traffic sent;
   for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
-    const int64_t bytes = traffic::of_all_reduce(bytes_of(bucket, parameters_), parameters_.mesh().data.size());
-    sent.per_step += gradient_bytes_sent(bytes, wire_, parameters_);
+    const traffic::Cost cost =
+        traffic::of_all_reduce(bytes_of(bucket, parameters_), parameters_.mesh().replicas.size());
+    sent.per_step += on_wire(cost, wire_, parameters_);
   }
   return sent;
 }
@@ -30,7 +31,7 @@ int64_t Replicated::final_buffer_bytes() const {
 
 int64_t Replicated::bytes_in_flight(size_t latest) const {
   constexpr size_t kBucketsAtOnce = 3;
-  const int64_t ranks = parameters_.mesh().data.size();
+  const int64_t ranks = parameters_.mesh().replicas.size();
   int64_t bytes = 0;
   for (size_t bucket = latest; bucket < std::min(latest + kBucketsAtOnce, parameters_.buckets().size()); ++bucket)
     bytes += bytes_of(parameters_.buckets()[bucket], parameters_);

@@ -10,8 +10,12 @@ namespace stoker {
 /// nothing.
 class Replicated : public DataParallel {
  public:
-  Replicated(const ParameterStore& parameters, std::vector<BlockParameters> blocks, const ParallelOptions& options)
-      : parameters_(parameters), blocks_(std::move(blocks)), wire_(options.wire), reducer_(parameters, options) {}
+  Replicated(const ParameterStore& parameters, std::vector<BlockParameters> blocks, const ParallelOptions& options,
+             BucketHook on_reduced)
+      : parameters_(parameters),
+        blocks_(std::move(blocks)),
+        wire_(options.wire),
+        reducer_(parameters, options, std::move(on_reduced)) {}
 
   void begin_backward(bool is_last_of_step) override { reducer_.begin(is_last_of_step); }
   void finish_backward() override { reducer_.finish(); }

@@ -32,6 +32,22 @@ std::vector<int64_t> stage_sizes(const Model& model, const ParallelOptions& para
   return *parallel.stages;
 }
 
+void check_sequence_ranks(const Model& model, const ParallelOptions& parallel) {
+  if (parallel.sequence == 1) return;
+  if (!model.heads) {
+    throw OptionError("sequence",
+                      "must be 1, since only Stoker's own transformers can divide their tokens; got {}. Use "
+                      "parallel.data, or train.recompute=all to save memory",
+                      parallel.sequence);
+  }
+  const int64_t fewest = model.heads->keys / parallel.tensor * (model.heads->queries / model.heads->keys);
+  if (parallel.sequence > fewest) {
+    throw OptionError("sequence",
+                      "must be at most {}, so that each rank gets one of the model's {} attention heads; got {}",
+                      fewest, model.heads->queries, parallel.sequence);
+  }
+}
+
 }  // namespace
 
 Stages::Stages(const Model& model, const ParallelOptions& parallel, const std::vector<int64_t>& costs)
@@ -42,6 +58,7 @@ Stages::Stages(const Model& model, const ParallelOptions& parallel, const std::v
         "must be 1, since this model has no layers that can be split; got {}. Use parallel.pipeline or parallel.zero=3",
         parallel.tensor);
   }
+  check_sequence_ranks(model, parallel);
   for (int64_t begin = 0; const int64_t size : stage_sizes(model, parallel, costs)) {
     blocks_.push_back({begin, begin + size});
     begin += size;
@@ -99,7 +116,8 @@ std::vector<BlockParameters> parameters_of_blocks(const Model& model, const Stag
 
 Sharding shard(const Model& model, const Stages& stages, const Mesh& mesh, const ParallelOptions& parallel) {
   Sharding sharding{mesh, parallel.zero, parallel.bucket_size.bytes, parallel.bucket_splits};
-  const bool is_by_block = parallel.zero == 3 && mesh.data.size() > 1;
+  sharding.offloads = parallel.offload == Offloading::kOptimizer;
+  const bool is_by_block = parallel.zero == 3 && mesh.replicas.size() > 1;
   if (is_by_block) sharding.bucket_bytes = Sharding().bucket_bytes;
 
   std::map<const void*, std::set<int64_t>> users;

@@ -9,17 +9,21 @@ namespace stoker {
 void Zero12::sync_weights() {
   std::vector<std::unique_ptr<Work>> gathers;
   for (const ParameterStore::Bucket& bucket : parameters_.buckets())
-    gathers.push_back(parameters_.mesh().data.all_gather(slice(parameters_.values(), bucket.range)));
+    gathers.push_back(parameters_.mesh().replicas.all_gather(slice(parameters_.values(), bucket.range)));
   for (const auto& gather : gathers) gather->wait();
 }
 
 DataParallel::Traffic Zero12::traffic(int64_t stages) const {
   Traffic sent;
   for (const ParameterStore::Bucket& bucket : parameters_.buckets()) {
-    const int64_t weights = traffic::of_parts(bytes_of(bucket, parameters_), parameters_.mesh().data.size());
-    const int64_t gradients = gradient_bytes_sent(weights, wire_, parameters_);
-    sent.per_step += weights + (parameters_.shards_gradients() ? 0 : gradients);
-    sent.per_micro_batch += parameters_.shards_gradients() ? stages * gradients : 0;
+    const traffic::Cost weights = traffic::of_parts(bytes_of(bucket, parameters_), parameters_.mesh().replicas.size());
+    const traffic::Cost gradients = on_wire(weights, wire_, parameters_);
+    sent.per_step += weights;
+    if (parameters_.shards_gradients()) {
+      sent.per_micro_batch += stages * gradients;
+    } else {
+      sent.per_step += gradients;
+    }
   }
   return sent;
 }

@@ -15,8 +15,9 @@ void resize_storage(const at::Tensor& tensor, size_t bytes) {
 
 }  // namespace
 
-Zero3::Zero3(const ParameterStore& parameters, const std::vector<BlockParameters>& blocks, WireDtype wire)
-    : parameters_(parameters), wire_(wire) {
+Zero3::Zero3(const ParameterStore& parameters, const std::vector<BlockParameters>& blocks, WireDtype wire,
+             BucketHook on_reduced)
+    : parameters_(parameters), wire_(wire), on_reduced_(std::move(on_reduced)) {
   for (const ParameterStore::Bucket& bucket : parameters.buckets()) {
     Unit& unit = add_unit(parameters.owned_values(bucket));
     for (const ParameterStore::Entry& entry : bucket.entries)
@@ -46,7 +47,8 @@ Zero3::Zero3(const ParameterStore& parameters, const std::vector<BlockParameters
 }
 
 Zero3::Unit& Zero3::add_unit(const at::Tensor& shard) {
-  return units_.emplace_back(shard, shard.new_empty({shard.numel() * parameters_.mesh().data.size()}));
+  const int64_t size = shard.numel() * parameters_.mesh().replicas.size();
+  return units_.emplace_back(shard, parameters_.gradients().new_empty({size}, shard.scalar_type()));
 }
 
 Tensors Zero3::run_forward(NextBlock upcoming, const std::function<Tensors()>& forward) {
@@ -67,7 +69,7 @@ void Zero3::run_backward(NextBlock upcoming, const std::function<void()>& backwa
   std::vector<Reduction> own;
   for (const size_t index : buckets_of(upcoming.block)) {
     const ParameterStore::Bucket& bucket = parameters_.buckets()[index];
-    own.push_back({&bucket, parameters_.values().new_zeros({bucket.range.size()})});
+    own.push_back({&bucket, parameters_.gradients().new_zeros({bucket.range.size()})});
     for (const ParameterStore::Entry& entry : bucket.entries)
       entry.tensor.mutable_grad() = entry.view(own.back().gradients, bucket.range.begin);
   }
@@ -77,7 +79,7 @@ void Zero3::run_backward(NextBlock upcoming, const std::function<void()>& backwa
   finish_backward();  // The previous block's reduction has overlapped this block's pass.
   for (Reduction& reduction : own) {
     for (const ParameterStore::Entry& entry : reduction.bucket->entries) entry.tensor.mutable_grad().reset();
-    reduction.work = parameters_.mesh().data.reduce_scatter(reduction.gradients, wire_);
+    reduction.work = parameters_.mesh().replicas.reduce_scatter(reduction.gradients, wire_);
   }
   reductions_ = std::move(own);
 }
@@ -86,16 +88,17 @@ void Zero3::finish_backward() {
   for (const auto& [bucket, gradients, work] : std::exchange(reductions_, {})) {
     work->wait();
     parameters_.owned_gradients(*bucket).add_(bucket->owned_part(gradients));
+    if (on_reduced_ && is_last_pass_) on_reduced_(bucket->entries.front().bucket);
   }
 }
 
 void Zero3::start_unshard(int64_t block) {
-  const Group& ranks = parameters_.mesh().data;
+  const Group& ranks = parameters_.mesh().replicas;
   for (const size_t index : units_of(block)) {
     Unit& unit = units_[index];
     if (unit.users++ > 0) continue;
     resize_storage(unit.weights, unit.weights.nbytes());
-    unit.weights.view({ranks.size(), -1})[ranks.rank()].copy_(unit.shard);
+    unit.weights.view({ranks.size(), -1})[ranks.rank()].copy_(unit.shard, /*non_blocking=*/true);
     unit.all_gather = ranks.all_gather(unit.weights);
   }
 }
@@ -137,11 +140,10 @@ int64_t Zero3::gradient_bytes(int64_t block, Range stage) const {
 DataParallel::Traffic Zero3::traffic(int64_t /*stages*/) const {
   Traffic sent;
   const Range all{0, std::ssize(buckets_)};
-  const int64_t ranks = parameters_.mesh().data.size();
+  const int64_t ranks = parameters_.mesh().replicas.size();
   for (const int64_t block : all.numbers()) {
-    sent.per_micro_batch +=
-        2 * traffic::of_parts(unsharded_bytes(block, all), ranks) +
-        gradient_bytes_sent(traffic::of_parts(gradient_bytes(block, all), ranks), wire_, parameters_);
+    sent.per_micro_batch += 2 * traffic::of_parts(unsharded_bytes(block, all), ranks) +
+                            on_wire(traffic::of_parts(gradient_bytes(block, all), ranks), wire_, parameters_);
   }
   return sent;
 }
@@ -155,7 +157,7 @@ int64_t Zero3::forward_buffer_bytes(int64_t block, Range stage) const {
 int64_t Zero3::backward_buffer_bytes(int64_t block, Range stage, bool /*is_last_of_step*/) const {
   const int64_t reducing = gradient_bytes(block + 1, stage);
   return unsharded_bytes(block - 1, stage) + unsharded_bytes(block, stage) + gradient_bytes(block, stage) + reducing +
-         traffic::of_parts(reducing, parameters_.mesh().data.size());
+         traffic::of_parts(reducing, parameters_.mesh().replicas.size()).bytes;
 }
 
 }  // namespace stoker

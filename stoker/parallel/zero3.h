@@ -8,11 +8,13 @@ namespace stoker {
 /// (resharded) afterwards, in both passes. Its gradients are reduce-scattered while the next block runs backward.
 class Zero3 final : public DataParallel {
  public:
-  Zero3(const ParameterStore& parameters, const std::vector<BlockParameters>& blocks, WireDtype wire);
+  Zero3(const ParameterStore& parameters, const std::vector<BlockParameters>& blocks, WireDtype wire,
+        BucketHook on_reduced);
 
   bool shards_weights() const override { return true; }
   Tensors run_forward(NextBlock upcoming, const std::function<Tensors()>& forward) override;
   void run_backward(NextBlock upcoming, const std::function<void()>& backward) override;
+  void begin_backward(bool is_last_of_step) override { is_last_pass_ = is_last_of_step; }
   void finish_backward() override;
 
   Traffic traffic(int64_t stages) const override;
@@ -28,7 +30,7 @@ class Zero3 final : public DataParallel {
       at::Tensor placeholder;  ///< What it holds while it is sharded.
     };
 
-    at::Tensor shard;
+    at::Tensor shard;  ///< If the store offloads, it is on the host.
     /// Resharding empties this tensor's storage and does not replace it, because autograd may have saved views of it.
     at::Tensor weights;
     std::vector<Member> members;
@@ -54,6 +56,8 @@ class Zero3 final : public DataParallel {
 
   const ParameterStore& parameters_;
   WireDtype wire_;
+  BucketHook on_reduced_;
+  bool is_last_pass_ = false;
   std::vector<std::vector<size_t>> buckets_;  // For each block.
   std::vector<std::vector<size_t>> units_of_blocks_;
   std::vector<Unit> units_;  // The buckets come first, in their order.

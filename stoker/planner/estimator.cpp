@@ -49,9 +49,9 @@ Batch Estimator::samples(Range places) const {
   return dataset_->load({slots_.begin() + places.begin, slots_.begin() + std::min(places.end, std::ssize(slots_))});
 }
 
-Estimator::MicroBatch Estimator::measure(int64_t tensor_ranks, int64_t size, Recomputation recomputation) {
+Estimator::MicroBatch Estimator::measure(const MeshShape& shape, int64_t size, Recomputation recomputation) {
   const int64_t most_samples = effort_ == Effort::kQuick ? 1 : 128;
-  return try_out(tensor_ranks, [&](const Trial& trial) {
+  return try_out(shape.tensor, [&](const Trial& trial) {
     const int64_t count = std::max<int64_t>(1, std::min(most_samples, std::ssize(slots_)) / size);
     Batch largest;
     double most = -1;
@@ -63,7 +63,7 @@ Estimator::MicroBatch Estimator::measure(int64_t tensor_ranks, int64_t size, Rec
       total += elements;
       if (elements > most) std::tie(largest, most) = std::tie(batch, elements);
     }
-    return MicroBatch{trial.profile->blocks(largest, recomputation), largest.bytes(),
+    return MicroBatch{trial.profile->blocks(largest, recomputation, Mesh::fake(shape)), largest.bytes(),
                       total / most / static_cast<double>(count)};
   });
 }
@@ -103,14 +103,17 @@ StepEstimate Estimator::estimate(const ParallelOptions& parallel) {
 std::vector<RankEstimate> Estimator::rank_estimates(const StepEstimate& estimate, const ParallelOptions& parallel,
                                                     int64_t micro_batch_size, Recomputation recomputation) {
   const int64_t size = std::min(micro_batch_size, share(parallel));
-  const std::tuple key(parallel.tensor, size, recomputation.every);
-  if (!measured_.contains(key)) measured_[key] = measure(parallel.tensor, size, recomputation);
+  MeshShape shape = parallel.shape();
+  shape.data = shape.pipeline = 1;  // These do not change what a block costs.
+  const std::tuple key(shape.str(), size, recomputation.every);
+  if (!measured_.contains(key)) measured_[key] = measure(shape, size, recomputation);
   const auto& [blocks, bytes, usual_share] = measured_.at(key);
   std::vector<RankEstimate> result =
       estimate.ranks(blocks, ceil_div(share(parallel), size),
                      usual_share * static_cast<double>(share(parallel)) / static_cast<double>(size));
-  for (RankEstimate& rank : result)
-    rank.memory.batches = (1 + recipe_.loader.depth(at::kCPU)) * bytes * share(parallel) / size;
+  // Several ranks also hold the next step's batch.
+  const int64_t batches = (parallel.shape().ranks() > 1 ? 2 : 1) + recipe_.loader.depth(at::kCPU);
+  for (RankEstimate& rank : result) rank.memory.batches = batches * bytes * share(parallel) / size;
   return result;
 }
 

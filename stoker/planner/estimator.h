@@ -63,7 +63,7 @@ class Estimator {
   template <class Work>
   auto try_out(int64_t tensor_ranks, const Work& work);
   Batch samples(Range places) const;
-  MicroBatch measure(int64_t tensor_ranks, int64_t size, Recomputation recomputation);
+  MicroBatch measure(const MeshShape& shape, int64_t size, Recomputation recomputation);
 
   const Recipe& recipe_;
   Effort effort_;
@@ -73,7 +73,7 @@ class Estimator {
   bool is_dry_run_ = true;
   std::optional<std::vector<int64_t>> block_costs_;
   std::map<int64_t, Trial> trials_;
-  std::map<std::tuple<int64_t, int64_t, int64_t>, MicroBatch> measured_;  // The key is the arguments of `measure`.
+  std::map<std::tuple<std::string, int64_t, int64_t>, MicroBatch> measured_;  // The key is the arguments of `measure`.
 };
 
 /// Returns the rank that needs the most memory.

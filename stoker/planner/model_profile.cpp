@@ -76,7 +76,7 @@ class BlockMeter {
  private:
   int64_t take(size_t block) {
     const int64_t peak = memory_use(device_).peak - floors_[block];
-    blocks[block].sent_bytes += traffic::sent() - sent_;
+    blocks[block].sent += traffic::sent() - sent_;
     restart();
     return peak;
   }
@@ -90,7 +90,7 @@ class BlockMeter {
   std::vector<int64_t> floors_;
   std::set<uint64_t> hooked_;  // A tensor that is passed on belongs to the block that made it.
   size_t running_;
-  int64_t sent_ = 0;
+  traffic::Cost sent_;
 };
 
 }  // namespace
@@ -131,19 +131,21 @@ std::vector<ModelProfile::Layer> ModelProfile::layers(const Batch& batch) const 
   return layers;
 }
 
-std::vector<ModelProfile::Block> ModelProfile::blocks(const Batch& batch, Recomputation recomputation) const {
+std::vector<ModelProfile::Block> ModelProfile::blocks(const Batch& batch, Recomputation recomputation,
+                                                      const Mesh& mesh) const {
   EngineOptions options = engine_;
   options.recompute = recomputation;
   options.device = {{"cpu"}};
-  std::vector<Block> on_cpu = measure(batch, options);
+  std::vector<Block> on_cpu = measure(batch, options, mesh);
   if (!engine_.device.is_gpu() || !options_.device().is_meta()) return on_cpu;
   options.device = engine_.device;
-  std::vector<Block> on_gpu = measure(batch, options);
+  std::vector<Block> on_gpu = measure(batch, options, mesh);
   for (size_t i = 0; i < on_gpu.size(); ++i) on_gpu[i].flops = on_cpu[i].flops;  // The GPU's kernels report none.
   return on_gpu;
 }
 
-std::vector<ModelProfile::Block> ModelProfile::measure(const Batch& batch, const EngineOptions& options) const {
+std::vector<ModelProfile::Block> ModelProfile::measure(const Batch& batch, const EngineOptions& options,
+                                                       const Mesh& mesh) const {
   const StageRunner runner(model_, task_, options, options_.device());
   HalfCopies half_copies(parameters_, options.half_type());
   half_copies.refresh();
@@ -151,7 +153,7 @@ std::vector<ModelProfile::Block> ModelProfile::measure(const Batch& batch, const
   moved.is_for_gpu = options.device.is_gpu();
   const size_t count = model_.blocks().size();
   BlockMeter meter(options_.device(), count);
-  auto [values, context] = runner.prepare(moved);
+  auto [values, context] = runner.prepare(moved, {.mesh = mesh});
   Tensors gradients;
   for (size_t i = 0; i < count; ++i) {
     std::optional<int64_t> flops;

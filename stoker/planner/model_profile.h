@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "stoker/comm/traffic.h"
 #include "stoker/engine/stage_runner.h"
 #include "stoker/optim/parameter_store.h"
 
@@ -25,8 +26,8 @@ class ModelProfile {
 
   /// The costs of one block. Those of the last block include the loss.
   struct Block {
-    int64_t flops = 0;       ///< The FLOPs of all passes. A stock module is counted as a linear layer.
-    int64_t sent_bytes = 0;  ///< What it sends to the other ranks of its tensor group.
+    int64_t flops = 0;   ///< The FLOPs of all passes. A stock module is counted as a linear layer.
+    traffic::Cost sent;  ///< What it sends to the other tensor and sequence ranks.
     int64_t output_bytes = 0;
     int64_t gradient_bytes = 0;  ///< The size of the outputs that have a gradient.
     // These three count the bytes beyond those that were live before the block's forward pass.
@@ -40,11 +41,11 @@ class ModelProfile {
 
   /// Returns the layers of a forward pass, in order.
   std::vector<Layer> layers(const Batch& batch) const;
-  /// Returns the costs of each block in a training step.
-  std::vector<Block> blocks(const Batch& batch, Recomputation recomputation) const;
+  /// Returns the costs of each block in a training step, on the first rank of a fake `mesh`.
+  std::vector<Block> blocks(const Batch& batch, Recomputation recomputation, const Mesh& mesh = {}) const;
 
  private:
-  std::vector<Block> measure(const Batch& batch, const EngineOptions& options) const;
+  std::vector<Block> measure(const Batch& batch, const EngineOptions& options, const Mesh& mesh) const;
 
   const Model& model_;
   const Task& task_;

@@ -16,24 +16,41 @@ namespace {
 /// weight twice and adds to its gradient, and an optimizer update moves about twice as much data.
 constexpr double kFlopsToPassAWeight = 100;
 constexpr double kFlopsToUpdateAWeight = 200;
+/// An offloaded weight's gradient and value cross a bus of about 16 GB/s, and the CPU updates about 10^9 in a second.
+constexpr double kSecondsToOffloadAWeight = 1.5e-9;
 
-std::vector<ParallelOptions> layouts_of(int64_t ranks, ParallelOptions layout) {
-  layout.stages.reset();
-  layout.bucket_splits.clear();
-  std::vector<ParallelOptions> all;
-  const auto add_variants = [&] {
-    for (layout.zero = 0; layout.zero <= (layout.data > 1 ? 3 : 0); ++layout.zero) {
-      for (const auto schedule : {PipelineSchedule::kOneForwardOneBackward, PipelineSchedule::kInterleaved}) {
-        layout.schedule = schedule;
-        if (layout.pipeline > 1 || schedule != PipelineSchedule::kInterleaved) all.push_back(layout);
+/// Returns every way to write `ranks` as a product of the mesh's axes.
+std::vector<MeshShape> shapes_of(int64_t ranks) {
+  std::vector<MeshShape> shapes(1);
+  for (const Axis& axis : kAxes) {
+    const int64_t most =
+        axis.size == &MeshShape::data ? ParallelOptions::kMostDataRanks : ParallelOptions::kMostModelRanks;
+    for (MeshShape shape : std::exchange(shapes, {})) {
+      const int64_t left = ranks / shape.ranks();
+      for (int64_t& size = shape.*axis.size; size <= std::min(left, most); ++size) {
+        if (left % size == 0) shapes.push_back(shape);
       }
     }
-  };
-  for (layout.tensor = 1; layout.tensor <= std::min(ranks, ParallelOptions::kMostModelRanks); ++layout.tensor) {
-    for (layout.pipeline = 1; layout.pipeline <= std::min(ranks, ParallelOptions::kMostModelRanks); ++layout.pipeline) {
-      layout.data = ranks / (layout.tensor * layout.pipeline);
-      if (layout.data > 0 && layout.shape().ranks() == ranks && layout.data <= ParallelOptions::kMostDataRanks)
-        add_variants();
+  }
+  std::erase_if(shapes, [&](const MeshShape& shape) { return shape.ranks() != ranks; });
+  return shapes;
+}
+
+std::vector<ParallelOptions> layouts_of(int64_t ranks, const Recipe& recipe) {
+  ParallelOptions layout = recipe.parallel;
+  layout.stages.reset();
+  layout.bucket_splits.clear();
+  std::vector offloads{Offloading::kNone};
+  if (recipe.train.engine.device.is_gpu()) offloads.push_back(Offloading::kOptimizer);
+  std::vector<ParallelOptions> all;
+  for (const MeshShape& shape : shapes_of(ranks)) {
+    layout.set_shape(shape);
+    for (layout.zero = 0; layout.zero <= (shape.data * shape.sequence > 1 ? 3 : 0); ++layout.zero) {
+      for (const auto schedule : {PipelineSchedule::kOneForwardOneBackward, PipelineSchedule::kInterleaved}) {
+        if (layout.pipeline == 1 && schedule == PipelineSchedule::kInterleaved) continue;
+        layout.schedule = schedule;
+        for (const Offloading offload : offloads) all.emplace_back(layout).offload = offload;
+      }
     }
   }
   return all;
@@ -52,14 +69,19 @@ std::vector<int64_t> micro_batch_sizes(const Recipe& recipe, int64_t share) {
 void add_times(Plan& plan, const Cluster& cluster, int64_t micro_batches) {
   double passes = 0;
   double update = 0;
+  const double seconds_to_update = plan.parallel.offload == Offloading::kOptimizer
+                                       ? kSecondsToOffloadAWeight
+                                       : kFlopsToUpdateAWeight / cluster.flops_per_second;
   for (const RankEstimate& rank : plan.rank_estimates) {
     passes = std::max(passes, rank.flops + kFlopsToPassAWeight * static_cast<double>(rank.weights_passed));
-    update = std::max(update, kFlopsToUpdateAWeight * static_cast<double>(rank.weights_updated));
+    update = std::max(update, seconds_to_update * static_cast<double>(rank.weights_updated));
+    plan.communication =
+        std::max(plan.communication, static_cast<double>(rank.sent.bytes) / cluster.bytes_per_second +
+                                         static_cast<double>(rank.sent.rounds) * cluster.latency_seconds);
   }
-  plan.compute = (passes + update) / cluster.flops_per_second;
+  plan.compute = passes / cluster.flops_per_second + update;
   plan.bubble = bubble(plan.parallel.pipeline, plan.parallel.stages_on_a_rank(), micro_batches) * passes /
                 cluster.flops_per_second;
-  plan.communication = static_cast<double>(plan.sent_bytes()) / cluster.bytes_per_second;
 }
 
 /// Returns the fastest plan for a layout that fits in memory or, if none fits, the plan that needs the least memory.
@@ -71,6 +93,7 @@ Plan best_plan(Estimator& estimator, const Recipe& recipe, const Cluster& cluste
     for (const int64_t size : micro_batch_sizes(recipe, share)) {
       Plan& plan =
           tried.emplace_back(layout, size, recompute, estimator.rank_estimates(estimate, layout, size, recompute));
+      plan.is_for_gpu = recipe.train.engine.device.is_gpu();
       add_times(plan, cluster, ceil_div(share, size));
       if (plan.memory() > cluster.memory) break;
     }
@@ -84,13 +107,16 @@ Plan best_plan(Estimator& estimator, const Recipe& recipe, const Cluster& cluste
 
 int64_t Plan::memory() const { return largest_by_memory(rank_estimates).memory.total(); }
 
-int64_t Plan::sent_bytes() const { return std::ranges::max(rank_estimates, {}, &RankEstimate::sent_bytes).sent_bytes; }
+int64_t Plan::sent_bytes() const {
+  return std::ranges::max(rank_estimates, {}, [](const RankEstimate& rank) { return rank.sent.bytes; }).sent.bytes;
+}
 
 std::vector<std::string> Plan::keys() const {
   const MeshShape shape = parallel.shape();
-  std::vector<std::string> all{
-      fmt::format("parallel.data={}", shape.data), fmt::format("parallel.tensor={}", shape.tensor),
-      fmt::format("parallel.pipeline={}", shape.pipeline), fmt::format("parallel.zero={}", parallel.zero)};
+  std::vector<std::string> all;
+  for (const Axis& axis : kAxes) all.push_back(fmt::format("parallel.{}={}", axis.name, shape.*axis.size));
+  all.push_back(fmt::format("parallel.zero={}", parallel.zero));
+  if (is_for_gpu) all.push_back("parallel.offload=" + Codec<Offloading>::write(parallel.offload, {}).text);
   if (shape.pipeline > 1)
     all.push_back("parallel.schedule=" + Codec<PipelineSchedule>::write(parallel.schedule, {}).text);
   all.push_back(fmt::format("train.micro_batch_size={}", micro_batch_size));
@@ -114,7 +140,7 @@ std::vector<Plan> plan_layouts(const Recipe& recipe, const Cluster& cluster) {
   estimator.estimate({});
   const int64_t samples = estimator.share({});
   std::vector<Plan> plans;
-  for (const ParallelOptions& layout : layouts_of(cluster.ranks, recipe.parallel)) {
+  for (const ParallelOptions& layout : layouts_of(cluster.ranks, recipe)) {
     try {
       if (layout.data <= samples) plans.push_back(best_plan(estimator, recipe, cluster, layout));
     } catch (const InputError&) {

@@ -14,6 +14,7 @@ struct Cluster {
   int64_t memory = 0;  ///< The bytes that tensors may take.
   double flops_per_second = 0;
   double bytes_per_second = 0;
+  double latency_seconds = 0;  ///< The time until a small message arrives at another rank.
 };
 
 /// A parallel layout with its best micro-batch size and recomputation setting, and the estimated time of a step.
@@ -25,6 +26,7 @@ struct Plan {
   double compute = 0;                        ///< The seconds of computation in a step.
   double bubble = 0;                         ///< The seconds that a pipeline rank is idle in a step.
   double communication = 0;                  ///< The seconds of communication in a step.
+  bool is_for_gpu = false;                   ///< Whether `parallel.offload` makes a difference.
 
   double seconds() const { return compute + bubble + communication; }
   /// Returns the highest peak memory of any rank, in bytes.

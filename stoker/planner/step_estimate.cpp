@@ -5,6 +5,7 @@
 
 #include "stoker/comm/traffic.h"
 #include "stoker/engine/half_copies.h"
+#include "stoker/engine/offload.h"
 #include "stoker/parallel/pipeline_schedule.h"
 
 namespace stoker {
@@ -49,14 +50,14 @@ class MetaParameters {
   std::map<const void*, at::Tensor> by_original_;
 };
 
-/// Returns the bytes that a rank sends in a step to sum tied weights' gradients, and to gather matrices for the
+/// Returns what a rank sends in a step to sum tied weights' gradients, and to gather matrices for the
 /// optimizer.
-int64_t sent_for_update(const ParameterStore& store, const Optimizer& optimizer) {
-  int64_t sent = 0;
+traffic::Cost sent_for_update(const ParameterStore& store, const Optimizer& optimizer) {
+  traffic::Cost sent;
   for (const ParameterStore::Bucket& bucket : store.buckets()) {
     sent += traffic::of_all_reduce(bytes_of(store.owned_gradients(bucket)), bucket.holders().size());
     if (store.shards_updates() && optimizer.needs() == Optimizer::Needs::kMatrices)
-      sent += traffic::of_parts(bytes_of(bucket, store), store.mesh().data.size());
+      sent += traffic::of_parts(bytes_of(bucket, store), store.mesh().replicas.size());
   }
   return sent;
 }
@@ -66,6 +67,7 @@ int64_t sent_for_update(const ParameterStore& store, const Optimizer& optimizer)
 StepEstimate::StepEstimate(const Model& model, const Choice<Optimizer>& optimizer, const EngineOptions& options,
                            const ParallelOptions& parallel, const std::vector<int64_t>& block_costs)
     : parallel_(parallel), stages_(model, parallel, block_costs) {
+  if (!options.device.is_gpu()) parallel_.offload = Offloading::kNone;
   for (int64_t rank = 0; rank < parallel.pipeline; ++rank)
     fixed_.push_back(fixed_costs(model, optimizer, options, rank));
 }
@@ -82,7 +84,7 @@ StepEstimate::FixedCosts StepEstimate::fixed_costs(const Model& model, const Cho
   const int64_t owned_bytes = store.owned_size() * store.values().element_size();
 
   FixedCosts costs{
-      .per_step = {.sent_bytes = sent.per_step + sent_for_update(store, *built), .weights_updated = store.owned_size()},
+      .per_step = {.sent = sent.per_step + sent_for_update(store, *built), .weights_updated = store.owned_size()},
       .sent_per_micro_batch = sent.per_micro_batch,
       .update_bytes = built->needs() == Optimizer::Needs::kElements ? 0 : owned_bytes,
       .final_buffer_bytes = strategy->final_buffer_bytes()};
@@ -90,6 +92,14 @@ StepEstimate::FixedCosts StepEstimate::fixed_costs(const Model& model, const Cho
   memory = {.weights = bytes_of(store.values()) + HalfCopies(store, options.half_type()).bytes(),
             .gradients = bytes_of(store.gradients()),
             .optimizer = bytes_of(built->state()) + bytes_of(built->whole_state()) + (options.ema ? owned_bytes : 0)};
+  if (store.offloads()) {
+    costs.per_step.offloaded_bytes = std::exchange(memory.optimizer, 0) + 2 * owned_bytes;
+    memory.weights += Offload(store, options.half_type()).device_bytes() - owned_bytes;
+    // The update's only buffer on the GPU is the bucket that is being uploaded.
+    costs.update_bytes = 0;
+    for (const ParameterStore::Bucket& bucket : store.buckets())
+      costs.update_bytes = std::max(costs.update_bytes, bytes_of(bucket, store));
+  }
   memory.weights += store.frozen_bytes();
   for (int64_t stage = rank; stage < stages_.count(); stage += parallel_.pipeline) {
     const Range blocks = stages_.blocks(stage);
@@ -109,16 +119,16 @@ std::vector<RankEstimate> StepEstimate::ranks(const std::vector<ModelProfile::Bl
   std::vector<RankEstimate> result;
   for (int64_t rank = 0; const FixedCosts& fixed : fixed_) {
     RankEstimate& estimate = result.emplace_back(fixed.per_step);
-    int64_t sent = 0;
+    traffic::Cost sent;
     for (const int64_t index : stages_.blocks_of_rank(rank)) {
       const auto block = blocks.begin() + index;
       estimate.flops += static_cast<double>(block->flops) * multiple;
-      sent += block->sent_bytes;
-      if (block + 1 != blocks.end() && stages_.rank_of_block(index + 1) != rank) sent += block->output_bytes;
-      if (index > 0 && stages_.rank_of_block(index - 1) != rank) sent += (block - 1)->gradient_bytes;
+      sent += block->sent;
+      if (block + 1 != blocks.end() && stages_.rank_of_block(index + 1) != rank) sent += {block->output_bytes, 1};
+      if (index > 0 && stages_.rank_of_block(index - 1) != rank) sent += {(block - 1)->gradient_bytes, 1};
     }
-    estimate.sent_bytes +=
-        std::llround(static_cast<double>(sent) * multiple) + micro_batches * fixed.sent_per_micro_batch;
+    estimate.sent += {std::llround(static_cast<double>(sent.bytes) * multiple), sent.rounds * micro_batches};
+    estimate.sent += micro_batches * fixed.sent_per_micro_batch;
     estimate.weights_passed = micro_batches * fixed.weights;
     RankEstimate::Memory& memory = estimate.memory;
     add_peak_of_passes(blocks, rank++, micro_batches, memory);

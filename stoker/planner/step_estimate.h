@@ -26,7 +26,8 @@ struct RankEstimate {
   };
 
   Memory memory;
-  int64_t sent_bytes = 0;
+  int64_t offloaded_bytes = 0;  ///< What a rank on a GPU keeps in the host's memory instead.
+  traffic::Cost sent;
   double flops = 0;
   int64_t weights_passed = 0;  ///< The weights of the rank's blocks, counted once for each micro-batch.
   int64_t weights_updated = 0;
@@ -58,7 +59,7 @@ class StepEstimate {
   /// The costs of one rank that do not depend on the size of a micro-batch.
   struct FixedCosts {
     RankEstimate per_step;
-    int64_t sent_per_micro_batch = 0;
+    traffic::Cost sent_per_micro_batch;
     int64_t weights = 0;
     int64_t update_bytes = 0;
     int64_t final_buffer_bytes = 0;

@@ -29,6 +29,7 @@ Json Summary::json() const {
             {"batches", memory.batches},
             {"activations", memory.activations},
             {"update", memory.update}}},
+          {"offloaded_bytes", offloaded_bytes},
           {"stages", stages},
           {"pipeline_ranks", describe(rank_estimates)},
           {"layers", rows}};
@@ -63,6 +64,7 @@ Summary summarize(const Recipe& recipe) {
   summary.stages = estimate.stages().sizes();
   summary.rank_estimates = estimator.rank_estimates(estimate, parallel, summary.micro_batch_size, options.recompute);
   summary.memory = largest_by_memory(summary.rank_estimates).memory;
+  summary.offloaded_bytes = largest_by_memory(summary.rank_estimates).offloaded_bytes;
   summary.is_dry_run = estimator.is_dry_run();
   return summary;
 }
@@ -70,7 +72,10 @@ Summary summarize(const Recipe& recipe) {
 Json describe(const std::vector<RankEstimate>& rank_estimates) {
   Json all = Json::array();
   for (const RankEstimate& rank : rank_estimates)
-    all.push_back({{"peak_memory_bytes", rank.memory.total()}, {"sent_bytes", rank.sent_bytes}});
+    all.push_back({{"peak_memory_bytes", rank.memory.total()},
+                   {"offloaded_bytes", rank.offloaded_bytes},
+                   {"sent_bytes", rank.sent.bytes},
+                   {"sent_rounds", rank.sent.rounds}});
   return all;
 }
 

@@ -18,6 +18,7 @@ struct Summary {
   std::vector<int64_t> stages;               ///< The number of blocks in each pipeline stage.
   std::vector<RankEstimate> rank_estimates;  ///< An estimate for each pipeline rank.
   RankEstimate::Memory memory;               ///< The memory of the rank that needs the most.
+  int64_t offloaded_bytes = 0;               ///< What that rank keeps in the host's memory instead of the GPU's.
   std::optional<MemoryBudget> budget;  ///< This is empty for a GPU that the machine lacks, unless there is a limit.
   bool is_dry_run = false;             ///< Whether the model ran on meta tensors. Otherwise, a real step was run.
 
@@ -27,7 +28,7 @@ struct Summary {
 /// Summarises a recipe. It reads the data, but needs no memory for a model that is made of Stoker's layers.
 Summary summarize(const Recipe& recipe);
 
-/// Returns each rank's peak memory and the bytes that it sends in a step.
+/// Returns each rank's memory, and what it sends in a step.
 Json describe(const std::vector<RankEstimate>& rank_estimates);
 
 }  // namespace stoker

@@ -129,6 +129,12 @@ c10::Stream pool_stream(at::Device device) {
   return c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
 }
 
+void wait_for_current_stream(const c10::Stream& stream) {
+  c10::Event ready(stream.device_type());
+  ready.record(current_stream(stream.device()));
+  ready.block(stream);
+}
+
 Upload::Upload(const NamedTensors& tensors, at::Device device) : device_(device), arrived_(device.type()) {
   // Each thread keeps one stream, so that the allocator can reuse that stream's memory.
   thread_local const c10::Stream stream = pool_stream(device);

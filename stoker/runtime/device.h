@@ -58,6 +58,8 @@ void use_device(at::Device device, GpuTuning tuning = {});
 c10::Stream current_stream(at::Device device);
 /// Returns another of the GPU's streams, whose work may overlap with that of the current one.
 c10::Stream pool_stream(at::Device device);
+/// Has `stream` wait for the work that is queued on its GPU's current stream. It does not block the host.
+void wait_for_current_stream(const c10::Stream& stream);
 
 /// An asynchronous copy of tensors to a GPU. It uses pinned memory and its own stream, so it overlaps with compute.
 class Upload {

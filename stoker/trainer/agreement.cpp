@@ -3,18 +3,45 @@
 #include <algorithm>
 
 #include "stoker/data/dataset.h"
+#include "stoker/runtime/allocator.h"
 #include "stoker/trainer/failure.h"
 #include "stoker/trainer/signals.h"
 
 namespace stoker {
 
-void Agreement::exchange(const LeaderView& view) {
-  const std::vector<Json> views =
-      group_.gather({SignalCatcher::caught(), view.seconds, view.hook_stops, view.hook_saves, own_failure_note_});
-  leader_ = {views.front()[1], views.front()[2], views.front()[3]};
-  for (int64_t rank = 0; const Json& theirs : views) {
+namespace {
+
+/// The places in the all-reduce. Only rank 0 adds anything to those of its view.
+enum Place : uint8_t { kInterruptions, kSeconds, kHookStops, kHookSaves, kCounts };
+
+}  // namespace
+
+void Agreement::start(const LeaderView& view, const std::vector<double>& counts) {
+  std::vector<double> own(kCounts);
+  own[kInterruptions] = SignalCatcher::caught() != 0 || own_failure_ ? 1 : 0;
+  if (group_.is_leader()) {
+    own[kSeconds] = view.seconds;
+    own[kHookStops] = view.hook_stops ? 1 : 0;
+    own[kHookSaves] = view.hook_saves ? 1 : 0;
+  }
+  own.insert(own.end(), counts.begin(), counts.end());
+  const Scoped accounting(Accounting{.counts = false});  // The ranks must be able to agree even if memory is short.
+  sums_ = at::tensor(own, at::kDouble);
+  all_reduce_ = group_.all_reduce(sums_);
+}
+
+std::vector<double> Agreement::finish() {
+  std::exchange(all_reduce_, nullptr)->wait();
+  const std::vector<double> sums = to_doubles(std::exchange(sums_, {}));
+  leader_ = {sums[kSeconds], sums[kHookStops] > 0, sums[kHookSaves] > 0};
+  if (sums[kInterruptions] > 0) gather_interruptions();
+  return {sums.begin() + kCounts, sums.end()};
+}
+
+void Agreement::gather_interruptions() {
+  for (int64_t rank = 0; const Json& theirs : group_.gather({SignalCatcher::caught(), own_failure_note_})) {
     signal_ = std::max(signal_, theirs[0].get<int>());
-    if (const Json& note = theirs[4]; !note.is_null() && !failure_) {
+    if (const Json& note = theirs[1]; !note.is_null() && !failure_) {
       failure_ = Failure{rank, note["status"], note["message"]};
       unreadable_file_ = note["file"];
     }

@@ -23,7 +23,14 @@ class Agreement {
 
   /// Exchanges the state between the ranks. A signal or a failure on any rank applies to all, while only rank 0's
   /// `view` is used. It is a collective.
-  void exchange(const LeaderView& view);
+  void exchange(const LeaderView& view) {
+    start(view);
+    finish();
+  }
+  /// These two do the same in halves, between which the rank can compute. The exchange is one small all-reduce, which
+  /// also adds up `counts`, and `finish` returns those sums. Only after a signal or a failure is more sent.
+  void start(const LeaderView& view, const std::vector<double>& counts = {});
+  std::vector<double> finish();
   /// Keeps the exception that is being handled, so that the ranks can agree on it and save before it is thrown.
   void note_failure();
   /// Throws the failure that the ranks have agreed on. It is a collective.
@@ -42,7 +49,12 @@ class Agreement {
   bool interrupts() const { return signal_ != 0 || has_failure(); }
 
  private:
+  /// Finds out which signal or failure there is, and on which rank.
+  void gather_interruptions();
+
   Group group_;
+  at::Tensor sums_;
+  std::unique_ptr<Work> all_reduce_;
   LeaderView leader_;
   int signal_ = 0;
   std::optional<Failure> failure_;  // The failure of the lowest rank that has one.

@@ -24,9 +24,7 @@ std::string describe_hardware(const Setup& setup) {
   if (engine.group().size() == 1) return each;
   const int64_t zero = setup.recipe.parallel.zero;
   const MeshShape shape = engine.mesh().shape();
-  const std::string grid = shape.data == shape.ranks() ? ""
-                                                       : fmt::format(" (data {} × pipeline {} × tensor {})", shape.data,
-                                                                     shape.pipeline, shape.tensor);
+  const std::string grid = shape.data == shape.ranks() ? "" : fmt::format(" ({})", shape.str());
   return fmt::format("{} ranks{}{}, each {}", shape.ranks(), grid, zero == 0 ? "" : fmt::format(" with ZeRO {}", zero),
                      each);
 }
@@ -120,6 +118,11 @@ void announce(const Trainer& trainer) {
             Codec<Precision>::write(options.resolved_precision(), {}).text,
             options.precision == Precision::kFastest ? ", the fastest precision here" : "");
   if (recipe.parallel.pipeline > 1) describe_pipeline(trainer);
+  if (recipe.parallel.offload == Offloading::kOptimizer) {
+    log::info("offload: {}", engine.parameters().offloads()
+                                 ? "the CPU keeps and updates the master weights and the optimizer's state"
+                                 : "there is nothing to move, because the whole run is on the CPU");
+  }
   if (options.micro_batch_size.is_auto)
     log::info("memory: {} allows {}", engine.memory().budget().str(), engine.memory().describe_micro_batches());
   if (engine.device().is_cpu()) warn_of_slow_precision(options.precision);

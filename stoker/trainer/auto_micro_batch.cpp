@@ -35,6 +35,9 @@ Json micro_batch_note(const Setup& setup, int64_t divisor) {
        {"parallel.zero", "parallel.tensor", "parallel.pipeline", "parallel.schedule", "parallel.stages",
         "train.memory_limit", "train.recompute", "train.precision", "train.kernels"})
     settings[key] = recipe.at(key).value.str();
+  // Older checkpoints lack these two, and their notes must still match.
+  if (setup.recipe.parallel.sequence > 1) settings["parallel.sequence"] = setup.recipe.parallel.sequence;
+  if (setup.engine.parameters().offloads()) settings["parallel.offload"] = true;
   return {{"size", std::max<int64_t>(1, *size / divisor)}, {"settings", settings.dump()}};
 }
 

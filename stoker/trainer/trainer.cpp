@@ -90,21 +90,30 @@ void Trainer::step(Loader& loader) {
   const Stopwatch watch;
   reset_peak_memory(engine.device());
   Measurements measured;
-  Batch batch;
-  try {
-    batch = trace::timed("data", measured.times.data, [&] { return loader.next(); });
-  } catch (const std::exception&) {
-    agreed_.note_failure();
-  }
-  trace::timed("communication", measured.times.communication,
-               [&] { agree(); });  // No rank trains unless every rank has loaded its batch.
-  if (agreed_.has_failure()) return;
+  const auto load = [&] {
+    return trace::timed("data", measured.times.data, [&] { return LoadedBatch::next_of(loader, *setup_.task); });
+  };
+  const auto communicate = [&](const auto& work) {
+    return trace::timed("communication", measured.times.communication, work);
+  };
+  LoadedBatch loaded = next_batch_ ? std::move(*next_batch_) : load();
+  next_batch_.reset();
+  if (!communicate([&] { return all_have_loaded(loaded); })) return;
 
-  const int64_t sent_before = traffic::sent();
+  // The step's one exchange between the ranks overlaps its computation, and so has to predict the clock. A recipe's own
+  // hooks may ask to stop or to save at this very step, and then the exchange follows them instead.
+  if (group().size() > 1) next_batch_ = load();
+  const std::vector<double> counts =
+      next_batch_ ? next_batch_->counts(engine.mesh(), loaded.denominators.size()) : std::vector<double>();
+  const bool overlaps = loaded.global && recipe().hooks.empty();
+  if (overlaps) agreed_.start(leader_view(std::max(position().seconds, elapsed() + last_step_seconds_)), counts);
+
+  const int64_t sent_before = traffic::sent().bytes;
+  const Stopwatch training;
   const double lr = schedule_->rate(engine.updates());
   BatchScores scores;
   try {
-    scores = engine.train(std::exchange(batch, {}), position().steps, lr);
+    scores = engine.train(std::exchange(loaded.batch, {}), position().steps, lr, loaded.global);
   } catch (const std::exception&) {
     if (group().size() > 1 || !engine.is_between_steps())
       throw;  // The state cannot be saved: other ranks are in mid-step, or the weights are partly updated.
@@ -113,6 +122,7 @@ void Trainer::step(Loader& loader) {
     return;
   }
   progress_.lr = lr;
+  last_step_seconds_ = training.seconds();
   const MemoryUse memory = memory_use(engine.device());
   measured += {{},
                watch.seconds(),
@@ -121,18 +131,36 @@ void Trainer::step(Loader& loader) {
                memory.peak,
                memory.live,
                engine.model_state().data_parallel().take_peak_bucket_bytes()};
-  measured.sent_bytes = traffic::sent() - sent_before;
+  measured.sent_bytes = traffic::sent().bytes - sent_before;
   uncollected_.emplace_back(std::move(scores), measured);
   progress_.now = plan_.after(position());
   progress_.now.seconds = elapsed();
   has_unsaved_work_ = true;
   if (uncollected_.size() == kMostUncollectedSteps) collect();
   call_hooks([&](Hook& hook) { hook.on_step(*this); });
+  if (!overlaps) agreed_.start(leader_view(position().seconds), counts);
+  const std::vector<double> sums = agreed_.finish();
+  if (next_batch_) next_batch_->set_global(sums);
+  progress_.now.seconds = agreed_.leader().seconds;
+}
+
+bool Trainer::all_have_loaded(const LoadedBatch& loaded) {
+  if (loaded.global) return true;
+  try {
+    if (loaded.failure) std::rethrow_exception(loaded.failure);
+  } catch (const std::exception&) {
+    agreed_.note_failure();
+  }
   agree();
+  return !agreed_.has_failure();
+}
+
+Agreement::LeaderView Trainer::leader_view(double seconds) const {
+  return {seconds, hooks_.reason_to_stop().has_value(), !names_to_save_.empty()};
 }
 
 void Trainer::agree() {
-  agreed_.exchange({position().seconds, hooks_.reason_to_stop().has_value(), !names_to_save_.empty()});
+  agreed_.exchange(leader_view(position().seconds));
   progress_.now.seconds = agreed_.leader().seconds;
 }
 

@@ -9,6 +9,7 @@
 #include "stoker/checkpoint/engine_saver.h"
 #include "stoker/trainer/agreement.h"
 #include "stoker/trainer/hook_list.h"
+#include "stoker/trainer/loaded_batch.h"
 #include "stoker/trainer/outcome.h"
 #include "stoker/trainer/progress.h"
 #include "stoker/trainer/setup.h"
@@ -71,6 +72,9 @@ class Trainer final : public Run {
   bool is_due(const std::optional<Duration>& interval, const Position& last_done) const;
 
   void step(Loader& loader);
+  /// Returns whether every rank has its share of `loaded`. Otherwise the ranks have agreed on a failure.
+  bool all_have_loaded(const LoadedBatch& loaded);
+  Agreement::LeaderView leader_view(double seconds) const;
   void agree();
   void call_hooks(const std::function<void(Hook&)>& call);
 
@@ -100,6 +104,8 @@ class Trainer final : public Run {
 
   Progress progress_;
   Agreement agreed_;
+  std::optional<LoadedBatch> next_batch_;
+  double last_step_seconds_ = 0;
   std::vector<std::pair<BatchScores, Measurements>>
       uncollected_;  // Steps whose results the device may still be computing.
   std::vector<std::string> names_to_save_;

@@ -20,18 +20,23 @@ std::vector<GpuLayout> gpu_layouts() {
   const SmallModel pairs{"pairs.yaml", {"train.micro_batch_size=3", "task.beam=2"}};
   // The last rank of three has no samples.
   const SmallModel images{"images.yaml", {"model.norm=sync_batch", "train.batch_size=2"}};
-  return {{"Replicated", images, "{data: 3, bucket_size: 1 kB}"},
-          {"Zero1",
-           {"tokens.yaml", {"data.lengths=[2, 3, 20, 30, 0]", "optimizer={type: muon, eps: 1e-4}"}},
-           "{data: 3, zero: 1, bucket_size: 1 B}"},
-          {"Zero2", bert, "{data: 3, zero: 2, bucket_size: 1 kB}"},
-          {"Zero3",
-           {"pairs.yaml", pairs.settings + Words{"optimizer={type: thor, damping: 1, eps: 0.01}"}},
-           "{data: 2, zero: 3}"},
-          {"Tensor", bert, "{tensor: 3}"},
-          {"Pipeline", pairs, "{pipeline: 3, schedule: gpipe}"},
-          {"Interleaved", bert, "{pipeline: 2, schedule: interleaved}"},
-          {"AllThree", pairs, "{data: 2, tensor: 2, pipeline: 2, zero: 3}"}};
+  return {
+      {"Replicated", images, "{data: 3, bucket_size: 1 kB}"},
+      {"Zero1",
+       {"tokens.yaml", {"data.lengths=[2, 3, 20, 30, 0]", "optimizer={type: muon, eps: 1e-4}"}},
+       "{data: 3, zero: 1, bucket_size: 1 B}"},
+      {"Zero2", bert, "{data: 3, zero: 2, bucket_size: 1 kB}"},
+      {"Zero3",
+       {"pairs.yaml", pairs.settings + Words{"optimizer={type: thor, damping: 1, eps: 0.01}"}},
+       "{data: 2, zero: 3}"},
+      {"Tensor", bert, "{tensor: 3}"},
+      {"Sequence", bert, "{sequence: 2, tensor: 2, zero: 2}"},
+      {"OffloadWithZero1AndATiedTable", bert, "{data: 2, pipeline: 2, zero: 1, offload: optimizer, bucket_size: 1 kB}"},
+      {"OffloadWithZero2", bert, "{sequence: 3, zero: 2, offload: optimizer, bucket_size: 1 kB}"},
+      {"OffloadWithZero3", pairs, "{data: 2, tensor: 2, zero: 3, offload: optimizer}"},
+      {"Pipeline", pairs, "{pipeline: 3, schedule: gpipe}"},
+      {"Interleaved", bert, "{pipeline: 2, schedule: interleaved}"},
+      {"AllThree", pairs, "{data: 2, tensor: 2, pipeline: 2, zero: 3}"}};
 }
 
 class EveryLayoutOnGpus : public WithGpus, public ::testing::WithParamInterface<GpuLayout> {};

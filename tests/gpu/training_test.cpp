@@ -10,6 +10,7 @@ namespace {
 
 /// Heads that flash attention takes, and no attention dropout, which it would draw itself.
 const Words kForFlash{"model={hidden: 32, heads: 2, attention_dropout: 0}"};
+const Words kOffloaded{"parallel.offload=optimizer"};
 
 /// A run of each task, and of a user's stock module.
 std::vector<SmallModel> one_of_each_task() {
@@ -57,6 +58,18 @@ TEST_P(EveryModelOnGpu, HasTheResultOfTheCpuWithAllDropoutOn) {
   const at::Tensor expected = train_afresh("cpu", model, step);
   EXPECT_LT(distance(train_afresh("gpu", model, step + kOnGpu), expected), 1e-9);
   expect_same_results("gpu", "cpu", 1e-9);
+}
+
+TEST_P(EveryModelOnGpu, HasTheSameResultWithAnOffloadedOptimizer) {
+  const SmallModel model = small_model(GetParam(), 24);
+  if (GetParam().starts_with("resnet") && GetParam() != "resnet8")
+    GTEST_SKIP() << "it is slow, and has the layers of resnet8";
+  const Words steps = kOnGpu + Words{"train={duration: 2 steps, eval_every: 2 steps, precision: bf16, ema: 0.5}",
+                                     "train.clip_norm=0.2", "data.limit.eval=3"};
+  const at::Tensor expected = train_afresh("plain", model, steps);
+  EXPECT_LT(distance(train_afresh("offloaded", model, steps + kOffloaded), expected), 1e-2);
+  EXPECT_NEAR(metrics("offloaded").back()["loss"].get<double>() / metrics("plain").back()["loss"].get<double>(), 1,
+              1e-2);
 }
 
 TEST_P(EveryModelOnGpu, NeverBlocksTheHostInASteadyBf16Step) {
@@ -126,6 +139,62 @@ TEST_F(GpuRuns, ResumeBitForBitAndRecomputeTheSameFlashDropout) {
     run("runs/broken", recipe(settings, file));
     EXPECT_TRUE(flatten(saved("runs/broken")).equal(flatten(saved("runs/whole")))) << file;
   }
+}
+
+TEST_F(GpuRuns, MoveOnAndOffTheHostAndResumeBitForBitThere) {
+  for (const std::string optimizer : {"adamw", "lamb", "muon"}) {
+    SCOPED_TRACE(optimizer);
+    fs::remove_all("runs");
+    const Words settings{"optimizer=null", fmt::format("optimizer={{type: {}, lr: 0.01, eps: 1e-4}}", optimizer),
+                         "train={precision: fp64, duration: 6 steps, clip_norm: 0.2, ema: 0.5}", "data.limit.eval=2"};
+    const auto train = [&](const char* folder, const Words& more, const char* stop_at = "") {
+      run(folder, recipe(settings + more, "chat.yaml"), stop_at);
+    };
+    train("runs/cpu", {});
+    train("runs/moved", kOnGpu, "2 steps");
+    train("runs/moved", kOnGpu + kOffloaded, "4 steps");
+    train("runs/moved", kOffloaded);
+    EXPECT_LT(distance(flatten(saved("runs/moved")), flatten(saved("runs/cpu"))), 1e-9);
+
+    const Words bf16 = kOnGpu + kOffloaded + Words{"train.precision=bf16"};
+    train("runs/whole", bf16);
+    train("runs/broken", bf16, "3 steps");
+    train("runs/broken", bf16);
+    expect_identical_runs("runs/broken", "runs/whole");
+  }
+  EXPECT_THAT([] { run("thor", kOnGpu + kOffloaded + Words{"optimizer=thor"}); },
+              is_refused("do not work with parallel.offload"));
+}
+
+TEST_F(GpuRuns, KeepAThirdOfTheirStateOnTheGpuWhenOffloadedAndCopyDuringTheBackwardPass) {
+  const Words settings = kOnGpu + Words{"model={layers: 4, hidden: 128, feed_forward: 344}", "optimizer=adamw",
+                                        "train={precision: bf16, duration: 1 step, eval_every: never}",
+                                        "loader.workers=0", "parallel.bucket_size=100 kB"};
+  const auto held = [&](const char* folder, const Words& more) {
+    run(folder, recipe(settings + more, "chat.yaml"));
+    return metrics(folder).back()["held_memory_bytes"].get<double>();
+  };
+  const double offloaded = held("offloaded", kOffloaded);
+  EXPECT_NEAR(offloaded / held("plain", {}), 0.34, 0.02);
+  const Summary summary = summarize(recipe(settings + kOffloaded, "chat.yaml"));
+  EXPECT_NEAR(static_cast<double>(summary.memory.weights + summary.memory.gradients) / offloaded, 1, 0.02);
+  EXPECT_NEAR(summary.offloaded_bytes, 16 * summary.parameters, 1e4);
+
+  const simulated_gpu::Counts counts = count_steady_step(recipe(settings + kOffloaded, "chat.yaml"));
+  EXPECT_EQ(counts.synchronizations, 1);
+  EXPECT_EQ(counts.pageable_uploads, 0);
+  EXPECT_EQ(counts.calls_by_name.count("_fused_adamw_"), 0);
+
+  // The simulated device copies at once, so the host has the last layer's gradient before the first layer's is
+  // computed.
+  stoker::Setup setup(recipe(settings + kOffloaded, "chat.yaml"));
+  const ParameterStore& store = setup.engine.parameters();
+  double arrived = 0;
+  store.entries().front().tensor.register_hook([&](const at::Tensor& /*gradient*/) {
+    arrived = store.optimizer_gradients(store.buckets().back()).norm().item<double>();
+  });
+  setup.engine.train(setup.data->for_training()->load(BatchPlan{4, 4}.slots(0)), 0, 0);
+  EXPECT_GT(arrived, 0);
 }
 
 TEST_F(GpuRuns, WithFlashAttentionNeverBlockTheHostAndAreTimedByEvents) {

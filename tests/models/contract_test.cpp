@@ -63,6 +63,11 @@ TEST_P(EveryModel, GivesTheResultOfOneProcessOnASplitLayout) {
          model.file);
   EXPECT_LT(distance(weights("many", 1) - weights("one", 0), weights("one", 1) - weights("one", 0)), 1e-9);
   expect_same_results("many", "one", 1e-9);
+
+  if (!split->heads) return;
+  launch("tokens", settings + Words{"parallel.sequence=3"}, model.file);
+  EXPECT_LT(distance(weights("tokens", 1) - weights("one", 0), weights("one", 1) - weights("one", 0)), 1e-9);
+  expect_same_results("tokens", "one", 1e-9);
 }
 
 TEST_P(EveryModel, ComesBackFromItsExportThroughModelAuto) {

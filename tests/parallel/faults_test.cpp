@@ -81,6 +81,28 @@ TEST_F(RankFaults, AHungRankIsNamedAfterTheTimeout) {
   }
 }
 
+TEST_F(RankFaults, AHungRankIsNamedAlthoughTheLeaderWaitsForAnother) {
+  Command command(on_two_ranks("run") + Words{"parallel={data: 4, timeout: 2 seconds}"});
+  command.await(" lr ");
+  signal_rank(command, 3, SIGSTOP);
+  EXPECT_EQ(command.process().wait(), 1);
+  EXPECT_THAT(command.errors(), mentions("no answer from rank 3 for"));
+}
+
+TEST_F(RankFaults, ABrokenSampleStopsTheRunOnlyAtItsOwnStep) {
+  const Words settings{"train",
+                       "tokens.yaml",
+                       "--out",
+                       "run",
+                       "data.lengths=[2, 3, 4, 5, 6, 7, -1, 3]",
+                       "loader.shuffle=false",
+                       "parallel.data=2",
+                       "train={batch_size: 2, eval_every: never, duration: 9 steps}"};
+  EXPECT_EQ(toy_stoker(settings + Words{"--stop-at", "3 steps"}).status, 0);
+  const Result result = toy_stoker(settings + Words{"--fresh"});
+  EXPECT_THAT(result.errors, mentions("sample 6 is broken", "saved at step 3"));
+}
+
 TEST_F(RankFaults, KillingTheCommandLeavesNothingBehind) {
   Command command(on_two_ranks("run"));
   command.await("step 30 ");

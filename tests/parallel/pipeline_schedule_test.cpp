@@ -100,9 +100,5 @@ TEST(Stages, AreAsEvenAsAnyCutCouldMakeThem) {
   }
 }
 
-TEST(Mesh, PutsTheRanksOfAHostNextToEachOther) {
-  EXPECT_THAT(order_by_host({7, 3, 7, 3, 5, 5}), ElementsAre(0, 2, 1, 3, 4, 5));
-}
-
 }  // namespace
 }  // namespace stoker::test

@@ -31,6 +31,17 @@ TEST_F(SplitMemory, EachMethodFitsWhatOneRankCannot) {
   EXPECT_THAT(line_of(tight)["micro_batch_size"].get<int>(), ::testing::AllOf(::testing::Gt(1), ::testing::Lt(16)));
 }
 
+TEST_F(SplitMemory, HasHalfTheActivationsOnTwoSequenceRanks) {
+  const auto activations = [](const char* layout) {
+    const Json line = line_of({layout, "train.micro_batch_size=16", "parallel.overlap=false", "parallel.zero=1"});
+    return line["peak_memory_bytes"].get<double>() - line["held_memory_bytes"].get<double>();
+  };
+  const double whole = activations("parallel.data=1");
+  EXPECT_LT(activations("parallel.sequence=2"), 0.6 * whole);
+  // The tensor ranks divide everything but the inputs of the column-parallel layers.
+  EXPECT_LT(activations("parallel.tensor=2"), 0.62 * whole);
+}
+
 TEST_F(SplitMemory, GrowsWithTheMicroBatchesOnlyUnderGPipe) {
   const auto activations = [](const std::string& schedule, int micro_batches) {
     fs::remove_all("run");
@@ -47,8 +58,9 @@ TEST_F(SplitMemory, GrowsWithTheMicroBatchesOnlyUnderGPipe) {
 }
 
 TEST_F(SplitMemory, IsAsForeseenAndSoAreTheBytesSent) {
-  for (const char* layout : {"{tensor: 2}", "{pipeline: 2, schedule: interleaved}", "{data: 2}", "{data: 3, zero: 3}",
-                             "{data: 2, pipeline: 2, zero: 2}", "{data: 2, tensor: 2, pipeline: 2, zero: 1}"}) {
+  for (const char* layout :
+       {"{tensor: 2}", "{pipeline: 2, schedule: interleaved}", "{data: 2}", "{data: 3, zero: 3}",
+        "{sequence: 2, zero: 1}", "{data: 2, pipeline: 2, zero: 2}", "{data: 2, tensor: 2, pipeline: 2, zero: 1}"}) {
     SCOPED_TRACE(layout);
     const Words settings{std::string("parallel=") + layout, "train.batch_size=24"};
     const Recipe foreseen = recipe(kModel + settings, "bert.yaml");
@@ -59,7 +71,7 @@ TEST_F(SplitMemory, IsAsForeseenAndSoAreTheBytesSent) {
     for (size_t rank = 0; const double peak : line["rank_peak_memory_bytes"].get<std::vector<double>>()) {
       const RankEstimate& load = rank_estimates.at(rank++ / alike);
       EXPECT_NEAR(load.memory.total(), peak, 0.15 * peak);
-      sent += static_cast<double>(load.sent_bytes);
+      sent += static_cast<double>(load.sent.bytes);
     }
     EXPECT_NEAR(sent, line["sent_bytes"], 0.05 * line["sent_bytes"].get<double>());
   }
@@ -85,6 +97,18 @@ TEST_F(Plans, FollowTheCostOfSending) {
   const Recipe large = recipe(kModel + Words{"train.batch_size=32"}, "bert.yaml");
   EXPECT_EQ(plan_layouts(large, {2, 1'000'000'000, 1e9, 1e12}).front().parallel.pipeline, 1);
   EXPECT_EQ(plan_layouts(large, {2, 1'000'000'000, 1e12, 1e6}).front().parallel.pipeline, 2);
+}
+
+TEST_F(Plans, AvoidManySmallMessagesIfTheLatencyIsHigh) {
+  const Recipe large = recipe(kModel + Words{"train.batch_size=32"}, "bert.yaml");
+  const auto seconds_of = [&](double latency, int64_t MeshShape::* axis) {
+    const std::vector<Plan> plans = plan_layouts(large, {2, 1'000'000'000, 1e11, 1e12, latency});
+    return std::ranges::find(plans, 2, [&](const Plan& plan) { return plan.parallel.shape().*axis; })->communication;
+  };
+  EXPECT_LT(seconds_of(0, &MeshShape::sequence), 1e-3);
+  // Each of 8 layers has two all-to-alls in both passes of 16 micro-batches.
+  EXPECT_NEAR(seconds_of(1, &MeshShape::sequence) / (8 * 4 * 16), 1.1, 0.11);
+  EXPECT_LT(seconds_of(1, &MeshShape::data), 10);
 }
 
 }  // namespace

@@ -25,6 +25,10 @@ const Words kImages{"model={type: resnet8, norm: group}",
                     "train={clip_norm: 0.2, micro_batch_size: 3, precision: fp64}"};
 const Words kThor{"optimizer={type: thor, lr: 0.02, damping: 1, frequency: 3, first_stage_steps: 2, block_size: 12}",
                   "optimizer.eps=1e-4", "train.precision=fp64"};
+/// On two or four sequence ranks, a group of query heads is cut in two.
+const Words kGroupedLlama{"model={family: qwen3, heads: 9, kv_heads: 3, head_size: 4, window: 7, full_layers: 1}",
+                          "model.attention_dropout=0.1", "train={clip_norm: 0.2, micro_batch_size: 3}",
+                          "data.limit.eval=3"};
 
 std::vector<Case> cases() {
   return {
@@ -33,6 +37,10 @@ std::vector<Case> cases() {
       {"BertInterleaved", "bert.yaml", kBert, {"{pipeline: 3, schedule: interleaved}"}},
       {"BertByZero3", "bert.yaml", kBert, {"{data: 3, zero: 3}"}},
       {"BertByAllThree", "bert.yaml", kBert, {"{data: 2, tensor: 2, pipeline: 2}"}},
+      {"BertBySequence", "bert.yaml", kBert, {"{sequence: 2}", "{sequence: 3, zero: 3}"}},
+      {"BertBySequenceAndTheOthers", "bert.yaml", kBert, {"{sequence: 2, tensor: 2, pipeline: 2, zero: 3}"}},
+      {"LlamaBySequence", "chat.yaml", kGroupedLlama, {"{sequence: 2, data: 2, zero: 2}", "{sequence: 3, tensor: 2}"}},
+      {"PairsBySequence", "pairs.yaml", kPairs, {"{sequence: 2, pipeline: 2, zero: 1}"}},
       {"PairsByTensor", "pairs.yaml", kPairs, {"{tensor: 2}"}},
       {"PairsByPipeline", "pairs.yaml", kPairs, {"{pipeline: 3, stages: [2, 3, 2]}"}},
       {"PairsByAllThreeAndZero3", "pairs.yaml", kPairs, {"{data: 2, tensor: 2, pipeline: 2, zero: 3}"}},
@@ -109,6 +117,46 @@ TEST_F(SplitRuns, ContinueOnOneProcessAndTheReverse) {
   EXPECT_NEAR(Json::parse(evaluated.output)["loss"], metrics("whole").back()["loss"], 1e-9);
 }
 
+TEST_F(SplitRuns, MoveBetweenSequenceLayoutsAndResumeBitForBit) {
+  const Words adam = kGroupedLlama + Words{"optimizer=null", "optimizer={type: adamw, lr: 0.01, eps: 1e-4}",
+                                           "train={precision: fp64, duration: 8 steps}"};
+  const Words three{"parallel={sequence: 3, zero: 3}"};
+  run("whole", recipe(adam, "chat.yaml"));
+  run("moved", recipe(adam, "chat.yaml"), "2 steps");
+  launch("moved", adam + three + Words{"--stop-at", "4 steps"}, "chat.yaml");
+  launch("moved", adam + Words{"parallel={sequence: 2, pipeline: 2}", "--stop-at", "6 steps"}, "chat.yaml");
+  run("moved", recipe(adam, "chat.yaml"));
+  EXPECT_LT(distance(flatten(saved("moved")), flatten(saved("whole"))), 1e-9);
+
+  const Words fp32 = adam + three + Words{"train.precision=fp32"};
+  launch("unbroken", fp32, "chat.yaml");
+  launch("broken", fp32 + Words{"--stop-at", "3 steps"}, "chat.yaml");
+  launch("broken", fp32, "chat.yaml");
+  expect_identical_runs("broken", "unbroken");
+}
+
+/// A micro-batch is one short text, so some ranks get no rows, and most get none of those that the head reads.
+TEST_F(SplitRuns, DivideTheTokensOfEveryTaskAmongMoreRanksThanRows) {
+  const Words step{"model.heads=4",
+                   "train={duration: 1 step, eval_every: 1 step, precision: fp64, micro_batch_size: 1}",
+                   "data.limit.eval=3", "checkpoint.keep=all"};
+  for (const SmallModel& model : std::vector<SmallModel>{
+           {"multi.yaml", {"lora={rank: 2, dropout: 0.2}"}},
+           {"matches.yaml", {"model.pooling=mean", "train.recompute=all"}},
+           {"tags.yaml", {}},
+           {"preference.yaml", {"train.micro_batch_size=2"}},
+           {"images.yaml",
+            {"model=null", "model={type: vit, family: dinov2, layers: 1, hidden: 16, heads: 4, patch_size: 4}"}}}) {
+    SCOPED_TRACE(model.file);
+    fs::remove_all("runs");
+    run("runs/one", recipe(step + model.settings, model.file), "0 steps");
+    run("runs/one", recipe(step + model.settings, model.file));
+    launch("runs/many", step + model.settings + Words{"parallel={sequence: 2, tensor: 2}"}, model.file);
+    const at::Tensor start = weights("runs/one", 0);
+    EXPECT_LT(distance(weights("runs/many", 1) - start, weights("runs/one", 1) - start), 1e-9);
+  }
+}
+
 TEST_F(SplitRuns, KeepATiedTableOneTensor) {
   const Words settings{"train.duration=3 steps", "data.limit.eval=4", "checkpoint.best=loss"};
   launch("first", settings + Words{"parallel.pipeline=2"}, "bert.yaml");
@@ -165,6 +213,9 @@ TEST_F(SplitRuns, ThatCannotWorkAreRefusedByName) {
   };
   EXPECT_THAT(refusal({"parallel.tensor=3"}), is_refused("model.heads must be at least parallel.tensor, 3"));
   EXPECT_THAT(refusal({"parallel.tensor=2"}, "images.yaml"), is_refused("parallel.tensor must be 1"));
+  EXPECT_THAT(refusal({"parallel.sequence=2"}, "images.yaml"), is_refused("parallel.sequence must be 1"));
+  EXPECT_THAT(refusal({"parallel={sequence: 2, tensor: 2}"}), is_refused("parallel.sequence must be at most 1"));
+  EXPECT_THAT(refusal({"parallel.sequence=2", "optimizer=thor"}), is_refused("do not work with parallel.sequence"));
   EXPECT_THAT(refusal({"parallel.pipeline=7"}),
               is_refused("parallel.pipeline makes 7 stages, but the model has only 6"));
   EXPECT_THAT(refusal({"parallel={pipeline: 2, stages: [1, 2]}"}), is_refused("parallel.stages must add up to"));

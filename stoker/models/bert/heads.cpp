@@ -1,6 +1,7 @@
 #include "stoker/models/bert/heads.h"
 
 #include "stoker/kernels/precision.h"
+#include "stoker/nn/token_split.h"
 #include "stoker/nn/transformer/lm_head.h"
 
 namespace stoker::bert {
@@ -39,7 +40,9 @@ class PretrainingHead : public Head {
 
   Tensors forward(const Tensors& inputs, const nn::ForwardContext& context) const {
     const at::Tensor& x = inputs.at(0);
-    const at::Tensor masked = norm_->forward(transform_->forward(x.slice(0, texts_in(context)), nn::Activation::kGelu));
+    const nn::TokenSplit split(context, context.output_rows.slice(0, texts_in(context)));
+    const at::Tensor masked = norm_->forward(
+        transform_->forward(split.narrow_to_tensor_group(x.slice(0, texts_in(context))), nn::Activation::kGelu));
     const at::Tensor next_sentence =
         next_sentence_->forward(at::tanh(pooler_->forward(x.slice(0, 0, texts_in(context)))));
     Tensors outputs = nn::lm_head(masked, *words_, bias_, context);

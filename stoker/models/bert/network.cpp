@@ -3,6 +3,7 @@
 #include "stoker/data/text/token_batch.h"
 #include "stoker/kernels/precision.h"
 #include "stoker/models/bert/heads.h"
+#include "stoker/nn/token_split.h"
 
 namespace stoker::bert {
 namespace {
@@ -30,7 +31,9 @@ class Embeddings : public nn::Layer {
     at::Tensor x = words_->forward(ids);
     if (segments_) x = x + segments_->forward(segments);
     if (positions_) x = x + positions_->forward(positions + first_position_);
-    return {kernels::dropout(norm_->forward(kernels::to_half(x)), dropout_.mask(*this, context))};
+    const nn::TokenSplit split(context);
+    x = norm_->forward(split.scatter(kernels::to_half(x)), {}, {}, split.tensor());
+    return {kernels::dropout(x, dropout_.mask(*this, context, split.own_rows()))};
   }
 
  private:
@@ -75,6 +78,7 @@ std::unique_ptr<Model> build_network(const Structure& structure, const TextSchem
   check_fit(structure, text);
   auto model = std::make_unique<Model>();
   model->prepare = prepare;
+  model->heads = {structure.options.heads.value_or(1)};
   const auto embeddings = std::make_shared<Embeddings>(
       structure, nn::Division::of(tensor, "vocab_size", structure.options.vocab_size.value_or(text.tokenizer->size())));
   model->add({structure.path_of("embeddings"), embeddings, std::bind_front(&Embeddings::forward, embeddings)});

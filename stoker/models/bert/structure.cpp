@@ -40,6 +40,7 @@ std::array<nn::TransformerBlockOptions, 2> Structure::blocks(int64_t number, con
   const int64_t features = options.feed_forward.value_or(0);
 
   std::array both{common, common};
+  both[1].gathers_rows = number + 1 == options.layers;
   if (is_distilled()) {
     attention.names = {"attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
                        "attention.relative_positions"};

@@ -4,6 +4,7 @@
 
 #include "stoker/kernels/precision.h"
 #include "stoker/models/language_model.h"
+#include "stoker/nn/token_split.h"
 #include "stoker/nn/transformer/lm_head.h"
 
 namespace stoker::gpt2 {
@@ -40,6 +41,7 @@ std::unique_ptr<Model> build_network(const Gpt2Options& options, const Model::Co
       language_model::Limits{options.vocab_size, options.max_positions}.check(LanguageSchema::from(context.schema));
   const nn::Initializer normal = nn::Initializer::normal(options.initializer_range);
   auto model = language_model::make(options.max_positions, std::nullopt);
+  model->heads = {options.heads.value_or(1)};
   model->has_dropout = options.dropout > 0 || options.embedding_dropout > 0 || options.attention_dropout > 0;
 
   const auto embeddings = std::make_shared<nn::Layer>();
@@ -50,7 +52,9 @@ std::unique_ptr<Model> build_network(const Gpt2Options& options, const Model::Co
   language_model::add_block(*model, "transformer", embeddings,
                             [=](const at::Tensor& ids, const nn::ForwardContext& forward) {
                               const at::Tensor x = words->forward(ids) + positions->forward(forward.positions);
-                              return Tensors{kernels::dropout(kernels::to_half(x), dropout.mask(*words, forward))};
+                              const nn::TokenSplit split(forward);
+                              const at::Tensor own = split.scatter(kernels::to_half(x));
+                              return Tensors{kernels::dropout(own, dropout.mask(*words, forward, split.own_rows()))};
                             });
   for (int64_t i = 0; i < options.layers; ++i)
     language_model::add_layer(*model, fmt::format("transformer.h.{}", i), layer_options(options, context.tensor, i));
@@ -58,7 +62,9 @@ std::unique_ptr<Model> build_network(const Gpt2Options& options, const Model::Co
   const auto norm = std::make_shared<nn::LayerNorm>(options.hidden, options.norm_epsilon);
   language_model::add_block(*model, "transformer.ln_f", norm,
                             [norm, words](const at::Tensor& x, const nn::ForwardContext& forward) {
-                              return nn::lm_head(norm->forward(x), *words, {}, forward);
+                              const at::Tensor rows =
+                                  nn::TokenSplit(forward, forward.output_rows).gather_in_tensor_group(x);
+                              return nn::lm_head(norm->forward(rows), *words, {}, forward);
                             },
                             {words->weight().tensor()});
   model->output_layer = "transformer.wte";

@@ -2,6 +2,7 @@
 
 #include "stoker/kernels/precision.h"
 #include "stoker/models/language_model.h"
+#include "stoker/nn/token_split.h"
 #include "stoker/nn/transformer/lm_head.h"
 
 namespace stoker::llama {
@@ -47,13 +48,14 @@ std::unique_ptr<Model> build_network(const LlamaOptions& options, const Model::C
   const nn::Division vocabulary = nn::Division::of(context.tensor, "vocab_size", tokens);
   const nn::Initializer normal = nn::Initializer::normal(options.initializer_range);
   auto model = language_model::make(options.max_positions, {{options.rotary, options.head_size.value_or(0)}});
+  model->heads = {options.heads.value_or(1), options.kv_heads.value_or(options.heads.value_or(1))};
   model->has_dropout = options.attention_dropout > 0;
 
   const auto embedding = std::make_shared<nn::Embedding>(vocabulary, options.hidden, normal);
-  language_model::add_block(*model, "model.embed_tokens", embedding,
-                            [embedding](const at::Tensor& ids, const nn::ForwardContext& /*context*/) {
-                              return Tensors{kernels::to_half(embedding->forward(ids))};
-                            });
+  language_model::add_block(
+      *model, "model.embed_tokens", embedding, [embedding](const at::Tensor& ids, const nn::ForwardContext& forward) {
+        return Tensors{nn::TokenSplit(forward).scatter(kernels::to_half(embedding->forward(ids)))};
+      });
   for (int64_t i = 0; i < options.layers; ++i)
     language_model::add_layer(*model, fmt::format("model.layers.{}", i), layer_options(options, context.tensor, i));
 
@@ -65,7 +67,8 @@ std::unique_ptr<Model> build_network(const LlamaOptions& options, const Model::C
   language_model::add_block(
       *model, "", head,
       [norm, table](const at::Tensor& x, const nn::ForwardContext& forward) {
-        return nn::lm_head(norm->forward(x), *table, {}, forward);
+        const at::Tensor rows = nn::TokenSplit(forward, forward.output_rows).gather_in_tensor_group(x);
+        return nn::lm_head(norm->forward(rows), *table, {}, forward);
       },
       options.tied ? Tensors{embedding->weight().tensor()} : Tensors());
   model->output_layer = options.tied ? "model.embed_tokens" : "lm_head";

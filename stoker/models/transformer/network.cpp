@@ -5,6 +5,7 @@
 
 #include "stoker/data/text/pair_batch.h"
 #include "stoker/kernels/precision.h"
+#include "stoker/nn/token_split.h"
 #include "stoker/nn/transformer/kv_cache.h"
 #include "stoker/nn/transformer/lm_head.h"
 
@@ -42,7 +43,9 @@ class TokenEmbedding : public nn::Embedding {
       sinusoids_ = move_to(make_sinusoids(count, tokens.size(1)), tokens.options());
     }
     const at::Tensor x = tokens * std::sqrt(tokens.size(1)) + kernels::embedding(sinusoids_, positions);
-    return kernels::dropout(kernels::to_half(x), nn::DropoutSite{site, dropout_}.mask(*this, context));
+    const nn::TokenSplit split(context);
+    return kernels::dropout(split.scatter(kernels::to_half(x)),
+                            nn::DropoutSite{site, dropout_}.mask(*this, context, split.own_rows()));
   }
 
  private:
@@ -58,7 +61,9 @@ class FinalNorm : public nn::Layer {
       norm_ = add<nn::LayerNorm>("layer_norm", options.hidden, kernels::kNormEpsilon);
   }
 
-  at::Tensor forward(const at::Tensor& x) const { return norm_ ? norm_->forward(x) : x; }
+  at::Tensor forward(const at::Tensor& x, const nn::ForwardContext& context) const {
+    return norm_ ? norm_->forward(x, {}, {}, nn::TokenSplit(context).tensor()) : x;
+  }
 
  private:
   std::shared_ptr<nn::LayerNorm> norm_;
@@ -104,6 +109,7 @@ std::unique_ptr<Model> build_network(const TransformerOptions& options, const Mo
   const Tensors table{embedding->weight().tensor()};
   auto model = std::make_unique<Model>();
   model->prepare = prepare;
+  model->heads = {options.heads.value_or(1)};
   model->output_layer = "model.shared";
 
   model->add({"model.shared", embedding, [embedding](const Tensors& x, const nn::ForwardContext& forward) {
@@ -124,7 +130,7 @@ std::unique_ptr<Model> build_network(const TransformerOptions& options, const Mo
   const auto start_decoder = [encoder_norm, embedding](const Tensors& x, const nn::ForwardContext& forward) {
     const at::Tensor positions =
         forward.cache != nullptr ? at::full_like(x[1], forward.cache->length()) : forward.sequences.positions();
-    return Tensors{x[0].defined() ? encoder_norm->forward(x[0]) : x[0],
+    return Tensors{x[0].defined() ? encoder_norm->forward(x[0], forward) : x[0],
                    embedding->embed(x[1], positions, "target", forward)};
   };
   model->add({"model.encoder", encoder_norm, start_decoder, table});
@@ -138,7 +144,8 @@ std::unique_ptr<Model> build_network(const TransformerOptions& options, const Mo
 
   const auto decoder_norm = std::make_shared<FinalNorm>(options);
   const auto head = [decoder_norm, embedding](const Tensors& x, const nn::ForwardContext& forward) {
-    return nn::lm_head(decoder_norm->forward(x[1]), *embedding, {}, forward);
+    const at::Tensor rows = nn::TokenSplit(forward).gather_in_tensor_group(decoder_norm->forward(x[1], forward));
+    return nn::lm_head(rows, *embedding, {}, forward);
   };
   model->add({"model.decoder", decoder_norm, head, table});
   return model;

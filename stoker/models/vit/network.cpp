@@ -3,6 +3,7 @@
 #include "stoker/kernels/precision.h"
 #include "stoker/models/onnx_builder.h"
 #include "stoker/nn/conv2d.h"
+#include "stoker/nn/token_split.h"
 #include "stoker/nn/transformer/block.h"
 
 namespace stoker::vit {
@@ -24,7 +25,9 @@ class Embeddings : public nn::Layer {
   at::Tensor forward(const at::Tensor& images, const nn::ForwardContext& context) const {
     const at::Tensor patches = kernels::to_fp32(projection_->forward(images)).permute({0, 2, 3, 1}).flatten(1, 2);
     const at::Tensor x = at::cat({class_token_.expand({images.size(0), -1, -1}), patches}, 1) + positions_;
-    return kernels::dropout(kernels::to_half(x.flatten(0, 1)), dropout_.mask(*this, context));
+    const nn::TokenSplit split(context);
+    return kernels::dropout(split.scatter(kernels::to_half(x.flatten(0, 1))),
+                            dropout_.mask(*this, context, split.own_rows()));
   }
 
  private:
@@ -52,7 +55,8 @@ nn::TransformerBlockOptions layer_options(const VitOptions& options, const Group
   nn::TransformerBlockOptions block{
       .dimensions = {options.hidden.value_or(0), tensor, [normal](int64_t /*fan_in*/) { return normal; }},
       .norm_epsilon = options.norm_epsilon,
-      .is_last = number == last && !is_dino};
+      .is_last = number == last && !is_dino,
+      .gathers_rows = number == last};
   block.self_attention = {{.names = {"attention.attention.query", "attention.attention.key",
                                      "attention.attention.value", "attention.output.dense"},
                            .heads = options.heads.value_or(1),
@@ -130,6 +134,7 @@ std::unique_ptr<Model> build_network(const VitOptions& options, const ImageSchem
     model->add(layer_path(options, i), std::make_shared<nn::TransformerBlock>(layer_options(options, tensor, i)));
   model->add("", std::make_shared<Head>(options, std::ssize(images.classes), grid.area()));
   model->build_onnx = std::bind_front(build_graph, options, images);
+  model->heads = {options.heads.value_or(1)};
   model->output_layer = "classifier";
   return model;
 }

@@ -3,10 +3,12 @@
 #include <optional>
 #include <string>
 
+#include "stoker/kernels/sequence_parallel.h"
 #include "stoker/nn/dropout.h"
 #include "stoker/nn/embedding.h"
 #include "stoker/nn/linear.h"
 #include "stoker/nn/rms_norm.h"
+#include "stoker/nn/token_split.h"
 #include "stoker/nn/transformer/dimensions.h"
 
 namespace stoker::nn {
@@ -37,8 +39,9 @@ struct AttentionOptions {
   double norm_epsilon = kernels::kNormEpsilon;  ///< For the queries' and the keys' norms.
 };
 
-/// Multi-head attention over packed sequences, with its heads divided among the tensor group. It is not a module
-/// itself: it registers its projections with `owner`, so that each model family can give them its own names.
+/// Multi-head attention over packed sequences, with its heads divided among the tensor group. Sequence ranks each
+/// project their own tokens, and exchange tokens for heads around the attention itself. This is not a module: it
+///  registers its projections with `owner`, so that each model family can give them its own names.
 class MultiHeadAttention {
  public:
   MultiHeadAttention(Layer& owner, const TransformerDimensions& dimensions, const AttentionOptions& options);
@@ -53,10 +56,28 @@ class MultiHeadAttention {
   at::Tensor cross_attention(const at::Tensor& x, const at::Tensor& source, const ForwardContext& context) const;
 
  private:
-  /// Returns the kernel's settings for this rank's heads, each with the dropout mask that it has in the whole layer.
-  kernels::Attention settings(const ForwardContext& context, bool causal) const;
-  /// Returns this rank's queries, keys and values side by side, normalised and rotated.
+  /// Some consecutive query heads, and the key heads that serve them, counted within this tensor rank's heads. Either
+  /// there is one key head, or each has all of its query heads here.
+  struct Heads {
+    Range queries;
+    Range keys;
+  };
+
+  /// Which of the three projections stand side by side in a matrix.
+  enum class Columns : uint8_t { kQueries, kKeysAndValues, kAll };
+
+  /// Returns the heads of one of `ranks` sequence ranks. The query heads are divided evenly, so a group of them may be
+  /// cut in two, and both ranks then get its key head.
+  std::vector<Heads> heads_of(int64_t rank, int64_t ranks) const;
+  /// Describes the exchange that gives each sequence rank the `columns` of its heads, for all rows of `split`.
+  kernels::Transposition transposition(const TokenSplit& split, Columns columns) const;
+  /// Returns the kernel's settings for some heads, each with the dropout mask that it has in the whole layer.
+  kernels::Attention settings(const ForwardContext& context, const Heads& heads, bool causal) const;
+  /// Returns this tensor rank's queries, keys and values side by side, with the queries and the keys normalised.
   at::Tensor project(const at::Tensor& x, const ForwardContext& context) const;
+  /// Returns the attention's output for `heads`, given their queries, keys and values for all rows.
+  at::Tensor attend(at::Tensor qkv, const at::Tensor& relative, const Heads& heads, const ForwardContext& context,
+                    const at::Tensor& rows) const;
   at::Tensor attend_to_cache(const at::Tensor& x, const ForwardContext& context) const;
 
   AttentionOptions options_;

@@ -1,9 +1,11 @@
 #include "stoker/nn/transformer/block.h"
 
+#include "stoker/nn/token_split.h"
+
 namespace stoker::nn {
 
 TransformerBlock::TransformerBlock(const TransformerBlockOptions& options)
-    : norm_place_(options.norm), is_last_(options.is_last) {
+    : norm_place_(options.norm), is_last_(options.is_last), gathers_rows_(options.gathers_rows) {
   TORCH_CHECK(!options.has_rms_norm || options.norm == NormPlace::kPre, "RMSNorm must come before its sublayer");
   const auto build = [&]<class Part>(std::optional<Residual<Part>>& target, const auto& wanted) {
     if (!wanted) return;
@@ -25,18 +27,21 @@ TransformerBlock::TransformerBlock(const TransformerBlockOptions& options)
 template <class Part, class Branch>
 at::Tensor TransformerBlock::apply(const Residual<Part>& sublayer, const at::Tensor& x, const at::Tensor& skip,
                                    const at::Tensor& rows, const ForwardContext& context, const Branch& branch) const {
+  const TokenSplit split(context, rows);
+  const at::Tensor own = split.own_rows();
   const bool is_pre_norm = norm_place_ == NormPlace::kPre;
-  at::Tensor y = branch(sublayer.part, is_pre_norm ? sublayer.normalize(x) : x);
-  if (sublayer.scale) y = sublayer.scale->forward(y);
-  y = sublayer.options.stochastic_depth.drop_sequences(y, *this, context, rows);
-  const kernels::Dropout dropout = sublayer.options.dropout.mask(*this, context, rows);
-  return is_pre_norm ? kernels::dropout(y, dropout) + skip : sublayer.norm->forward(y, skip, dropout);
+  at::Tensor y = branch(sublayer.part, is_pre_norm ? sublayer.normalize(x, split.tensor()) : x);
+  if (sublayer.scale) y = sublayer.scale->forward(y, split.tensor());
+  y = sublayer.options.stochastic_depth.drop_sequences(y, *this, context, own);
+  const kernels::Dropout dropout = sublayer.options.dropout.mask(*this, context, own);
+  return is_pre_norm ? kernels::dropout(y, dropout) + skip : sublayer.norm->forward(y, skip, dropout, split.tensor());
 }
 
 at::Tensor TransformerBlock::forward(at::Tensor x, const ForwardContext& context, const at::Tensor& source) const {
   const at::Tensor rows = is_last_ ? context.output_rows : at::Tensor();
+  const TokenSplit outputs(context, rows);
   if (self_attention_) {
-    x = apply(*self_attention_, x, rows.defined() ? kernels::embedding(x, rows) : x, rows, context,
+    x = apply(*self_attention_, x, TokenSplit(context).select(x, outputs), rows, context,
               [&](const MultiHeadAttention& attention, const at::Tensor& input) {
                 return attention.self_attention(input, context, rows);
               });
@@ -50,7 +55,7 @@ at::Tensor TransformerBlock::forward(at::Tensor x, const ForwardContext& context
   if (mlp_)
     x = apply(*mlp_, x, x, rows, context,
               [&](const Mlp& mlp, const at::Tensor& input) { return mlp.forward(input, context, rows); });
-  return x;
+  return gathers_rows_ ? outputs.gather(x) : x;
 }
 
 }  // namespace stoker::nn

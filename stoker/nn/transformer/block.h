@@ -20,7 +20,10 @@ class LayerScale : public Layer {
  public:
   explicit LayerScale(int64_t size) : factors_(declare("lambda1", {size}, Initializer::constant(1)).tensor()) {}
 
-  at::Tensor forward(const at::Tensor& x) const { return (x * factors_).to(x.dtype()); }
+  /// If the rows of `x` are divided among the ranks of `group`, the ranks add up their gradients of the factors.
+  at::Tensor forward(const at::Tensor& x, const Group& group = {}) const {
+    return (x * kernels::copy_to_tensor_group(factors_, group)).to(x.dtype());
+  }
 
  private:
   at::Tensor factors_;
@@ -48,6 +51,7 @@ struct TransformerBlockOptions {
   /// the block drops all rows except `ForwardContext::output_rows`.
   bool is_last = false;
   bool has_rms_norm = false;  ///< Whether RMSNorm takes the place of LayerNorm. It must then come before the sublayer.
+  bool gathers_rows = false;  ///< Whether every rank gets all rows of the output, as a head may need; see `TokenSplit`.
 
   // The block has the sublayers that are set, in this order.
   std::optional<Sublayer<AttentionOptions>> self_attention;
@@ -61,7 +65,8 @@ class TransformerBlock : public Layer {
  public:
   explicit TransformerBlock(const TransformerBlockOptions& options);
 
-  /// Maps `x` [T, H] to [T, H]. `source` [S, H] is the encoder's output, for cross-attention.
+  /// Maps `x` [T, H] to [T, H]. `source` [S, H] is the encoder's output, for cross-attention. If the context
+  /// splits tokens, all three have only this rank's own rows.
   at::Tensor forward(at::Tensor x, const ForwardContext& context, const at::Tensor& source = {}) const;
 
  private:
@@ -73,7 +78,9 @@ class TransformerBlock : public Layer {
     std::shared_ptr<RmsNorm> rms_norm;
     std::shared_ptr<LayerScale> scale;
 
-    at::Tensor normalize(const at::Tensor& x) const { return norm ? norm->forward(x) : rms_norm->forward(x); }
+    at::Tensor normalize(const at::Tensor& x, const Group& group) const {
+      return norm ? norm->forward(x, {}, {}, group) : rms_norm->forward(x, group);
+    }
   };
 
   /// Returns `skip + dropout(branch(x))`, with the norm before the branch or after the sum. `skip` and the branch's
@@ -84,6 +91,7 @@ class TransformerBlock : public Layer {
 
   NormPlace norm_place_;
   bool is_last_;
+  bool gathers_rows_;
   std::optional<Residual<MultiHeadAttention>> self_attention_, cross_attention_;
   std::optional<Residual<Mlp>> mlp_;
 };

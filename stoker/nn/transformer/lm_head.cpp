@@ -2,8 +2,21 @@
 
 #include "stoker/kernels/precision.h"
 #include "stoker/kernels/sequence_ops.h"
+#include "stoker/kernels/sequence_parallel.h"
+#include "stoker/nn/token_split.h"
 
 namespace stoker::nn {
+namespace {
+
+/// Returns the losses of all sequence ranks' rows.
+kernels::TokenLosses gather_losses(const kernels::TokenLosses& own, const TokenSplit& split) {
+  if (split.sequence().size() == 1) return own;
+  const at::Tensor columns = at::stack({own.losses, own.ranks.to(own.losses.dtype()), own.plain_losses}, 1);
+  const at::Tensor all = kernels::all_gather_rows(columns, split.count(), split.sequence());
+  return {all.select(1, 0), all.detach().select(1, 1).to(at::kLong), all.detach().select(1, 2)};
+}
+
+}  // namespace
 
 Tensors lm_head(const at::Tensor& x, const Embedding& table, const at::Tensor& bias, const ForwardContext& context) {
   if (!context.labels) {
@@ -12,11 +25,13 @@ Tensors lm_head(const at::Tensor& x, const Embedding& table, const at::Tensor& b
   }
   const TokenLabels& labels = *context.labels;
   const at::TensorOptions options = x.options().dtype(kernels::full_type(x));
-  const kernels::TokenLosses rows = kernels::projected_cross_entropy(
-      x, {table.weight(), bias}, move_to(labels.ids, options), labels.smoothing, table.rows());
+  const TokenSplit split(context, labels.ids);
+  const at::Tensor ids = move_to(split.narrow_to_tensor_group(labels.ids), options);
+  const kernels::TokenLosses rows = gather_losses(
+      kernels::projected_cross_entropy(x, {table.weight(), bias}, ids, labels.smoothing, table.rows()), split);
   if (labels.is_per_token) return {rows.losses};
   const at::Tensor weights =
-      labels.weights.defined() ? move_to(labels.weights, options) : at::ones({x.size(0)}, options);
+      labels.weights.defined() ? move_to(labels.weights, options) : at::ones({labels.ids.numel()}, options);
   const auto total = [&](const at::Tensor& values) { return (weights * values).sum(0, false, at::kDouble); };
   return TokenLoss{(weights * rows.losses).sum(0), total(rows.plain_losses), total(rows.ranks.lt(1))}.tensors();
 }

@@ -53,9 +53,14 @@ class FileBackend final : public c10d::Backend {
                                   const c10d::ReduceScatterOptions& /*options*/) override {
     return finish(own, sum_of(all).view({size_, -1})[rank_]);
   }
-  WorkHandle alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<int64_t>& /*output_sizes*/,
-                           std::vector<int64_t>& /*input_sizes*/, const c10d::AllToAllOptions& /*options*/) override {
-    return finish(output, at::stack(from_all(input)).view({size_, size_, -1}).select(1, rank_).flatten());
+  WorkHandle alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<int64_t>& output_sizes,
+                           std::vector<int64_t>& input_sizes, const c10d::AllToAllOptions& /*options*/) override {
+    const auto parts_of = [&](const at::Tensor& tensor, const std::vector<int64_t>& sizes) {
+      return sizes.empty() ? on_host(tensor).view({size_, -1}).unbind() : on_host(tensor).split_with_sizes(sizes);
+    };
+    for (int peer = 0; const at::Tensor& part : parts_of(input, input_sizes)) write(part, peer++);
+    for (int peer = 0; const at::Tensor& part : parts_of(output, output_sizes)) part.copy_(read(part, peer++));
+    return c10::make_intrusive<FinishedWork>();
   }
 
  private:
