@@ -21,7 +21,7 @@ TUNSETIFF, IFF_TUN, IFF_NO_PI = 0x400454CA, 0x0001, 0x1000
 
 
 def launcher(count: int, delay_seconds: float | None = None) -> list[str]:
-    """Returns the words that go before a command. With a delay, which applies in each direction, there are two hosts."""
+    """Returns the words that go before a command. A delay applies in each direction, and needs two hosts."""
     slow_link = [] if delay_seconds is None else [sys.executable, "-m", __name__, str(delay_seconds)]
     return [str(ON_HOSTS), str(count), *slow_link]
 

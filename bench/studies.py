@@ -36,7 +36,7 @@ def measure_sequence(contest: Contest, rounds: int) -> str:
     sizes = [samples[0].activation_bytes / 1e6 for samples in (split, alone)]
     return (
         f"llama on 2 sequence ranks: each has {sizes[0] / sizes[1]:.2f}× the activations ({sizes[0]:.0f} of "
-        f"{sizes[1]:.0f} MB), and together they have {ratio(alone, split)} the speed of one thread's {milliseconds(alone)}"
+        f"{sizes[1]:.0f} MB), and together {ratio(alone, split)} the speed of one thread's {milliseconds(alone)}"
     )
 
 
