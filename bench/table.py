@@ -35,15 +35,16 @@ def faster_style(contest: Contest) -> str:
 def measure_row(
     contest: Contest, rounds: int, peak: float, tuned_style: str | None, tuned_only: bool
 ) -> dict[str, str]:
-    """Returns the row's cells by their headings. If only Stoker has the precision, its fp32 is timed as well."""
+    """Returns the row's cells by their headings. If PyTorch runs in another precision, Stoker is timed in that too."""
     flops = contest.check_same_loss()
     style = tuned_style or faster_style(contest)
     sides: dict[str, Callable[[], Sample]] = {
         "Stoker": contest.time_stoker,
         style: partial(contest.time_pytorch, style),
     }
-    if contest.settings.precision != contest.settings.peer_precision == "fp32":
-        sides["fp32"] = partial(contest.time_stoker, "train.precision=fp32")
+    theirs = contest.settings.peer_precision
+    if contest.settings.precision != theirs:
+        sides[theirs] = partial(contest.time_stoker, f"train.precision={theirs}")
     if not tuned_only:
         sides["as-written"] = partial(contest.time_pytorch, "as-written")
     samples: dict[str, list[Sample]] = {side: [] for side in sides}
@@ -58,8 +59,8 @@ def measure_row(
         "tuned PyTorch": f"{speed(contest, tuned)}, {style}",
         "ratio": ratio(tuned, ours),
     }
-    if full := samples.get("fp32"):
-        row |= {"Stoker in fp32": speed(contest, full), "ratio in fp32": ratio(tuned, full)}
+    if same := samples.get(theirs):
+        row |= {f"Stoker in {theirs}": speed(contest, same), f"ratio in {theirs}": ratio(tuned, same)}
     if written := samples.get("as-written"):
         row |= {"as written": speed(contest, written), "ratio to that": ratio(written, ours)}
     return row | {

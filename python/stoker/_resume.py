@@ -7,6 +7,7 @@ refuses cannot change what is known about the run's own archive.
 
 import hashlib
 import json
+import mmap
 import shutil
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,8 @@ ARCHIVES = ("model.file.pt2", "model.eval_file.pt2")
 
 
 def checksum_in(folder: Path) -> str:
-    with (folder / ARCHIVES[0]).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with (folder / ARCHIVES[0]).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return hashlib.sha256(content).hexdigest()
 
 
 def last_step(folder: Path) -> int | None:
