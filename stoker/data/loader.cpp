@@ -13,7 +13,7 @@ void LoaderOptions::describe(Fields& fields) {
   fields
       .add("workers", workers,
            "The number of threads that prefetch batches; 0 loads each batch on demand. auto uses the cores that "
-           "train.threads leaves free, up to 8")
+           "train.threads leaves free, or with a GPU all but one, up to 8")
       .or_word("auto")
       .at_least(0)
       .at_most(256)
@@ -25,7 +25,9 @@ void LoaderOptions::describe(Fields& fields) {
 }
 
 int64_t LoaderOptions::threads(at::Device device) const {
-  return workers.value_or(std::clamp<int64_t>(available_cores() - at::get_num_threads(), device.is_cpu() ? 0 : 1, 8));
+  // Next to a GPU, more threads only run an offloaded optimizer, and so are idle for most of a step.
+  const int64_t busy = device.is_cpu() ? at::get_num_threads() : 1;
+  return workers.value_or(std::clamp<int64_t>(available_cores() - busy, device.is_cpu() ? 0 : 1, 8));
 }
 
 Loader::Loader(std::shared_ptr<const Dataset> dataset, BatchPlan plan, const LoaderOptions& options, Range steps,

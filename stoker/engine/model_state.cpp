@@ -62,10 +62,10 @@ ModelState::ModelState(const Model& model, const EngineOptions& options, const L
       half_copies_(parameters_, options.half_type()),
       packed_(parameters_, options),
       statistics_(statistics_of_rank(model, stages_, mesh())),
-      needs_sync_(offload_ != nullptr),
       trainable_version_(version_of(parameters_.entries())),
       frozen_version_(version_of(parameters_.frozen())) {
   if (options.ema) average_.emplace(parameters_, buffers_, *options.ema);
+  if (offload_) offload_->upload_weights();
 }
 
 void ModelState::prepare_for_forward(bool training) {
@@ -86,7 +86,7 @@ void ModelState::sync_weights() {
 
 void ModelState::note_new_weights() {
   half_copies_.invalidate(/*frozen_too=*/true);
-  needs_sync_ |= offload_ != nullptr;
+  if (offload_) offload_->upload_weights();
 }
 
 void ModelState::detect_outside_changes() {

@@ -69,7 +69,7 @@ class ModelState {
   RunningStatistics statistics_;
   std::optional<WeightAverage> average_;
   bool has_average_ = false;  // The average is meaningless before the first update.
-  bool needs_sync_;
+  bool needs_sync_ = false;
   int64_t trainable_version_;
   int64_t frozen_version_;
 };

@@ -15,15 +15,15 @@ PackedWeights::PackedWeights(const ParameterStore& parameters, const EngineOptio
 void PackedWeights::pack() const {
   for (const nn::Weight& weight : weights_) {
     const at::Tensor& tensor = weight.tensor();
-    if (nn::is_placeholder(tensor)) continue;
+    if (kernels::is_placeholder(tensor)) continue;
     weight.set_packed(kernels::PackedMatrix(tensor));
-    tensor.set_data(nn::placeholder(tensor.sizes(), tensor.options()));
+    tensor.set_data(kernels::placeholder(tensor.sizes(), tensor.options()));
   }
 }
 
 void PackedWeights::unpack() const {
   for (const nn::Weight& weight : weights_) {
-    if (weight.packed() != nullptr && nn::is_placeholder(weight.tensor()))
+    if (weight.packed() != nullptr && kernels::is_placeholder(weight.tensor()))
       weight.tensor().set_data(weight.packed()->unpacked());
     weight.set_packed(std::nullopt);
   }

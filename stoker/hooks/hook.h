@@ -22,6 +22,7 @@ class Run {
   virtual const Recipe& recipe() const = 0;
   virtual const DataSource& data() const = 0;
   /// Returns the model. If the model is split over ranks or sharded by ZeRO 3, only rank 0's part of it has values.
+  /// With `parallel.offload` in mixed precision, read a linear layer's matrix through its `weight()`.
   virtual const Model& model() const = 0;
 
   virtual const Position& position() const = 0;

@@ -53,7 +53,7 @@ void write_as(const fs::path& path, NamedTensors metadata, const LazyStateDict& 
   const at::ScalarType floats =
       std::array{at::kFloat, at::kHalf, at::kBFloat16}.at(static_cast<size_t>(type.value_or(ExportType::kF32)));
   for (auto& [name, tensor] : metadata) {
-    if (tensor.is_floating_point()) tensor = nn::placeholder(tensor.sizes(), floats);
+    if (tensor.is_floating_point()) tensor = kernels::placeholder(tensor.sizes(), floats);
   }
   TensorStream stream = TensorStream::of(std::move(metadata));
   stream.for_each = [&](const TensorStream::Sink& sink) {
@@ -158,7 +158,7 @@ ExportContents for_peft(const Trained& trained, std::optional<ExportType> type) 
     for (const auto& [name, source] : sources) saved[name] = source.load;
     for (const auto& [name, load] : trained.without_scale(saved, *model)) {
       const std::string key = "base_model.model." + model->import_rules.name_in_peft(name);
-      metadata.emplace_back(key, nn::placeholder(sources.at(name).shape, at::kFloat));
+      metadata.emplace_back(key, kernels::placeholder(sources.at(name).shape, at::kFloat));
       state[key] = load;
     }
     write_as(path, metadata, state, type);

@@ -1,14 +1,15 @@
 #include "stoker/kernels/gradient_sink.h"
 
 #include "stoker/kernels/policy.h"
+#include "stoker/kernels/weight.h"
 
 namespace stoker::kernels {
 
 GradientSink::GradientSink(const at::Tensor& parameter) {
   if (!parameter.defined() || !parameter.requires_grad()) return;
-  const bool is_placeholder = parameter.dim() > 0 && parameter.stride(0) == 0;
   in_place_ = Scoped<Policy>::current().fuses_gradient_accumulation && parameter.is_leaf() &&
-              parameter.grad().defined() && (is_placeholder || parameter.grad().strides() == parameter.strides());
+              parameter.grad().defined() &&
+              (is_placeholder(parameter) || parameter.grad().strides() == parameter.strides());
   buffer_ = in_place_ ? parameter.grad() : at::zeros_like(parameter);
 }
 

@@ -1,6 +1,18 @@
 #include "stoker/kernels/weight.h"
 
+#include <algorithm>
+#include <limits>
+
 namespace stoker::kernels {
+
+at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options) {
+  const at::Tensor tensor = at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0), options);
+  return tensor.fill_(tensor.is_floating_point() ? std::numeric_limits<float>::quiet_NaN() : 0);
+}
+
+bool is_placeholder(const at::Tensor& tensor) {
+  return tensor.dim() > 0 && std::ranges::count(tensor.strides(), 0) == tensor.dim();
+}
 
 struct Weight::State {
   StorageFormat storage = StorageFormat::kFull;
@@ -48,9 +60,7 @@ void Weight::set_half_copy(at::Tensor copy) const {
   if (state_) state_->half_copy = std::move(copy);
 }
 
-bool Weight::has_only_half_copy() const {
-  return state_ && state_->half_copy.defined() && tensor_.dim() == 2 && tensor_.stride(0) == 0;
-}
+bool Weight::has_only_half_copy() const { return state_ && state_->half_copy.defined() && is_placeholder(tensor_); }
 
 const PackedMatrix* Weight::packed() const { return state_ && state_->packed ? &*state_->packed : nullptr; }
 

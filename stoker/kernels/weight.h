@@ -12,6 +12,11 @@
 
 namespace stoker::kernels {
 
+/// Returns a tensor of this shape that takes one element of memory, and reads as NaN everywhere.
+at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options);
+/// Whether a tensor was made by `placeholder`.
+bool is_placeholder(const at::Tensor& tensor);
+
 /// What a parameter does in its layer.
 enum class Role : uint8_t {
   kOther,

@@ -109,7 +109,7 @@ void Model::assign(const LazyStateDict& state) const {
     const at::Tensor& tensor = parameter.tensor;
     const at::ScalarType type =
         parameter.weight.storage() == nn::StorageFormat::kBf16 ? at::kBFloat16 : tensor.scalar_type();
-    if (nn::is_placeholder(tensor)) tensor.set_data(at::empty(tensor.sizes(), tensor.options().dtype(type)));
+    if (kernels::is_placeholder(tensor)) tensor.set_data(at::empty(tensor.sizes(), tensor.options().dtype(type)));
     tensor.copy_(parameter.slice.of(parameter.oriented(state.at(parameter.name)())).reshape(tensor.sizes()));
   }
   for (const Block& block : blocks_) {
@@ -149,7 +149,7 @@ NamedTensors Model::metadata() const {
   NamedTensors all = buffers();
   for (const nn::Parameter& parameter : parameters())
     all.emplace_back(parameter.name,
-                     parameter.oriented(nn::placeholder(parameter.whole_shape, parameter.tensor.options())));
+                     parameter.oriented(kernels::placeholder(parameter.whole_shape, parameter.tensor.options())));
   return all;
 }
 

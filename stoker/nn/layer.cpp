@@ -13,15 +13,6 @@
 
 namespace stoker::nn {
 
-at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options) {
-  const at::Tensor tensor = at::empty_strided(shape, std::vector<int64_t>(shape.size(), 0), options);
-  return tensor.fill_(tensor.is_floating_point() ? std::numeric_limits<float>::quiet_NaN() : 0);
-}
-
-bool is_placeholder(const at::Tensor& tensor) {
-  return tensor.dim() > 0 && std::ranges::count(tensor.strides(), 0) == tensor.dim();
-}
-
 Initializer Initializer::by_fan_in(int64_t fan_in) { return uniform(1 / std::sqrt(static_cast<double>(fan_in))); }
 
 void Initializer::fill(const at::Tensor& target, Random random, at::IntArrayRef whole_shape, const Slice& slice) const {
@@ -53,14 +44,14 @@ void Layer::describe(const std::string& name, Parameter& parameter) const {
     parameter = found->second;
     parameter.name = std::move(full_name);
   }
-  parameter.is_loaded = loaded_.contains(name) && !is_placeholder(parameter.tensor);
+  parameter.is_loaded = loaded_.contains(name) && !kernels::is_placeholder(parameter.tensor);
 }
 
 Weight Layer::declare(const std::string& name, at::IntArrayRef shape, Initializer initializer, Purpose purpose,
                       const Slice& slice) {
   std::vector<int64_t> own = shape.vec();
   if (slice.range) own.at(static_cast<size_t>(slice.dimension)) = slice.range->size() * slice.parts;
-  Weight weight = Weight::shared(register_parameter(name, placeholder(own, DryRun::device())));
+  Weight weight = Weight::shared(register_parameter(name, kernels::placeholder(own, DryRun::device())));
   declared_.insert_or_assign(
       name, Parameter{name, weight.tensor(), initializer, purpose, shape.vec(), slice, /*is_loaded=*/false, weight});
   return weight;

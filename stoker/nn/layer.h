@@ -35,11 +35,6 @@ struct Slice {
   }
 };
 
-/// Returns a tensor of this shape that takes one element of memory, and reads as NaN everywhere.
-at::Tensor placeholder(at::IntArrayRef shape, const at::TensorOptions& options);
-/// Whether a tensor was made by `placeholder`.
-bool is_placeholder(const at::Tensor& tensor);
-
 /// The distribution of a parameter's initial values.
 struct Initializer {
   enum class Kind : uint8_t { kConstant, kUniform, kNormal, kIdentity };

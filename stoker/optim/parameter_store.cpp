@@ -15,7 +15,7 @@ int64_t round_up(int64_t size, int64_t multiple) { return ceil_div(size, multipl
 
 /// Makes `place` the parameter's storage, and fills it with the initial or loaded values.
 void materialize(const nn::Parameter& parameter, const at::Tensor& place, uint64_t seed) {
-  if (parameter.is_base && nn::is_placeholder(parameter.tensor)) {
+  if (parameter.is_base && kernels::is_placeholder(parameter.tensor)) {
     place.zero_();  // Its values are about to be loaded.
   } else if (parameter.initializer && !parameter.is_loaded) {
     parameter.initializer->fill(place, Random(seed).fork("init").fork(parameter.name), parameter.whole_shape,
@@ -83,7 +83,7 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
     const Placement placement =
         sharding.placement.contains(parameter.name) ? sharding.placement.at(parameter.name) : Placement();
     if (!placement.is_held) {
-      tensor.set_data(nn::placeholder(tensor.sizes(), options));
+      tensor.set_data(kernels::placeholder(tensor.sizes(), options));
     } else if (tensor.requires_grad()) {
       if (parameter.weight.storage() != nn::StorageFormat::kFull)
         throw Error("{} is stored in fewer bits, so it cannot be trained; freeze it", parameter.name);
@@ -122,7 +122,7 @@ void ParameterStore::materialize_frozen(const nn::Parameter& parameter, const at
       whole.view(-1).slice(0, mesh_.replicas.rank() * shard.numel(), (mesh_.replicas.rank() + 1) * shard.numel());
   shard.narrow(0, 0, own.numel()).copy_(own);
   frozen_shards_[parameter.tensor.unsafeGetTensorImpl()] = shard;
-  parameter.tensor.set_data(nn::placeholder(whole.sizes(), whole.options()));
+  parameter.tensor.set_data(kernels::placeholder(whole.sizes(), whole.options()));
 }
 
 at::Tensor ParameterStore::frozen_shard(const at::Tensor& tensor) const {
@@ -164,7 +164,7 @@ void ParameterStore::materialize_bucket(const Bucket& bucket, uint64_t seed) con
   const at::Tensor whole = is_temporary ? values_.new_zeros({bucket.range.size()}) : slice(values_, bucket.range);
   for (const Entry& entry : bucket.entries) {
     materialize(entry, entry.view(whole, bucket.range.begin), seed);
-    if (is_temporary) entry.tensor.set_data(nn::placeholder(entry.tensor.sizes(), gradients_.options()));
+    if (is_temporary) entry.tensor.set_data(kernels::placeholder(entry.tensor.sizes(), gradients_.options()));
     entry.tensor.mutable_grad() = shards_gradients() ? at::Tensor() : entry.view(gradients_);
   }
   if (is_temporary) owned_values(bucket).copy_(bucket.owned_part(whole));

@@ -58,20 +58,37 @@ std::optional<std::string> model_problem(const Recipe& recipe, const DataSource&
   return fmt::format("a step takes about {}. {}", format_bytes(total), budget.remedies(size));
 }
 
+/// Returns why the offloaded optimizers of a host's ranks do not fit in its memory, or nothing if they fit.
+std::optional<std::string> offload_problem(const Recipe& recipe, const DataSource& data,
+                                           const ParallelOptions& parallel, const MemoryBudget& budget) {
+  Estimator estimator(recipe, data, Estimator::Effort::kQuick);
+  const std::vector<RankEstimate> ranks = estimator.rank_estimates(estimator.estimate(parallel), parallel, 1, {});
+  const int64_t bytes = std::ranges::max(ranks, {}, &RankEstimate::offloaded_bytes).offloaded_bytes;
+  if (bytes <= budget.bytes()) return std::nullopt;
+  return fmt::format(
+      "the offloaded weights, gradients and optimizer state take {} for a rank. Shard them over more "
+      "ranks with parallel.zero, or use LoRA or a smaller model",
+      format_bytes(static_cast<double>(bytes)));
+}
+
 }  // namespace
 
 void refuse_unless_it_fits(const Recipe& recipe, const DataSource& data, const Group& group) {
   const EngineOptions& options = recipe.train.engine;
   const Group::Place on_host = group.host().place;
-  const MemoryBudget budget(options, at::kCPU, on_host.size);
+  MemoryBudget budget(options, at::kCPU, on_host.size);
   std::optional<std::string> problem;
   try {
-    if (!options.device.resolve(on_host.rank, on_host.size, gpu_count()).is_cpu()) return;
-    use_threads(options.threads.value_or(available_cores()));
     ParallelOptions parallel = recipe.parallel;
     parallel.data = parallel.shape_of(group).data;
-    problem = batch_problem(recipe, data, *parallel.data, budget.bytes());
-    if (!problem) problem = model_problem(recipe, data, parallel, budget);
+    if (options.device.resolve(on_host.rank, on_host.size, gpu_count()).is_cpu()) {
+      use_threads(options.threads.value_or(available_cores()));
+      problem = batch_problem(recipe, data, *parallel.data, budget.bytes());
+      if (!problem) problem = model_problem(recipe, data, parallel, budget);
+    } else if (parallel.offload == Offloading::kOptimizer) {
+      budget = MemoryBudget({}, at::kCPU, on_host.size);  // `train.memory_limit` is for the GPU.
+      problem = offload_problem(recipe, data, parallel, budget);
+    }
   } catch (const std::exception&) {
     return;  // Stock modules cannot be estimated. An error in the recipe or the data is reported later, by the setup.
   }

@@ -25,7 +25,7 @@ class MetaParameters {
   explicit MetaParameters(const Model& model) : parameters(model.parameters()) {
     for (nn::Parameter& parameter : parameters) {
       const at::Tensor fresh =
-          nn::placeholder(parameter.tensor.sizes(), at::kMeta).requires_grad_(parameter.tensor.requires_grad());
+          kernels::placeholder(parameter.tensor.sizes(), at::kMeta).requires_grad_(parameter.tensor.requires_grad());
       const nn::StorageFormat storage = parameter.weight.storage();
       parameter.tensor = by_original_.try_emplace(parameter.tensor.unsafeGetTensorImpl(), fresh).first->second;
       parameter.weight = nn::Weight::shared(parameter.tensor);

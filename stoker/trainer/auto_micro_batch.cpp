@@ -61,8 +61,9 @@ void choose_micro_batch_size(Setup& setup, const BatchPlan& plan, const std::vec
   }
   const Batch share =
       setup.data->for_training()->load(plan.slots(plan.longest_batch_step(), {0, engine.group().size()}));
-  section.blame(
-      [&] { engine.probe_micro_batch_size(share, setup.recipe.loader.depth(engine.device()) * share.bytes()); });
+  // Several ranks also hold the next step's batch.
+  const int64_t waiting = setup.recipe.loader.depth(engine.device()) + (engine.group().size() > 1 ? 1 : 0);
+  section.blame([&] { engine.probe_micro_batch_size(share, waiting * share.bytes()); });
   // If the batch with the most tokens fits whole, so does one that has more samples but no more tokens.
   if (setup.recipe.train.batch_size.in_tokens && memory.micro_batch_size() == share.size())
     memory.set_micro_batch_size(plan.batch_size);

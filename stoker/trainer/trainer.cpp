@@ -48,6 +48,7 @@ Outcome Trainer::run(const std::optional<Duration>& stop_at, double stop_at_shar
   if (stop_at) plan_.check_unit(*stop_at);
   Loader loader(dataset_, plan_, recipe().loader, {position().steps, std::numeric_limits<int64_t>::max()},
                 {engine.partition(), engine.device()});
+  next_batch_.reset();
   if (group().is_leader()) checkpoints_.folder().tidy(position().steps);
   for (const auto& hook : hooks_) hook->on_start(*this);
   // Save a new branch at once, so that it can be resumed without the checkpoint that it came from.
@@ -98,15 +99,19 @@ void Trainer::step(Loader& loader) {
   };
   LoadedBatch loaded = next_batch_ ? std::move(*next_batch_) : load();
   next_batch_.reset();
-  if (!communicate([&] { return all_have_loaded(loaded); })) return;
+  const bool was_counted = loaded.global.has_value();
+  if (!was_counted && !communicate([&] { return count_global_batch(loaded); })) return;
 
   // The step's one exchange between the ranks overlaps its computation, and so has to predict the clock. A recipe's own
   // hooks may ask to stop or to save at this very step, and then the exchange follows them instead.
   if (group().size() > 1) next_batch_ = load();
   const std::vector<double> counts =
       next_batch_ ? next_batch_->counts(engine.mesh(), loaded.denominators.size()) : std::vector<double>();
-  const bool overlaps = loaded.global && recipe().hooks.empty();
-  if (overlaps) agreed_.start(leader_view(std::max(position().seconds, elapsed() + last_step_seconds_)), counts);
+  const bool overlaps = was_counted && recipe().hooks.empty();
+  if (overlaps) {
+    const double expected_end = elapsed() + std::ranges::min(last_steps_seconds_);
+    agreed_.start(leader_view(std::max(position().seconds, expected_end)), counts);
+  }
 
   const int64_t sent_before = traffic::sent().bytes;
   const Stopwatch training;
@@ -122,7 +127,7 @@ void Trainer::step(Loader& loader) {
     return;
   }
   progress_.lr = lr;
-  last_step_seconds_ = training.seconds();
+  last_steps_seconds_ = {last_steps_seconds_[1], training.seconds()};
   const MemoryUse memory = memory_use(engine.device());
   measured += {{},
                watch.seconds(),
@@ -144,15 +149,18 @@ void Trainer::step(Loader& loader) {
   progress_.now.seconds = agreed_.leader().seconds;
 }
 
-bool Trainer::all_have_loaded(const LoadedBatch& loaded) {
-  if (loaded.global) return true;
+bool Trainer::count_global_batch(LoadedBatch& loaded) {
   try {
     if (loaded.failure) std::rethrow_exception(loaded.failure);
   } catch (const std::exception&) {
     agreed_.note_failure();
   }
   agree();
-  return !agreed_.has_failure();
+  if (agreed_.has_failure()) return false;
+  // These are the same sums, in the same order, as those of a batch that was loaded ahead.
+  agreed_.start(leader_view(position().seconds), loaded.counts(setup_.engine.mesh(), loaded.denominators.size()));
+  loaded.set_global(agreed_.finish());
+  return true;
 }
 
 Agreement::LeaderView Trainer::leader_view(double seconds) const {

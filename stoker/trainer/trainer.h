@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -72,8 +73,8 @@ class Trainer final : public Run {
   bool is_due(const std::optional<Duration>& interval, const Position& last_done) const;
 
   void step(Loader& loader);
-  /// Returns whether every rank has its share of `loaded`. Otherwise the ranks have agreed on a failure.
-  bool all_have_loaded(const LoadedBatch& loaded);
+  /// Sets `loaded.global`. If some rank lacks its share, the ranks agree on that failure, and this returns false.
+  bool count_global_batch(LoadedBatch& loaded);
   Agreement::LeaderView leader_view(double seconds) const;
   void agree();
   void call_hooks(const std::function<void(Hook&)>& call);
@@ -105,7 +106,7 @@ class Trainer final : public Run {
   Progress progress_;
   Agreement agreed_;
   std::optional<LoadedBatch> next_batch_;
-  double last_step_seconds_ = 0;
+  std::array<double, 2> last_steps_seconds_{};  // The shorter one predicts a step, since one may have warmed up.
   std::vector<std::pair<BatchScores, Measurements>>
       uncollected_;  // Steps whose results the device may still be computing.
   std::vector<std::string> names_to_save_;

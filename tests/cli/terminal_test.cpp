@@ -75,7 +75,8 @@ TEST_F(Terminal, TrainingFitsButItsLogFileAndJsonAreNotWrapped) {
 
   EXPECT_THAT(overlong_lines(on_terminal({"summary", "bert.yaml"})), ElementsAre());
   const std::string plan = on_terminal({"plan", "bert.yaml", "--ranks", "2", "--memory", "1GB"});
-  EXPECT_THAT(overlong_lines(plan), ElementsAre(HasSubstr("  parallel.pipeline=")));  // This line is there to be copied.
+  EXPECT_THAT(overlong_lines(plan),
+              ElementsAre(HasSubstr("  parallel.pipeline=")));  // This line is there to be copied.
 }
 
 TEST_F(Terminal, ASweepsRankingIsStacked) {

@@ -109,7 +109,7 @@ TEST(Weights, ArePackedOnceAndComeBackUnchanged) {
   const at::Tensor before = weight.tensor().clone();
   const double loss = net.step(0);
   ASSERT_NE(weight.packed(), nullptr);
-  EXPECT_TRUE(nn::is_placeholder(weight.tensor())) << "the matrix is held twice";
+  EXPECT_TRUE(kernels::is_placeholder(weight.tensor())) << "the matrix is held twice";
   const at::Tensor panels = weight.packed()->panels();
   EXPECT_EQ(net.step(0), loss);
   EXPECT_TRUE(weight.packed()->panels().is_same(panels));

@@ -164,6 +164,9 @@ TEST_F(GpuRuns, MoveOnAndOffTheHostAndResumeBitForBitThere) {
   }
   EXPECT_THAT([] { run("thor", kOnGpu + kOffloaded + Words{"optimizer=thor"}); },
               is_refused("do not work with parallel.offload"));
+  const Words huge{"model={layers: 100, hidden: 16384, feed_forward: 65536}"};
+  EXPECT_THAT([&] { run("huge", recipe(kOnGpu + kOffloaded + huge, "chat.yaml")); },
+              is_refused("out of memory", "the offloaded weights"));
 }
 
 TEST_F(GpuRuns, KeepAThirdOfTheirStateOnTheGpuWhenOffloadedAndCopyDuringTheBackwardPass) {
@@ -189,6 +192,7 @@ TEST_F(GpuRuns, KeepAThirdOfTheirStateOnTheGpuWhenOffloadedAndCopyDuringTheBackw
   // computed.
   stoker::Setup setup(recipe(settings + kOffloaded, "chat.yaml"));
   const ParameterStore& store = setup.engine.parameters();
+  EXPECT_TRUE(store.entries().back().tensor.cpu().eq(1).all().item<bool>()) << "the final norm has no initial values";
   double arrived = 0;
   store.entries().front().tensor.register_hook([&](const at::Tensor& /*gradient*/) {
     arrived = store.optimizer_gradients(store.buckets().back()).norm().item<double>();

@@ -1,4 +1,5 @@
 #include "stoker/data/images/image.h"
+#include "stoker/nn/transformer/lm_head.h"
 #include "stoker/runtime/allocator.h"
 #include "stoker/trainer/setup.h"
 #include "tests/support/runs.h"
@@ -40,6 +41,17 @@ TEST_F(Models, InitialValuesDependOnSeedAndNameAlone) {
     return std::map(state.begin(), state.end()).at("stages.1.conv.weight");
   };
   EXPECT_TRUE(second_convolution(deeper).equal(second_convolution(usual)));
+}
+
+TEST_F(Models, GiveASequenceRankTheLogitsOfAllTokens) {
+  MeshShape shape;
+  shape.sequence = 2;
+  const nn::ForwardContext context{
+      .mesh = Mesh::fake(shape), .splits_tokens = true, .sequences = nn::SequenceLayout::uniform(1, 5)};
+  const nn::Embedding table(7, 4, nn::Initializer::normal(1));
+  table.weight().tensor().set_data(at::ones({7, 4}));
+  const at::Tensor logits = nn::lm_head(at::ones({3, 4}), nn::TokenSplit(context), table, {}, context).at(0);
+  EXPECT_EQ(logits.sizes(), at::IntArrayRef({5, 7}));
 }
 
 TEST_F(Models, ConvNetTakesAnySize) {

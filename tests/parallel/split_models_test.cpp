@@ -140,10 +140,13 @@ TEST_F(SplitRuns, DivideTheTokensOfEveryTaskAmongMoreRanksThanRows) {
   const Words step{"model.heads=4",
                    "train={duration: 1 step, eval_every: 1 step, precision: fp64, micro_batch_size: 1}",
                    "data.limit.eval=3", "checkpoint.keep=all"};
+  const Words tuned{"train.precision=fp32"};  // A rank without rows then uses other kernels than its peers.
   for (const SmallModel& model : std::vector<SmallModel>{
            {"multi.yaml", {"lora={rank: 2, dropout: 0.2}"}},
            {"matches.yaml", {"model.pooling=mean", "train.recompute=all"}},
            {"tags.yaml", {}},
+           {"tags.yaml", tuned},
+           {"chat.yaml", tuned},
            {"preference.yaml", {"train.micro_batch_size=2"}},
            {"images.yaml",
             {"model=null", "model={type: vit, family: dinov2, layers: 1, hidden: 16, heads: 4, patch_size: 4}"}}}) {
@@ -153,7 +156,8 @@ TEST_F(SplitRuns, DivideTheTokensOfEveryTaskAmongMoreRanksThanRows) {
     run("runs/one", recipe(step + model.settings, model.file));
     launch("runs/many", step + model.settings + Words{"parallel={sequence: 2, tensor: 2}"}, model.file);
     const at::Tensor start = weights("runs/one", 0);
-    EXPECT_LT(distance(weights("runs/many", 1) - start, weights("runs/one", 1) - start), 1e-9);
+    EXPECT_LT(distance(weights("runs/many", 1) - start, weights("runs/one", 1) - start),
+              model.settings == tuned ? 1e-4 : 1e-9);
   }
 }
 

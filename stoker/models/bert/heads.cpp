@@ -45,7 +45,7 @@ class PretrainingHead : public Head {
         transform_->forward(split.narrow_to_tensor_group(x.slice(0, texts_in(context))), nn::Activation::kGelu));
     const at::Tensor next_sentence =
         next_sentence_->forward(at::tanh(pooler_->forward(x.slice(0, 0, texts_in(context)))));
-    Tensors outputs = nn::lm_head(masked, *words_, bias_, context);
+    Tensors outputs = nn::lm_head(masked, split, *words_, bias_, context);
     outputs.push_back(next_sentence);
     return outputs;
   }

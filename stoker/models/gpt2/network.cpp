@@ -62,9 +62,9 @@ std::unique_ptr<Model> build_network(const Gpt2Options& options, const Model::Co
   const auto norm = std::make_shared<nn::LayerNorm>(options.hidden, options.norm_epsilon);
   language_model::add_block(*model, "transformer.ln_f", norm,
                             [norm, words](const at::Tensor& x, const nn::ForwardContext& forward) {
-                              const at::Tensor rows =
-                                  nn::TokenSplit(forward, forward.output_rows).gather_in_tensor_group(x);
-                              return nn::lm_head(norm->forward(rows), *words, {}, forward);
+                              const nn::TokenSplit split(forward, forward.output_rows);
+                              return nn::lm_head(norm->forward(split.gather_in_tensor_group(x)), split, *words, {},
+                                                 forward);
                             },
                             {words->weight().tensor()});
   model->output_layer = "transformer.wte";

@@ -67,8 +67,8 @@ std::unique_ptr<Model> build_network(const LlamaOptions& options, const Model::C
   language_model::add_block(
       *model, "", head,
       [norm, table](const at::Tensor& x, const nn::ForwardContext& forward) {
-        const at::Tensor rows = nn::TokenSplit(forward, forward.output_rows).gather_in_tensor_group(x);
-        return nn::lm_head(norm->forward(rows), *table, {}, forward);
+        const nn::TokenSplit split(forward, forward.output_rows);
+        return nn::lm_head(norm->forward(split.gather_in_tensor_group(x)), split, *table, {}, forward);
       },
       options.tied ? Tensors{embedding->weight().tensor()} : Tensors());
   model->output_layer = options.tied ? "model.embed_tokens" : "lm_head";

@@ -144,8 +144,9 @@ std::unique_ptr<Model> build_network(const TransformerOptions& options, const Mo
 
   const auto decoder_norm = std::make_shared<FinalNorm>(options);
   const auto head = [decoder_norm, embedding](const Tensors& x, const nn::ForwardContext& forward) {
-    const at::Tensor rows = nn::TokenSplit(forward).gather_in_tensor_group(decoder_norm->forward(x[1], forward));
-    return nn::lm_head(rows, *embedding, {}, forward);
+    const nn::TokenSplit split(forward);
+    const at::Tensor rows = split.gather_in_tensor_group(decoder_norm->forward(x[1], forward));
+    return nn::lm_head(rows, split, *embedding, {}, forward);
   };
   model->add({"model.decoder", decoder_norm, head, table});
   return model;

@@ -3,7 +3,6 @@
 #include "stoker/kernels/precision.h"
 #include "stoker/kernels/sequence_ops.h"
 #include "stoker/kernels/sequence_parallel.h"
-#include "stoker/nn/token_split.h"
 
 namespace stoker::nn {
 namespace {
@@ -18,14 +17,16 @@ kernels::TokenLosses gather_losses(const kernels::TokenLosses& own, const TokenS
 
 }  // namespace
 
-Tensors lm_head(const at::Tensor& x, const Embedding& table, const at::Tensor& bias, const ForwardContext& context) {
+Tensors lm_head(const at::Tensor& x, const TokenSplit& split, const Embedding& table, const at::Tensor& bias,
+                const ForwardContext& context) {
   if (!context.labels) {
     const at::Tensor input = kernels::copy_to_tensor_group(x, table.rows().group);
-    return {kernels::gather_from_tensor_group(kernels::linear(input, table.weight(), bias), table.rows())};
+    const at::Tensor logits =
+        kernels::gather_from_tensor_group(kernels::linear(input, table.weight(), bias), table.rows());
+    return {kernels::all_gather_rows(logits, split.count(), split.sequence())};
   }
   const TokenLabels& labels = *context.labels;
   const at::TensorOptions options = x.options().dtype(kernels::full_type(x));
-  const TokenSplit split(context, labels.ids);
   const at::Tensor ids = move_to(split.narrow_to_tensor_group(labels.ids), options);
   const kernels::TokenLosses rows = gather_losses(
       kernels::projected_cross_entropy(x, {table.weight(), bias}, ids, labels.smoothing, table.rows()), split);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "stoker/nn/embedding.h"
-#include "stoker/nn/forward_context.h"
+#include "stoker/nn/token_split.h"
 
 namespace stoker::nn {
 
@@ -22,7 +22,8 @@ struct TokenLoss {
 /// With `context.labels`, it returns `TokenLoss::tensors` or each row's loss. The projection is then fused with the
 /// loss, and under tensor parallelism the ranks never exchange logits. Without labels, it returns the logits [T, V].
 ///
-/// Under sequence parallelism, `x` has only the tensor group's rows (see `TokenSplit`), and the result is that of all.
-Tensors lm_head(const at::Tensor& x, const Embedding& table, const at::Tensor& bias, const ForwardContext& context);
+/// `x` has only the tensor group's rows of `split`, and the result is that of all its rows.
+Tensors lm_head(const at::Tensor& x, const TokenSplit& split, const Embedding& table, const at::Tensor& bias,
+                const ForwardContext& context);
 
 }  // namespace stoker::nn
