@@ -281,7 +281,7 @@ CLI::App* declare(CLI::App& app, PlanCommand& command) {
           "--latency", command.latency,
           fmt::format("The time that a small message takes, in microseconds. The default is {:g}.", command.latency))
       ->check(above_zero())
-      ->type_name("X");
+      ->type_name("MICROSECONDS");
   parser->add_option("--top", command.top, fmt::format("Show the N fastest layouts. The default is {}.", command.top))
       ->check(at_least(1))
       ->type_name("N");

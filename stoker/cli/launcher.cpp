@@ -147,6 +147,14 @@ void explain_silent_failure(int status, int64_t ranks) {
   }
 }
 
+/// Forwards the rest of a job's messages, and returns its true status. If all processes of a host die at once, `mpirun`
+/// ends the others and exits with 0.
+int status_of_job(int exit_status, Relay& relay, bool is_local) {
+  while (relay.forward()) {
+  }
+  return !relay.take_success() && exit_status == 0 && !is_local ? kLostHost : exit_status;
+}
+
 }  // namespace
 
 int Launcher::run() const {
@@ -166,11 +174,7 @@ int Launcher::run() const {
 
   const SignalCatcher signals;
   for (int64_t restarts = 0, halvings = 0;;) {
-    int status = Attempt(command, options, is_local ? ranks : 1).wait(relay);
-    while (relay.forward()) {
-    }
-    // If all processes of a host die at once, `mpirun` ends the others and exits with 0.
-    if (!relay.take_success() && status == 0 && !is_local) status = kLostHost;
+    const int status = status_of_job(Attempt(command, options, is_local ? ranks : 1).wait(relay), relay, is_local);
     log::set_status("");  // This erases a progress bar that the job may have left behind.
     if (was_asked_to_stop(status)) return SignalCatcher::caught() == 0 ? status : kSignalBase + SignalCatcher::caught();
     if (status == 0 || public_status(status) == kBadInput) return status;

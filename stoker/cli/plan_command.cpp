@@ -15,6 +15,7 @@ std::vector<std::pair<std::string, std::string>> plan_columns(const Plan& plan) 
   const MeshShape shape = plan.parallel.shape();
   const auto share = [&](double seconds) { return fmt::format("{:.0f}%", 100 * seconds / plan.seconds()); };
   std::vector<std::pair<std::string, std::string>> columns;
+  columns.reserve(kAxes.size());
   for (const Axis& axis : kAxes) columns.emplace_back(axis.name, std::to_string(shape.*axis.size));
   columns.emplace_back("zero", std::to_string(plan.parallel.zero));
   if (plan.is_for_gpu) columns.emplace_back("offload", Codec<Offloading>::write(plan.parallel.offload, {}).text);
@@ -56,8 +57,7 @@ int PlanCommand::run(const Registry& registry) const {
                   shown, plans.size()));
   print_wrapped(
       fmt::format("Times suppose {:g} GFLOP/s, {:g} GB/s and a latency of {:g} µs; see --gflops, --bandwidth and "
-                  "--latency. For the "
-                  "first, set:\n",
+                  "--latency. For the first, set:\n",
                   gflops, bandwidth, latency));
   print_line("  {}", fmt::join(plans.front().keys(), " "));
   return 0;

@@ -60,6 +60,8 @@ void print_memory(const Summary& summary, const Recipe& recipe) {
     print_wrapped(fmt::format("The offloaded optimizer takes another {} of the host's memory{}.",
                               size_of(summary.offloaded_bytes), ranks == 1 ? "" : " for that rank"));
   }
+  if (recipe.parallel.offload == Offloading::kOptimizer && !recipe.train.engine.device.is_gpu())
+    print_wrapped("That is on a CPU, where parallel.offload changes nothing. Add train.device=cuda to see its effect.");
   if (const auto& budget = summary.budget)
     print_wrapped(
         fmt::format("That {} {}.", memory.total() <= budget->bytes() ? "fits" : "does not fit", budget->str()));

@@ -50,7 +50,7 @@ std::string MeshShape::str() const {
   return parts.empty() ? "one rank" : fmt::format("{}", fmt::join(parts, " × "));
 }
 
-Mesh::Mesh(const Group& ranks, const MeshShape& shape) : world(ranks) {
+Mesh::Mesh(Group ranks, const MeshShape& shape) : world(std::move(ranks)) {
   if (shape.ranks() != world.size())
     throw Error("a mesh of {} ranks cannot be made of {}", shape.ranks(), world.size());
 

@@ -50,7 +50,7 @@ struct Mesh : PerAxis<Group> {
 
   Mesh() = default;
   /// Builds the groups. All ranks must call it together, and `shape.ranks()` must equal `ranks.size()`.
-  Mesh(const Group& ranks, const MeshShape& shape);
+  Mesh(Group ranks, const MeshShape& shape);
   /// Returns a mesh of fake process groups; see `Group::fake`. This process is rank 0 of every axis but the pipeline.
   static Mesh fake(const MeshShape& shape, int64_t pipeline_rank = 0);
 

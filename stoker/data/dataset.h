@@ -56,6 +56,8 @@ class Dataset {
   virtual Batch load(std::span<const Slot> slots) const = 0;
   /// Returns a sample's length in tokens if batches and durations may be given in tokens, and otherwise 0.
   virtual int64_t length(int64_t /*index*/) const { return 0; }
+  /// Returns a sample's tokens for estimates of memory, even if it has no `length`. It is 0 if samples hardly differ.
+  virtual int64_t tokens(int64_t index) const { return length(index); }
   /// Whether shuffled samples that have a length are batched with others of a similar length. With a batch size in
   /// tokens, they always are.
   virtual bool groups_by_length() const { return true; }

@@ -43,6 +43,7 @@ class SubsetDataset final : public Dataset {
   }
 
   int64_t length(int64_t index) const override { return part_->length(subset_[index]); }
+  int64_t tokens(int64_t index) const override { return part_->tokens(subset_[index]); }
   bool groups_by_length() const override { return part_->groups_by_length(); }
   Json preview(int64_t index) const override { return part_->preview(subset_[index]); }
 

@@ -99,8 +99,13 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
 
   for (size_t i = 0; i < entries_.size(); ++i) places_[entries_[i].tensor.unsafeGetTensorImpl()] = i;
   lay_out(sharding, static_cast<int64_t>(options.dtype().itemsize()));
+  allocate(options, sharding.offloads && !options.device().is_cpu());
+  for (const Bucket& bucket : buckets_) materialize_bucket(bucket, seed);
+}
+
+void ParameterStore::allocate(const at::TensorOptions& options, bool on_host) {
   const int64_t size = entries_.empty() ? 0 : entries_.back().range.end;
-  if (sharding.offloads && !options.device().is_cpu()) {
+  if (on_host) {
     const at::TensorOptions host = options.device().is_meta() ? options : options.device(at::kCPU).pinned_memory(true);
     values_ = at::empty({owned_size()}, host);
     host_gradients_ = at::empty({owned_size()}, host).zero_();
@@ -108,7 +113,6 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
     values_ = at::zeros({shards_values() ? owned_size() : size}, options);
   }
   gradients_ = at::zeros({shards_gradients() ? owned_size() : size}, options);
-  for (const Bucket& bucket : buckets_) materialize_bucket(bucket, seed);
 }
 
 void ParameterStore::materialize_frozen(const nn::Parameter& parameter, const at::TensorOptions& options,

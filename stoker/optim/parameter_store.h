@@ -134,6 +134,8 @@ class ParameterStore {
 
  private:
   void lay_out(const Sharding& sharding, int64_t element_size);
+  /// Allocates the flat buffers. With `on_host`, the optimizer's are in pinned host memory.
+  void allocate(const at::TensorOptions& options, bool on_host);
   void materialize_frozen(const nn::Parameter& parameter, const at::TensorOptions& options, uint64_t seed);
   void materialize_bucket(const Bucket& bucket, uint64_t seed) const;
 

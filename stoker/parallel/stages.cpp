@@ -43,8 +43,9 @@ void check_sequence_ranks(const Model& model, const ParallelOptions& parallel) {
   const int64_t fewest = model.heads->keys / parallel.tensor * (model.heads->queries / model.heads->keys);
   if (parallel.sequence > fewest) {
     throw OptionError("sequence",
-                      "must be at most {}, so that each rank gets one of the model's {} attention heads; got {}",
-                      fewest, model.heads->queries, parallel.sequence);
+                      "must be at most {}, so that each rank gets one of the model's {} attention heads{}; got {}",
+                      fewest, model.heads->queries, parallel.tensor > 1 ? ", which parallel.tensor also divides" : "",
+                      parallel.sequence);
   }
 }
 

@@ -11,12 +11,18 @@
 namespace stoker {
 
 Estimator::Estimator(const Recipe& recipe, const DataSource& data, Effort effort)
-    : recipe_(recipe), effort_(effort), schema_(data.schema()), dataset_(data.for_training()) {
+    : Estimator(recipe, data, recipe.plan(data), effort) {}
+
+Estimator::Estimator(const Recipe& recipe, const DataSource& data, const BatchPlan& plan, Effort effort)
+    : recipe_(recipe),
+      effort_(effort),
+      schema_(data.schema()),
+      dataset_(data.for_training()),
+      slots_(plan.slots(plan.longest_batch_step())),
+      run_samples_(plan, *dataset_, recipe.train.duration_for(plan)) {
   // Resolving the precision refuses one that the device lacks, such as int16 on a GPU.
   recipe.source.blame([&] { return recipe.train.engine.resolved_precision(); });
   install_caching_allocator();
-  const BatchPlan plan = recipe.plan(data);
-  slots_ = plan.slots(plan.longest_batch_step());
 }
 
 Estimator::Trial Estimator::make_trial(int64_t tensor_ranks) const {
@@ -55,14 +61,16 @@ Estimator::MicroBatch Estimator::measure(const MeshShape& shape, int64_t size, R
     const int64_t count = std::max<int64_t>(1, std::min(most_samples, std::ssize(slots_)) / size);
     Batch largest;
     double most = -1;
-    double total = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const Batch batch = samples({i * size, (i + 1) * size});
+    const auto weigh = [&](const Batch& batch) {
       double elements = 0;
       for (const at::Tensor& input : trial.task->inputs(batch)) elements += static_cast<double>(input.numel());
-      total += elements;
       if (elements > most) std::tie(largest, most) = std::tie(batch, elements);
-    }
+      return elements;
+    };
+    double total = 0;
+    for (int64_t i = 0; i < count; ++i) total += weigh(samples({i * size, (i + 1) * size}));
+    if (const std::vector<Slot> slots = run_samples_.heaviest_micro_batch(size); !slots.empty())
+      weigh(dataset_->load(slots));
     return MicroBatch{trial.profile->blocks(largest, recomputation, Mesh::fake(shape)), largest.bytes(),
                       total / most / static_cast<double>(count)};
   });

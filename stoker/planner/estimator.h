@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "stoker/planner/run_samples.h"
 #include "stoker/planner/step_estimate.h"
 #include "stoker/recipe/recipe.h"
 
@@ -51,12 +52,14 @@ class Estimator {
     std::unique_ptr<ModelProfile> profile;
   };
 
-  /// The costs of the largest of the step's first few micro-batches.
+  /// The costs of the run's largest micro-batch.
   struct MicroBatch {
     std::vector<ModelProfile::Block> blocks;
     int64_t bytes = 0;
     double usual_share = 1;  ///< The mean micro-batch's size as a fraction of this one's; texts differ in length.
   };
+
+  Estimator(const Recipe& recipe, const DataSource& data, const BatchPlan& plan, Effort effort);
 
   Trial make_trial(int64_t tensor_ranks) const;
   /// Calls `work` with a trial, which has real tensors once a dry run has failed.
@@ -69,7 +72,8 @@ class Estimator {
   Effort effort_;
   Json schema_;
   std::shared_ptr<const Dataset> dataset_;
-  std::vector<Slot> slots_;
+  std::vector<Slot> slots_;  // Those of the largest step.
+  RunSamples run_samples_;
   bool is_dry_run_ = true;
   std::optional<std::vector<int64_t>> block_costs_;
   std::map<int64_t, Trial> trials_;

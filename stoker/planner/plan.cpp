@@ -69,9 +69,8 @@ std::vector<int64_t> micro_batch_sizes(const Recipe& recipe, int64_t share) {
 void add_times(Plan& plan, const Cluster& cluster, int64_t micro_batches) {
   double passes = 0;
   double update = 0;
-  const double seconds_to_update = plan.parallel.offload == Offloading::kOptimizer
-                                       ? kSecondsToOffloadAWeight
-                                       : kFlopsToUpdateAWeight / cluster.flops_per_second;
+  const double seconds_to_update = kFlopsToUpdateAWeight / cluster.flops_per_second +
+                                   (plan.parallel.offload == Offloading::kOptimizer ? kSecondsToOffloadAWeight : 0);
   for (const RankEstimate& rank : plan.rank_estimates) {
     passes = std::max(passes, rank.flops + kFlopsToPassAWeight * static_cast<double>(rank.weights_passed));
     update = std::max(update, seconds_to_update * static_cast<double>(rank.weights_updated));
@@ -114,6 +113,7 @@ int64_t Plan::sent_bytes() const {
 std::vector<std::string> Plan::keys() const {
   const MeshShape shape = parallel.shape();
   std::vector<std::string> all;
+  all.reserve(kAxes.size());
   for (const Axis& axis : kAxes) all.push_back(fmt::format("parallel.{}={}", axis.name, shape.*axis.size));
   all.push_back(fmt::format("parallel.zero={}", parallel.zero));
   if (is_for_gpu) all.push_back("parallel.offload=" + Codec<Offloading>::write(parallel.offload, {}).text);

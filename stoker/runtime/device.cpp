@@ -53,8 +53,8 @@ at::Device DeviceChoice::resolve(int64_t local_rank, int64_t local_ranks, int64_
   const int64_t first = name.starts_with("cuda:") ? std::stoi(name.substr(5)) : 0;
   if (const int64_t last = is_list ? first : first + local_ranks - 1; last >= gpus) {
     throw OptionError(
-        "device", "is {}, so with a GPU for each rank this host needs cuda:{}, but it has {}; use fewer ranks, or cpu",
-        name, last, gpus);
+        "device", "is {}, so with a GPU for each rank this host needs {} GPUs, but it has {}; use fewer ranks, or cpu",
+        name, last + 1, gpus);
   }
   return {gpu_type(), static_cast<at::DeviceIndex>(is_list ? first : first + local_rank)};
 }

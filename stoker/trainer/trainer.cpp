@@ -102,12 +102,12 @@ void Trainer::step(Loader& loader) {
   const bool was_counted = loaded.global.has_value();
   if (!was_counted && !communicate([&] { return count_global_batch(loaded); })) return;
 
-  // The step's one exchange between the ranks overlaps its computation, and so has to predict the clock. A recipe's own
-  // hooks may ask to stop or to save at this very step, and then the exchange follows them instead.
+  // The step's one exchange between the ranks overlaps its computation, and so has to predict the clock from the last
+  // two steps. A recipe's own hooks may ask to stop or to save at this very step, and then the exchange follows them.
   if (group().size() > 1) next_batch_ = load();
   const std::vector<double> counts =
       next_batch_ ? next_batch_->counts(engine.mesh(), loaded.denominators.size()) : std::vector<double>();
-  const bool overlaps = was_counted && recipe().hooks.empty();
+  const bool overlaps = was_counted && last_steps_seconds_[0] > 0 && recipe().hooks.empty();
   if (overlaps) {
     const double expected_end = elapsed() + std::ranges::min(last_steps_seconds_);
     agreed_.start(leader_view(std::max(position().seconds, expected_end)), counts);

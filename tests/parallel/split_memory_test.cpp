@@ -93,6 +93,35 @@ TEST_F(Plans, FitAreRankedAndCanBeRun) {
   EXPECT_THAT([&] { plan_layouts(large, {1009, 20'000'000, 1e11, 1e9}); }, is_refused("no layout of 1009 ranks suits"));
 }
 
+TEST_F(Plans, AllowForALongTextInAnyStep) {
+  std::string texts;
+  std::string long_text;
+  for (int i = 0; i < 40; ++i) long_text += "w1 w2 w3 ";
+  for (int i = 0; i < 24; ++i)
+    texts += fmt::format("{},{}\n", i == 17 ? long_text : fmt::format("w{}", i), i % 2 == 0 ? "yes" : "no");
+  write("uneven.csv", "text,label\n" + texts);
+  write("uneven.yaml", R"(task: text_classification
+data: {type: text_table, vocab: vocab.txt, train: uneven.csv, eval: uneven.csv}
+loader: {shuffle: false, workers: 0}
+model: {type: bert, layers: 2, hidden: 32, heads: 2, feed_forward: 64}
+optimizer: sgd
+train: {duration: 1 epoch, batch_size: 4, micro_batch_size: 2, log_every: 1 step, eval_every: never, device: cpu}
+)");
+  run("run", recipe({}, "uneven.yaml"));
+  const auto peak = metrics("run").back()["peak_memory_bytes"].get<double>();
+  ASSERT_GT(peak, 1.5 * metrics("run").front()["peak_memory_bytes"].get<double>());
+  EXPECT_NEAR(summarize(recipe({}, "uneven.yaml")).memory.total(), peak, 0.1 * peak);
+  EXPECT_LT(summarize(recipe({"train.duration=4 steps"}, "uneven.yaml")).memory.total(), peak / 1.5);
+}
+
+TEST_F(Plans, OffloadOnlyIfMemoryIsShort) {
+  const Recipe on_gpu = recipe(kModel + Words{"train={device: cuda, precision: bf16}"}, "bert.yaml");
+  const Plan roomy = plan_layouts(on_gpu, {1, 1'000'000'000, 1e11, 1e9}).front();
+  EXPECT_EQ(roomy.parallel.offload, Offloading::kNone);
+  EXPECT_EQ(plan_layouts(on_gpu, {1, roomy.memory() * 2 / 3, 1e11, 1e9}).front().parallel.offload,
+            Offloading::kOptimizer);
+}
+
 TEST_F(Plans, FollowTheCostOfSending) {
   const Recipe large = recipe(kModel + Words{"train.batch_size=32"}, "bert.yaml");
   EXPECT_EQ(plan_layouts(large, {2, 1'000'000'000, 1e9, 1e12}).front().parallel.pipeline, 1);

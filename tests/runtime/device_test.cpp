@@ -17,7 +17,7 @@ TEST_F(Devices, EachRankOfAHostGetsItsOwnGpu) {
   EXPECT_EQ(second_of_two("auto", 1), "cuda:0");
   EXPECT_EQ(second_of_two("cuda:4", 8), "cuda:5");
   EXPECT_EQ(second_of_two("[cuda:3, cuda:0]", 4), "cuda:0");
-  EXPECT_THAT([&] { second_of_two("cuda:1", 2); }, is_refused("needs cuda:2", "fewer ranks"));
+  EXPECT_THAT([&] { second_of_two("cuda:1", 2); }, is_refused("needs 3 GPUs", "fewer ranks"));
   EXPECT_THAT([&] { second_of_two("[cuda:0, cuda:1, cuda:2]", 4); }, is_refused("which has 2; got 3"));
   EXPECT_THAT([&] { second_of_two("[cuda:0, cuda:0]", 4); }, is_refused("different GPUs"));
   EXPECT_THAT([&] { second_of_two("gpu", 4); }, is_refused("train.device must be auto, cpu, cuda"));

@@ -154,6 +154,7 @@ class BertRecords final : public TextSamples {
 
   const Json& facts() const { return rows_.facts(); }
   int64_t size() const override { return rows_.size(); }
+  int64_t tokens(int64_t index) const override { return rows_[index][1]; }
   std::string fingerprint() const override { return rows_.fingerprint(); }
 
   TokenSample get(const Slot& slot) const override {

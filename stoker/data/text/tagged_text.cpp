@@ -140,6 +140,7 @@ class TaggedSamples final : public TextSamples {
   }
 
   int64_t size() const override { return std::ssize(samples_); }
+  int64_t tokens(int64_t index) const override { return std::ssize(samples_[static_cast<size_t>(index)].ids); }
   TokenSample get(const Slot& slot) const override { return samples_[static_cast<size_t>(slot.index)]; }
   Json preview(int64_t index) const override { return previews_[static_cast<size_t>(index)]; }
   std::string fingerprint() const override { return checksum_.hex(); }

@@ -26,6 +26,7 @@ class TableSamples final : public SplitPart {
   }
 
   int64_t size() const override { return std::ssize(samples_); }
+  int64_t tokens(int64_t index) const override { return std::ssize(samples_[static_cast<size_t>(index)].ids); }
   std::string fingerprint() const override { return checksum_.hex(); }
   Labels labels() const override { return labels_.strata; }
   Json summarize(const Subset& trained) const override { return labels_.summarize(trained); }
