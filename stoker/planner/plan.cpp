@@ -25,10 +25,10 @@ std::vector<MeshShape> shapes_of(int64_t ranks) {
   for (const Axis& axis : kAxes) {
     const int64_t most =
         axis.size == &MeshShape::data ? ParallelOptions::kMostDataRanks : ParallelOptions::kMostModelRanks;
-    for (MeshShape shape : std::exchange(shapes, {})) {
+    for (const MeshShape& shape : std::exchange(shapes, {})) {
       const int64_t left = ranks / shape.ranks();
-      for (int64_t& size = shape.*axis.size; size <= std::min(left, most); ++size) {
-        if (left % size == 0) shapes.push_back(shape);
+      for (int64_t size = 1; size <= std::min(left, most); ++size) {
+        if (left % size == 0) shapes.emplace_back(shape).*axis.size = size;
       }
     }
   }
