@@ -79,6 +79,7 @@ ParameterStore::ParameterStore(const std::vector<nn::Parameter>& parameters, uin
     const at::Tensor& tensor = parameter.tensor;
     if (!seen.insert(tensor.unsafeGetTensorImpl()).second) continue;
     names_.push_back(parameter.name);
+    has_layer_norms_ |= parameter.purpose.role == nn::Role::kLayerNorm;
     if (tensor.requires_grad()) count_ += c10::multiply_integers(parameter.whole_shape);
     const Placement placement =
         sharding.placement.contains(parameter.name) ? sharding.placement.at(parameter.name) : Placement();

@@ -83,6 +83,8 @@ class ParameterStore {
   const std::vector<std::string>& names() const { return names_; }
   /// Returns the number of elements in the whole model's trainable tensors.
   int64_t count() const { return count_; }
+  /// Whether the model has a layer norm or an RMS norm on any rank, as transformers do.
+  bool has_layer_norms() const { return has_layer_norms_; }
 
   /// Returns this rank's trainable parameters, in the order in which they were given. On a GPU, one that
   /// `follows` another comes right after it.
@@ -143,6 +145,7 @@ class ParameterStore {
   int64_t zero_;
   std::vector<std::string> names_;
   int64_t count_ = 0;
+  bool has_layer_norms_ = false;
   std::vector<Entry> entries_;
   std::vector<nn::Parameter> frozen_;
   std::map<const void*, at::Tensor> frozen_shards_;

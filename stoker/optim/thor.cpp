@@ -115,16 +115,6 @@ class RelativeThor final : public WithCurvature<MatrixMomentum> {
   }
 };
 
-/// Whether any stage of the model has a layer norm or an RMS norm, as transformers do. It is a collective.
-bool has_layer_norms(const ParameterStore& parameters) {
-  const auto is_norm = [](const nn::Parameter& parameter) {
-    return parameter.purpose.role == kernels::Role::kLayerNorm;
-  };
-  const bool own =
-      std::ranges::any_of(parameters.entries(), is_norm) || std::ranges::any_of(parameters.frozen(), is_norm);
-  return std::ranges::count(parameters.mesh().pipeline.gather(own), Json(true)) > 0;
-}
-
 }  // namespace
 
 void ThorOptions::describe(Fields& fields) {
@@ -208,7 +198,7 @@ std::unique_ptr<Optimizer> ThorOptions::build(const Optimizer::Context& context)
     throw OptionError("type", "is thor, whose measurements of the layers do not work with {}; use muon or adamw",
                       context.parameters.offloads() ? "parallel.offload" : "parallel.sequence");
   }
-  const bool is_relative = form == ThorForm::kAuto ? !context.began_in_format_1 && has_layer_norms(context.parameters)
+  const bool is_relative = form == ThorForm::kAuto ? !context.began_in_format_1 && context.parameters.has_layer_norms()
                                                    : form == ThorForm::kRelative;
   if (is_relative) return std::make_unique<RelativeThor>(*this, context);
   return std::make_unique<PublishedThor>(*this, context);
