@@ -31,8 +31,7 @@ void ParallelOptions::describe(Fields& fields) {
   fields
       .add("zero", zero,
            "The ZeRO stage. 1 shards the optimizer's state over the data and sequence ranks, 2 also the gradients, and "
-           "3 also the "
-           "weights. 0 turns ZeRO off")
+           "3 also the weights. 0 turns ZeRO off")
       .at_least(0)
       .at_most(3);
   fields.add("offload", offload,
